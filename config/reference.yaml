@@ -1,0 +1,29 @@
+# Every key. All may be left out; docs/configuration.md gives the defaults.
+events:
+  - instructions
+  - cycles:u # user mode alone: pmu_host_cycles_user_total
+  - L1-dcache-load-misses
+  - { event: "cpu/event=0xc0,umask=0x0/", name: retired } # choose the metric's name
+  - group: [branches, branch-misses] # always counted over the same time
+  - page-faults
+
+cpus: 0-15,32-47 # nothing is opened or read on any other CPU
+
+host:
+  enabled: true
+  by: cpu # cpu, core, package or host
+
+cgroups:
+  enabled: true
+  engine: auto # auto or perf
+  root: /sys/fs/cgroup
+  include: # `*` stays inside a path element, `**` crosses them
+    - "/system.slice/*.service"
+    - "/kubepods.slice/**/*.scope"
+  exclude: ["**/systemd-*"]
+  limit: 2000
+  retention: 5m # how long an ended cgroup's series stay
+  per_cpu: false
+  events: [cycles, instructions, task-clock] # replaces the list above
+
+min_read_interval: 100ms # scrapes closer together share one reading

@@ -1,0 +1,186 @@
+//! One type of core and its PMU.
+
+use crate::host::{AMD, Cpu, CpuId, HYGON, Host, Pmu, Processor};
+use crate::model::*;
+use serde::Serialize;
+
+#[derive(Debug)]
+pub struct Core {
+    /// `cpu`, `cpu_core`, `cpu_atom` or `armv8`; the sysfs name on big.LITTLE.
+    pub name: String,
+    pub id: CpuId,
+    /// From sysfs, or else what the architecture prescribes.
+    pub pmu: Pmu,
+    /// The kernel lists the PMU.
+    pub is_present: bool,
+    pub is_hybrid: bool,
+    /// Empty where their number is unknown.
+    pub counters: Vec<Counter>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Counter {
+    pub kind: CounterKind,
+    pub index: u32,
+    /// The one event that a fixed counter counts.
+    pub counts: Option<&'static str>,
+    pub disposition: Disposition,
+}
+
+const INTEL_FIXED: [&str; 7] = [
+    "instructions",
+    "cycles",
+    "ref-cycles",
+    "slots",
+    "topdown-bad-spec",
+    "topdown-fe-bound",
+    "topdown-retiring",
+];
+
+impl Core {
+    pub fn all_of(host: &Host) -> Vec<Core> {
+        let is_hybrid = host.core_pmus().nth(1).is_some();
+        let present = host.core_pmus().map(|pmu| {
+            let is_served = |cpu: &&Cpu| pmu.cpus.as_ref().is_none_or(|l| l.contains(cpu.number));
+            let id = host.cpus.iter().find(is_served).unwrap_or(&host.cpus[0]).id.clone();
+            Core {
+                name: if is_hybrid { pmu.name.clone() } else { usual_name(&id).to_owned() },
+                counters: counters(&id, pmu, &host.processor, host.watchdog),
+                id,
+                pmu: pmu.clone(),
+                is_present: true,
+                is_hybrid,
+            }
+        });
+        let cores: Vec<_> = present.collect();
+        if cores.is_empty() { Core::assumed(&host.cpus[0].id) } else { cores }
+    }
+
+    /// The core types of a CPU whose PMU is not there to be read.
+    pub fn assumed(id: &CpuId) -> Vec<Core> {
+        let name = usual_name(id);
+        let pmu = assumed_pmu(name, id);
+        let (id, counters) = (id.clone(), Vec::new());
+        vec![Core { name: name.to_owned(), id, pmu, is_present: false, is_hybrid: false, counters }]
+    }
+
+    pub fn target(&self, encoding: Result<Encoding, State>) -> Target {
+        let encoding = encoding.and_then(|encoding| {
+            encoding.terms.iter().try_for_each(|term| self.check_implemented(term))?;
+            Ok(encoding)
+        });
+        Target {
+            pmu: self.name.clone(),
+            class: PmuClass::Core,
+            cpus: self.cpus().cloned(),
+            encoding,
+        }
+    }
+
+    /// `None` where every CPU is of this type.
+    pub fn cpus(&self) -> Option<&CpuList> {
+        self.pmu.cpus.as_ref().filter(|_| self.is_hybrid)
+    }
+
+    pub fn raw(&self, config: u64) -> Attr {
+        Attr::new(self.pmu.kind, config)
+    }
+
+    pub fn generic(&self, kind: u32, config: u64) -> Attr {
+        // Arm kernels find the PMU by the CPU, and before 6.6 refuse these bits.
+        let names_pmu = self.is_hybrid && self.is_present && matches!(self.id, CpuId::X86 { .. });
+        Attr::new(kind, config | if names_pmu { u64::from(self.pmu.kind) << 32 } else { 0 })
+    }
+
+    /// An Arm PMU opens an event that it lacks, and counts 0. For the common events, sysfs lists
+    /// those that it has.
+    fn check_implemented(&self, term: &Term) -> Result<(), State> {
+        let code = term.attr.config[0] & 0xffff;
+        let is_checkable = matches!(self.id, CpuId::Arm { .. })
+            && term.attr.kind == self.pmu.kind
+            && !self.pmu.events.is_empty()
+            && matches!(code, 0..0x40 | 0x4000..0x4040);
+        let is_listed = self.pmu.events.values().any(|event| {
+            event.terms.strip_prefix("event=").and_then(text::parse_number) == Some(code)
+        });
+        if is_checkable && !is_listed {
+            let (pmu, native) = (&self.pmu.name, &term.native);
+            let reason = format!("the PMU {pmu} does not implement {native} (event {code:#x})");
+            return Err(State::unsupported(reason));
+        }
+        Ok(())
+    }
+
+    pub fn capabilities(&self) -> Vec<Capability> {
+        let terms = [
+            ("umask", Capability::UnitMask),
+            ("edge", Capability::Edge),
+            ("inv", Capability::Invert),
+            ("cmask", Capability::Threshold),
+            ("any", Capability::AnyThread),
+            ("offcore_rsp", Capability::Offcore),
+        ];
+        let caps = [("threshold_max", Capability::Threshold), ("max_precise", Capability::Precise)];
+        let is_set = |cap: &str| {
+            self.pmu.caps.get(cap).and_then(|value| text::parse_number(value)).unwrap_or(0) > 0
+        };
+        let mut found = vec![Capability::User, Capability::Kernel];
+        found.extend(terms.iter().filter(|t| self.pmu.formats.contains_key(t.0)).map(|t| t.1));
+        found.extend(caps.iter().filter(|cap| is_set(cap.0)).map(|cap| cap.1));
+        found
+    }
+}
+
+fn usual_name(id: &CpuId) -> &'static str {
+    match id {
+        CpuId::X86 { .. } => "cpu",
+        CpuId::Arm { .. } => "armv8",
+    }
+}
+
+fn assumed_pmu(name: &str, id: &CpuId) -> Pmu {
+    let x86 = "umask config:8-15 edge config:18 inv config:23 cmask config:24-31";
+    let formats = match id {
+        CpuId::Arm { .. } => "event config:0-15 long config1:0".to_owned(),
+        CpuId::X86 { vendor, .. } if vendor == AMD || vendor == HYGON => {
+            format!("event config:0-7,32-35 {x86}")
+        }
+        CpuId::X86 { .. } => format!(
+            "event config:0-7 {x86} any config:21 \
+             offcore_rsp config1:0-63 ldlat config1:0-15 frontend config1:0-23"
+        ),
+    };
+    let words: Vec<_> = formats.split(' ').collect();
+    let formats = words.chunks(2).filter_map(|pair| Some((pair[0].into(), pair[1].parse().ok()?)));
+    Pmu {
+        name: name.to_owned(),
+        kind: TYPE_RAW,
+        class: PmuClass::Core,
+        cpus: None,
+        formats: formats.collect(),
+        events: Default::default(),
+        caps: Default::default(),
+        probed_counters: None,
+    }
+}
+
+fn counters(id: &CpuId, pmu: &Pmu, processor: &Processor, watchdog: bool) -> Vec<Counter> {
+    let Some(general) = pmu.probed_counters.or(processor.general_counters) else {
+        return Vec::new();
+    };
+    let fixed: Vec<_> = match id {
+        CpuId::Arm { .. } => vec!["cycles"],
+        _ => INTEL_FIXED.into_iter().take(processor.fixed_counters.unwrap_or(0) as usize).collect(),
+    };
+    let free =
+        |kind, index, counts| Counter { kind, index, counts, disposition: Disposition::Free };
+    let fixed = (0..).zip(fixed).map(|(index, event)| free(CounterKind::Fixed, index, Some(event)));
+    let general = (0..general).map(|index| free(CounterKind::General, index, None));
+    let mut counters: Vec<_> = fixed.chain(general).collect();
+    let counts_cycles =
+        |counter: &&mut Counter| counter.counts.is_none_or(|event| event == "cycles");
+    if watchdog && let Some(taken) = counters.iter_mut().find(counts_cycles) {
+        taken.disposition = Disposition::Watchdog;
+    }
+    counters
+}

@@ -1,0 +1,144 @@
+//! perf's generic hardware, cache and software events, which the kernel maps to native codes.
+
+use crate::model::text::{fold, same_name};
+use crate::model::{TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, Unit};
+use std::sync::LazyLock;
+
+#[derive(Debug)]
+pub struct Generic {
+    pub name: String,
+    pub aliases: &'static [&'static str],
+    pub kind: u32,
+    pub config: u64,
+    pub description: String,
+}
+
+/// Name, aliases and description. The position is the kernel's number for the event.
+type Listed = (&'static str, &'static [&'static str], &'static str);
+
+const HARDWARE: [Listed; 10] = [
+    ("cycles", &["cpu-cycles"], "Core clock cycles while not halted"),
+    ("instructions", &[], "Instructions retired"),
+    ("cache-references", &[], "Accesses to the last-level cache"),
+    ("cache-misses", &[], "Misses in the last-level cache"),
+    ("branches", &["branch-instructions"], "Branch instructions retired"),
+    ("branch-misses", &[], "Mispredicted branch instructions retired"),
+    ("bus-cycles", &[], "Cycles of the bus or crystal clock"),
+    ("stalled-cycles-frontend", &["idle-cycles-frontend"], "Cycles stalled in the front end"),
+    ("stalled-cycles-backend", &["idle-cycles-backend"], "Cycles stalled in the back end"),
+    ("ref-cycles", &[], "Cycles at the nominal frequency while not halted"),
+];
+
+const SOFTWARE: [Listed; 12] = [
+    ("cpu-clock", &[], "Time on a CPU by its own clock; for the host, idle time too"),
+    ("task-clock", &[], "Time on a CPU; for the host, idle time too"),
+    ("page-faults", &["faults"], "Page faults"),
+    ("context-switches", &["cs"], "Switches from one task to another"),
+    ("cpu-migrations", &["migrations"], "Tasks that arrived from another CPU"),
+    ("minor-faults", &[], "Page faults served without I/O"),
+    ("major-faults", &[], "Page faults that needed I/O"),
+    ("alignment-faults", &[], "Unaligned accesses that the kernel fixed up"),
+    ("emulation-faults", &[], "Instructions that the kernel emulated"),
+    ("dummy", &[], "A placeholder that never occurs"),
+    ("bpf-output", &[], "A channel for BPF programs, which never counts"),
+    ("cgroup-switches", &[], "Switches to a task in another cgroup"),
+];
+
+pub const DUMMY: u64 = 9;
+
+/// Spellings, what it is, and the operations that perf allows on it, by their number.
+const CACHES: [(&[&str], &str, &[usize]); 7] = [
+    (&["L1-dcache", "l1-data", "l1-d", "l1d"], "level 1 data cache", &[0, 1, 2]),
+    (&["L1-icache", "l1-instruction", "l1-i", "l1i"], "level 1 instruction cache", &[0, 2]),
+    (&["LLC"], "last-level cache", &[0, 1, 2]),
+    (&["dTLB", "d-tlb", "data-tlb"], "data TLB", &[0, 1, 2]),
+    (&["iTLB", "i-tlb", "instruction-tlb"], "instruction TLB", &[0]),
+    (&["branch", "bpu", "btb", "bpc"], "branch predictor", &[0]),
+    (&["node"], "local NUMA node", &[0, 1, 2]),
+];
+
+/// Singular, plural and perf's other word.
+const OPERATIONS: [[&str; 3]; 3] = [
+    ["load", "loads", "read"],
+    ["store", "stores", "write"],
+    ["prefetch", "prefetches", "prefetch"],
+];
+
+pub static ALL: LazyLock<Vec<Generic>> = LazyLock::new(|| {
+    let listed = |kind, events: &'static [Listed]| {
+        events.iter().zip(0..).map(move |(&(name, aliases, description), config)| Generic {
+            name: name.to_owned(),
+            aliases,
+            kind,
+            config,
+            description: description.to_owned(),
+        })
+    };
+    let mut all: Vec<_> = listed(TYPE_HARDWARE, &HARDWARE).collect();
+    for (cache, (spellings, what, operations)) in CACHES.iter().enumerate() {
+        for &operation in *operations {
+            let [singular, plural, _] = OPERATIONS[operation];
+            let results = [(plural.to_owned(), "reach"), (format!("{singular}-misses"), "miss")];
+            for (result, (suffix, verb)) in results.into_iter().enumerate() {
+                all.push(Generic {
+                    name: format!("{}-{suffix}", spellings[0]),
+                    aliases: &[],
+                    kind: TYPE_CACHE,
+                    config: cache_config(cache, operation, result),
+                    description: format!(
+                        "What the kernel takes for {plural} that {verb} the {what}"
+                    ),
+                });
+            }
+        }
+    }
+    let description = all[3].description.clone();
+    all.push(Generic { name: "llc-misses".into(), description, ..all[3] });
+    all.extend(listed(TYPE_SOFTWARE, &SOFTWARE));
+    all
+});
+
+impl Generic {
+    pub fn is_clock(&self) -> bool {
+        self.kind == TYPE_SOFTWARE && self.config < 2
+    }
+
+    pub fn unit(&self) -> Unit {
+        if self.is_clock() { Unit::NANOSECONDS } else { Unit::COUNT }
+    }
+}
+
+pub fn find(name: &str) -> Option<&'static Generic> {
+    let is_named = |event: &&Generic| {
+        same_name(&event.name, name) || event.aliases.iter().any(|alias| same_name(alias, name))
+    };
+    ALL.iter().find(is_named).or_else(|| by_code(TYPE_CACHE, respelled_cache(name)?))
+}
+
+pub fn by_code(kind: u32, config: u64) -> Option<&'static Generic> {
+    ALL.iter().find(|event| (event.kind, event.config) == (kind, config))
+}
+
+fn cache_config(cache: usize, operation: usize, result: usize) -> u64 {
+    (cache | operation << 8 | result << 16) as u64
+}
+
+/// Reads perf's looser spellings, such as `l1d-read-miss` and `dTLB-misses`.
+fn respelled_cache(name: &str) -> Option<u64> {
+    let name = fold(name);
+    let (cache, rest) = CACHES.iter().enumerate().find_map(|(cache, (spellings, ..))| {
+        let after = |spelling: &&str| name.strip_prefix(&fold(spelling))?.strip_prefix('_');
+        Some((cache, spellings.iter().find_map(after)?))
+    })?;
+    let operation = |word| OPERATIONS.iter().position(|words| words.contains(&word));
+    let result = |word| match word {
+        "refs" | "reference" | "ops" | "access" => Some(0),
+        "miss" | "misses" => Some(1),
+        _ => None,
+    };
+    let (operation, result) = match rest.split_once('_') {
+        Some((first, second)) => (operation(first)?, result(second)?),
+        None => operation(rest).map(|op| (op, 0)).or_else(|| Some((0, result(rest)?)))?,
+    };
+    Some(cache_config(cache, operation, result))
+}

@@ -1,0 +1,11 @@
+//! Finding the cgroup hierarchy, following its changes and choosing from it.
+
+mod hierarchy;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use hierarchy::find_root;
+pub use selection::Selection;
+pub use tree::Tree;

@@ -1,0 +1,135 @@
+//! `pmu-exporter info`.
+
+use super::{Error, Flags, output};
+use crate::catalog::{Catalog, Counter};
+use crate::host::{CpuId, Host, Pmu};
+use crate::model::{Capability, PmuClass};
+use crate::perf::Linux;
+use serde::Serialize;
+use std::process::ExitCode;
+
+#[derive(Serialize)]
+struct Info {
+    cpu: CpuInfo,
+    pmus: Vec<PmuInfo>,
+    perf_event_paranoid: Option<i32>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct CpuInfo {
+    id: String,
+    #[serde(rename = "type")]
+    kind: String,
+    brand: Option<String>,
+    #[serde(flatten)]
+    parts: IdParts,
+    hypervisor: Option<String>,
+    online: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum IdParts {
+    X86 { vendor: String, family: u32, model: u32, stepping: Option<u32> },
+    Arm { implementer: u64, part: u64, variant: u64, revision: u64 },
+}
+
+#[derive(Serialize)]
+struct PmuInfo {
+    name: String,
+    sysfs_name: String,
+    #[serde(rename = "type")]
+    kind: u32,
+    class: PmuClass,
+    cpus: Option<String>,
+    capabilities: Vec<Capability>,
+    counters: Vec<Counter>,
+    terms: Vec<String>,
+    events: Vec<String>,
+}
+
+pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
+    let host = flags.probed_host(&Linux::new(), None)?;
+    let info = gather(&host, &Catalog::of_host(&host));
+    if json { output::json(&info) } else { output::table(None, rows(&info)) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn gather(host: &Host, catalog: &Catalog) -> Info {
+    let describe = |pmu: &Pmu| PmuInfo {
+        name: pmu.name.clone(),
+        sysfs_name: pmu.name.clone(),
+        kind: pmu.kind,
+        class: pmu.class,
+        cpus: pmu.cpus.as_ref().map(ToString::to_string),
+        capabilities: match pmu.class {
+            PmuClass::Software | PmuClass::Tracepoint => vec![Capability::User, Capability::Kernel],
+            _ => Vec::new(),
+        },
+        counters: Vec::new(),
+        terms: pmu.formats.keys().cloned().collect(),
+        events: pmu.events.keys().cloned().collect(),
+    };
+    let present = || catalog.cores.iter().filter(|core| core.is_present);
+    let cores = present().map(|core| PmuInfo {
+        name: core.name.clone(),
+        capabilities: core.capabilities(),
+        counters: core.counters.clone(),
+        ..describe(&core.pmu)
+    });
+    let mut notes = Vec::new();
+    if present().next().is_none() {
+        notes.push("This host has no core PMU, so hardware events cannot be counted.".to_owned());
+    }
+    if present().any(|core| core.counters.is_empty()) {
+        notes.push("The number of counters is unknown; finding it takes CAP_PERFMON.".to_owned());
+    }
+    let id = &host.cpus[0].id;
+    let cpu = CpuInfo {
+        id: id.to_string(),
+        kind: catalog.cpu_type(host.cpus[0].number).to_owned(),
+        brand: host.processor.brand.clone().filter(|_| host.processor.id.as_ref() == Some(id)),
+        parts: match id.clone() {
+            CpuId::X86 { vendor, family, model, stepping } => {
+                IdParts::X86 { vendor, family, model, stepping }
+            }
+            CpuId::Arm { midr } => IdParts::Arm {
+                implementer: midr >> 24 & 0xff,
+                part: midr >> 4 & 0xfff,
+                variant: midr >> 20 & 0xf,
+                revision: midr & 0xf,
+            },
+        },
+        hypervisor: host.processor.hypervisor.clone(),
+        online: host.online().to_string(),
+    };
+    let pmus = cores.chain(catalog.others.iter().map(describe)).collect();
+    Info { cpu, pmus, perf_event_paranoid: host.paranoid, notes }
+}
+
+fn rows(info: &Info) -> Vec<[String; 2]> {
+    let mut rows = Vec::new();
+    let mut add =
+        |key: &str, value: String| rows.extend((!value.is_empty()).then(|| [key.into(), value]));
+    add("CPU", info.cpu.id.clone());
+    add("  type", info.cpu.kind.clone());
+    add("  brand", info.cpu.brand.clone().unwrap_or_default());
+    add("  hypervisor", info.cpu.hypervisor.clone().unwrap_or_default());
+    add("  online", info.cpu.online.clone());
+    for pmu in &info.pmus {
+        add(&format!("PMU {}", pmu.name), format!("{}, type {}", pmu.class, pmu.kind));
+        add("  cpus", pmu.cpus.clone().unwrap_or_default());
+        let capabilities: Vec<&str> = pmu.capabilities.iter().map(Into::into).collect();
+        add("  capabilities", capabilities.join(", "));
+        for Counter { kind, index, counts, disposition } in &pmu.counters {
+            let counts = counts.map(|event| format!(", counts {event}")).unwrap_or_default();
+            add(&format!("  {kind} counter {index}"), format!("{disposition}{counts}"));
+        }
+        add("  terms", pmu.terms.join(", "));
+        add("  events", pmu.events.join(", "));
+    }
+    add("perf_event_paranoid", info.perf_event_paranoid.map(|n| n.to_string()).unwrap_or_default());
+    info.notes.iter().for_each(|note| add("Note", note.clone()));
+    rows
+}

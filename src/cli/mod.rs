@@ -1,0 +1,96 @@
+//! The command line.
+
+mod args;
+mod info;
+mod output;
+mod resolve;
+
+pub use args::{Flags, ListenAddress};
+
+use crate::catalog::Catalog;
+use crate::host::{Host, Processor};
+use crate::model::{CpuList, PmuClass};
+use crate::perf::{self, Kernel};
+use args::{Cli, Command, LogFormat, LogLevel, Query};
+use clap::Parser;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+use tracing::Level;
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::prelude::*;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Bad usage or a bad config.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+pub fn run() -> ExitCode {
+    let Cli { command, flags } = Cli::parse();
+    start_logging(&flags);
+    let outcome = match command.unwrap_or(Command::Serve) {
+        Command::Serve => crate::app::serve(&flags).map(|()| ExitCode::SUCCESS),
+        Command::Resolve(args) => resolve::run(&args, &flags),
+        Command::Info { json } => info::run(json, &flags),
+    };
+    outcome.unwrap_or_else(|error| match error {
+        Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        _ => {
+            writeln!(std::io::stderr(), "error: {}", output::printable(&error.to_string())).ok();
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    })
+}
+
+fn start_logging(flags: &Flags) {
+    let level = match flags.log_level {
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Error => Level::ERROR,
+    };
+    // Reporting a failed write would panic when stderr is the thing that has closed.
+    let layer =
+        tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
+    let layer = match flags.log_format {
+        LogFormat::Json => layer.json().flatten_event(true).with_target(false).boxed(),
+        LogFormat::Logfmt => {
+            let logfmt = tracing_logfmt::builder().with_target(false).layer();
+            logfmt.log_internal_errors(false).with_writer(std::io::stderr).boxed()
+        }
+    };
+    tracing_subscriber::registry().with(layer).with(LevelFilter::from_level(level)).init();
+}
+
+impl Flags {
+    fn host(&self) -> Result<Host, Error> {
+        Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
+    }
+
+    /// Also asks the kernel how many counters each core PMU has.
+    pub fn probed_host(
+        &self,
+        kernel: &dyn Kernel,
+        allowed: Option<&CpuList>,
+    ) -> Result<Host, Error> {
+        let mut host = self.host()?;
+        let cpus = host.online().within(allowed);
+        for pmu in host.pmus.iter_mut().filter(|pmu| pmu.class == PmuClass::Core) {
+            let cpu = cpus.within(pmu.cpus.as_ref()).iter().next();
+            pmu.probed_counters =
+                cpu.and_then(|cpu| perf::count_general_counters(kernel, pmu.kind, cpu));
+        }
+        Ok(host)
+    }
+}
+
+impl Query {
+    fn catalog(&self, host: &Host) -> Catalog {
+        self.cpu.as_ref().map_or_else(|| Catalog::of_host(host), |id| Catalog::of_cpu(id, host))
+    }
+}

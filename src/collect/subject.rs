@@ -1,0 +1,99 @@
+//! The counters of one thing that is counted, the host or a cgroup, on every CPU.
+
+use super::layout::{GroupLayout, Layout};
+use super::scale::{Activity, Scaler};
+use super::survey::GroupSurvey;
+use super::tally::Tally;
+use crate::model::{Labels, Row, Scope};
+use crate::perf::{CounterGroup, Errno, Kernel, Reading};
+use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
+
+pub struct Subject {
+    tallies: Vec<Tally>,
+    slots: Vec<Slot>,
+}
+
+/// One group on one CPU.
+struct Slot {
+    group: usize,
+    cpu: u32,
+    tally: usize,
+    open: Option<(Box<dyn CounterGroup>, Scaler)>,
+}
+
+impl Subject {
+    /// Counters that get the same labels are summed. Nothing is open yet.
+    pub fn new(layout: &Layout, labels_of: impl Fn(&GroupLayout, u32) -> Labels) -> Subject {
+        let (mut tallies, mut slots, mut indexes) = (Vec::new(), Vec::new(), HashMap::new());
+        for (index, group) in layout.groups.iter().enumerate() {
+            for cpu in group.cpus.iter() {
+                let tally = *indexes.entry(labels_of(group, cpu)).or_insert_with_key(|labels| {
+                    tallies.push(Tally::new(labels.clone(), layout));
+                    tallies.len() - 1
+                });
+                slots.push(Slot { group: index, cpu, tally, open: None });
+            }
+        }
+        Subject { tallies, slots }
+    }
+
+    /// The group and CPU of each slot that is not open.
+    pub fn closed(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.slots.iter().filter(|slot| slot.open.is_none()).map(|slot| (slot.group, slot.cpu))
+    }
+
+    /// Opens what is closed, and returns the groups that failed. An offline CPU is no failure.
+    pub fn open(
+        &mut self,
+        layout: &Layout,
+        kernel: &dyn Kernel,
+        cgroup: Option<BorrowedFd>,
+    ) -> Vec<(usize, Errno)> {
+        let mut failures = Vec::new();
+        for slot in self.slots.iter_mut().filter(|slot| slot.open.is_none()) {
+            let group = &layout.groups[slot.group];
+            match kernel.open(&group.attrs, slot.cpu, cgroup) {
+                Ok(counters) => slot.open = Some((counters, Scaler::default())),
+                Err(error) if error.errno == Errno::NODEV => {}
+                Err(error) => failures.push((slot.group, error.errno)),
+            }
+        }
+        failures
+    }
+
+    pub fn close(&mut self, is_affected: impl Fn(u32) -> bool) {
+        self.slots
+            .iter_mut()
+            .filter(|slot| is_affected(slot.cpu))
+            .for_each(|slot| slot.open = None);
+    }
+
+    /// Adds what was counted since the last reading, and closes the groups that the kernel has
+    /// stopped. Returns how many those were.
+    pub fn read(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) -> u64 {
+        self.tallies.iter_mut().for_each(Tally::start_reading);
+        let (mut reading, mut stopped) = (Reading::default(), 0);
+        for slot in &mut self.slots {
+            let Some((counters, scaler)) = &mut slot.open else { continue };
+            let group = &layout.groups[slot.group];
+            let interval = (counters.read(&mut reading).ok())
+                .map(|()| scaler.advance(&mut reading, group.coverage.is_some()))
+                .filter(|interval| {
+                    layout.scope == Scope::Cgroup || interval.activity != Activity::Idle
+                });
+            let Some(interval) = interval else {
+                slot.open = None;
+                stopped += 1;
+                continue;
+            };
+            self.tallies[slot.tally].add(group, interval, &reading.values);
+            survey[slot.group].note(interval.activity);
+        }
+        stopped
+    }
+
+    pub fn rows(&mut self) -> impl Iterator<Item = Row> {
+        self.tallies.iter_mut().map(Tally::row)
+    }
+}

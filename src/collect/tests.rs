@@ -1,0 +1,277 @@
+//! The collector against a scripted kernel, for what real hardware does only rarely.
+
+use super::*;
+use crate::perf::{CounterGroup, Errno, OpenError, Privileges, Reading};
+use crate::testing::{Fixture, config, seeded};
+use proptest::prelude::*;
+use std::os::fd::BorrowedFd;
+use std::sync::{Mutex, MutexGuard, Weak};
+
+const SECOND: u64 = 1_000_000_000;
+
+struct Opened {
+    cpu: u32,
+    in_cgroup: bool,
+    attrs: Vec<Attr>,
+    reading: Reading,
+    is_broken: bool,
+}
+
+type Refusal = fn(&Attr, u32, bool) -> Option<Errno>;
+
+#[derive(Clone)]
+struct Scripted {
+    opened: Arc<Mutex<Vec<Weak<Mutex<Opened>>>>>,
+    refuse: Refusal,
+}
+
+impl Kernel for Scripted {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        cpu: u32,
+        cgroup: Option<BorrowedFd>,
+    ) -> Result<Box<dyn CounterGroup>, OpenError> {
+        for (index, attr) in attrs.iter().enumerate() {
+            let is_full = index >= 3 && attr.kind != TYPE_SOFTWARE;
+            if let Some(errno) =
+                (self.refuse)(attr, cpu, cgroup.is_some()).or(is_full.then_some(Errno::INVAL))
+            {
+                return Err(OpenError { index, errno });
+            }
+        }
+        let reading = Reading { values: vec![0; attrs.len()], ..Default::default() };
+        let (in_cgroup, attrs) = (cgroup.is_some(), attrs.to_vec());
+        let group =
+            Arc::new(Mutex::new(Opened { cpu, in_cgroup, attrs, reading, is_broken: false }));
+        self.opened.lock().unwrap().push(Arc::downgrade(&group));
+        Ok(Box::new(group))
+    }
+
+    fn spare_descriptors(&self) -> usize {
+        usize::MAX
+    }
+}
+
+impl CounterGroup for Arc<Mutex<Opened>> {
+    fn read(&mut self, into: &mut Reading) -> Result<(), Errno> {
+        let group = self.lock().unwrap();
+        into.clone_from(&group.reading);
+        if group.is_broken { Err(Errno::NODATA) } else { Ok(()) }
+    }
+}
+
+struct Rig {
+    kernel: Scripted,
+    collector: Collector,
+    _fixture: Fixture,
+}
+
+impl Rig {
+    /// Has one cgroup, `/a.service`.
+    fn new(fixture: Fixture, yaml: &str, refuse: Refusal) -> Rig {
+        let plans = fixture.plan(yaml).unwrap();
+        Rig::with_plans(fixture, yaml, plans, refuse)
+    }
+
+    fn with_plans(fixture: Fixture, yaml: &str, plans: Vec<ScopePlan>, refuse: Refusal) -> Rig {
+        std::fs::create_dir(fixture.path("cgroup/a.service")).unwrap();
+        let (kernel, host) = (Scripted { opened: Arc::default(), refuse }, fixture.host());
+        let circumstances = Circumstances::of(&host, Privileges::default());
+        let environment = Environment { kernel: Box::new(kernel.clone()), circumstances };
+        let collector = Collector::start(plans, &config(yaml), &host, Arc::new([]), environment);
+        Rig { kernel, collector, _fixture: fixture }
+    }
+
+    fn each_group(&self, change: impl Fn(MutexGuard<Opened>)) {
+        let opened = self.kernel.opened.lock().unwrap();
+        opened.iter().filter_map(Weak::upgrade).for_each(|group| change(group.lock().unwrap()));
+    }
+
+    /// Lets `enabled` pass; `step` gives a group's running time and its counters' rises.
+    fn advance(&mut self, enabled: u64, step: impl Fn(&Opened) -> (u64, [u64; 3])) -> Snapshot {
+        self.each_group(|mut group| {
+            let (running, rises) = step(&group);
+            group.reading.enabled = group.reading.enabled.wrapping_add(enabled);
+            group.reading.running = group.reading.running.wrapping_add(running);
+            group
+                .reading
+                .values
+                .iter_mut()
+                .zip(rises)
+                .for_each(|(v, rise)| *v = v.wrapping_add(rise));
+        });
+        self.collector.read()
+    }
+}
+
+fn accept(_: &Attr, _: u32, _: bool) -> Option<Errno> {
+    None
+}
+
+fn counts(report: &ScopeReport, event: usize) -> Vec<Option<u64>> {
+    report.rows.iter().map(|row| row.counts[event]).collect()
+}
+
+fn statuses(snapshot: &Snapshot) -> Vec<Status> {
+    snapshot.events().map(|(_, report)| report.state.status).collect()
+}
+
+#[test]
+fn multiplexed_counts_are_scaled_and_summed_with_their_coverage() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [r1]\nhost: {by: package}", accept);
+    let snapshot = rig.advance(100, |group| (25, [u64::from(group.cpu) + 1; 3]));
+    assert_eq!(counts(&snapshot.scopes[0], 0), [Some(12), Some(28)]);
+    assert_eq!(counts(&snapshot.scopes[1], 0), [Some(40)]);
+    assert_eq!(snapshot.scopes[0].rows[0].coverage, [Some(Coverage { enabled: 200, running: 50 })]);
+}
+
+#[test]
+fn a_group_without_a_counter_has_no_series_and_is_starved() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [r1]\ncpus: 0", accept);
+    let all_counts =
+        |s: &Snapshot| s.scopes.iter().flat_map(|scope| counts(scope, 0)).collect::<Vec<_>>();
+    assert_eq!(all_counts(&rig.advance(10, |_| (0, [0; 3]))), [None, None]);
+    assert_eq!(all_counts(&rig.advance(10, |_| (10, [5; 3]))), [Some(10), Some(10)]);
+
+    let starved = rig.advance(2 * SECOND, |_| (0, [0; 3]));
+    assert_eq!(all_counts(&starved), [None, None]);
+    assert_eq!(statuses(&starved), [Status::Starved; 2]);
+
+    let recovered = rig.advance(10, |_| (10, [5; 3]));
+    assert_eq!(all_counts(&recovered), [Some(15), Some(15)]);
+    assert_eq!(statuses(&recovered), [Status::Counting; 2]);
+}
+
+#[test]
+fn one_starved_cpu_makes_an_event_partial() {
+    let mut rig =
+        Rig::new(Fixture::skylake(), "events: [r1]\ncpus: 0-1\ncgroups: {enabled: no}", accept);
+    let snapshot =
+        rig.advance(SECOND, |group| if group.cpu == 0 { (SECOND, [7; 3]) } else { (0, [0; 3]) });
+    assert_eq!(counts(&snapshot.scopes[0], 0), [Some(7), None]);
+    assert_eq!(statuses(&snapshot), [Status::Partial]);
+}
+
+#[test]
+fn one_bad_event_leaves_the_rest_of_its_group_counting() {
+    let yaml = "events: [{group: [r1, r2, r3, r4, r5]}]\ncpus: 0\ncgroups: {enabled: no}";
+    let mut rig = Rig::new(Fixture::skylake(), yaml, |attr, _, _| {
+        (attr.config[0] == 1).then_some(Errno::NOENT)
+    });
+    let snapshot = rig.advance(1, |group| (1, [0, 1, 2].map(|index| group.attrs[index].config[0])));
+    use Status::*;
+    assert_eq!(statuses(&snapshot), [Unsupported, Counting, Counting, Counting, Failed]);
+    let report = &snapshot.scopes[0];
+    assert_eq!(report.rows[0].counts, [None, Some(2), Some(3), Some(4), None]);
+    assert_eq!(report.groups[..], ["r2"]);
+    assert!(
+        report.events[4].state.reason.contains("needs 4 counters, and the kernel has room for 3")
+    );
+}
+
+#[test]
+fn a_cpu_or_cgroup_that_refuses_is_reported_with_the_remedy() {
+    let refuse: Refusal = |_, cpu, in_cgroup| match (cpu, in_cgroup) {
+        (_, true) => Some(Errno::NOENT),
+        (1, _) => Some(Errno::MFILE),
+        _ => None,
+    };
+    let snapshot = Rig::new(Fixture::skylake(), "events: [cs]", refuse).advance(1, |_| (1, [1; 3]));
+    assert_eq!(statuses(&snapshot), [Status::Partial, Status::Failed]);
+    assert_eq!(counts(&snapshot.scopes[0], 0), [Some(1), None, Some(1), Some(1)]);
+    assert!(snapshot.scopes[0].events[0].state.reason.contains("raise the hard limit"));
+    assert!(snapshot.scopes[1].events[0].state.reason.contains("cgroup.subtree_control"));
+    assert_eq!(snapshot.cgroups.unwrap().by_state[2], (CgroupState::Dropped, 1));
+}
+
+#[test]
+fn stopped_groups_are_reopened_and_keep_their_totals() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [r1]\ncpus: 0", accept);
+    rig.advance(10, |_| (10, [5; 3]));
+    // As when a CPU goes offline: groups break up, and lone counters freeze without an error.
+    rig.each_group(|mut group| group.is_broken = group.attrs.len() > 1);
+    assert_eq!(rig.advance(0, |_| (0, [0; 3])).read_errors, 1);
+    let is_new = |group: &Opened| group.reading.enabled == 0;
+    let snapshot = rig.advance(10, |group| (10, [if is_new(group) { 2 } else { 0 }; 3]));
+    assert_eq!([counts(&snapshot.scopes[0], 0), counts(&snapshot.scopes[1], 0)], [[Some(7)]; 2]);
+}
+
+#[test]
+fn core_types_are_labelled_for_the_host_and_summed_for_a_cgroup() {
+    let mut rig = Rig::new(
+        Fixture::alder_lake(),
+        "events: [r1, cpu_core/event=2/]\nhost: {by: host}",
+        accept,
+    );
+    let snapshot = rig
+        .advance(1, |group| (1, [if group.in_cgroup { 1 } else { group.attrs[0].kind.into() }; 3]));
+    assert_eq!(snapshot.scopes[0].rows[0].labels[..], [("core_type", "cpu_atom".to_owned())]);
+    assert_eq!(counts(&snapshot.scopes[0], 0), [Some(20), Some(8)]);
+    assert_eq!(snapshot.scopes[1].rows[0].counts, [Some(4), Some(2)]);
+    assert_eq!(statuses(&snapshot)[..2], [Status::Counting, Status::Partial]);
+}
+
+#[test]
+fn uncore_counts_are_published_per_package_in_base_units() {
+    let fixture = Fixture::skylake().with_memory_controllers();
+    let snapshot =
+        Rig::new(fixture, "events: [imc/cas_count_read/]", accept).advance(1, |_| (1, [3; 3]));
+    let family = crate::metrics::families(&snapshot).remove(0);
+    assert_eq!(family.name, "pmu_uncore_imc_cas_count_read_bytes");
+    let series: Vec<_> = family.series.collect();
+    assert_eq!((series.len(), series[1].value), (4, crate::metrics::Value::Real(192.0)));
+    assert_eq!(series[1].labels[..], [("pmu", "uncore_imc_0".into()), ("package", "1".into())]);
+}
+
+#[test]
+fn a_denial_names_the_privilege_that_this_kernel_wants() {
+    let reason = |paranoid, perfmon, errno| {
+        let privileges = Privileges { perfmon, ..Default::default() };
+        let circumstances =
+            Circumstances { paranoid: Some(paranoid), privileges, ..Default::default() };
+        circumstances.explain(errno, PmuClass::Software).reason
+    };
+    assert!(reason(2, false, Errno::ACCESS).contains("grant CAP_PERFMON"));
+    assert!(reason(3, true, Errno::ACCESS).contains("grant CAP_SYS_ADMIN"));
+    assert!(reason(2, true, Errno::PERM).contains("seccomp"));
+}
+
+/// Counts `r1 - r2` on one CPU.
+fn difference() -> Rig {
+    let (fixture, yaml) = (Fixture::skylake(), "events: [r1]\ncpus: 0");
+    let mut plans = fixture.plan(yaml).unwrap();
+    let subtracted = Term { weight: -1, ..Term::new("r2", Attr::new(TYPE_RAW, 2)) };
+    plans
+        .iter_mut()
+        .for_each(|plan| plan.groups[0].members[0].encoding.terms.push(subtracted.clone()));
+    Rig::with_plans(fixture, yaml, plans, accept)
+}
+
+#[test]
+fn a_difference_that_dips_holds_until_it_has_caught_up() {
+    let mut rig = difference();
+    let step =
+        |[a, b]: [u64; 2]| counts(&rig.advance(1, |_| (1, [a, b, 0])).scopes[0], 0)[0].unwrap();
+    assert_eq!([[0, 1], [11, 0], [0, 4], [3, 0], [3, 0]].map(step), [0, 10, 10, 10, 12]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+    #[test]
+    fn no_readings_lower_a_counter(
+        steps in prop::collection::vec((prop::array::uniform4(prop_oneof![0..4u64, 0..3 * SECOND, any::<u64>()]), 0..8u8), 1..40)
+    ) {
+        let mut rig = difference();
+        let mut highest = [0; 2];
+        for ([enabled, running, added, subtracted], breaks) in steps {
+            rig.each_group(|mut group| group.is_broken = breaks == 0);
+            let snapshot = rig.advance(enabled, |_| (running, [added, subtracted, 0]));
+            for (scope, highest) in snapshot.scopes.iter().zip(&mut highest) {
+                let count = counts(scope, 0)[0].unwrap_or(*highest);
+                prop_assert!(count >= *highest);
+                *highest = count;
+            }
+        }
+    }
+}

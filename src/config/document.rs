@@ -1,0 +1,181 @@
+//! YAML text as a tree whose nodes can be traced back to their lines.
+
+use crate::model::text::fold;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::fmt;
+
+const MAX_DEPTH: usize = 16;
+/// These two are counted with aliases expanded.
+const MAX_NODES: usize = 100_000;
+const MAX_TEXT_BYTES: usize = 4 << 20;
+
+/// A node's number in reading order. serde_yaml gives positions only with errors, so its line is
+/// found by reading again and failing there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place(usize);
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub place: Place,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub key_place: Place,
+    pub node: Node,
+}
+
+pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
+    read(text, None)
+}
+
+pub fn line_of(text: &str, place: Place) -> Option<usize> {
+    Some(read(text, Some(place)).err()?.location()?.line())
+}
+
+fn read(text: &str, fail_at: Option<Place>) -> Result<Node, serde_yaml::Error> {
+    let progress = Progress { nodes: Cell::new(0), bytes: Cell::new(0), fail_at };
+    let mut root = Node::default();
+    for document in serde_yaml::Deserializer::from_str(text) {
+        let is_extra = !matches!(root.value, Value::Null);
+        let reader = Reader { progress: &progress, depth: 0, is_extra, earlier_keys: None };
+        let node = reader.deserialize(document)?;
+        if !is_extra {
+            root = node;
+        }
+    }
+    Ok(root)
+}
+
+struct Progress {
+    nodes: Cell<usize>,
+    bytes: Cell<usize>,
+    fail_at: Option<Place>,
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    progress: &'a Progress,
+    depth: usize,
+    /// Reads a document after the one that holds the config.
+    is_extra: bool,
+    /// Set while reading a key.
+    earlier_keys: Option<&'a HashSet<String>>,
+}
+
+impl<'a> Reader<'a> {
+    fn enter<E: de::Error>(&self, bytes: usize) -> Result<Place, E> {
+        let Progress { nodes, bytes: total, fail_at } = self.progress;
+        let place = Place(nodes.get());
+        nodes.set(place.0 + 1);
+        total.set(total.get() + bytes);
+        if *fail_at == Some(place) {
+            Err(E::custom("here"))
+        } else if self.is_extra {
+            Err(E::custom("a second YAML document starts; keep one, without the `---` between"))
+        } else if self.depth > MAX_DEPTH {
+            Err(E::custom(format!("nesting is deeper than the limit of {MAX_DEPTH}")))
+        } else if place.0 > MAX_NODES || total.get() > MAX_TEXT_BYTES {
+            let mib = MAX_TEXT_BYTES >> 20;
+            Err(E::custom(format!("the config expands past {MAX_NODES} values or {mib} MiB")))
+        } else {
+            Ok(place)
+        }
+    }
+
+    fn child(&self) -> Reader<'a> {
+        Reader { depth: self.depth + 1, earlier_keys: None, ..*self }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+/// Scalars are kept as text, so a quoted number is the same as a bare one.
+macro_rules! visit_as_text {
+    ($($method:ident: $type:ty),+) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
+            self.visit_str(&value.to_string())
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value without a `!` tag")
+    }
+
+    visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    visit_as_text!(visit_i128: i128, visit_u128: u128);
+
+    fn visit_none<E: de::Error>(self) -> Result<Node, E> {
+        self.visit_unit()
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
+        Ok(Node { place: Reader { is_extra: false, ..self }.enter(0)?, value: Value::Null })
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        let place = self.enter(text.len())?;
+        if self.earlier_keys.is_some_and(|keys| keys.contains(&fold(text))) {
+            return Err(E::custom(format!("duplicate key {text:?}")));
+        }
+        Ok(Node { place, value: Value::Scalar(text.to_owned()) })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+        let place = self.enter(0)?;
+        let mut items = Vec::new();
+        while let Some(item) = access.next_element_seed(self.child())? {
+            items.push(item);
+        }
+        Ok(Node { place, value: Value::List(items) })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+        let place = self.enter(0)?;
+        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        while let Some(key) =
+            access.next_key_seed(Reader { earlier_keys: Some(&keys), ..self.child() })?
+        {
+            let Node { place: key_place, value: Value::Scalar(key) } = key else {
+                return Err(de::Error::custom("a key must be a word"));
+            };
+            keys.insert(fold(&key));
+            let node = access.next_value_seed(self.child())?;
+            match node.value {
+                Value::List(sources) if key == "<<" => merged.extend(sources),
+                _ if key == "<<" => merged.push(node),
+                _ => entries.push(Entry { key, key_place, node }),
+            }
+        }
+        for source in merged {
+            let Value::Map(inherited) = source.value else {
+                return Err(de::Error::custom("`<<` merges blocks of keys only"));
+            };
+            entries.extend(inherited.into_iter().filter(|entry| keys.insert(fold(&entry.key))));
+        }
+        Ok(Node { place, value: Value::Map(entries) })
+    }
+}

@@ -1,0 +1,67 @@
+//! The `events` lists.
+
+use super::values::Field;
+use super::{Place, Problem};
+use crate::model::text::snake_case;
+
+const MAX_EVENTS: usize = 1024;
+const MAX_NAME_BYTES: usize = 200;
+
+/// Events that are always counted over the same time. Most entries hold one.
+pub type EventEntry = Vec<EventRequest>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRequest {
+    pub event: String,
+    /// The metric's name, where the user chose it.
+    pub name: Option<String>,
+    pub place: Place,
+}
+
+pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, Problem> {
+    let entries = list.list(MAX_EVENTS)?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+    match entries.iter().map(Vec::len).sum() {
+        ..=MAX_EVENTS => Ok(entries),
+        count => Err(list.problem(format!("{count} events are past the limit of {MAX_EVENTS}"))),
+    }
+}
+
+fn entry(item: Field) -> Result<EventEntry, Problem> {
+    if item.is_block() {
+        let block = item.block(&["event", "name", "group"])?;
+        if let Some(members) = block.get("group") {
+            if block.get("event").or(block.get("name")).is_some() {
+                return Err(
+                    item.problem("`group` stands alone; put `event` and `name` in its list")
+                );
+            }
+            return members.list(MAX_EVENTS)?.into_iter().map(request).collect();
+        }
+    }
+    Ok(vec![request(item)?])
+}
+
+fn request(item: Field) -> Result<EventRequest, Problem> {
+    let (event, name) = if item.is_block() {
+        let block = item.block(&["event", "name"])?;
+        let event = block.get("event").ok_or_else(|| item.problem("this item names no event"))?;
+        (event, block.read("name", metric_name)?)
+    } else {
+        (item, None)
+    };
+    Ok(EventRequest { event: event.text()?.to_owned(), name, place: event.node.place })
+}
+
+fn metric_name(field: Field) -> Result<String, Problem> {
+    let text = field.text()?;
+    let name = snake_case(text);
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if !is_plain || name.is_empty() || name.len() > MAX_NAME_BYTES {
+        Err(field
+            .problem(format!("{text:?} must be 1 to {MAX_NAME_BYTES} letters, digits and `_`")))
+    } else if name.ends_with("_total") {
+        Err(field.problem(format!("leave `_total` off {text:?}; the exporter adds it")))
+    } else {
+        Ok(name)
+    }
+}

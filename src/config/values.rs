@@ -1,0 +1,127 @@
+//! Typed values out of YAML nodes, with the place of whatever is wrong.
+
+use super::Problem;
+use super::document::{Entry, Node, Value};
+use crate::model::text::{ranked, same_name};
+use std::str::FromStr;
+use std::time::Duration;
+use strum::VariantNames;
+
+/// A node with the key that it stands under, for messages.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub key: &'a str,
+    pub node: &'a Node,
+}
+
+/// A mapping whose keys are all known.
+pub struct Block<'a>(&'a [Entry]);
+
+impl<'a> Block<'a> {
+    pub const EMPTY: Block<'static> = Block(&[]);
+
+    /// A key with an empty value is the same as none.
+    pub fn get(&self, key: &'a str) -> Option<Field<'a>> {
+        let entry = self.0.iter().find(|entry| same_name(&entry.key, key))?;
+        Some(Field { key, node: &entry.node }).filter(|field| !field.is_empty())
+    }
+
+    pub fn read<T>(
+        &self,
+        key: &'a str,
+        read: impl FnOnce(Field<'a>) -> Result<T, Problem>,
+    ) -> Result<Option<T>, Problem> {
+        self.get(key).map(read).transpose()
+    }
+}
+
+impl<'a> Field<'a> {
+    pub fn problem(self, cause: impl std::fmt::Display) -> Problem {
+        Problem { place: self.node.place, cause: format!("{}: {cause}", self.key) }
+    }
+
+    fn is_empty(self) -> bool {
+        match &self.node.value {
+            Value::Null => true,
+            Value::Scalar(text) => text.trim().is_empty(),
+            Value::List(items) => items.iter().all(|item| matches!(item.value, Value::Null)),
+            Value::Map(entries) => entries.is_empty(),
+        }
+    }
+
+    pub fn is_block(self) -> bool {
+        matches!(self.node.value, Value::Map(_))
+    }
+
+    pub fn block(self, valid_keys: &[&str]) -> Result<Block<'a>, Problem> {
+        let entries = match &self.node.value {
+            Value::Map(entries) => entries,
+            _ if self.is_empty() => return Ok(Block::EMPTY),
+            _ => return Err(self.problem(format!("expected the keys {}", valid_keys.join(", ")))),
+        };
+        let is_known = |entry: &&Entry| valid_keys.iter().any(|key| same_name(key, &entry.key));
+        let Some(Entry { key, key_place, .. }) = entries.iter().find(|entry| !is_known(entry))
+        else {
+            return Ok(Block(entries));
+        };
+        let key: String = key.chars().take(100).collect();
+        let nearest = ranked(&key, valid_keys.iter().copied())[0].1;
+        let valid = valid_keys.join(", ");
+        let cause =
+            format!("unknown key {key:?}; the nearest is {nearest:?} (valid here: {valid})");
+        Err(Problem { place: *key_place, cause })
+    }
+
+    /// The items of a list. A lone value is a list of one.
+    pub fn list(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
+        let items = match &self.node.value {
+            Value::List(items) => items.as_slice(),
+            _ => std::slice::from_ref(self.node),
+        };
+        if items.len() > limit {
+            return Err(
+                self.problem(format!("{} items are past the limit of {limit}", items.len()))
+            );
+        }
+        let items = items.iter().filter(|item| !matches!(item.value, Value::Null));
+        Ok(items.map(|node| Field { node, ..self }).collect())
+    }
+
+    pub fn text(self) -> Result<&'a str, Problem> {
+        match &self.node.value {
+            Value::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                Err(self.problem("this value is not UTF-8; save the file as UTF-8"))
+            }
+            Value::Scalar(text) => Ok(text.trim()),
+            _ => Err(self.problem("expected one value, not a list or a block")),
+        }
+    }
+
+    /// Reads the text in lower case; `expected` completes "is not ...".
+    fn parsed<T>(self, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Problem> {
+        let text = self.text()?;
+        parse(&text.to_lowercase())
+            .ok_or_else(|| self.problem(format!("{text:?} is not {expected}")))
+    }
+
+    pub fn flag(self) -> Result<bool, Problem> {
+        self.parsed("true or false", |text| match text {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub fn positive(self) -> Result<usize, Problem> {
+        self.parsed("a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
+    }
+
+    pub fn duration(self) -> Result<Duration, Problem> {
+        let expected = "a duration with a unit, such as 100ms or 5m";
+        self.parsed(expected, |text| humantime::parse_duration(text).ok())
+    }
+
+    pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, Problem> {
+        self.parsed(&format!("one of {}", T::VARIANTS.join(", ")), |text| text.parse().ok())
+    }
+}

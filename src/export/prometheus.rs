@@ -1,0 +1,89 @@
+//! Prometheus text and OpenMetrics.
+
+use crate::metrics::{self, Family, Kind, ProcessUsage, Series, Value};
+use crate::model::Snapshot;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, NoLabelSet, prometheus_text,
+    text,
+};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    OpenMetrics,
+}
+
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Format::Text => prometheus_text::CONTENT_TYPE,
+            Format::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        }
+    }
+}
+
+pub fn encode(
+    snapshot: Arc<Snapshot>,
+    process: Option<ProcessUsage>,
+    format: Format,
+) -> Result<String, fmt::Error> {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Scrape { snapshot, process }));
+    let mut body = String::new();
+    match format {
+        Format::Text => prometheus_text::encode(&mut body, &registry)?,
+        Format::OpenMetrics => text::encode(&mut body, &registry)?,
+    }
+    Ok(body)
+}
+
+#[derive(Debug)]
+struct Scrape {
+    snapshot: Arc<Snapshot>,
+    process: Option<ProcessUsage>,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let process = self.process.iter().flat_map(ProcessUsage::families);
+        let mut families = metrics::families(&self.snapshot).into_iter().chain(process);
+        families.try_for_each(|family| encode_family(family, &mut encoder))
+    }
+}
+
+fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut all_series = family.series.peekable();
+    if all_series.peek().is_none() {
+        return Ok(());
+    }
+    let kind = if family.kind == Kind::Counter { MetricType::Counter } else { MetricType::Gauge };
+    // The OpenMetrics encoder writes help as it is, and help can hold a user's text.
+    let help = family.help.replace(|c: char| c.is_control() || c == '\\' || c == '"', " ");
+    let mut encoder = encoder.encode_descriptor(&family.name, &help, None, kind)?;
+    all_series.try_for_each(|series| {
+        let mut encoder = encoder.encode_family(&series)?;
+        match (family.kind, series.value) {
+            (Kind::Counter, Value::Whole(n)) => {
+                encoder.encode_counter::<NoLabelSet, _, u64>(&n, None)
+            }
+            (Kind::Counter, Value::Real(x)) => {
+                encoder.encode_counter::<NoLabelSet, _, u64>(&x, None)
+            }
+            (Kind::Gauge, Value::Whole(n)) => encoder.encode_gauge(&n),
+            (Kind::Gauge, Value::Real(x)) => encoder.encode_gauge(&x),
+        }
+    })
+}
+
+impl EncodeLabelSet for Series<'_> {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
+        let labels = self.labels.iter().map(|(name, value)| (*name, value.as_str()));
+        let mut labels = self.group.map(|group| ("group", group)).into_iter().chain(labels);
+        labels.try_for_each(|label| label.encode(encoder.encode_label()))
+    }
+}

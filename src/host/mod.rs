@@ -1,0 +1,96 @@
+//! The machine as plain data, read under settable roots.
+
+mod files;
+mod identity;
+mod mounts;
+mod pmu;
+mod tracefs;
+
+pub use identity::*;
+pub use mounts::Mount;
+pub use pmu::{Format, Pmu, SysfsEvent};
+pub use tracefs::Tracefs;
+
+use crate::model::{CpuList, PmuClass};
+use files::{entries, read_parsed, read_trimmed};
+use std::path::Path;
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub processor: Processor,
+    /// The online CPUs, in order. Never empty.
+    pub cpus: Vec<Cpu>,
+    pub pmus: Vec<Pmu>,
+    pub mounts: Vec<Mount>,
+    pub tracefs: Tracefs,
+    pub paranoid: Option<i32>,
+    /// The NMI watchdog holds a counter on every CPU.
+    pub watchdog: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cpu {
+    pub number: u32,
+    pub id: CpuId,
+    pub core: i32,
+    pub package: i32,
+    pub numa_node: Option<u32>,
+}
+
+impl Host {
+    pub fn read(sysfs: &Path, procfs: &Path, processor: Processor) -> Result<Host, String> {
+        let cpu_dir = sysfs.join("devices/system/cpu");
+        let online = cpu_dir.join("online");
+        let online =
+            read_parsed(&online).filter(|cpus: &CpuList| !cpus.is_empty()).ok_or_else(|| {
+                format!(
+                    "{} holds no list of CPUs; mount sysfs, or set --path.sysfs",
+                    online.display()
+                )
+            })?;
+        let cpus = online.iter().map(|n| read_cpu(n, &cpu_dir.join(format!("cpu{n}")), &processor));
+        let mounts = mounts::read(procfs);
+        Ok(Host {
+            cpus: cpus.collect(),
+            processor,
+            pmus: pmu::read_all(sysfs),
+            tracefs: Tracefs::find(sysfs, &mounts),
+            mounts,
+            paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
+            watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),
+        })
+    }
+
+    pub fn online(&self) -> CpuList {
+        self.cpus.iter().map(|cpu| cpu.number).collect()
+    }
+
+    /// `number` is one of [`Self::online`].
+    pub fn cpu(&self, number: u32) -> &Cpu {
+        &self.cpus[self.cpus.partition_point(|cpu| cpu.number < number)]
+    }
+
+    pub fn core_pmus(&self) -> impl Iterator<Item = &Pmu> {
+        self.pmus.iter().filter(|pmu| pmu.class == PmuClass::Core)
+    }
+
+    /// The name of a CPU's core PMU, where the host has more than one.
+    pub fn core_type(&self, cpu: u32) -> Option<&str> {
+        self.core_pmus().nth(1)?;
+        let owns = |pmu: &&Pmu| pmu.cpus.as_ref().is_some_and(|cpus| cpus.contains(cpu));
+        self.core_pmus().find(owns).map(|pmu| pmu.name.as_str())
+    }
+}
+
+fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {
+    let midr =
+        read_trimmed(&dir.join("regs/identification/midr_el1")).and_then(|id| id.parse().ok());
+    let node = |(name, _): (String, _)| name.strip_prefix("node")?.parse().ok();
+    Cpu {
+        number,
+        id: midr.or_else(|| processor.id.clone()).unwrap_or(CpuId::Arm { midr: 0 }),
+        core: read_parsed(&dir.join("topology/core_id")).unwrap_or(number as i32),
+        package: read_parsed(&dir.join("topology/physical_package_id")).unwrap_or(0),
+        numa_node: entries(dir).into_iter().find_map(node),
+    }
+}

@@ -1,0 +1,68 @@
+//! Tracepoint ids, read on demand: a kernel has thousands.
+
+use super::Mount;
+use super::files::entries;
+use crate::model::text::{did_you_mean, same_name};
+use crate::model::{State, Status};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Tracefs {
+    /// The `events` directory, or why there is none to read.
+    events: Result<PathBuf, State>,
+}
+
+impl Tracefs {
+    pub(super) fn find(sysfs: &Path, mounts: &[Mount]) -> Tracefs {
+        let usual = [sysfs.join("kernel/tracing"), sysfs.join("kernel/debug/tracing")];
+        let mounted = mounts.iter().filter(|m| m.filesystem == "tracefs").map(|m| m.point.clone());
+        let mut failure = State::unsupported(
+            "tracefs is not mounted; mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
+        );
+        for dir in usual.into_iter().chain(mounted).map(|root| root.join("events")) {
+            match dir.read_dir() {
+                Ok(_) => return Tracefs { events: Ok(dir) },
+                Err(e) if e.kind() == ErrorKind::PermissionDenied => failure = denied(&dir),
+                Err(_) => {}
+            }
+        }
+        Tracefs { events: Err(failure) }
+    }
+
+    /// The kernel's own spelling of a tracepoint, and its id.
+    pub fn lookup(&self, subsystem: &str, name: &str) -> Result<(String, u64), State> {
+        let events = self.events.as_ref().map_err(State::clone)?;
+        let child = |dir: &Path, wanted| entries(dir).into_iter().find(|e| same_name(&e.0, wanted));
+        let found = child(events, subsystem)
+            .and_then(|(subsystem, dir)| Some((subsystem, child(&dir, name)?)));
+        let lacking = || {
+            let (name, all) = (format!("{subsystem}:{name}"), self.names());
+            let hint = did_you_mean(&name, all.iter().map(String::as_str));
+            State::unsupported(format!("this kernel has no tracepoint {name}{hint}"))
+        };
+        let (subsystem, (name, dir)) = found.ok_or_else(lacking)?;
+        let file = dir.join("id");
+        match std::fs::read_to_string(&file) {
+            Err(e) if e.kind() == ErrorKind::PermissionDenied => Err(denied(&file)),
+            id => (id.ok().and_then(|id| id.trim().parse().ok()))
+                .map(|id| (format!("{subsystem}:{name}"), id))
+                .ok_or_else(lacking),
+        }
+    }
+
+    /// Every `subsystem:name`, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let subsystems = self.events.iter().flat_map(|events| entries(events));
+        let names = subsystems.flat_map(|(subsystem, dir)| {
+            let tracepoints = entries(&dir).into_iter().filter(|(_, dir)| dir.join("id").exists());
+            tracepoints.map(move |(name, _)| format!("{subsystem}:{name}"))
+        });
+        names.collect()
+    }
+}
+
+fn denied(path: &Path) -> State {
+    let remedy = "run as root, or mount tracefs with a gid that this user has";
+    State::new(Status::Denied, format!("this user may not read {}; {remedy}", path.display()))
+}

@@ -1,0 +1,54 @@
+//! Which exposition format a scraper prefers.
+
+use crate::export::prometheus::Format;
+use axum::http::{HeaderMap, header};
+use headers_accept::Accept;
+use headers_core::Header;
+use mediatype::{MediaTypeBuf, Name, ReadParams};
+
+/// The supported type with the highest `q`, else Prometheus text. `Accept::negotiate` would not
+/// do: it matches no type that carries a parameter unknown to us, such as `escaping`.
+pub fn format(headers: &HeaderMap) -> Format {
+    let accept = Accept::decode(&mut headers.get_all(header::ACCEPT).iter());
+    let offers = accept.iter().flat_map(Accept::media_types).filter_map(offer);
+    let best = offers.reduce(|best, next| if next.1 > best.1 { next } else { best });
+    best.map_or(Format::Text, |(format, _)| format)
+}
+
+fn offer(media: &MediaTypeBuf) -> Option<(Format, f32)> {
+    let param =
+        |name| media.get_param(Name::new_unchecked(name)).map(|v| v.unquoted_str().into_owned());
+    let essence = media.essence().to_string().to_ascii_lowercase();
+    let format = match (essence.as_str(), param("version").as_deref()) {
+        ("application/openmetrics-text", None | Some("1.0.0" | "0.0.1")) => Format::OpenMetrics,
+        ("text/plain", None | Some("0.0.4")) | ("text/*" | "*/*", _) => Format::Text,
+        _ => return None,
+    };
+    let quality = param("q").map_or(Some(1.0), |q| q.parse().ok())?;
+    (quality > 0.0).then_some((format, quality))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_supported_type_wins() {
+        let prometheus_3 = "application/vnd.google.protobuf;encoding=delimited;q=0.6,\
+            application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.5,\
+            text/plain;version=1.0.0;escaping=allow-utf-8;q=0.4,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
+        for (accept, expected) in [
+            (prometheus_3, Format::OpenMetrics),
+            ("Application/OpenMetrics-Text", Format::OpenMetrics),
+            ("application/openmetrics-text;version=1.0.0;q=0.3, text/plain;q=0.9", Format::Text),
+            ("application/openmetrics-text;version=2.0.0", Format::Text),
+            ("application/openmetrics-text;q=0", Format::Text),
+            ("*/*", Format::Text),
+            (";;;", Format::Text),
+        ] {
+            let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
+            assert_eq!(format(&headers), expected, "{accept}");
+        }
+        assert_eq!(format(&HeaderMap::new()), Format::Text);
+    }
+}

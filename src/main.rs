@@ -1,0 +1,24 @@
+//! Counts CPU performance events per CPU and per cgroup, and serves them to Prometheus.
+//!
+//! The crate is a program only. Its Rust items are internal, and may change in any release.
+
+mod app;
+mod catalog;
+mod cgroup;
+mod cli;
+mod collect;
+mod config;
+mod export;
+mod host;
+mod http;
+mod metrics;
+mod model;
+mod perf;
+mod plan;
+#[cfg(test)]
+mod testing;
+mod workload;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

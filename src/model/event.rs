@@ -1,0 +1,166 @@
+//! An event once its name has been resolved for a CPU.
+
+use super::{CpuList, Fidelity, Mode, PmuClass, Status};
+use serde::{Serialize, Serializer};
+
+pub const TYPE_HARDWARE: u32 = 0;
+pub const TYPE_SOFTWARE: u32 = 1;
+pub const TYPE_TRACEPOINT: u32 = 2;
+pub const TYPE_CACHE: u32 = 3;
+pub const TYPE_RAW: u32 = 4;
+
+/// The fields of `perf_event_attr` that say what to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attr {
+    pub kind: u32,
+    /// `config`, and `config1` to `config4`.
+    pub config: [u64; 5],
+    pub mode: Mode,
+}
+
+impl Attr {
+    pub fn new(kind: u32, config: u64) -> Attr {
+        Attr { kind, config: [config, 0, 0, 0, 0], mode: Mode::All }
+    }
+}
+
+/// One counter's share of an event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub native: String,
+    pub attr: Attr,
+    /// What the kernel programs for a generic event, where that is known.
+    pub native_config: Option<u64>,
+    pub weight: i64,
+}
+
+impl Term {
+    pub fn new(native: impl Into<String>, attr: Attr) -> Term {
+        Term { native: native.into(), attr, native_config: None, weight: 1 }
+    }
+}
+
+impl Serialize for Term {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("native", &self.native)?;
+        map.serialize_entry("type", &self.attr.kind)?;
+        for (index, value) in self.attr.config.into_iter().enumerate() {
+            if index < 2 || value != 0 {
+                map.serialize_entry(CONFIG_FIELDS[index], &format!("{value:#x}"))?;
+            }
+        }
+        if let Some(config) = self.native_config {
+            map.serialize_entry("native_config", &format!("{config:#x}"))?;
+        }
+        map.end()
+    }
+}
+
+/// The names of the words of [`Attr::config`].
+pub const CONFIG_FIELDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
+
+/// How one PMU counts an event: a weighted sum of its counters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Encoding {
+    pub terms: Vec<Term>,
+    /// How the sum departs from the event's meaning.
+    pub departure: Option<String>,
+}
+
+impl Encoding {
+    pub fn single(term: Term) -> Encoding {
+        Encoding { terms: vec![term], departure: None }
+    }
+
+    pub fn fidelity(&self) -> Fidelity {
+        if self.departure.is_some() { Fidelity::Approximate } else { Fidelity::Exact }
+    }
+
+    /// The sum over `N0`, `N1` and so on.
+    pub fn formula(&self) -> String {
+        self.sum(|index, _| format!("N{index}"))
+    }
+
+    /// Writes the sum with each term spelled by `spell`.
+    pub fn sum(&self, spell: impl Fn(usize, &Term) -> String) -> String {
+        let mut text = String::new();
+        for (index, term) in self.terms.iter().enumerate() {
+            text += match (index, term.weight < 0) {
+                (0, false) => "",
+                (0, true) => "-",
+                (_, false) => " + ",
+                (_, true) => " - ",
+            };
+            if term.weight.abs() != 1 {
+                text += &format!("{} * ", term.weight.abs());
+            }
+            text += &spell(index, term);
+        }
+        text
+    }
+}
+
+/// A status with its cause and remedy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct State {
+    pub status: Status,
+    /// Empty only while the event is counting.
+    pub reason: String,
+}
+
+impl State {
+    pub const COUNTING: State = State { status: Status::Counting, reason: String::new() };
+
+    pub fn new(status: Status, reason: impl Into<String>) -> State {
+        State { status, reason: reason.into() }
+    }
+
+    pub fn unsupported(reason: impl Into<String>) -> State {
+        State::new(Status::Unsupported, reason)
+    }
+}
+
+/// What an event comes to on one PMU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub pmu: String,
+    pub class: PmuClass,
+    /// Where to open it; `None` is every CPU.
+    pub cpus: Option<CpuList>,
+    pub encoding: Result<Encoding, State>,
+}
+
+/// The base unit in which an event is published.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unit {
+    /// The end of the metric's name; empty for a plain count.
+    pub name: &'static str,
+    pub counts_per_unit: f64,
+}
+
+impl Unit {
+    pub const COUNT: Unit = Unit { name: "", counts_per_unit: 1.0 };
+    pub const NANOSECONDS: Unit = Unit { name: "seconds", counts_per_unit: 1e9 };
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub input: String,
+    /// The portable name, or else the text as written.
+    pub name: String,
+    /// The `<name>` in metrics and labels.
+    pub metric: String,
+    pub description: String,
+    pub unit: Unit,
+    pub mode: Mode,
+    /// Never empty. Several on a hybrid CPU, or for uncore PMUs that share a prefix.
+    pub targets: Vec<Target>,
+}
+
+impl Event {
+    pub fn class(&self) -> PmuClass {
+        self.targets[0].class
+    }
+}

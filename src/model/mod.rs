@@ -1,0 +1,12 @@
+//! Plain types that every other module shares.
+
+mod cpu_list;
+mod event;
+mod names;
+mod snapshot;
+pub mod text;
+
+pub use cpu_list::CpuList;
+pub use event::*;
+pub use names::*;
+pub use snapshot::*;

@@ -1,0 +1,128 @@
+//! Constants that people see. Each has one name, the same in the CLI, JSON, labels and logs.
+
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+        #[serde(into = "&'static str")]
+        #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+        pub enum $name { $($(#[$variant_doc])* $variant),+ }
+    };
+}
+
+named! {
+    /// Whether an event is counted, best first.
+    Status {
+        Counting,
+        /// On some CPUs only.
+        Partial,
+        /// Open, but the kernel gives it no counter.
+        Starved,
+        Denied,
+        Failed,
+        Unsupported,
+    }
+}
+
+named! {
+    /// What a count is attributed to.
+    Scope { Host, Cgroup, Uncore }
+}
+
+named! {
+    /// The privilege levels in which an event counts.
+    Mode { All, User, Kernel }
+}
+
+named! {
+    /// How well the native events match a portable event's meaning.
+    Fidelity { Exact, Approximate }
+}
+
+named! {
+    /// The level to which host counts are summed.
+    HostBy { Cpu, Core, Package, Host }
+}
+
+named! {
+    /// How counts are attributed to cgroups.
+    Engine { Auto, Perf }
+}
+
+named! {
+    /// What has become of a selected cgroup.
+    CgroupState { Tracked, Ended, Dropped }
+}
+
+named! {
+    /// The kind of thing that a PMU counts.
+    PmuClass {
+        Core,
+        Software,
+        Tracepoint,
+        /// Belongs to a package or the system, and so to no task.
+        Uncore,
+        /// Breakpoints, probes and hardware tracers, which have no events to count by name.
+        Probe,
+    }
+}
+
+named! {
+    /// A filter or feature that a PMU offers.
+    Capability {
+        User,
+        Kernel,
+        UnitMask,
+        Edge,
+        Invert,
+        Threshold,
+        AnyThread,
+        Offcore,
+        Precise,
+    }
+}
+
+named! {
+    /// What a hardware counter can count.
+    CounterKind { General, Fixed }
+}
+
+named! {
+    /// Whether a hardware counter is there for us to use.
+    Disposition { Free, Watchdog }
+}
+
+impl Status {
+    pub fn has_counts(self) -> bool {
+        matches!(self, Status::Counting | Status::Partial)
+    }
+}
+
+impl Mode {
+    /// What the mode adds to an event's name.
+    pub fn modifier(self) -> &'static str {
+        match self {
+            Mode::All => "",
+            Mode::User => ":u",
+            Mode::Kernel => ":k",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_constant_reads_the_same_in_text_and_json() {
+        assert_eq!(Capability::UnitMask.to_string(), "unit-mask");
+        assert_eq!(serde_json::json!(Capability::UnitMask), "unit-mask");
+        assert_eq!("Unit-Mask".parse(), Ok(Capability::UnitMask));
+    }
+
+    #[test]
+    fn an_invalid_name_is_an_error() {
+        assert!("running".parse::<Status>().is_err());
+    }
+}

@@ -1,0 +1,72 @@
+//! One reading of everything, which every output is made from.
+
+use super::{CgroupState, Encoding, Engine, Event, Scope, State};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub type Labels = Arc<[(&'static str, String)]>;
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub scopes: Vec<ScopeReport>,
+    /// The labels of `pmu_cpu_info`.
+    pub cpus: Arc<[Labels]>,
+    /// Present while cgroups are counted.
+    pub cgroups: Option<CgroupReport>,
+    pub read_duration: Duration,
+    pub read_errors: u64,
+}
+
+#[derive(Debug)]
+pub struct CgroupReport {
+    pub engine: Engine,
+    pub by_state: [(CgroupState, usize); 3],
+}
+
+#[derive(Debug)]
+pub struct ScopeReport {
+    pub scope: Scope,
+    pub events: Vec<EventReport>,
+    /// The groups that have coverage, in the order of [`Row::coverage`].
+    pub groups: Arc<[String]>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventReport {
+    pub event: Arc<Event>,
+    pub state: State,
+    pub placements: Arc<[Placement]>,
+}
+
+/// Where and how an event was opened.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub pmu: String,
+    pub group: String,
+    pub encoding: Encoding,
+}
+
+/// The series that share one set of labels. What was not counted is `None`.
+#[derive(Debug)]
+pub struct Row {
+    pub labels: Labels,
+    /// In the order of [`ScopeReport::events`].
+    pub counts: Vec<Option<u64>>,
+    pub coverage: Vec<Option<Coverage>>,
+}
+
+/// Nanoseconds for which a group wanted counters, and had them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Snapshot {
+    pub fn events(&self) -> impl Iterator<Item = (Scope, &EventReport)> {
+        self.scopes
+            .iter()
+            .flat_map(|report| report.events.iter().map(|event| (report.scope, event)))
+    }
+}

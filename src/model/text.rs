@@ -1,0 +1,73 @@
+//! How names are compared, suggested and turned into metric names.
+
+fn fold_byte(byte: u8) -> u8 {
+    if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() }
+}
+
+/// Compares names in which letter case and `-` against `_` do not matter.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().map(fold_byte).eq(b.bytes().map(fold_byte))
+}
+
+/// The form in which two names are equal exactly when [`same_name`] holds.
+pub fn fold(name: &str) -> String {
+    name.to_ascii_lowercase().replace('-', "_")
+}
+
+/// Lower case, each run of other characters one `_`, and none at the ends.
+pub fn snake_case(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    words.join("_").to_ascii_lowercase()
+}
+
+/// Reads a decimal or `0x` number.
+pub fn parse_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(hex) => parse_hex(hex),
+        None if text.starts_with('+') => None,
+        None => text.parse().ok(),
+    }
+}
+
+pub fn parse_hex(digits: &str) -> Option<u64> {
+    u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
+}
+
+/// The candidates with their likeness to `name`, from 0 to 1, most alike first.
+pub fn ranked<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Vec<(f64, &'a str)> {
+    let name = fold(name);
+    let likeness = |candidate| strsim::normalized_damerau_levenshtein(&name, &fold(candidate));
+    let mut ranked: Vec<_> = candidates.into_iter().map(|c| (likeness(c), c)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    ranked.dedup_by(|a, b| same_name(a.1, b.1));
+    ranked
+}
+
+/// A clause to append to an error, or nothing where no candidate is near.
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let near = ranked(name, candidates).into_iter().take_while(|(likeness, _)| *likeness >= 0.6);
+    let near: Vec<_> = near.take(3).map(|(_, candidate)| candidate).collect();
+    if near.is_empty() { String::new() } else { format!("; did you mean {}?", near.join(", ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn metric_names_come_from_the_text() {
+        assert_eq!(snake_case("cpu/event=0xC0,umask=1/"), "cpu_event_0xc0_umask_1");
+        assert_eq!(snake_case("--L1-dcache..loads"), "l1_dcache_loads");
+    }
+
+    #[test]
+    fn only_near_names_are_suggested() {
+        let known = ["cycles", "instructions"];
+        assert_eq!(did_you_mean("CYLCES", known), "; did you mean cycles?");
+        assert_eq!(did_you_mean("zebra", known), "");
+    }
+}

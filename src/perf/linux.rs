@@ -1,0 +1,103 @@
+//! The real kernel, and the descriptor budget that keeps room for sockets.
+
+use super::{CounterGroup, Errno, Kernel, OpenError, Reading, sys};
+use crate::model::Attr;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The kernel refuses a group whose reading would be larger than this.
+const MAX_READ_BYTES: usize = 16 * 1024;
+/// The number of counters and the two times come before the values.
+const HEADER_WORDS: usize = 3;
+
+/// What this process may do, for explaining a refusal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Privileges {
+    pub perfmon: bool,
+    pub sys_admin: bool,
+    pub descriptor_limit: u64,
+}
+
+pub struct Linux {
+    spare: Arc<AtomicUsize>,
+    pub privileges: Privileges,
+}
+
+impl Linux {
+    /// Raises the soft descriptor limit to the hard one.
+    pub fn new() -> Linux {
+        let hard = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard }) {
+            tracing::warn!(%error, "cannot raise the soft descriptor limit");
+        }
+        let descriptor_limit = getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into());
+        let reserve = (descriptor_limit / 4).clamp(24, 512);
+        let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+        Linux {
+            spare: Arc::new(AtomicUsize::new(descriptor_limit.saturating_sub(reserve) as usize)),
+            privileges: Privileges {
+                perfmon: held.contains(CapabilitySet::PERFMON),
+                sys_admin: held.contains(CapabilitySet::SYS_ADMIN),
+                descriptor_limit,
+            },
+        }
+    }
+}
+
+impl Kernel for Linux {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        cpu: u32,
+        cgroup: Option<BorrowedFd>,
+    ) -> Result<Box<dyn CounterGroup>, OpenError> {
+        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
+        for (index, attr) in attrs.iter().enumerate() {
+            let fd = match self.spare_descriptors() {
+                0 => Err(Errno::MFILE),
+                _ => sys::open(attr, cpu, cgroup, group.fds.first().map(AsFd::as_fd)),
+            };
+            group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
+            self.spare.fetch_sub(1, Relaxed);
+        }
+        sys::enable(group.fds[0].as_fd()).map_err(|errno| OpenError { index: 0, errno })?;
+        Ok(Box::new(group))
+    }
+
+    fn spare_descriptors(&self) -> usize {
+        self.spare.load(Relaxed)
+    }
+}
+
+struct Group {
+    /// The leader comes first.
+    fds: Vec<OwnedFd>,
+    spare: Arc<AtomicUsize>,
+}
+
+impl CounterGroup for Group {
+    fn read(&mut self, into: &mut Reading) -> Result<(), Errno> {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_READ_BYTES];
+        let (bytes, _) = rustix::io::read(&self.fds[0], &mut buffer)?;
+        let (words, _) = bytes.as_chunks();
+        if words.len() != HEADER_WORDS + self.fds.len() {
+            return Err(Errno::NODATA);
+        }
+        into.enabled = u64::from_ne_bytes(words[1]);
+        into.running = u64::from_ne_bytes(words[2]);
+        into.values.clear();
+        into.values.extend(words[HEADER_WORDS..].iter().copied().map(u64::from_ne_bytes));
+        Ok(())
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.spare.fetch_add(self.fds.len(), Relaxed);
+        // Closing the leader first would make the kernel schedule each sibling on its own.
+        self.fds.reverse();
+    }
+}

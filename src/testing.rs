@@ -1,0 +1,121 @@
+//! Fixtures for unit tests: hosts that are not here, written as the kernel lays out sysfs.
+
+use crate::catalog::Catalog;
+use crate::config::{Config, Source};
+use crate::host::{Host, Processor};
+use crate::plan::{self, ScopePlan};
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(10910),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+pub fn config(yaml: &str) -> Config {
+    Source::from_bytes(Path::new("test.yaml"), yaml.as_bytes()).parse().unwrap()
+}
+
+pub struct Fixture {
+    root: TempDir,
+    pub processor: Processor,
+}
+
+impl Fixture {
+    /// CPUs 0 to 3: two packages of one core with two threads, and no core PMU.
+    pub fn new(id: &str) -> Fixture {
+        let processor = Processor { id: id.parse().ok(), ..Default::default() };
+        let fixture = Fixture { root: TempDir::new().unwrap(), processor };
+        fixture.write("sys/devices/system/cpu/online", "0-3");
+        for cpu in 0..4 {
+            let topology = format!("sys/devices/system/cpu/cpu{cpu}/topology");
+            fixture.write(&format!("{topology}/core_id"), "0");
+            fixture.write(&format!("{topology}/physical_package_id"), &(cpu / 2).to_string());
+        }
+        std::fs::create_dir(fixture.path("cgroup")).unwrap();
+        let mount =
+            format!("1 0 0:1 / {} rw - cgroup2 cgroup2 rw", fixture.path("cgroup").display());
+        fixture.write("proc/self/mountinfo", &mount);
+        fixture.pmu("software", 1, &[])
+    }
+
+    pub fn skylake() -> Fixture {
+        let mut fixture = Fixture::new("GenuineIntel-6-55-4").intel_pmu("cpu", 4, &[]);
+        (fixture.processor.general_counters, fixture.processor.fixed_counters) = (Some(4), Some(3));
+        fixture
+    }
+
+    pub fn alder_lake() -> Fixture {
+        let fixture =
+            Fixture::new("GenuineIntel-6-97-2").intel_pmu("cpu_core", 4, &[("cpus", "0-1")]);
+        fixture.intel_pmu("cpu_atom", 10, &[("cpus", "2-3")])
+    }
+
+    /// Like the emulated PMU, it implements only cycles and instructions.
+    pub fn neoverse_n1() -> Fixture {
+        let files = [
+            ("cpus", "0-3"),
+            ("format/event", "config:0-15"),
+            ("events/cpu_cycles", "event=0x0011"),
+            ("events/inst_retired", "event=0x0008"),
+        ];
+        Fixture::new("0x414fd0c1").pmu("armv8_pmuv3_0", 8, &files)
+    }
+
+    /// Two memory controllers on each package.
+    pub fn with_memory_controllers(self) -> Fixture {
+        let files = [
+            ("cpumask", "0,2"),
+            ("format/event", "config:0-7"),
+            ("format/umask", "config:8-15"),
+            ("events/cas_count_read", "event=0x04,umask=0x03"),
+            ("events/cas_count_read.scale", "6.103515625e-5"),
+            ("events/cas_count_read.unit", "MiB"),
+        ];
+        self.pmu("uncore_imc_0", 20, &files).pmu("uncore_imc_1", 21, &files)
+    }
+
+    fn intel_pmu(self, name: &str, kind: u32, more: &[(&str, &str)]) -> Fixture {
+        let files = [
+            ("format/event", "config:0-7"),
+            ("format/umask", "config:8-15"),
+            ("format/inv", "config:23"),
+            ("format/cmask", "config:24-31"),
+            ("format/ldlat", "config1:0-15"),
+            ("events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
+        ];
+        self.pmu(name, kind, &[&files, more].concat())
+    }
+
+    pub fn pmu(self, name: &str, kind: u32, files: &[(&str, &str)]) -> Fixture {
+        for (file, text) in files.iter().chain(&[("type", kind.to_string().as_str())]) {
+            self.write(&format!("sys/bus/event_source/devices/{name}/{file}"), text);
+        }
+        self
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        std::fs::write(self.path(path), format!("{text}\n")).unwrap();
+    }
+
+    pub fn host(&self) -> Host {
+        Host::read(&self.path("sys"), &self.path("proc"), self.processor.clone()).unwrap()
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        Catalog::of_host(&self.host())
+    }
+
+    pub fn plan(&self, yaml: &str) -> Result<Vec<ScopePlan>, String> {
+        plan::plan(&config(yaml), &self.host().online(), &self.catalog()).map_err(|p| p.cause)
+    }
+}

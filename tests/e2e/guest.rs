@@ -1,0 +1,164 @@
+//! Tests that need a PMU or change the whole machine. `tests/rigs/guest-tests` runs them in an
+//! emulated Arm machine, whose PMU has six general counters and one for cycles.
+
+use crate::support::*;
+use std::fs;
+
+const LOOP: u64 = 500_000_000;
+
+fn assert_in_guest() {
+    let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    assert_eq!(name.trim(), "pmu-guest", "run this through tests/rigs/guest-tests");
+}
+
+fn last_cpu() -> (usize, String) {
+    let cpu = *cpus().last().unwrap();
+    (cpu, cpu.to_string())
+}
+
+mod one_cpu {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn twice_as_many_events_as_counters_are_scaled() {
+        assert_in_guest();
+        let (cgroup, (cpu, _)) = (Cgroup::new(), last_cpu());
+        let events: Vec<_> =
+            (0..12).map(|n| format!("{{event: instructions:u, name: i{n}}}")).collect();
+        let events = events.join(", ");
+        for (scope, config) in [
+            ("host", format!("events: [{events}]\ncgroups: {{enabled: false}}")),
+            ("cgroup", format!("host: {{enabled: false}}\n{}", cgroup.config(&events, ""))),
+        ] {
+            let exporter = Exporter::start(&config);
+            // Each step fails if a counter has gone down.
+            let rise = exporter.measure(|| {
+                for _ in 0..4 {
+                    exporter.measure(|| spin("instructions", LOOP, cpu, &cgroup));
+                }
+            });
+            for name in (0..12).map(|n| format!("i{n}")) {
+                let count = rise.value(&format!("pmu_{scope}_{name}_total"), &[]);
+                assert_within(2.0, 4.0 * LOOP as f64, count, &format!("{name} of the {scope}"));
+                let time = |which| {
+                    rise.value(
+                        &format!("pmu_coverage_{scope}_{which}_seconds_total"),
+                        &[("group", &name)],
+                    )
+                };
+                assert_within(20.0, 0.5, time("running") / time("enabled"), "its coverage");
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn the_default_events_count_without_multiplexing() {
+        assert_in_guest();
+        let parent = Cgroup::new();
+        let service = parent.child("a.service");
+        let rise = Exporter::start("").measure(|| spin("instructions", LOOP, 0, &service));
+        for scope in ["host", "cgroup"] {
+            let total = |name: &str| {
+                rise.value(&format!("pmu_{}_total", name.replace("SCOPE", scope)), &[])
+            };
+            assert_within(2.0, LOOP as f64, total("SCOPE_instructions"), "instructions");
+            assert_within(
+                0.1,
+                total("coverage_SCOPE_enabled_seconds"),
+                total("coverage_SCOPE_running_seconds"),
+                "time",
+            );
+            assert_eq!(rise.status("branch_misses", scope), "unsupported");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn what_the_pmu_cannot_count_has_a_status_and_no_series() {
+        assert_in_guest();
+        let seven = "r8, r8:u, r8:k, r23, r23:u, r23:k, r24";
+        let exporter = Exporter::start(&format!("events: [r3, LLC-loads, {{group: [{seven}]}}]"));
+        let scrape = exporter.scrape();
+        let statuses = ["r3", "llc_loads", "r8", "r23_kernel", "r24"]
+            .map(|event| scrape.status(event, "host"));
+        assert_eq!(statuses, ["unsupported", "unsupported", "counting", "counting", "failed"]);
+        assert!(scrape.has_prefix("pmu_host_r8_") && !scrape.has_prefix("pmu_host_r3_"));
+        assert_eq!(exporter.log_lines("needs 7 counters, and the kernel has room for 6").len(), 1);
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn info_describes_the_pmu() {
+        assert_in_guest();
+        let info = run(&["info", "--json"]).json();
+        assert_eq!([&info["cpu"]["id"], &info["pmus"][0]["name"]], ["0x00000000414fd0c1", "armv8"]);
+        assert_eq!(info["pmus"][0]["counters"].as_array().unwrap().len(), 7);
+    }
+}
+
+mod two_cpus {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup() {
+        assert_in_guest();
+        let (parent, (cpu, number)) = (Cgroup::new(), last_cpu());
+        let (busy, sibling) = (parent.child("busy"), parent.child("sibling"));
+        let exporter = Exporter::start(&parent.config("instructions:u", ""));
+        let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
+        let on_cpu = rise.value("pmu_host_instructions_user_total", &[("cpu", &number)]);
+        let in_cgroup =
+            |cgroup: &Cgroup| rise.value("pmu_cgroup_instructions_user_total", &cgroup.label());
+        assert_within(0.1, 4.0 * LOOP as f64, on_cpu, "the CPU's instructions");
+        assert_within(0.1, 4.0 * LOOP as f64, in_cgroup(&busy), "the cgroup's instructions");
+        assert_eq!(in_cgroup(&sibling), 0.0);
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn a_cpu_that_was_offline_continues_its_series() {
+        assert_in_guest();
+        let (cgroup, (cpu, number)) = (Cgroup::new(), last_cpu());
+        let set_online =
+            |state| fs::write(format!("/sys/devices/system/cpu/cpu{cpu}/online"), state).unwrap();
+        let exporter = Exporter::start(&cgroup.config("faults, cs", ""));
+        let rise = exporter.measure(|| {
+            exporter.measure(|| spin("faults", 10_000, cpu, &cgroup));
+            set_online("0");
+            let offline = exporter.scrape();
+            assert_eq!(offline.label_values("pmu_host_page_faults_total", "cpu"), ["0"]);
+            set_online("1");
+            exporter.scrape();
+            spin("faults", 10_000, cpu, &cgroup);
+        });
+        assert_within(1.0, 20_000.0, rise.value("pmu_cgroup_page_faults_total", &[]), "the cgroup");
+        assert_within(
+            5.0,
+            20_000.0,
+            rise.value("pmu_host_page_faults_total", &[("cpu", &number)]),
+            "the CPU",
+        );
+    }
+}
+
+/// Takes the controller from v2 for good, so it has a guest to itself.
+#[test]
+#[ignore = "needs the emulated guest"]
+fn cgroup_v1_is_counted_where_it_holds_the_controller() {
+    assert_in_guest();
+    let root = std::path::Path::new("/tmp/perf_event");
+    fs::create_dir(root).unwrap();
+    Outcome::of(command("mount").args(["-t", "cgroup", "-o", "perf_event", "none"]).arg(root))
+        .succeeded();
+    let parent = Cgroup::under(root);
+    let exporter = Exporter::start(&parent.config("instructions:u", ""));
+    let child = parent.child("child");
+    let rise = exporter.measure(|| spin("instructions", LOOP, 0, &child));
+    for cgroup in [&child, &parent] {
+        let count = rise.value("pmu_cgroup_instructions_user_total", &cgroup.label());
+        assert_within(0.1, LOOP as f64, count, &cgroup.path);
+    }
+}

@@ -1,0 +1,127 @@
+//! The routes, and the life of the process. Most of these need no privilege.
+
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use std::io::{Read, Write};
+use std::time::Duration;
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[test]
+fn metrics_come_in_the_format_and_encoding_asked_for() {
+    let exporter = Exporter::start("");
+    let plain = exporter.request("/metrics", &[]);
+    assert_eq!(plain.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
+    let plain = String::from_utf8(plain.into_body()).unwrap();
+    assert!(
+        plain.contains("# TYPE process_cpu_seconds_total counter\n") && !plain.contains("# EOF")
+    );
+
+    let packed =
+        exporter.request("/metrics", &[("Accept", OPENMETRICS), ("Accept-Encoding", "gzip")]);
+    assert_eq!(packed.headers()["content-type"], OPENMETRICS);
+    assert_eq!(packed.headers()["content-encoding"], "gzip");
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(&packed.body()[..]).read_to_string(&mut text).unwrap();
+    assert!(text.contains("# TYPE process_cpu_seconds counter\n") && text.ends_with("\n# EOF\n"));
+    let version = [("version", env!("CARGO_PKG_VERSION"))];
+    assert_eq!(Scrape::parse(&text).value("pmu_exporter_build_info", &version), 1.0);
+}
+
+#[test]
+fn flags_after_the_subcommand_move_and_trim_the_metrics() {
+    let mut serve = command(BINARY);
+    serve.args([
+        "serve",
+        "--web.telemetry-path=/m",
+        "--web.disable-exporter-metrics",
+        "--log.format=json",
+    ]);
+    let exporter = Exporter::start_as(serve, "");
+    assert_eq!(exporter.get("/metrics").0, 404);
+    let scrape = Scrape::parse(&exporter.get("/m").1);
+    assert!(scrape.has_prefix("pmu_event_status") && !scrape.has_prefix("process_"));
+    assert!(exporter.get("/").1.contains("href=\"/m\""));
+    for line in exporter.log_lines("") {
+        assert!(serde_json::from_str::<Value>(&line).unwrap()["message"].is_string(), "{line}");
+    }
+}
+
+#[test]
+fn the_event_set_is_listed_probed_and_truncated() {
+    let exporter =
+        Exporter::start("events: [faults:u, {event: cs, name: switches}, no_pmu/event/]");
+    let list = |query| {
+        serde_json::from_str::<Value>(&exporter.get(&format!("/api/v1/events{query}")).1).unwrap()
+    };
+    assert_eq!(list("?limit=0"), json!({"total": 3, "events": []}));
+    let two = list("?limit=2");
+    assert_eq!((&two["total"], two["events"].as_array().unwrap().len()), (&json!(3), 2));
+    let first = &two["events"][0];
+    assert_eq!(
+        [&first["input"], &first["name"], &first["mode"]],
+        ["faults:u", "page_faults_user", "user"]
+    );
+    assert_eq!(
+        first["terms"],
+        json!([{"native": "page-faults", "type": 1, "config": "0x2", "config1": "0x0"}])
+    );
+    assert_eq!(first["state"], exporter.scrape().status("page_faults_user", "host"));
+    assert_eq!(list("")["events"][2]["state"], "unsupported");
+    assert_eq!(exporter.get("/api/v1/events?limit=-1").0, 400);
+}
+
+#[test]
+fn when_nothing_counts_it_stays_up_and_says_why() {
+    let exporter = Exporter::start("events: [no_pmu/event/]");
+    assert_eq!(exporter.get("/-/healthy").0, 200);
+    let (status, body) = exporter.get("/-/ready");
+    assert!(status == 503 && body.contains("this host has no PMU no_pmu"), "{status} {body}");
+}
+
+#[test]
+fn scrapes_close_together_share_one_reading() {
+    need_root!();
+    let config = |interval| {
+        format!("events: [cpu-clock]\nhost: {{by: host}}\nmin_read_interval: {interval}")
+    };
+    let distinct_readings = |interval, clients| {
+        let exporter = Exporter::start_verbatim(command(BINARY), Some(&config(interval)));
+        let read =
+            || exporter.scrape().select("pmu_host_cpu_clock_seconds_total", &[])[0].1.to_bits();
+        let mut readings = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..clients).map(|_| scope.spawn(|| [read(), read()])).collect();
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        });
+        readings.dedup();
+        readings.len()
+    };
+    assert_eq!(distinct_readings("1h", 8), 1);
+    assert_eq!(distinct_readings("0s", 1), 2);
+}
+
+#[test]
+fn sigterm_ends_it_with_status_0_despite_a_hung_client() {
+    let mut exporter = Exporter::start("");
+    exporter.process.signal(Signal::HUP);
+    let mut hung = std::net::TcpStream::connect(&exporter.address).unwrap();
+    hung.write_all(b"GET /metrics HTTP/1.1\r\n").unwrap();
+    assert_eq!(exporter.get("/-/healthy").0, 200);
+    exporter.process.signal(Signal::TERM);
+    std::thread::sleep(Duration::from_secs(2));
+    assert_eq!(
+        exporter.process.child.try_wait().unwrap().and_then(|status| status.code()),
+        Some(0)
+    );
+}
+
+#[test]
+fn idle_it_does_not_wake_up() {
+    // No cgroups are watched, since the machine's own may change at any time.
+    let exporter = Exporter::start("cgroups: {include: [/]}");
+    std::thread::sleep(Duration::from_millis(500));
+    let before = exporter.thread_status("voluntary_ctxt_switches:");
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(exporter.thread_status("voluntary_ctxt_switches:"), before);
+}

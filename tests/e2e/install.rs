@@ -1,0 +1,51 @@
+//! The two ways in which users get a binary. Each is a release build, so `.ci/run` asks for them.
+
+use crate::counting::assert_counts_page_faults;
+use crate::support::*;
+use std::path::Path;
+use tempfile::TempDir;
+
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn cargo(dir: &Path, args: &[&str]) {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
+    Outcome::of(command(env!("CARGO")).current_dir(dir).env("CARGO_TARGET_DIR", target).args(args))
+        .succeeded();
+}
+
+/// `sources` is removed before the binary runs, so that it cannot lean on them.
+fn install_and_count(sources: TempDir, from: &[&str]) {
+    let root = TempDir::new().unwrap();
+    cargo(
+        sources.path(),
+        &[&["install", "--locked", "--root", root.path().to_str().unwrap()], from].concat(),
+    );
+    drop(sources);
+    let binary = root.path().join("bin/pmu-exporter");
+    assert_counts_page_faults(command(&binary));
+
+    let exporter = Exporter::start_verbatim(command(&binary), None);
+    (0..20).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
+    let resident = exporter.thread_status("VmRSS:")[0];
+    println!("resident with the default config: {resident} KiB");
+    assert!(resident < 10 * 1024, "{resident} KiB");
+}
+
+#[test]
+#[ignore = "builds a release"]
+fn from_git() {
+    need_root!();
+    install_and_count(TempDir::new().unwrap(), &["--git", &format!("file://{PROJECT}")]);
+}
+
+#[test]
+#[ignore = "builds a release"]
+fn from_the_packaged_crate() {
+    need_root!();
+    cargo(Path::new(PROJECT), &["package", "--locked", "--no-verify", "--allow-dirty"]);
+    let name = concat!("pmu-exporter-", env!("CARGO_PKG_VERSION"));
+    let packaged = format!("{}/install/package/{name}.crate", env!("CARGO_TARGET_TMPDIR"));
+    let sources = TempDir::new().unwrap();
+    Outcome::of(command("tar").current_dir(&sources).args(["xzf", &packaged])).succeeded();
+    install_and_count(sources, &["--path", name]);
+}

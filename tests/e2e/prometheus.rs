@@ -1,0 +1,65 @@
+//! A real Prometheus, and its `promtool`.
+
+use crate::support::*;
+use std::io::{Seek, Write};
+use std::time::{Duration, Instant};
+
+#[test]
+fn rate_returns_the_workloads_known_rate() {
+    need_root!();
+    need!(has_program("prometheus"), "prometheus");
+    let cgroup = Cgroup::new();
+    let _odd_name = cgroup.child("a \"quoted\" \\ name");
+    let exporter = Exporter::start(&cgroup.config("page-faults, task-clock, cycles", ""));
+    let mut prometheus = command("prometheus");
+    prometheus.args([
+        "--config.file=config.yaml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:0",
+    ]);
+    let job = format!(
+        "{{job_name: pmu, scrape_interval: 500ms, static_configs: [targets: ['{}']]}}",
+        exporter.address
+    );
+    let mut prometheus = Process::start(prometheus, &format!("scrape_configs: [{job}]"));
+    let address = prometheus.logged_address("Listening on");
+    let query = |expression: &str| -> Option<f64> {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let request =
+            agent.get(format!("http://{address}/api/v1/query")).query("query", expression);
+        let body = request.call().ok()?.body_mut().read_to_string().ok()?;
+        let answer: serde_json::Value = serde_json::from_str(&body).unwrap();
+        answer["data"]["result"][0]["value"][1].as_str()?.parse().ok()
+    };
+    assert_eq!(wait_for("the first scrape", || query("up")), 1.0);
+
+    // 1,000 faults every 50 ms, on a schedule that a late start does not shift.
+    spin("faults", 0, cpus()[0], &cgroup);
+    let start = Instant::now();
+    for tick in 1..=140 {
+        spin("faults", 1000, cpus()[0], &cgroup);
+        std::thread::sleep(
+            (start + tick * Duration::from_millis(50)).saturating_duration_since(Instant::now()),
+        );
+    }
+    let rate =
+        query(&format!("rate(pmu_cgroup_page_faults_total{{cgroup='{}'}}[6s])", cgroup.path));
+    assert_within(3.0, 20_000.0, rate.unwrap(), "faults a second");
+    assert_eq!(query("min_over_time(up[1m])"), Some(1.0));
+    assert_eq!(query("count(pmu_cgroup_page_faults_total)"), Some(2.0));
+}
+
+#[test]
+fn promtool_finds_nothing_to_say() {
+    need!(has_program("promtool"), "promtool");
+    let cgroup = is_root().then(Cgroup::new);
+    let _service = cgroup.as_ref().map(|cgroup| cgroup.child("a \"quoted\" \\ name.service"));
+    for config in ["", "events: [cs:k, cpu-clock, msr/tsc/, sched:sched_switch, r1c2]"] {
+        let mut metrics = tempfile::tempfile().unwrap();
+        metrics.write_all(Exporter::start(config).get("/metrics").1.as_bytes()).unwrap();
+        metrics.rewind().unwrap();
+        let outcome =
+            Outcome::of(command("promtool").args(["check", "metrics"]).stdin(metrics)).succeeded();
+        assert_eq!(outcome.stdout + &outcome.stderr, "");
+    }
+}

@@ -1,0 +1,64 @@
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// A cgroup of the test's own, removed with its children when dropped.
+pub struct Cgroup {
+    pub dir: PathBuf,
+    /// Its `cgroup` label.
+    pub path: String,
+}
+
+impl Cgroup {
+    /// A new one at the top of the v2 hierarchy.
+    pub fn new() -> Cgroup {
+        let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
+        let mount =
+            mounts.lines().find(|line| line.contains(" cgroup2 ")).expect("cgroup v2 is mounted");
+        Cgroup::under(Path::new(mount.split(' ').nth(1).unwrap()))
+    }
+
+    pub fn under(root: &Path) -> Cgroup {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let name = format!("pmu-test-{}-{}", std::process::id(), MADE.fetch_add(1, Relaxed));
+        Cgroup::make(root, "", name.as_ref())
+    }
+
+    pub fn child(&self, name: impl AsRef<OsStr>) -> Cgroup {
+        Cgroup::make(&self.dir, &self.path, name.as_ref())
+    }
+
+    fn make(parent_dir: &Path, parent_path: &str, name: &OsStr) -> Cgroup {
+        let dir = parent_dir.join(name);
+        fs::create_dir(&dir).unwrap();
+        Cgroup { dir, path: format!("{parent_path}/{}", name.display()) }
+    }
+
+    pub fn label(&self) -> [(&str, &str); 1] {
+        [("cgroup", &self.path)]
+    }
+
+    /// A config that counts `events` for it and all below it. `more` are keys of `cgroups`.
+    pub fn config(&self, events: &str, more: &str) -> String {
+        format!("events: [{events}]\ncgroups: {{include: ['{0}', '{0}/**'], {more}}}", self.path)
+    }
+
+    /// A number from one of its `key value` files.
+    pub fn stat(&self, file: &str, key: &str) -> f64 {
+        let text = fs::read_to_string(self.dir.join(file)).unwrap();
+        text.lines().find_map(|line| line.strip_prefix(key)).unwrap().trim().parse().unwrap()
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        remove(&self.dir);
+    }
+}
+
+fn remove(dir: &Path) {
+    let children = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    children.filter(|path| path.is_dir()).for_each(|child| remove(&child));
+    fs::remove_dir(dir).ok();
+}

@@ -1,0 +1,112 @@
+//! What the tests share.
+
+mod cgroup;
+mod exporter;
+mod scrape;
+mod workload;
+
+pub use cgroup::Cgroup;
+pub use exporter::{Exporter, Process};
+pub use scrape::Scrape;
+pub use workload::{cpus, spin};
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_pmu-exporter");
+
+/// Ends the test, saying that it skipped, unless the condition holds. In CI it fails instead.
+macro_rules! need {
+    ($condition:expr, $what:expr) => {
+        if !$condition {
+            return $crate::support::skip($what);
+        }
+    };
+}
+pub(crate) use need;
+
+macro_rules! need_root {
+    () => {
+        $crate::support::need!($crate::support::is_root(), "root")
+    };
+}
+pub(crate) use need_root;
+
+pub fn skip(what: &str) {
+    let message =
+        format!("SKIPPED {}: needs {what}", std::thread::current().name().unwrap_or("a test"));
+    assert!(std::env::var_os("CI").is_none(), "{message}");
+    // Written past the test runner's capture, which would hide it.
+    writeln!(std::io::stderr(), "{message}").unwrap();
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn has_program(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).exists())
+}
+
+/// Counts are system-wide, so tests that start programs take turns, across processes too.
+pub fn command(program: impl AsRef<Path>) -> Command {
+    thread_local!(static TURN: File = {
+        let file = File::open(BINARY).unwrap();
+        file.lock().unwrap();
+        file
+    });
+    TURN.with(|_| ());
+    Command::new(program.as_ref())
+}
+
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Outcome {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+        Outcome { status: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn succeeded(self) -> Outcome {
+        assert_eq!(self.status, 0, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|e| panic!("{e}: {}", self.stderr))
+    }
+}
+
+/// Runs the exporter to its end.
+pub fn run(args: &[&str]) -> Outcome {
+    Outcome::of(command(BINARY).args(args))
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn assert_within(percent: f64, expected: f64, measured: f64, what: &str) {
+    let error = (measured / expected - 1.0) * 100.0;
+    println!("{what}: {measured} against {expected}, {error:+.4}%");
+    assert!(error.abs() <= percent, "{what}: {measured} is not within {percent}% of {expected}");
+}

@@ -1,0 +1,33 @@
+use super::{Cgroup, Outcome, command};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// The emulated guest has no compiler, and brings the program.
+static SPIN: LazyLock<PathBuf> = LazyLock::new(|| {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs/spin.c");
+    if !source.exists() {
+        return "spin".into();
+    }
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("spin");
+    Outcome::of(command("cc").args(["-O2", "-o"]).arg(&program).arg(source)).succeeded();
+    program
+});
+
+/// The CPUs that the tests may run on.
+pub fn cpus() -> Vec<usize> {
+    let allowed = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
+}
+
+/// Does `amount` of `work` (see `tests/rigs/spin.c`) on one CPU, inside a cgroup.
+pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {
+    let mut spin = command(&*SPIN);
+    spin.arg(work).arg(format!("{amount:012}")).arg(&cgroup.dir);
+    let (allowed, mut only) = (sched_getaffinity(None).unwrap(), CpuSet::new());
+    only.set(cpu);
+    sched_setaffinity(None, &only).unwrap();
+    let outcome = Outcome::of(&mut spin);
+    sched_setaffinity(None, &allowed).unwrap();
+    outcome.succeeded();
+}
