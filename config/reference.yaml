@@ -2,7 +2,9 @@
 events:
   - instructions
   - cycles:u # user mode alone: pmu_host_cycles_user_total
+  - PAPI_L2_TCM # an alias of l2-cache-misses; `pmu-exporter events` lists them
   - L1-dcache-load-misses
+  - MEM_LOAD_RETIRED.L3_MISS # a native event, unsupported on CPUs that lack it
   - { event: "cpu/event=0xc0,umask=0x0/", name: retired } # choose the metric's name
   - group: [branches, branch-misses] # always counted over the same time
   - page-faults

@@ -1,6 +1,6 @@
 //! `pmu-exporter serve`: wires the collector to the HTTP server, and handles signals.
 
-use crate::catalog::Catalog;
+use crate::catalog::CpuType;
 use crate::cli::{Error, Flags, ListenAddress};
 use crate::collect::{self, Circumstances, Collector, Environment};
 use crate::config::Source;
@@ -41,10 +41,11 @@ async fn run(flags: &Flags) -> Result<(), Error> {
     let config = source.parse().map_err(Error::Usage)?;
     let kernel = Linux::new();
     let host = flags.probed_host(&kernel, config.cpus.as_ref())?;
-    let catalog = Catalog::of_host(&host);
+    let catalog = flags.catalog(None, &host)?;
     let plans = plan::plan(&config, &host.online(), &catalog)
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
-    let cpus = cpu_labels(&host, &catalog, config.cpus.as_ref());
+    let cpus = cpu_labels(&host, config.cpus.as_ref());
+    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
     drop((source, catalog));
 
     let listeners = listen(&flags.listen).await?;
@@ -95,7 +96,7 @@ async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> 
     Ok(listeners)
 }
 
-fn cpu_labels(host: &Host, catalog: &Catalog, allowed: Option<&CpuList>) -> Arc<[Labels]> {
+fn cpu_labels(host: &Host, allowed: Option<&CpuList>) -> Arc<[Labels]> {
     let labels = |number: u32| {
         let cpu = host.cpu(number);
         Labels::from([
@@ -104,7 +105,7 @@ fn cpu_labels(host: &Host, catalog: &Catalog, allowed: Option<&CpuList>) -> Arc<
             ("package", cpu.package.to_string()),
             ("numa_node", cpu.numa_node.map(|node| node.to_string()).unwrap_or_default()),
             ("core_type", host.core_type(number).unwrap_or_default().to_owned()),
-            ("cpu_type", catalog.cpu_type(number).to_owned()),
+            ("cpu_type", CpuType::of(&cpu.id).name.to_owned()),
         ])
     };
     host.online().within(allowed).iter().map(labels).collect()

@@ -1,8 +1,9 @@
 //! Fixtures for unit tests: hosts that are not here, written as the kernel lays out sysfs.
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, CpuType};
 use crate::config::{Config, Source};
 use crate::host::{Host, Processor};
+use crate::model::Term;
 use crate::plan::{self, ScopePlan};
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use std::path::{Path, PathBuf};
@@ -18,6 +19,23 @@ pub fn seeded() -> ProptestConfig {
 
 pub fn config(yaml: &str) -> Config {
     Source::from_bytes(Path::new("test.yaml"), yaml.as_bytes()).parse().unwrap()
+}
+
+/// The catalogue for a CPU id or name, as `--cpu` gives it.
+pub fn catalog_of(cpu: &str) -> Catalog {
+    let id = cpu.parse().unwrap_or_else(|()| CpuType::named(cpu).expect(cpu).example());
+    Catalog::of_cpu(&id, &Fixture::new("").host())
+}
+
+/// What `name` comes to on each core type, as `config` or `config:config1` in a sum.
+pub fn codes(catalog: &Catalog, name: &str) -> Result<String, String> {
+    let spell = |_, term: &Term| match term.attr.config {
+        [config, 0, ..] => format!("{config:#x}"),
+        [config, config1, ..] => format!("{config:#x}:{config1:#x}"),
+    };
+    let targets = catalog.resolve(name)?.targets.into_iter();
+    let sums = targets.map(|target| target.encoding.map(|e| e.sum(spell)).map_err(|s| s.reason));
+    Ok(sums.collect::<Result<Vec<_>, _>>()?.join(", "))
 }
 
 pub struct Fixture {

@@ -1,6 +1,6 @@
 //! What a cgroup's path says about the workload in it. Pure.
 
-use std::os::unix::ffi::OsStrExt;
+use crate::model::text::path_text;
 use std::path::Path;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -34,20 +34,9 @@ pub fn labels(cgroup: &Path) -> Vec<(&'static str, String)> {
     labels
 }
 
-/// A byte that is not UTF-8 becomes U+FFFD and two hex digits, so that distinct paths stay so.
-pub fn path_text(path: &Path) -> String {
-    let mut text = String::new();
-    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
-        text += &chunk.valid().replace('\u{fffd}', "\u{fffd}ef\u{fffd}bf\u{fffd}bd");
-        text.extend(chunk.invalid().iter().map(|byte| format!("\u{fffd}{byte:02x}")));
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::ffi::OsStr;
 
     #[test]
     fn finds_containers_of_each_runtime_and_not_their_helpers() {
@@ -79,13 +68,5 @@ mod tests {
             [("cgroup", path.into()), ("unit", "ssh.service".into())]
         );
         assert_eq!(labels(Path::new("/system.slice")).len(), 1);
-    }
-
-    #[test]
-    fn bytes_that_are_not_utf8_stay_distinct() {
-        let text = |bytes: &[u8]| path_text(Path::new(OsStr::from_bytes(bytes)));
-        assert_eq!(text(b"/a\xff"), "/a\u{fffd}ff");
-        assert_ne!(text(b"/a\xff"), text(b"/a\xfe"));
-        assert_ne!(text(b"/a\xff"), text("/a\u{fffd}ff".as_bytes()));
     }
 }

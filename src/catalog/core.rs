@@ -1,6 +1,9 @@
 //! One type of core and its PMU.
 
-use crate::host::{AMD, Cpu, CpuId, HYGON, Host, Pmu, Processor};
+use super::CpuType;
+use super::native::{Layout, Miss, Native, Natives};
+use super::portable::{self, Portable, Rule};
+use crate::host::{Cpu, CpuId, Host, Pmu, Processor};
 use crate::model::*;
 use serde::Serialize;
 
@@ -16,6 +19,9 @@ pub struct Core {
     pub is_hybrid: bool,
     /// Empty where their number is unknown.
     pub counters: Vec<Counter>,
+    pub cpu_type: &'static CpuType,
+    pub(super) natives: Natives,
+    pub(super) rules: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -43,25 +49,63 @@ impl Core {
         let present = host.core_pmus().map(|pmu| {
             let is_served = |cpu: &&Cpu| pmu.cpus.as_ref().is_none_or(|l| l.contains(cpu.number));
             let id = host.cpus.iter().find(is_served).unwrap_or(&host.cpus[0]).id.clone();
+            let cpu_type = CpuType::all_of(&id).find(|row| row.pmu == pmu.name);
             Core {
                 name: if is_hybrid { pmu.name.clone() } else { usual_name(&id).to_owned() },
                 counters: counters(&id, pmu, &host.processor, host.watchdog),
-                id,
                 pmu: pmu.clone(),
                 is_present: true,
-                is_hybrid,
+                ..Core::new(&id, cpu_type.unwrap_or(CpuType::of(&id)), is_hybrid)
             }
         });
-        let cores: Vec<_> = present.collect();
-        if cores.is_empty() { Core::assumed(&host.cpus[0].id) } else { cores }
+        let (mut cores, id): (Vec<_>, _) = (present.collect(), &host.cpus[0].id);
+        if cores.is_empty() {
+            cores.push(Core::new(id, CpuType::of(id), false));
+        }
+        cores
     }
 
     /// The core types of a CPU whose PMU is not there to be read.
     pub fn assumed(id: &CpuId) -> Vec<Core> {
-        let name = usual_name(id);
-        let pmu = assumed_pmu(name, id);
-        let (id, counters) = (id.clone(), Vec::new());
-        vec![Core { name: name.to_owned(), id, pmu, is_present: false, is_hybrid: false, counters }]
+        let is_hybrid = CpuType::all_of(id).nth(1).is_some();
+        CpuType::all_of(id).map(|cpu_type| Core::new(id, cpu_type, is_hybrid)).collect()
+    }
+
+    pub(super) fn new(id: &CpuId, cpu_type: &'static CpuType, is_hybrid: bool) -> Core {
+        let name = if is_hybrid { cpu_type.pmu } else { usual_name(id) };
+        Core {
+            name: name.to_owned(),
+            id: id.clone(),
+            pmu: assumed_pmu(name, id),
+            is_present: false,
+            is_hybrid,
+            counters: Vec::new(),
+            cpu_type,
+            natives: Natives::of(cpu_type),
+            rules: portable::rules_of(cpu_type),
+        }
+    }
+
+    pub(super) fn portable(&self, event: &Portable) -> Result<Encoding, State> {
+        portable::apply(&self.rules, event, self).map_err(State::unsupported)
+    }
+
+    pub(super) fn native_term(&self, name: &str) -> Result<(Term, Native), Miss> {
+        let native = self.natives.encode(name)?;
+        let mut attr = self.raw(native.code.config);
+        attr.config[1] = native.code.config1;
+        Ok((Term::new(&native.name, attr), native))
+    }
+
+    /// Says that this core has no `what`.
+    pub(super) fn lacks(&self, what: &str) -> String {
+        match self.cpu_type.name {
+            _ if !self.cpu_type.is_known() => {
+                format!("the CPU {} is unknown to this release, so it has no {what}", self.id)
+            }
+            name if self.is_hybrid => format!("{name} ({}) has no {what}", self.name),
+            name => format!("{name} has no {what}"),
+        }
     }
 
     pub fn target(&self, encoding: Result<Encoding, State>) -> Target {
@@ -74,6 +118,7 @@ impl Core {
             class: PmuClass::Core,
             cpus: self.cpus().cloned(),
             encoding,
+            is_misused: false,
         }
     }
 
@@ -140,12 +185,12 @@ fn usual_name(id: &CpuId) -> &'static str {
 
 fn assumed_pmu(name: &str, id: &CpuId) -> Pmu {
     let x86 = "umask config:8-15 edge config:18 inv config:23 cmask config:24-31";
-    let formats = match id {
-        CpuId::Arm { .. } => "event config:0-15 long config1:0".to_owned(),
-        CpuId::X86 { vendor, .. } if vendor == AMD || vendor == HYGON => {
+    let formats = match Layout::of(id) {
+        Layout::Arm => "event config:0-15 long config1:0".to_owned(),
+        Layout::Amd => {
             format!("event config:0-7,32-35 {x86}")
         }
-        CpuId::X86 { .. } => format!(
+        Layout::Intel | Layout::Netburst => format!(
             "event config:0-7 {x86} any config:21 \
              offcore_rsp config1:0-63 ldlat config1:0-15 frontend config1:0-23"
         ),

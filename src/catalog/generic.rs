@@ -1,7 +1,7 @@
-//! perf's generic hardware, cache and software events, which the kernel maps to native codes.
+//! perf's generic cache and software events, which the kernel maps to native codes.
 
 use crate::model::text::{fold, same_name};
-use crate::model::{TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, Unit};
+use crate::model::{TYPE_CACHE, TYPE_SOFTWARE, Unit};
 use std::sync::LazyLock;
 
 #[derive(Debug)]
@@ -16,17 +16,18 @@ pub struct Generic {
 /// Name, aliases and description. The position is the kernel's number for the event.
 type Listed = (&'static str, &'static [&'static str], &'static str);
 
-const HARDWARE: [Listed; 10] = [
-    ("cycles", &["cpu-cycles"], "Core clock cycles while not halted"),
-    ("instructions", &[], "Instructions retired"),
-    ("cache-references", &[], "Accesses to the last-level cache"),
-    ("cache-misses", &[], "Misses in the last-level cache"),
-    ("branches", &["branch-instructions"], "Branch instructions retired"),
-    ("branch-misses", &[], "Mispredicted branch instructions retired"),
-    ("bus-cycles", &[], "Cycles of the bus or crystal clock"),
-    ("stalled-cycles-frontend", &["idle-cycles-frontend"], "Cycles stalled in the front end"),
-    ("stalled-cycles-backend", &["idle-cycles-backend"], "Cycles stalled in the back end"),
-    ("ref-cycles", &[], "Cycles at the nominal frequency while not halted"),
+/// The portable events that the kernel has a number for, which is their position.
+const HARDWARE: [&str; 10] = [
+    "cycles",
+    "instructions",
+    "cache-references",
+    "cache-misses",
+    "branches",
+    "branch-misses",
+    "bus-cycles",
+    "stalled-cycles-frontend",
+    "stalled-cycles-backend",
+    "ref-cycles",
 ];
 
 const SOFTWARE: [Listed; 12] = [
@@ -35,8 +36,8 @@ const SOFTWARE: [Listed; 12] = [
     ("page-faults", &["faults"], "Page faults"),
     ("context-switches", &["cs"], "Switches from one task to another"),
     ("cpu-migrations", &["migrations"], "Tasks that arrived from another CPU"),
-    ("minor-faults", &[], "Page faults served without I/O"),
-    ("major-faults", &[], "Page faults that needed I/O"),
+    ("minor-faults", &["page-faults-min"], "Page faults served without I/O"),
+    ("major-faults", &["page-faults-maj"], "Page faults that needed I/O"),
     ("alignment-faults", &[], "Unaligned accesses that the kernel fixed up"),
     ("emulation-faults", &[], "Instructions that the kernel emulated"),
     ("dummy", &[], "A placeholder that never occurs"),
@@ -65,16 +66,7 @@ const OPERATIONS: [[&str; 3]; 3] = [
 ];
 
 pub static ALL: LazyLock<Vec<Generic>> = LazyLock::new(|| {
-    let listed = |kind, events: &'static [Listed]| {
-        events.iter().zip(0..).map(move |(&(name, aliases, description), config)| Generic {
-            name: name.to_owned(),
-            aliases,
-            kind,
-            config,
-            description: description.to_owned(),
-        })
-    };
-    let mut all: Vec<_> = listed(TYPE_HARDWARE, &HARDWARE).collect();
+    let mut all = Vec::new();
     for (cache, (spellings, what, operations)) in CACHES.iter().enumerate() {
         for &operation in *operations {
             let [singular, plural, _] = OPERATIONS[operation];
@@ -92,9 +84,13 @@ pub static ALL: LazyLock<Vec<Generic>> = LazyLock::new(|| {
             }
         }
     }
-    let description = all[3].description.clone();
-    all.push(Generic { name: "llc-misses".into(), description, ..all[3] });
-    all.extend(listed(TYPE_SOFTWARE, &SOFTWARE));
+    all.extend(SOFTWARE.iter().zip(0..).map(|(&(name, aliases, description), config)| Generic {
+        name: name.to_owned(),
+        aliases,
+        kind: TYPE_SOFTWARE,
+        config,
+        description: description.to_owned(),
+    }));
     all
 });
 
@@ -112,7 +108,25 @@ pub fn find(name: &str) -> Option<&'static Generic> {
     let is_named = |event: &&Generic| {
         same_name(&event.name, name) || event.aliases.iter().any(|alias| same_name(alias, name))
     };
-    ALL.iter().find(is_named).or_else(|| by_code(TYPE_CACHE, respelled_cache(name)?))
+    ALL.iter().find(is_named)
+}
+
+/// Takes perf's looser spellings, such as `l1d-read-miss` and `dTLB-misses`. Some CPUs have native
+/// events of such names, which go first.
+pub fn find_respelled(name: &str) -> Option<&'static Generic> {
+    by_code(TYPE_CACHE, respelled_cache(name)?)
+}
+
+pub fn hardware_number(name: &str) -> Option<u64> {
+    HARDWARE.iter().position(|known| *known == name).map(|number| number as u64)
+}
+
+/// Drops what libpfm4 puts before a generic event, as in `perf::PERF_COUNT_HW_CPU_CYCLES`.
+pub fn without_libpfm_prefix(name: &str) -> &str {
+    ["perf::", "PERF_COUNT_HW_", "PERF_COUNT_SW_"].iter().fold(name, |name, prefix| {
+        let split = name.split_at_checked(prefix.len());
+        split.filter(|(start, _)| same_name(start, prefix)).map_or(name, |(_, rest)| rest)
+    })
 }
 
 pub fn by_code(kind: u32, config: u64) -> Option<&'static Generic> {
@@ -123,7 +137,6 @@ fn cache_config(cache: usize, operation: usize, result: usize) -> u64 {
     (cache | operation << 8 | result << 16) as u64
 }
 
-/// Reads perf's looser spellings, such as `l1d-read-miss` and `dTLB-misses`.
 fn respelled_cache(name: &str) -> Option<u64> {
     let name = fold(name);
     let (cache, rest) = CACHES.iter().enumerate().find_map(|(cache, (spellings, ..))| {

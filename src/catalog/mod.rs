@@ -1,18 +1,31 @@
 //! Event names, and the native codes that they come to on a CPU.
 
 mod core;
+mod cpu_type;
+mod data;
+mod event_dir;
 mod generic;
+mod listing;
+mod native;
+#[cfg(test)]
+mod oracle_tests;
+mod portable;
 mod resolve;
 mod syntax;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod unknown;
 
 pub use core::{Core, Counter};
+pub use cpu_type::CpuType;
 pub use generic::DUMMY;
+pub use listing::Entry;
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};
 use crate::model::PmuClass;
+use native::elsewhere::Elsewhere;
+use std::path::Path;
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -21,21 +34,35 @@ pub struct Catalog {
     /// The PMUs that are not a core's.
     pub others: Vec<Pmu>,
     tracefs: Tracefs,
+    elsewhere: Elsewhere,
 }
 
 impl Catalog {
     pub fn of_host(host: &Host) -> Catalog {
         let others = host.pmus.iter().filter(|pmu| pmu.class != PmuClass::Core).cloned().collect();
-        Catalog { cores: Core::all_of(host), others, tracefs: host.tracefs.clone() }
+        Catalog { others, ..Catalog::new(Core::all_of(host), host) }
     }
 
     /// Answers for another CPU. Tracepoints belong to the kernel, so they stay this host's.
     pub fn of_cpu(id: &CpuId, host: &Host) -> Catalog {
-        Catalog { cores: Core::assumed(id), others: Vec::new(), tracefs: host.tracefs.clone() }
+        Catalog::new(Core::assumed(id), host)
     }
 
-    /// The name of a CPU's microarchitecture.
-    pub fn cpu_type(&self, _cpu: u32) -> &str {
-        "unknown"
+    fn new(cores: Vec<Core>, host: &Host) -> Catalog {
+        let (tracefs, elsewhere) = (host.tracefs.clone(), Elsewhere::default());
+        Catalog { cores, others: Vec::new(), tracefs, elsewhere }
+    }
+
+    pub fn load_event_dir(&mut self, dir: &Path) -> Result<(), String> {
+        self.cores.iter_mut().try_for_each(|core| event_dir::load(dir, core))
+    }
+
+    /// A sentence for the user, where the built-in tables lack a core.
+    pub fn unknown_cpu(&self) -> Option<String> {
+        let id = &self.cores.iter().find(|core| !core.cpu_type.is_known())?.id;
+        Some(format!(
+            "The CPU {id} is unknown to this release, so it has only architectural and sysfs \
+             events, and those of --event-dir."
+        ))
     }
 }

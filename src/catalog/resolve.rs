@@ -1,7 +1,10 @@
 //! The order in which a name is looked up.
 
 use super::generic::{self, Generic};
+use super::native::{Code, Miss};
+use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
+use super::unknown::Unknown;
 use super::{Catalog, Core, sysfs};
 use crate::host::Pmu;
 use crate::model::text::{did_you_mean, same_name, snake_case};
@@ -28,9 +31,15 @@ impl Catalog {
         let name = syntax::parse(input)?;
         let found = match &name.form {
             Form::Sysfs { pmu, terms } => self.sysfs_event(&name.text, pmu, terms),
-            Form::Raw(config) => self.raw_event(&name.text, *config),
+            Form::Raw(Code { config, config1: 0, .. })
+                if name.text.starts_with('0') && PAPI_CODES.contains(config) =>
+            {
+                self.portable_event(portable::by_papi_code(*config)?)
+            }
+            Form::Raw(code) => self.raw_event(&name.text, *code),
             Form::Word => self.named_event(&name.text)?,
         };
+        let is_code = matches!(name.form, Form::Raw(_)) && found.name == name.text;
         let Found { name: base, description, unit, mut targets } = found;
         targets.iter_mut().for_each(|target| restrict(target, name.mode));
         let mode = if name.mode == Mode::All { "" } else { name.mode.into() };
@@ -43,6 +52,7 @@ impl Catalog {
             description,
             unit,
             mode: name.mode,
+            is_code,
             targets,
         })
     }
@@ -51,26 +61,72 @@ impl Catalog {
         self.cores.iter().map(|core| core.target(encode(core))).collect()
     }
 
-    fn raw_event(&self, text: &str, config: u64) -> Found {
-        let targets =
-            self.on_each_core(|core| Ok(Encoding::single(Term::new(text, core.raw(config)))));
-        Found::count(text, format!("The raw event {config:#x}"), targets)
+    fn raw_event(&self, text: &str, code: Code) -> Found {
+        let targets = self.on_each_core(|core| {
+            let mut attr = core.raw(core.natives.layout.without_control_bits(code.config));
+            attr.config[1] = code.config1;
+            let mut names = core.natives.decode(attr.config[0], code.config1).into_iter();
+            Ok(Encoding::single(Term::new(names.next().unwrap_or_else(|| text.to_owned()), attr)))
+        });
+        Found::count(text, format!("The raw event {code}"), targets)
+    }
+
+    fn portable_or_generic(&self, text: &str) -> Option<Found> {
+        let name = generic::without_libpfm_prefix(text);
+        let portable = portable::find(name).map(|event| self.portable_event(event));
+        portable.or_else(|| Some(self.generic_event(generic::find(name)?)))
+    }
+
+    fn portable_event(&self, event: &Portable) -> Found {
+        Found::count(event.name, event.meaning, self.on_each_core(|core| core.portable(event)))
     }
 
     fn named_event(&self, text: &str) -> Result<Found, String> {
-        if let Some(event) = generic::find(text) {
+        portable::refuse_rate(text)?;
+        if let Some(found) = self.portable_or_generic(text) {
+            return Ok(found);
+        }
+        let outcomes: Vec<_> = self.cores.iter().map(|core| native_encoding(core, text)).collect();
+        let misses: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
+        if misses.len() < outcomes.len() {
+            return Ok(self.native_event(text, outcomes, ""));
+        }
+        let unknown = self.classify(text, &misses);
+        if let Unknown::Elsewhere(cpu) = unknown {
+            return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}")));
+        }
+        if let Some(event) = generic::find_respelled(text) {
             return Ok(self.generic_event(event));
         }
+        if let Unknown::Malformed(reason) = unknown {
+            return Err(reason);
+        }
         if let Some((base, rest)) = text.split_once(':')
-            && (generic::find(base).is_some() || syntax::raw_code(base).is_some())
+            && (self.portable_or_generic(base).is_some() || syntax::code(base).is_some())
         {
             return Err(format!("{base} takes the modifiers :u and :k, not {rest:?}"));
         }
-        if let Some((subsystem, name)) = syntax::tracepoint(text) {
-            return Ok(self.tracepoint(text, subsystem, name));
+        match syntax::tracepoint(text) {
+            Some((subsystem, name)) => Ok(self.tracepoint(text, subsystem, name)),
+            None => Err(format!("no CPU has an event named {text:?}{}", self.nearest(text))),
         }
-        let hint = did_you_mean(text, generic::ALL.iter().map(|event| event.name.as_str()));
-        Err(format!("no CPU has an event named {text:?}{hint}"))
+    }
+
+    /// `outcomes` has an entry for each core type.
+    fn native_event(&self, text: &str, outcomes: Vec<NativeOutcome>, elsewhere: &str) -> Found {
+        let description = outcomes.iter().flatten().map(|(_, description)| description).next();
+        let description = description.cloned().unwrap_or_else(|| format!("The event {text}"));
+        let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| {
+            let is_misused = matches!(outcome, Err(Miss::Conflict(_) | Miss::Rejected(_)));
+            let encoding = outcome.map(|(encoding, _)| encoding).map_err(|miss| {
+                State::unsupported(match miss.reason() {
+                    Some(reason) => format!("on {}, {reason}", core.cpu_type.name),
+                    None => core.lacks(&format!("event {text}")) + elsewhere,
+                })
+            });
+            Target { is_misused, ..core.target(encoding) }
+        });
+        Found::count(text, description, targets.collect())
     }
 
     fn generic_event(&self, event: &Generic) -> Found {
@@ -86,7 +142,9 @@ impl Catalog {
 
     fn tracepoint(&self, text: &str, subsystem: &str, name: &str) -> Found {
         let encoding = (self.tracefs.lookup(subsystem, name))
-            .map(|(name, id)| Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id))));
+            .map(|(name, id)| Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id))))
+            // A misspelt native name has the shape of a tracepoint.
+            .map_err(|state| State { reason: state.reason + &self.nearest(text), ..state });
         let targets = vec![everywhere(PmuClass::Tracepoint, encoding)];
         Found::count(text, format!("Hits of the tracepoint {text}"), targets)
     }
@@ -113,6 +171,7 @@ impl Catalog {
                 class: pmu.class,
                 cpus: pmu.cpus.clone(),
                 encoding: encode(pmu, None),
+                is_misused: false,
             }));
         }
         if targets.is_empty() {
@@ -133,8 +192,27 @@ impl Catalog {
     }
 }
 
+/// An encoding and its description.
+type NativeOutcome = Result<(Encoding, String), Miss>;
+
+/// Asks the core's tables, and then the names that its PMU lists in sysfs.
+fn native_encoding(core: &Core, text: &str) -> NativeOutcome {
+    match core.native_term(text) {
+        Ok((term, native)) => {
+            let encoding = Encoding { terms: vec![term], departure: native.code.departure() };
+            Ok((encoding, native.describe(core.natives.layout)))
+        }
+        Err(miss) if core.pmu.events.keys().any(|listed| same_name(listed, text)) => {
+            let listed = sysfs::encode(&core.pmu, &[(text.to_owned(), None)], |_| None);
+            let term = Term::new(text, listed.map_err(|_| miss)?.0);
+            Ok((Encoding::single(term), format!("The event {text}")))
+        }
+        Err(miss) => Err(miss),
+    }
+}
+
 fn everywhere(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
-    Target { pmu: class.to_string(), class, cpus: None, encoding }
+    Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
 }
 
 /// Applies `:u` or `:k`, unless the kernel would refuse it or silently count both.

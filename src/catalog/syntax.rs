@@ -1,9 +1,10 @@
 //! The shape of an event name, before any table is asked.
 
+use super::native::Code;
 use crate::model::Mode;
-use crate::model::text::{parse_hex, parse_number};
+use crate::model::text::{parse_hex, parse_number, snake_case};
 
-const MAX_NAME_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 2048;
 
 #[derive(Debug, PartialEq)]
 pub struct Name {
@@ -17,8 +18,8 @@ pub struct Name {
 pub enum Form {
     /// `pmu/event/` or `pmu/term=1,.../`.
     Sysfs { pmu: String, terms: Vec<(String, Option<u64>)> },
-    /// `r1c2`.
-    Raw(u64),
+    /// `r1c2`, `0x1c2`, or `0x1b7:0x10001` with `config1`.
+    Raw(Code),
     /// A name to look up.
     Word,
 }
@@ -39,16 +40,23 @@ pub fn parse(input: &str) -> Result<Name, String> {
     let mut levels = Levels::default();
     kept.extend(parts.filter(|part| !levels.take(part)));
     let text = kept.join(":");
-    if !text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+    if !text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        || snake_case(&text).is_empty()
+    {
         return Err(format!("{input:?} does not start with an event's name"));
     }
-    let form = raw_code(&text).map_or(Form::Word, Form::Raw);
+    let form = code(&text).map_or(Form::Word, Form::Raw);
     Ok(Name { text, mode: levels.mode(input)?, form })
 }
 
-pub fn raw_code(text: &str) -> Option<u64> {
-    let digits = text.strip_prefix(['r', 'R'])?;
-    parse_hex(digits).or_else(|| parse_number(digits))
+pub fn code(text: &str) -> Option<Code> {
+    let hex = |text: &str| parse_hex(text.strip_prefix("0x").or(text.strip_prefix("0X"))?);
+    let (config, config1) = text.split_once(':').unwrap_or((text, "0x0"));
+    let config = match config.strip_prefix(['r', 'R']) {
+        Some(digits) => parse_hex(digits).or_else(|| hex(digits)),
+        None => hex(config),
+    };
+    Some(Code { config: config?, config1: hex(config1)?, ..Default::default() })
 }
 
 /// The two halves of a well-formed `subsystem:name`.

@@ -20,14 +20,15 @@ fn generic_events_have_the_kernels_numbers() {
     let miss = PERF_COUNT_HW_CACHE_RESULT_MISS;
     for (name, kind, config) in [
         ("bus_cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BUS_CYCLES),
-        ("REF-CYCLES", PERF_TYPE_HARDWARE, PERF_COUNT_HW_REF_CPU_CYCLES),
+        ("CACHE-MISSES", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES),
+        ("perf::PERF_COUNT_SW_PAGE_FAULTS_MIN", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN),
         ("task-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK),
         ("cs", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES),
         ("major-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ),
         ("cgroup-switches", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CGROUP_SWITCHES),
         ("L1-dcache-load-misses", PERF_TYPE_HW_CACHE, cache(PERF_COUNT_HW_CACHE_L1D, 0, miss)),
         ("l1d-write-miss", PERF_TYPE_HW_CACHE, cache(PERF_COUNT_HW_CACHE_L1D, 1, miss)),
-        ("dTLB-misses", PERF_TYPE_HW_CACHE, cache(PERF_COUNT_HW_CACHE_DTLB, 0, miss)),
+        ("d-tlb-misses", PERF_TYPE_HW_CACHE, cache(PERF_COUNT_HW_CACHE_DTLB, 0, miss)),
         ("node-prefetches", PERF_TYPE_HW_CACHE, cache(PERF_COUNT_HW_CACHE_NODE, 2, 0)),
     ] {
         assert_eq!(attr(&catalog, name), (kind, config.into(), 0), "{name}");

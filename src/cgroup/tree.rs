@@ -1,5 +1,6 @@
 //! A copy of the cgroup tree that inotify keeps current.
 
+use crate::model::text::path_text;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -145,7 +146,10 @@ impl Tree {
             }
             Err(error) if is_gone(&error) => {}
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                tracing::warn!(cgroup = ?cgroup, "this user may not list the cgroups below this one");
+                tracing::warn!(
+                    cgroup = path_text(cgroup),
+                    "this user may not list the cgroups below this one"
+                );
             }
             Err(error) => self.start_polling(&error),
         }

@@ -1,9 +1,15 @@
 //! Flags and subcommands.
 
+use crate::catalog::CpuType;
 use crate::host::CpuId;
+use crate::model::Component;
+use crate::model::text::{did_you_mean, fold};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use globset::{Glob, GlobMatcher};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use strum::VariantNames;
 
 #[derive(Parser)]
 #[command(version, about, propagate_version = true)]
@@ -18,7 +24,9 @@ pub struct Cli {
 pub enum Command {
     /// Count events and serve them (the default)
     Serve,
-    /// Show the native codes behind event names
+    /// List events
+    Events(EventsArgs),
+    /// Show the native codes behind event names, and the names behind codes
     Resolve(ResolveArgs),
     /// Describe the CPU, its PMUs and their counters
     Info {
@@ -29,8 +37,39 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct EventsArgs {
+    /// Part of a name or alias, or a glob such as 'L2*MISS'
+    #[arg(value_parser = parse_pattern)]
+    pub pattern: Option<GlobMatcher>,
+    /// List the CPU's own events instead of the portable ones
+    #[arg(long)]
+    pub native: bool,
+    /// List only what opens on this host, or exists on the CPU of --cpu
+    #[arg(long)]
+    pub available: bool,
+    /// List only this component's events
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Component::VARIANTS).try_map(|name| name.parse::<Component>()))]
+    pub component: Option<Component>,
+    /// List a native event's unit masks, one by one
+    #[arg(long, value_name = "EVENT", conflicts_with = "component")]
+    pub umasks: Option<String>,
+    /// List every legal combination of a native event's unit masks
+    #[arg(long, value_name = "EVENT", conflicts_with_all = ["umasks", "component", "pattern"])]
+    pub combinations: Option<String>,
+    /// Start after this event
+    #[arg(long, value_name = "NAME|CODE")]
+    pub after: Option<String>,
+    /// Stop after this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
 pub struct ResolveArgs {
-    /// Names or codes, such as instructions, cycles:u, sched:sched_switch or r1c2
+    /// Names or codes, such as cycles:u, PAPI_L2_TCM, MEM_LOAD_RETIRED.L3_MISS or r1c2
     #[arg(required = true, value_name = "EVENT")]
     pub events: Vec<String>,
     #[command(flatten)]
@@ -39,7 +78,7 @@ pub struct ResolveArgs {
 
 #[derive(Args)]
 pub struct Query {
-    /// Answer for another CPU, such as GenuineIntel-6-55-4 or 0x00000000410fd0c0
+    /// Answer for another CPU, such as zen4, GenuineIntel-6-55-4 or 0x00000000410fd0c0
     #[arg(long, value_name = "ID", value_parser = parse_cpu)]
     pub cpu: Option<CpuId>,
     /// Print JSON
@@ -72,6 +111,9 @@ pub struct Flags {
     #[arg(long = "log.format", global = true, value_name = "FORMAT")]
     #[arg(default_value = "logfmt", ignore_case = true)]
     pub log_format: LogFormat,
+    /// More events, in Linux perf's JSON, for a CPU that is newer than this release
+    #[arg(long, global = true, value_name = "DIR")]
+    pub event_dir: Option<PathBuf>,
     /// Where sysfs is mounted
     #[arg(long = "path.sysfs", global = true, value_name = "DIR", default_value = "/sys")]
     pub sysfs: PathBuf,
@@ -114,6 +156,18 @@ fn parse_address(text: &str) -> Result<ListenAddress, String> {
 }
 
 fn parse_cpu(text: &str) -> Result<CpuId, String> {
-    let forms = "write VENDOR-FAMILY-MODEL[-STEPPING], as in GenuineIntel-6-55-4, or an Arm MIDR";
-    text.parse().map_err(|()| forms.to_owned())
+    text.parse().ok().or_else(|| CpuType::named(text).map(CpuType::example)).ok_or_else(|| {
+        format!(
+            "write VENDOR-FAMILY-MODEL[-STEPPING], as in GenuineIntel-6-55-4, an Arm MIDR, \
+             or a CPU type that `info` lists{}",
+            did_you_mean(text, CpuType::names())
+        )
+    })
+}
+
+/// Matches names as [`fold`] spells them.
+fn parse_pattern(text: &str) -> Result<GlobMatcher, globset::Error> {
+    let glob =
+        if text.contains(['*', '?', '[', '{']) { fold(text) } else { format!("*{}*", fold(text)) };
+    Ok(Glob::new(&glob)?.compile_matcher())
 }

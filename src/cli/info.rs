@@ -1,12 +1,14 @@
 //! `pmu-exporter info`.
 
 use super::{Error, Flags, output};
-use crate::catalog::{Catalog, Counter};
+use crate::catalog::{Catalog, Counter, CpuType};
 use crate::host::{CpuId, Host, Pmu};
-use crate::model::{Capability, PmuClass};
+use crate::model::*;
 use crate::perf::Linux;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::process::ExitCode;
+use strum::VariantNames;
 
 #[derive(Serialize)]
 struct Info {
@@ -14,6 +16,8 @@ struct Info {
     pmus: Vec<PmuInfo>,
     perf_event_paranoid: Option<i32>,
     notes: Vec<String>,
+    /// Every value of each kind of constant.
+    constants: BTreeMap<&'static str, Vec<&'static str>>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +55,7 @@ struct PmuInfo {
 
 pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     let host = flags.probed_host(&Linux::new(), None)?;
-    let info = gather(&host, &Catalog::of_host(&host));
+    let info = gather(&host, &flags.catalog(None, &host)?);
     if json { output::json(&info) } else { output::table(None, rows(&info)) }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -78,7 +82,7 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
         counters: core.counters.clone(),
         ..describe(&core.pmu)
     });
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(catalog.unknown_cpu());
     if present().next().is_none() {
         notes.push("This host has no core PMU, so hardware events cannot be counted.".to_owned());
     }
@@ -88,7 +92,7 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
     let id = &host.cpus[0].id;
     let cpu = CpuInfo {
         id: id.to_string(),
-        kind: catalog.cpu_type(host.cpus[0].number).to_owned(),
+        kind: CpuType::of(id).name.to_owned(),
         brand: host.processor.brand.clone().filter(|_| host.processor.id.as_ref() == Some(id)),
         parts: match id.clone() {
             CpuId::X86 { vendor, family, model, stepping } => {
@@ -105,7 +109,23 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
         online: host.online().to_string(),
     };
     let pmus = cores.chain(catalog.others.iter().map(describe)).collect();
-    Info { cpu, pmus, perf_event_paranoid: host.paranoid, notes }
+    Info { cpu, pmus, perf_event_paranoid: host.paranoid, notes, constants: constants() }
+}
+
+fn constants() -> BTreeMap<&'static str, Vec<&'static str>> {
+    let enums = [
+        ("capability", Capability::VARIANTS),
+        ("class", PmuClass::VARIANTS),
+        ("component", Component::VARIANTS),
+        ("counter_kind", CounterKind::VARIANTS),
+        ("disposition", Disposition::VARIANTS),
+        ("fidelity", Fidelity::VARIANTS),
+        ("mode", Mode::VARIANTS),
+        ("scope", Scope::VARIANTS),
+        ("status", Status::VARIANTS),
+    ];
+    let enums = enums.into_iter().map(|(kind, names)| (kind, names.to_vec()));
+    enums.chain([("cpu_type", CpuType::names())]).collect()
 }
 
 fn rows(info: &Info) -> Vec<[String; 2]> {
@@ -130,6 +150,8 @@ fn rows(info: &Info) -> Vec<[String; 2]> {
         add("  events", pmu.events.join(", "));
     }
     add("perf_event_paranoid", info.perf_event_paranoid.map(|n| n.to_string()).unwrap_or_default());
+    add("Constants", "the names that output, labels and logs use".into());
+    info.constants.iter().for_each(|(kind, names)| add(&format!("  {kind}"), names.join(", ")));
     info.notes.iter().for_each(|note| add("Note", note.clone()));
     rows
 }

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod args;
+mod availability;
+mod events;
 mod info;
 mod output;
 mod resolve;
@@ -8,10 +10,10 @@ mod resolve;
 pub use args::{Flags, ListenAddress};
 
 use crate::catalog::Catalog;
-use crate::host::{Host, Processor};
+use crate::host::{CpuId, Host, Processor};
 use crate::model::{CpuList, PmuClass};
 use crate::perf::{self, Kernel};
-use args::{Cli, Command, LogFormat, LogLevel, Query};
+use args::{Cli, Command, LogFormat, LogLevel};
 use clap::Parser;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -35,6 +37,7 @@ pub fn run() -> ExitCode {
     start_logging(&flags);
     let outcome = match command.unwrap_or(Command::Serve) {
         Command::Serve => crate::app::serve(&flags).map(|()| ExitCode::SUCCESS),
+        Command::Events(args) => events::run(&args, &flags),
         Command::Resolve(args) => resolve::run(&args, &flags),
         Command::Info { json } => info::run(json, &flags),
     };
@@ -72,6 +75,18 @@ impl Flags {
         Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
     }
 
+    /// For `cpu`, or else for the host.
+    pub fn catalog(&self, cpu: Option<&CpuId>, host: &Host) -> Result<Catalog, Error> {
+        let mut catalog =
+            cpu.map_or_else(|| Catalog::of_host(host), |id| Catalog::of_cpu(id, host));
+        if let Some(dir) = &self.event_dir {
+            catalog
+                .load_event_dir(dir)
+                .map_err(|cause| Error::Usage(format!("--event-dir: {cause}")))?;
+        }
+        Ok(catalog)
+    }
+
     /// Also asks the kernel how many counters each core PMU has.
     pub fn probed_host(
         &self,
@@ -86,11 +101,5 @@ impl Flags {
                 cpu.and_then(|cpu| perf::count_general_counters(kernel, pmu.kind, cpu));
         }
         Ok(host)
-    }
-}
-
-impl Query {
-    fn catalog(&self, host: &Host) -> Catalog {
-        self.cpu.as_ref().map_or_else(|| Catalog::of_host(host), |id| Catalog::of_cpu(id, host))
     }
 }

@@ -1,12 +1,20 @@
 //! Results on stdout.
 
 use comfy_table::{ContentArrangement, Table, presets};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::io::{self, Write};
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// Prints an array as its items come.
+pub fn json_array(items: impl Iterator<Item: Serialize>) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    serde_json::Serializer::pretty(&mut out).collect_seq(items)?;
     writeln!(out)?;
     out.flush()
 }

@@ -31,7 +31,8 @@ struct Answer {
 }
 
 pub fn run(args: &ResolveArgs, flags: &Flags) -> Result<ExitCode, Error> {
-    let catalog = args.query.catalog(&flags.host()?);
+    let catalog = flags.catalog(args.query.cpu.as_ref(), &flags.host()?)?;
+    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
     let mut answers = Vec::new();
     for input in &args.events {
         match catalog.resolve(input) {
@@ -65,10 +66,15 @@ fn answer(event: &Event, target: &Target) -> Answer {
     };
     match &target.encoding {
         Err(state) => {
-            Answer { status: Verdict::Unsupported, reason: Some(state.reason.clone()), ..known }
+            let status = if target.is_misused { Verdict::Invalid } else { Verdict::Unsupported };
+            Answer { status, reason: Some(state.reason.clone()), ..known }
         }
         Ok(encoding) => Answer {
             status: Verdict::Ok,
+            name: Some(match event.is_code {
+                true => encoding.terms[0].native.clone() + event.mode.modifier(),
+                false => event.name.clone(),
+            }),
             reason: encoding.departure.clone(),
             fidelity: Some(encoding.fidelity()),
             formula: Some(encoding.formula()),

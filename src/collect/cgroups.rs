@@ -136,7 +136,11 @@ impl CgroupScope {
 
     fn note_drop(&mut self, path: PathBuf, cause: State) {
         if self.logged_causes.insert(cause.clone()) {
-            tracing::warn!(first = ?path, reason = cause.reason, "some cgroups are not counted");
+            tracing::warn!(
+                first = text::path_text(&path),
+                reason = cause.reason,
+                "some cgroups are not counted"
+            );
         }
         self.drop_cause = Some(cause);
     }

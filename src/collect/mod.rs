@@ -20,6 +20,7 @@ pub use service::spawn;
 use crate::cgroup;
 use crate::config::Config;
 use crate::host::Host;
+use crate::model::text::path_text;
 use crate::model::*;
 use crate::perf::Kernel;
 use crate::plan::ScopePlan;
@@ -68,7 +69,7 @@ impl Collector {
                 Ok(root) => match Layout::admit(plan, &environment) {
                     layout if layout.groups.is_empty() => refused = Some(layout),
                     layout => {
-                        tracing::info!(root = ?root, engine = %Engine::Perf, "counting cgroups");
+                        tracing::info!(root = path_text(&root), engine = %Engine::Perf, "counting cgroups");
                         cgroups =
                             Some(CgroupScope::start(layout, root, &config.cgroups, &environment));
                     }

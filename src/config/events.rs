@@ -49,6 +49,11 @@ fn request(item: Field) -> Result<EventRequest, Problem> {
     } else {
         (item, None)
     };
+    if let Ok(number) = event.text()?.parse::<u64>() {
+        return Err(event.problem(format!(
+            "YAML reads this as a number; write a code in quotes, as \"{number:#x}\""
+        )));
+    }
     Ok(EventRequest { event: event.text()?.to_owned(), name, place: event.node.place })
 }
 

@@ -37,7 +37,7 @@ impl Tracefs {
         let found = child(events, subsystem)
             .and_then(|(subsystem, dir)| Some((subsystem, child(&dir, name)?)));
         let lacking = || {
-            let (name, all) = (format!("{subsystem}:{name}"), self.names());
+            let (name, all) = (format!("{subsystem}:{name}"), self.names().unwrap_or_default());
             let hint = did_you_mean(&name, all.iter().map(String::as_str));
             State::unsupported(format!("this kernel has no tracepoint {name}{hint}"))
         };
@@ -52,13 +52,13 @@ impl Tracefs {
     }
 
     /// Every `subsystem:name`, sorted.
-    pub fn names(&self) -> Vec<String> {
-        let subsystems = self.events.iter().flat_map(|events| entries(events));
-        let names = subsystems.flat_map(|(subsystem, dir)| {
+    pub fn names(&self) -> Result<Vec<String>, State> {
+        let subsystems = entries(self.events.as_ref().map_err(State::clone)?);
+        let names = subsystems.into_iter().flat_map(|(subsystem, dir)| {
             let tracepoints = entries(&dir).into_iter().filter(|(_, dir)| dir.join("id").exists());
             tracepoints.map(move |(name, _)| format!("{subsystem}:{name}"))
         });
-        names.collect()
+        Ok(names.collect())
     }
 }
 

@@ -130,6 +130,8 @@ pub struct Target {
     /// Where to open it; `None` is every CPU.
     pub cpus: Option<CpuList>,
     pub encoding: Result<Encoding, State>,
+    /// The PMU has the event, but refuses these masks or modifiers, which another CPU takes.
+    pub is_misused: bool,
 }
 
 /// The base unit in which an event is published.
@@ -155,6 +157,8 @@ pub struct Event {
     pub description: String,
     pub unit: Unit,
     pub mode: Mode,
+    /// Written as a raw code, whose name each target's term has.
+    pub is_code: bool,
     /// Never empty. Several on a hybrid CPU, or for uncore PMUs that share a prefix.
     pub targets: Vec<Target>,
 }

@@ -69,6 +69,11 @@ named! {
 }
 
 named! {
+    /// A part of the list of events.
+    Component { Cpu, Software, Tracepoint, Uncore }
+}
+
+named! {
     /// A filter or feature that a PMU offers.
     Capability {
         User,

@@ -1,5 +1,8 @@
 //! How names are compared, suggested and turned into metric names.
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 fn fold_byte(byte: u8) -> u8 {
     if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() }
 }
@@ -19,6 +22,16 @@ pub fn snake_case(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     words.join("_").to_ascii_lowercase()
+}
+
+/// A byte that is not UTF-8 becomes U+FFFD and two hex digits, so that distinct paths stay so.
+pub fn path_text(path: &Path) -> String {
+    let mut text = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        text += &chunk.valid().replace('\u{fffd}', "\u{fffd}ef\u{fffd}bf\u{fffd}bd");
+        text.extend(chunk.invalid().iter().map(|byte| format!("\u{fffd}{byte:02x}")));
+    }
+    text
 }
 
 /// Reads a decimal or `0x` number.
@@ -57,6 +70,7 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::ffi::OsStr;
 
     #[test]
     fn metric_names_come_from_the_text() {
@@ -69,5 +83,13 @@ mod tests {
         let known = ["cycles", "instructions"];
         assert_eq!(did_you_mean("CYLCES", known), "; did you mean cycles?");
         assert_eq!(did_you_mean("zebra", known), "");
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_stay_distinct() {
+        let text = |bytes: &[u8]| path_text(Path::new(OsStr::from_bytes(bytes)));
+        assert_eq!(text(b"/a\xff"), "/a\u{fffd}ff");
+        assert_ne!(text(b"/a\xff"), text(b"/a\xfe"));
+        assert_ne!(text(b"/a\xff"), text("/a\u{fffd}ff".as_bytes()));
     }
 }

@@ -16,8 +16,28 @@ fn last_cpu() -> (usize, String) {
     (cpu, cpu.to_string())
 }
 
+fn assert_counts_a_known_loop(percent: f64) {
+    assert_in_guest();
+    let (parent, (cpu, number)) = (Cgroup::new(), last_cpu());
+    let (busy, sibling) = (parent.child("busy"), parent.child("sibling"));
+    let exporter = Exporter::start(&parent.config("instructions:u", ""));
+    let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
+    let on_cpu = rise.value("pmu_host_instructions_user_total", &[("cpu", &number)]);
+    let in_cgroup =
+        |cgroup: &Cgroup| rise.value("pmu_cgroup_instructions_user_total", &cgroup.label());
+    assert_within(percent, 4.0 * LOOP as f64, on_cpu, "the CPU's instructions");
+    assert_within(percent, 4.0 * LOOP as f64, in_cgroup(&busy), "the cgroup's instructions");
+    assert_eq!(in_cgroup(&sibling), 0.0);
+}
+
 mod one_cpu {
     use super::*;
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn a_known_loop_is_counted_to_a_thousandth() {
+        assert_counts_a_known_loop(0.1);
+    }
 
     #[test]
     #[ignore = "needs the emulated guest"]
@@ -90,10 +110,48 @@ mod one_cpu {
 
     #[test]
     #[ignore = "needs the emulated guest"]
+    fn derived_events_are_counted_as_one_group() {
+        assert_in_guest();
+        let (cgroup, dir) = (Cgroup::new(), tempfile::TempDir::new().unwrap());
+        // The emulated CPU takes one cycle for each instruction.
+        let definitions = "PAPI_INT_INS = 3 * INST_RETIRED + CPU_CYCLES\n\
+                           PAPI_FP_INS = 4 * INST_RETIRED - CPU_CYCLES\n\
+                           PAPI_LD_INS = INST_RETIRED - 2 * CPU_CYCLES";
+        fs::write(dir.path().join("portable.txt"), definitions).unwrap();
+        let mut command = command(BINARY);
+        command.arg("--event-dir").arg(dir.path());
+        let events = "{group: [PAPI_INT_INS:u, PAPI_FP_INS:u, PAPI_LD_INS:u, INST_RETIRED:u]}";
+        let exporter = Exporter::start_as(command, &cgroup.config(events, ""));
+        let rise = exporter.measure(|| spin("instructions", LOOP, 0, &cgroup));
+        let count = |name| rise.value(&format!("pmu_cgroup_{name}_user_total"), &[]);
+        for (name, times) in
+            [("integer_instructions", 4), ("fp_instructions", 3), ("inst_retired", 1)]
+        {
+            assert_within(0.1, (times * LOOP) as f64, count(name), name);
+        }
+        assert_eq!(count("load_instructions"), 0.0);
+        let info = [("event", "fp_instructions_user"), ("config", "4 * 0x8 - 0x11")];
+        assert_eq!(rise.select("pmu_event_info", &info).len(), 2);
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
+    fn available_events_are_those_that_the_pmu_implements() {
+        assert_in_guest();
+        let listed = run(&["events", "--available", "--component", "cpu", "--json"]).json();
+        let has = |name| listed.as_array().unwrap().iter().any(|event| event["name"] == name);
+        assert!(
+            has("cycles") && has("instructions") && !has("l1d-cache-misses") && !has("LLC-loads")
+        );
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
     fn info_describes_the_pmu() {
         assert_in_guest();
         let info = run(&["info", "--json"]).json();
-        assert_eq!([&info["cpu"]["id"], &info["pmus"][0]["name"]], ["0x00000000414fd0c1", "armv8"]);
+        let names = [&info["cpu"]["id"], &info["cpu"]["type"], &info["pmus"][0]["name"]];
+        assert_eq!(names, ["0x00000000414fd0c1", "neoverse-n1", "armv8"]);
         assert_eq!(info["pmus"][0]["counters"].as_array().unwrap().len(), 7);
     }
 }
@@ -104,17 +162,8 @@ mod two_cpus {
     #[test]
     #[ignore = "needs the emulated guest"]
     fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup() {
-        assert_in_guest();
-        let (parent, (cpu, number)) = (Cgroup::new(), last_cpu());
-        let (busy, sibling) = (parent.child("busy"), parent.child("sibling"));
-        let exporter = Exporter::start(&parent.config("instructions:u", ""));
-        let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
-        let on_cpu = rise.value("pmu_host_instructions_user_total", &[("cpu", &number)]);
-        let in_cgroup =
-            |cgroup: &Cgroup| rise.value("pmu_cgroup_instructions_user_total", &cgroup.label());
-        assert_within(0.1, 4.0 * LOOP as f64, on_cpu, "the CPU's instructions");
-        assert_within(0.1, 4.0 * LOOP as f64, in_cgroup(&busy), "the cgroup's instructions");
-        assert_eq!(in_cgroup(&sibling), 0.0);
+        // QEMU has one instruction clock for all CPUs, so the idle one leaks a little in.
+        assert_counts_a_known_loop(0.5);
     }
 
     #[test]

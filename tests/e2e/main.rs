@@ -1,8 +1,10 @@
 //! Tests of the program as a user runs it, against the real kernel.
 
+mod catalogue;
 mod cgroups;
 mod cli;
 mod counting;
+mod event_dir;
 mod guest;
 mod http;
 mod install;

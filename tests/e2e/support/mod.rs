@@ -40,7 +40,7 @@ pub fn skip(what: &str) {
         format!("SKIPPED {}: needs {what}", std::thread::current().name().unwrap_or("a test"));
     assert!(std::env::var_os("CI").is_none(), "{message}");
     // Written past the test runner's capture, which would hide it.
-    writeln!(std::io::stderr(), "{message}").unwrap();
+    std::io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
 }
 
 pub fn is_root() -> bool {

@@ -1,0 +1,56 @@
+//! What other CPUs make of a name, which tells a mixed fleet from a misspelling.
+
+use super::{Miss, Natives, split_prefix};
+use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::{Core, data};
+use crate::model::text::same_name;
+use std::cell::OnceCell;
+
+/// An index from event names to tables, so that only tables with the event are decoded.
+#[derive(Debug, Default)]
+pub struct Elsewhere(OnceCell<String>);
+
+/// The event's name without prefix, masks and modifiers.
+pub fn stem(text: &str) -> &str {
+    split_prefix(text).1.split(['.', ':']).next().unwrap_or_default()
+}
+
+impl Elsewhere {
+    fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        let index = self.0.get_or_init(|| data::read("stems").expect("build.rs writes the index"));
+        index.lines().filter_map(|line| line.split_once(' '))
+    }
+
+    pub fn stems(&self) -> impl Iterator<Item = &str> {
+        self.entries().map(|(stem, _)| stem)
+    }
+
+    /// A CPU that takes the name; or else the first that has the event, and why it refuses.
+    /// The cores that were `asked` already are passed over.
+    pub fn find(
+        &self,
+        text: &str,
+        asked: &[Core],
+    ) -> Result<&'static str, Option<(&'static str, Miss)>> {
+        let entry = self.entries().find(|(known, _)| same_name(known, stem(text)));
+        let mut untried: Vec<_> = entry.ok_or(None)?.1.split(' ').collect();
+        let mut first_refusal = None;
+        for cpu in CPU_TYPES.iter() {
+            let files = cpu.tables().concat();
+            let has_event = |file: &&str| files.iter().any(|own| own == file);
+            if !untried.iter().any(has_event)
+                || asked.iter().any(|core| std::ptr::eq(core.cpu_type, cpu))
+            {
+                continue;
+            }
+            // The core types of a hybrid CPU share a file, and each sees its own part.
+            untried.retain(|file| !has_event(file) || cpu.pmu.starts_with("cpu_"));
+            match Natives::of(cpu).encode(text) {
+                Ok(_) => return Ok(cpu.name),
+                Err(Miss::NoEvent) => {}
+                Err(miss) => _ = first_refusal.get_or_insert((cpu.name, miss)),
+            }
+        }
+        Err(first_refusal)
+    }
+}

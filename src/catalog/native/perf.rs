@@ -1,0 +1,64 @@
+//! Names in Linux perf's spelling, such as `MEM_LOAD_RETIRED.L3_MISS`.
+
+use super::modifiers::Modifiers;
+use super::perf_json::PerfEvent;
+use super::{Code, Layout, Miss, Native, listed};
+use crate::model::text::same_name;
+
+/// Reads `:` as `.`, so that libpfm4's spelling works on the CPUs that only perf knows.
+pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native, Miss> {
+    let words: Vec<_> = text.split(['.', ':']).collect();
+    let longest = (1..=words.len()).rev().find_map(|length| {
+        let name = words[..length].join(".");
+        Some((table.iter().find(|event| same_name(&event.name, &name))?, &words[length..]))
+    });
+    let no_mask = |word: &str| Miss::no_mask(words[0], word, &masks(table, words[0]));
+    let Some((event, rest)) = longest else {
+        return Err(match (&masks(table, words[0])[..], &words[1..]) {
+            ([], _) => Miss::NoEvent,
+            (masks, []) => Miss::NoMask(format!("{text} needs a unit mask{}", listed(masks))),
+            (_, rest) => no_mask(&rest.join(".")),
+        });
+    };
+    let mut modifiers =
+        Modifiers::new(&event.name, if layout == Layout::Arm { "" } else { "c i e" });
+    for word in rest {
+        if modifiers.take(word)? {
+            continue;
+        }
+        let is_mask = masks(table, words[0]).iter().any(|mask| same_name(mask, word));
+        return Err(match is_mask {
+            true => Miss::NoMask(format!(
+                "perf's table does not say which masks of {} go together; \
+                 write the code as cpu/event=...,umask=.../",
+                words[0]
+            )),
+            false => no_mask(word),
+        });
+    }
+    let mut native = native(event);
+    native.name += &modifiers.spelled();
+    native.code.config = modifiers.apply(native.code.config);
+    native.description.take_if(|_| !rest.is_empty());
+    Ok(native)
+}
+
+/// What follows `event.` in the table's names.
+pub fn masks<'a>(table: &'a [PerfEvent], event: &str) -> Vec<&'a str> {
+    let split = table.iter().filter_map(|known| known.name.split_once('.'));
+    split.filter(|(stem, _)| same_name(stem, event)).map(|(_, mask)| mask).collect()
+}
+
+pub fn with_code(table: &[PerfEvent], code: (u64, u64)) -> Vec<Native> {
+    table.iter().filter(|event| (event.config.0, event.config1.0) == code).map(native).collect()
+}
+
+fn native(event: &PerfEvent) -> Native {
+    let PerfEvent { config, config1, register, counters, .. } = *event;
+    Native {
+        name: event.name.clone(),
+        code: Code { config: config.0, config1: config1.0, register, counters: counters.0 },
+        description: event.description.clone(),
+        is_deprecated: event.deprecated,
+    }
+}

@@ -1,0 +1,229 @@
+//! Linux perf's JSON event files, boiled down to facts. `xtask` includes this file too, so the
+//! built-in tables and `--event-dir` cannot disagree.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use std::io::Read;
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+/// In a counter mask, fixed counter N is bit 32 + N.
+pub const FIRST_FIXED: u32 = 32;
+
+/// A number that tables spell in hex.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hex(pub u64);
+
+impl Serialize for Hex {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:#x}", self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Hex {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Hex, D::Error> {
+        let text = <&str>::deserialize(deserializer)?;
+        number(text).map(Hex).ok_or_else(|| serde::de::Error::custom("not a number"))
+    }
+}
+
+/// The register that `config1` goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Register {
+    Offcore,
+    Latency,
+    Frontend,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PerfEvent {
+    pub name: String,
+    /// The core type, on a hybrid CPU.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pmu: Option<String>,
+    pub config: Hex,
+    #[serde(skip_serializing_if = "is_default")]
+    pub config1: Hex,
+    #[serde(skip_serializing_if = "is_default")]
+    pub register: Option<Register>,
+    /// The counters that may count it; 0 where the table does not say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counters: Hex,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deprecated: bool,
+    /// Never in the built-in tables.
+    #[serde(skip)]
+    pub description: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The core events in the JSON files of `dir`. An `ArchStdEvent` is looked up in `standard`.
+pub fn read_dir(
+    dir: &Path,
+    is_x86: bool,
+    standard: &[PerfEvent],
+) -> Result<Vec<PerfEvent>, String> {
+    let listing = dir.read_dir().map_err(|error| format!("{}: {error}", dir.display()))?;
+    let mut files: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| {
+        file.extension().is_some_and(|e| e.eq_ignore_ascii_case("json")) && file.is_file()
+    });
+    files.sort();
+    let mut events = Vec::new();
+    for file in files {
+        let in_file = |cause: String| format!("{}: {cause}", file.display());
+        for entry in entries(&file).map_err(in_file)? {
+            events.extend(Entry(&entry).event(is_x86, standard).map_err(in_file)?);
+        }
+    }
+    // The oldest tables number the fixed counters from 1.
+    let is_fixed_1 =
+        |e: &PerfEvent| e.name == "INST_RETIRED.ANY" && e.counters.0 == 2 << FIRST_FIXED;
+    if events.iter().any(is_fixed_1) {
+        events
+            .iter_mut()
+            .filter(|e| e.counters.0 >> FIRST_FIXED != 0)
+            .for_each(|e| e.counters.0 >>= 1);
+    }
+    Ok(events)
+}
+
+fn entries(file: &Path) -> Result<Vec<Value>, String> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
+        return Err(format!("the file is past the limit of {} MiB", MAX_FILE_BYTES >> 20));
+    }
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let mut json: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+    // Intel's own files wrap the list; other objects, such as metricgroups.json, hold no events.
+    match json.get_mut("Events").map(Value::take).unwrap_or(json) {
+        Value::Array(entries) => Ok(entries),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn number(text: &str) -> Option<u64> {
+    let text = text.trim();
+    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+struct Entry<'a>(&'a Value);
+
+impl Entry<'_> {
+    fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    /// 0 where the key is absent. Of a list such as `0xB7, 0xBB`, the first.
+    fn number(&self, key: &str, bits: u32) -> Result<u64, String> {
+        let Some(value) = self.0.get(key) else { return Ok(0) };
+        let parsed = value.as_u64().or_else(|| number(value.as_str()?.split(',').next()?));
+        let fits = |n: &u64| n.checked_shr(bits).unwrap_or(0) == 0;
+        parsed.filter(fits).ok_or_else(|| format!("{key} is {value}, not a number of {bits} bits"))
+    }
+
+    /// `None` for a metric, an uncore event, or an event that perf too finds incomplete.
+    fn event(&self, is_x86: bool, standard: &[PerfEvent]) -> Result<Option<PerfEvent>, String> {
+        let pmu = self.text("Unit").filter(|unit| *unit != "cpu");
+        let lacks_value = self.text("MSRIndex").is_some_and(|index| number(index) != Some(0))
+            && self.0.get("MSRValue").is_none();
+        if pmu.is_some_and(|unit| !unit.starts_with("cpu_")) || lacks_value {
+            return Ok(None);
+        }
+        let mut event = match (self.text("ArchStdEvent"), self.text("EventName")) {
+            (Some(name), own_name) => match standard
+                .iter()
+                .find(|e| e.name.eq_ignore_ascii_case(name))
+            {
+                Some(known) => {
+                    PerfEvent { name: own_name.unwrap_or(name).to_owned(), ..known.clone() }
+                }
+                // Metrics are referred to in the same way.
+                None if name.contains(|c: char| c.is_ascii_lowercase()) => return Ok(None),
+                None => return Err(format!("{name} is not an architectural event that we know")),
+            },
+            (None, Some(name)) => {
+                self.coded(name, is_x86).map_err(|cause| format!("{name}: {cause}"))?
+            }
+            (None, None) => return Ok(None),
+        };
+        let description = self.text("BriefDescription").or(self.text("PublicDescription"));
+        event.description =
+            description.map(|text| text.trim_end_matches('.').into()).or(event.description);
+        event.pmu = pmu.map(str::to_owned);
+        event.deprecated = self.text("Deprecated") == Some("1");
+        Ok(Some(event))
+    }
+
+    fn coded(&self, name: &str, is_x86: bool) -> Result<PerfEvent, String> {
+        if !name.chars().all(|c| c.is_ascii_graphic()) {
+            return Err("a name holds printable ASCII and no spaces".into());
+        }
+        let event = PerfEvent { name: name.to_owned(), ..Default::default() };
+        let rewritten = rewritten(name).filter(|_| is_x86);
+        if rewritten.is_none() && ["EventCode", "UMask"].iter().all(|key| self.0.get(key).is_none())
+        {
+            return Err("it has no EventCode".into());
+        }
+        if !is_x86 {
+            return Ok(PerfEvent { config: Hex(self.number("EventCode", 16)?), ..event });
+        }
+        let (code, mask) = (self.number("EventCode", 12)?, self.number("UMask", 16)?);
+        let mask = mask | self.number("UMaskExt", 8)? << 8;
+        let mut config = code & 0xff | code >> 8 << 32 | (mask & 0xff) << 8 | mask >> 8 << 40;
+        let fields = [
+            ("EdgeDetect", 1, 18),
+            ("AnyThread", 1, 21),
+            ("Invert", 1, 23),
+            ("CounterMask", 8, 24),
+        ];
+        for (key, bits, shift) in fields.into_iter().chain([("Equal", 1, 36)]) {
+            config |= self.number(key, bits)? << shift;
+        }
+        let register = match self.number("MSRIndex", 32)? {
+            0 => None,
+            0x3f6 => Some(Register::Latency),
+            0x3f7 => Some(Register::Frontend),
+            // The off-module registers of later CPUs take the place of the offcore ones.
+            0x1a6 | 0x1a7 | 0x3e0..=0x3e3 => Some(Register::Offcore),
+            other => return Err(format!("MSRIndex {other:#x} is not a register that we know")),
+        };
+        Ok(PerfEvent {
+            config: Hex(rewritten.unwrap_or(config)),
+            config1: Hex(if register.is_some() { self.number("MSRValue", 64)? } else { 0 }),
+            register,
+            counters: Hex(self.text("Counter").map_or(0, counters)),
+            ..event
+        })
+    }
+}
+
+/// The names of fixed-counter events to which perf gives the architectural code.
+fn rewritten(name: &str) -> Option<u64> {
+    match name.to_ascii_uppercase().as_str() {
+        "INST_RETIRED.ANY" | "INST_RETIRED.ANY_P" => Some(0xc0),
+        "CPU_CLK_UNHALTED.THREAD" | "CPU_CLK_UNHALTED.CORE" => Some(0x3c),
+        "CPU_CLK_UNHALTED.THREAD_ANY" => Some(0x20003c),
+        "CPU_CLK_UNHALTED.REF" => Some(0x300),
+        _ => None,
+    }
+}
+
+fn counters(list: &str) -> u64 {
+    let bit = |item: &str| {
+        let (digits, first) =
+            item.strip_prefix("Fixed counter").map_or((item, 0), |n| (n, FIRST_FIXED));
+        1u64.checked_shl(digits.trim().parse::<u32>().ok()?.checked_add(first)?)
+    };
+    list.split(',').filter_map(bit).fold(0, |mask, bit| mask | bit)
+}

@@ -1,0 +1,204 @@
+//! The lines that define portable events for a CPU. `docs/catalogue.md` has their format.
+
+use super::Portable;
+use crate::catalog::{Core, CpuType, data, generic};
+use crate::model::text::did_you_mean;
+use crate::model::{Encoding, TYPE_HARDWARE, Term};
+
+const MAX_TERMS: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// `file, line N`.
+    pub place: String,
+    /// Empty for all.
+    pub events: Vec<&'static Portable>,
+    pub action: Action,
+    /// Why PAPI's definition is not kept.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the generated docs page shows it"))]
+    pub correction: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Define {
+        source: Source,
+        departure: Option<String>,
+        only_if_missing: bool,
+    },
+    /// Applies where some native's name does, or none does, contain a text.
+    Depart {
+        condition: Option<(bool, String)>,
+        reason: String,
+    },
+    Remove(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Sum(Vec<(i64, String)>),
+    /// The kernel's generic event, and the native that it programs.
+    Kernel(Option<String>),
+}
+
+/// PAPI's definitions, then ours.
+pub fn rules_of(cpu: &CpuType) -> Vec<Rule> {
+    let papi = cpu.papi_file().and_then(|file| Some(read_rules(&file, &data::read(&file)?)));
+    let files = papi.into_iter().chain(cpu.portable_files().map(|file| built_in(&file)));
+    files.flat_map(|rules| rules.expect("the built-in definitions are well-formed")).collect()
+}
+
+fn built_in(file: &str) -> Result<Vec<Rule>, String> {
+    read_rules(file, &data::read(file).ok_or_else(|| format!("{file} is not built in"))?)
+}
+
+pub fn read_rules(file: &str, text: &str) -> Result<Vec<Rule>, String> {
+    let mut rules = Vec::new();
+    for (number, line) in data::lines(text) {
+        let place = format!("{file}, line {number}");
+        let read = match line.strip_prefix("include ") {
+            Some(name) => built_in(&format!("portable/{}", name.trim())),
+            None => read_rule(place.clone(), line).map(|rule| vec![rule]),
+        };
+        rules.extend(read.map_err(|cause| format!("{place}: {cause}"))?);
+    }
+    Ok(rules)
+}
+
+fn read_rule(place: String, line: &str) -> Result<Rule, String> {
+    let (line, correction) = split_off(line, " ; ");
+    if line.ends_with(['~', '!']) {
+        return Err("a reason must follow ~ and !".to_owned());
+    }
+    let at =
+        line.find(['=', '?', '~', '!']).ok_or("write EVENT = SUM, with ~ or ! for a reason")?;
+    let (mut names, rest) = line.split_at(at);
+    let action = if let Some(reason) = rest.strip_prefix('!') {
+        Action::Remove(reason.trim().to_owned())
+    } else if let Some(reason) = rest.strip_prefix('~') {
+        let condition =
+            [(true, " if "), (false, " unless ")].into_iter().find_map(|(wanted, word)| {
+                let text;
+                (names, text) = split_off(names, word);
+                Some((wanted, text?))
+            });
+        Action::Depart { condition, reason: reason.trim().to_owned() }
+    } else {
+        let (sum, departure) = split_off(rest.trim_start_matches(['?', '=']), "~");
+        Action::Define {
+            source: read_source(sum)?,
+            departure,
+            only_if_missing: rest.starts_with('?'),
+        }
+    };
+    let event = |name: &str| {
+        super::find(name).ok_or_else(|| {
+            let hint = did_you_mean(name, super::ALL.iter().flat_map(Portable::names));
+            format!("{name:?} is no portable event{hint}")
+        })
+    };
+    let events = match (names.trim(), &action) {
+        ("*", Action::Depart { .. }) => Vec::new(),
+        (names, _) => names.split(',').map(str::trim).map(event).collect::<Result<_, _>>()?,
+    };
+    Ok(Rule { place, events, action, correction })
+}
+
+fn split_off<'a>(text: &'a str, mark: &str) -> (&'a str, Option<String>) {
+    text.split_once(mark)
+        .map_or((text, None), |(before, after)| (before, Some(after.trim().into())))
+}
+
+fn read_source(text: &str) -> Result<Source, String> {
+    let words: Vec<_> = ["+"].into_iter().chain(text.split_whitespace()).collect();
+    if let [_, "kernel", native @ ..] = &words[..]
+        && native.len() < 2
+    {
+        return Ok(Source::Kernel(native.first().map(|native| native.to_string())));
+    }
+    let malformed = || format!("{:?} is not a sum such as A + 2 * B - C", text.trim());
+    let (mut terms, mut rest) = (Vec::new(), &words[..]);
+    while !rest.is_empty() {
+        let (sign, factor, native);
+        (sign, factor, native, rest) = match rest {
+            [sign @ ("+" | "-"), factor, "*", native, rest @ ..] => (sign, *factor, native, rest),
+            [sign @ ("+" | "-"), native, rest @ ..] => (sign, "1", native, rest),
+            _ => return Err(malformed()),
+        };
+        let factor = i64::from(factor.parse::<u16>().map_err(|_| malformed())?);
+        terms.push((if *sign == "-" { -factor } else { factor }, native.to_string()));
+    }
+    if terms.len() > MAX_TERMS {
+        return Err(format!("the sum is past the limit of {MAX_TERMS} terms"));
+    }
+    Ok(Source::Sum(terms))
+}
+
+impl Rule {
+    /// Fails where the rule insists on a native that `core` lacks.
+    pub fn check(&self, core: &Core) -> Result<(), String> {
+        let Action::Define { source, only_if_missing: false, .. } = &self.action else {
+            return Ok(());
+        };
+        let checked = self.events.iter().try_for_each(|event| source.encode(event, core).map(drop));
+        checked.map_err(|cause| format!("{}: {cause}", self.place))
+    }
+}
+
+impl Source {
+    pub fn encode(&self, event: &Portable, core: &Core) -> Result<Vec<Term>, String> {
+        let term = |native: &str| {
+            core.native_term(native).map(|(term, _)| term).map_err(|miss| {
+                miss.reason().map_or_else(|| core.lacks(&format!("event {native}")), str::to_owned)
+            })
+        };
+        match self {
+            Source::Sum(terms) => {
+                let weighted =
+                    |&(weight, ref native): &(i64, String)| Ok(Term { weight, ..term(native)? });
+                terms.iter().map(weighted).collect()
+            }
+            Source::Kernel(native) => {
+                let number = generic::hardware_number(event.name)
+                    .ok_or_else(|| format!("the kernel has no generic event {}", event.name))?;
+                let native = native.as_deref().map(term).transpose()?;
+                let mut generic = Term::new(event.name, core.generic(TYPE_HARDWARE, number));
+                if let Some(native) = native {
+                    (generic.native, generic.native_config) =
+                        (native.native, Some(native.attr.config[0]));
+                }
+                Ok(vec![generic])
+            }
+        }
+    }
+}
+
+/// What `rules`, in their order, make of `event`. Fails with why the core cannot count it.
+pub fn apply(rules: &[Rule], event: &Portable, core: &Core) -> Result<Encoding, String> {
+    let mut found = Err(core.lacks(&format!("definition of {}", event.name)));
+    let names_it =
+        |rule: &&Rule| rule.events.is_empty() || rule.events.iter().any(|e| e.name == event.name);
+    for rule in rules.iter().filter(names_it) {
+        match (&rule.action, &mut found) {
+            (Action::Define { only_if_missing: true, .. }, Ok(_)) => {}
+            (Action::Define { source, departure, only_if_missing }, _) => {
+                let terms = source.encode(event, core);
+                if terms.is_ok() || !only_if_missing {
+                    found = terms.map(|terms| Encoding { terms, departure: departure.clone() });
+                }
+            }
+            (Action::Depart { condition, reason }, Ok(Encoding { terms, departure })) => {
+                let holds = |(wanted, text): &(bool, String)| {
+                    *wanted == terms.iter().any(|term| term.native.contains(text))
+                };
+                if condition.as_ref().is_none_or(holds) {
+                    let earlier = departure.take().map(|earlier| earlier + "; ");
+                    *departure = Some(earlier.unwrap_or_default() + reason);
+                }
+            }
+            (Action::Depart { .. }, Err(_)) => {}
+            (Action::Remove(reason), _) => found = Err(reason.clone()),
+        }
+    }
+    found
+}

@@ -1,0 +1,216 @@
+use super::rules::{Action, Source};
+use super::*;
+use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::native::elsewhere::Elsewhere;
+use crate::catalog::{Catalog, Core, generic};
+use crate::model::text::fold;
+use crate::testing::{catalog_of, codes};
+use std::collections::{BTreeMap, HashSet};
+
+fn every_core() -> impl Iterator<Item = Core> {
+    CPU_TYPES.iter().map(|cpu| Core::new(&cpu.example(), cpu, false))
+}
+
+fn departure(catalog: &Catalog, name: &str) -> Option<String> {
+    catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure
+}
+
+#[test]
+fn the_108_presets_round_trip_between_name_and_code() {
+    let catalog = catalog_of("skylakex");
+    let presets: Vec<_> = ALL.iter().filter(|event| event.papi_code.is_some()).collect();
+    assert_eq!(presets.len(), 108);
+    for (event, code) in presets.into_iter().zip(0x8000_0000u64..) {
+        let preset = event.aliases().next().unwrap();
+        assert!(preset.starts_with("PAPI_") && event.papi_code == Some(code), "{preset}");
+        for input in [&preset.to_lowercase(), &format!("{code:#x}")] {
+            assert_eq!(catalog.resolve(input).unwrap().name, event.name);
+        }
+    }
+    assert_eq!(catalog.resolve("0x80000032:u").unwrap().metric, "instructions_user");
+    assert!(catalog.resolve("0x8000006c").unwrap_err().contains("PAPI has no preset"));
+    assert!(catalog.resolve("papi_flops").unwrap_err().contains("a rate, not a count"));
+}
+
+#[test]
+fn no_name_is_used_twice_or_hides_a_native_event_of_another_meaning() {
+    let mut seen = HashSet::new();
+    let generics = generic::ALL.iter().map(|event| event.name.as_str());
+    for name in ALL.iter().flat_map(Portable::names).chain(generics) {
+        assert!(seen.insert(fold(name)), "{name}");
+    }
+    let elsewhere = Elsewhere::default();
+    let hidden: Vec<_> = elsewhere.stems().filter(|stem| find(stem).is_some()).collect();
+    let alike = "BRANCHES BUS_CYCLES CPU_CYCLES L3_CACHE_MISSES LLC_MISSES STALLED_CYCLES_BACKEND STALLED_CYCLES_FRONTEND";
+    assert_eq!(hidden.join(" "), alike);
+}
+
+#[test]
+fn every_definition_resolves_and_every_optional_one_does_somewhere() {
+    let (mut errors, mut used) = (Vec::new(), BTreeMap::<_, bool>::new());
+    for core in every_core() {
+        for (index, rule) in core.rules.iter().enumerate() {
+            errors.extend(rule.check(&core).err().map(|e| format!("{}: {e}", core.cpu_type.name)));
+            let changes = |event| {
+                apply(&core.rules[..index], event, &core)
+                    != apply(&core.rules[..=index], event, &core)
+            };
+            let is_used = used.entry(rule.place.clone()).or_default();
+            *is_used = *is_used
+                || matches!(
+                    rule.action,
+                    Action::Define { only_if_missing: false, .. } | Action::Remove(_)
+                )
+                || rule.events.iter().copied().any(changes)
+                || rule.events.is_empty() && ALL.iter().any(changes);
+        }
+    }
+    errors.extend(
+        used.into_iter().filter(|(_, used)| !used).map(|(place, _)| place + " has no effect"),
+    );
+    assert!(errors.is_empty(), "{errors:#?}");
+}
+
+#[test]
+fn a_preset_of_papis_changes_only_with_a_reason() {
+    let mut changed = Vec::new();
+    for core in every_core() {
+        let (papis, ours) =
+            core.rules.split_at(core.rules.partition_point(|r| r.place.starts_with("papi/")));
+        for event in ALL.iter() {
+            let Ok(original) = apply(papis, event, &core) else { continue };
+            let counters = |terms: &[crate::model::Term]| {
+                Vec::from_iter(terms.iter().map(|t| (t.weight, t.attr)))
+            };
+            let is_kept =
+                core.portable(event).is_ok_and(|e| counters(&e.terms) == counters(&original.terms));
+            if !is_kept && !ours.iter().any(|r| r.correction.is_some() && r.events.contains(&event))
+            {
+                changed.push((core.cpu_type.name, event.name));
+            }
+        }
+    }
+    assert_eq!(changed, []);
+}
+
+#[test]
+fn cycles_and_instructions_resolve_on_every_pmu() {
+    for core in every_core() {
+        let (name, id) = (core.cpu_type.name, core.id.to_string());
+        let code = |event| core.portable(find(event).unwrap()).expect(name).terms[0].attr.config[0];
+        let codes = (code("cycles"), code("instructions"));
+        let (expected, native) = match core.cpu_type.section {
+            "Intel P6" => ((0x79, 0xc0), "INSTRUCTIONS_RETIRED"),
+            _ if id.starts_with("GenuineIntel-6") => ((0x3c, 0xc0), "INSTRUCTIONS_RETIRED"),
+            _ if id.starts_with("GenuineIntel-15") => {
+                ((0x3000020f0003d000, 0x4c00020f00039000), "INSTR_RETIRED:NBOGUSNTAG")
+            }
+            _ if id.starts_with("AuthenticAMD") => ((0x76, 0xc0), "RETIRED_INSTRUCTIONS"),
+            section if id.starts_with("0x") && section != "Arm, 32-bit" => {
+                ((0x11, 0x8), "INST_RETIRED")
+            }
+            _ => continue,
+        };
+        assert_eq!(codes, expected, "{name}");
+        assert_eq!(core.natives.encode(native).expect(name).code.config, codes.1, "{name}");
+    }
+}
+
+#[test]
+fn offcore_demand_reads_have_each_models_masks() {
+    for (models, code) in [
+        ("1A 1E 1F 2E 2F", "0x1b7:0x4001"),
+        ("25", "0x1b7:0x2001"),
+        ("2C", "0x1b7:0x1001"),
+        ("2A 2D 3A 3E 3F 4F 55-4 55-7 6A AF", "0x1b7:0x10001"),
+        ("8F CF AD", "0x12a:0x10001"),
+    ] {
+        for model in models.split(' ') {
+            let catalog = catalog_of(&format!("GenuineIntel-6-{model}"));
+            assert_eq!(codes(&catalog, "offcore-demand-reads").unwrap(), code, "{model}");
+            let is_local_only = !code.ends_with("10001");
+            assert_eq!(departure(&catalog, "offcore-demand-reads").is_some(), is_local_only);
+        }
+    }
+    assert!(codes(&catalog_of("zen4"), "offcore-demand-reads").unwrap_err().contains("AMD"));
+}
+
+#[test]
+fn cpus_that_papi_lacks_have_presets() {
+    for (cpus, least) in [
+        ("emeraldrapids graniterapids alderlake neoverse-n3 neoverse-v3", 30),
+        ("sierraforest ampereone", 20),
+    ] {
+        for core in cpus.split(' ').flat_map(|cpu| catalog_of(cpu).cores) {
+            let defined = ALL.iter().filter(|e| e.papi_code.is_some() && core.portable(e).is_ok());
+            let least = if core.name == "cpu_atom" { 20 } else { least };
+            assert!(defined.count() >= least, "{} {}", core.cpu_type.name, core.name);
+        }
+    }
+}
+
+#[test]
+fn the_everyday_events_resolve_on_every_recent_server() {
+    let cpus = "skylakex cascadelakex icelakex sapphirerapids emeraldrapids graniterapids \
+        sierraforest clearwaterforest grandridge snowridgex zen2 zen3 zen4 zen5 zen6 neoverse-n1 \
+        neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 ampereone ampereonex olympus";
+    let events = "cycles instructions branches branch-misses PAPI_L1_DCM PAPI_L1_ICM PAPI_L2_TCM \
+        PAPI_TLB_DM PAPI_TLB_IM llc-misses stalled-cycles-frontend stalled-cycles-backend";
+    for catalog in cpus.split(' ').map(catalog_of) {
+        events.split(' ').for_each(|event| drop(codes(&catalog, event).unwrap()));
+    }
+}
+
+#[test]
+fn what_departs_from_the_meaning_is_approximate() {
+    for (cpu, event, code, why) in [
+        ("skylakex", "PAPI_TLB_DM", "0x108 + 0x149", None),
+        ("zen4", "PAPI_TLB_DM", "0xff45", Some("first TLB level")),
+        ("skylakex", "PAPI_BR_MSP", "0x1c5", None),
+        ("skylakex", "branch-misses", "0xc5", None),
+        ("zen4", "PAPI_BR_MSP", "0xc3", Some("all branches")),
+        ("zen4", "branch-misses", "0xc3", None),
+        ("icelakex", "cache-misses", "0x3", None),
+        ("zen4", "cache-misses", "0x3", Some("level 2")),
+        ("neoverse-n1", "cache-misses", "0x3", Some("level 1")),
+        ("neoverse-n1", "PAPI_BR_INS", "0x21", None),
+        ("neoverse-n1", "PAPI_LD_INS", "0x70", Some("speculatively")),
+        ("sandybridge", "PAPI_L3_TCM", "0x412e", None),
+        ("skylakex", "PAPI_L2_DCW", "0xe224", None),
+        ("skylakex", "PAPI_DP_OPS", "0x1c7 + 2 * 0x4c7 + 4 * 0x10c7 + 8 * 0x40c7", None),
+        ("alderlake", "PAPI_BR_PRC", "0x11c4 - 0x11c5, 0x7ec4 - 0x7ec5", None),
+    ] {
+        let catalog = catalog_of(cpu);
+        assert_eq!(codes(&catalog, event).unwrap(), code, "{cpu} {event}");
+        let found = departure(&catalog, event);
+        let is_as_said = why.map_or(found.is_none(), |why| found.iter().any(|f| f.contains(why)));
+        assert!(is_as_said, "{cpu} {event}: {found:?}");
+    }
+}
+
+#[test]
+fn a_line_is_read_whole_or_refused_with_its_place() {
+    let rules = read_rules("f", "\n# note\n  papi_int_ins=3 * A - B:c=1 ~ why\r\n").unwrap();
+    let Action::Define { source: Source::Sum(sum), departure, .. } = &rules[0].action else {
+        panic!()
+    };
+    assert_eq!(
+        (sum, departure),
+        (&vec![(3, "A".into()), (-1, "B:c=1".into())], &Some("why".into()))
+    );
+    for (line, cause) in [
+        ("cycles", "write EVENT = SUM"),
+        ("cylces = A", "did you mean cycles"),
+        ("* = A", "no portable event"),
+        ("cycles =", "not a sum"),
+        ("cycles = A B", "not a sum"),
+        ("cycles = A / B", "not a sum"),
+        ("cycles = 0.5 * A", "not a sum"),
+        ("cycles ~", "reason"),
+        ("include nothing", "not built in"),
+        (&format!("cycles = A{}", " + A".repeat(32)), "limit of 32"),
+    ] {
+        let error = read_rules("f", &format!("\n{line}")).unwrap_err();
+        assert!(error.starts_with("f, line 2: ") && error.contains(cause), "{line}: {error}");
+    }
+}

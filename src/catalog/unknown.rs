@@ -1,0 +1,61 @@
+//! A name that this CPU's tables do not take: another CPU's, a tracepoint, or a mistake.
+
+use super::native::{Miss, elsewhere};
+use super::{Catalog, generic, portable};
+use crate::model::text::{did_you_mean, ranked, same_name};
+
+/// Names that x86 kernels list in sysfs on some CPUs, and that no table has.
+const SYSFS_NAMES: &str = "slots mem-loads mem-loads-aux mem-stores cycles-t cycles-ct \
+    topdown-retiring topdown-bad-spec topdown-fe-bound topdown-be-bound topdown-heavy-ops \
+    topdown-br-mispredict topdown-fetch-lat topdown-mem-bound topdown-total-slots \
+    topdown-slots-issued topdown-slots-retired topdown-fetch-bubbles topdown-recovery-bubbles \
+    tx-start tx-commit tx-abort tx-capacity tx-conflict";
+
+/// Tracepoint subsystems that share their name with some CPU's event.
+const AMBIGUOUS_SUBSYSTEMS: [&str; 2] = ["dev", "probe"];
+
+pub enum Unknown {
+    /// A CPU of this type takes it.
+    Elsewhere(&'static str),
+    /// Some CPU has the event, and this is what is wrong with the rest.
+    Malformed(String),
+    Nowhere,
+}
+
+impl Catalog {
+    /// `misses` has what each core type made of `text`.
+    pub(super) fn classify(&self, text: &str, misses: &[Miss]) -> Unknown {
+        let is_subsystem = |name: &&str| same_name(name, elsewhere::stem(text));
+        let local = misses.iter().find_map(Miss::reason);
+        match (self.elsewhere.find(text, &self.cores), local) {
+            (Ok(cpu), _) => Unknown::Elsewhere(cpu),
+            _ if AMBIGUOUS_SUBSYSTEMS.iter().any(is_subsystem) => Unknown::Nowhere,
+            (_, Some(reason)) => Unknown::Malformed(reason.to_owned()),
+            (Err(Some((cpu, miss))), None) => {
+                let reason = miss.reason().unwrap_or_default();
+                Unknown::Malformed(format!(
+                    "no CPU has an event named {text:?}; on {cpu}, {reason}"
+                ))
+            }
+            (Err(None), None) if is_listed_in_sysfs(text) => Unknown::Elsewhere("some Intel CPUs"),
+            (Err(None), None) => Unknown::Nowhere,
+        }
+    }
+
+    /// A clause with the nearest names of any kind.
+    pub(super) fn nearest(&self, text: &str) -> String {
+        let rest = text.find(['.', ':']).map_or("", |at| &text[at..]);
+        let near = ranked(elsewhere::stem(text), self.elsewhere.stems());
+        let near = near.iter().take(3).filter(|(likeness, _)| (0.8..1.0).contains(likeness));
+        let on_other_cpus = near.map(|(_, stem)| format!("{stem}{rest}"));
+        let mut names: Vec<_> = self.cores.iter().flat_map(|core| core.natives.names()).collect();
+        names.extend(on_other_cpus.filter(|name| self.elsewhere.find(name, &[]).is_ok()));
+        names.extend(portable::ALL.iter().flat_map(portable::Portable::names).map(str::to_owned));
+        names.extend(generic::ALL.iter().map(|event| event.name.clone()));
+        did_you_mean(text, names.iter().map(String::as_str))
+    }
+}
+
+fn is_listed_in_sysfs(text: &str) -> bool {
+    SYSFS_NAMES.split(' ').any(|name| same_name(name, text))
+}

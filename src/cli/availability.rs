@@ -1,0 +1,55 @@
+//! Whether an event can be counted: on this host by opening it, for another CPU by its tables.
+
+use crate::catalog::{Catalog, Entry};
+use crate::collect::Circumstances;
+use crate::host::Host;
+use crate::model::{Component, CpuList, State, Status, Target};
+use crate::perf::{Kernel, Linux};
+use std::cell::OnceCell;
+
+pub struct Availability<'a> {
+    catalog: &'a Catalog,
+    /// `None` answers for another CPU.
+    host: Option<(Linux, CpuList, Circumstances)>,
+    /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
+    tracepoints: Option<OnceCell<bool>>,
+    denial: OnceCell<()>,
+}
+
+impl<'a> Availability<'a> {
+    pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
+        let host = host.map(|host| {
+            let kernel = Linux::new();
+            let circumstances = Circumstances::of(host, kernel.privileges);
+            (kernel, host.online(), circumstances)
+        });
+        let tracepoints = (!opens_each_tracepoint).then(OnceCell::new);
+        Availability { catalog, host, tracepoints, denial: OnceCell::new() }
+    }
+
+    pub fn of(&self, entry: &Entry) -> bool {
+        let try_it = || {
+            let event = self.catalog.resolve(&entry.name);
+            event.is_ok_and(|event| event.targets.iter().any(|target| self.opens(target)))
+        };
+        match &self.tracepoints {
+            Some(first) if entry.component == Component::Tracepoint => *first.get_or_init(try_it),
+            _ => try_it(),
+        }
+    }
+
+    fn opens(&self, target: &Target) -> bool {
+        let Ok(encoding) = &target.encoding else { return false };
+        let Some((kernel, online, circumstances)) = &self.host else { return true };
+        let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
+        let attrs: Vec<_> = encoding.terms.iter().map(|term| term.attr).collect();
+        let Err(error) = kernel.open(&attrs, cpu, None) else { return true };
+        if let State { status: Status::Denied, reason } =
+            circumstances.explain(error.errno, target.class)
+        {
+            self.denial
+                .get_or_init(|| tracing::warn!(reason, "events are unavailable to this user"));
+        }
+        false
+    }
+}

@@ -1,0 +1,90 @@
+//! `pmu-exporter events`.
+
+use super::args::EventsArgs;
+use super::availability::Availability;
+use super::{Error, Flags, output};
+use crate::catalog::{Catalog, Entry};
+use crate::model::Component;
+use crate::model::text::fold;
+use serde::Serialize;
+use std::process::ExitCode;
+
+/// A table is laid out whole, so an endless list is printed as several.
+const ROWS_PER_TABLE: usize = 4096;
+
+#[derive(Serialize)]
+struct Row {
+    #[serde(flatten)]
+    entry: Entry,
+    available: bool,
+}
+
+type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
+
+pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
+    let (host, cpu) = (flags.host()?, args.query.cpu.as_ref());
+    let catalog = flags.catalog(cpu, &host)?;
+    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    let availability = Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
+    let (entries, failure) = match select(args, &catalog, &availability) {
+        Ok(entries) => (entries, None),
+        Err(cause) => (Box::new(std::iter::empty()) as Entries, Some(cause)),
+    };
+    let rows = entries.map(|entry| Row { available: availability.of(&entry), entry });
+    let rows = rows.filter(|row| row.available || !args.available);
+    let mut rows = rows.take(args.limit.unwrap_or(usize::MAX)).peekable();
+    if args.query.json {
+        output::json_array(rows)?;
+    } else {
+        let mut header = Some(["NAME", "CODE", "AVAILABLE", "DESCRIPTION"]);
+        while rows.peek().is_some() {
+            output::table(header.take(), rows.by_ref().take(ROWS_PER_TABLE).map(cells))?;
+        }
+    }
+    failure.map_or(Ok(ExitCode::SUCCESS), |cause| Err(Error::Failed(cause)))
+}
+
+fn select<'a>(
+    args: &'a EventsArgs,
+    catalog: &'a Catalog,
+    availability: &Availability,
+) -> Result<Entries<'a>, String> {
+    if let Some(event) = &args.combinations {
+        let combinations = catalog.combination_entries(event, args.after.as_deref())?;
+        // Where no mask opens, a search for a combination that does would never end.
+        let is_hopeless =
+            args.available && !catalog.unit_mask_entries(event)?.iter().any(|e| availability.of(e));
+        return Ok(Box::new(combinations.take_while(move |_| !is_hopeless)));
+    }
+    let mut entries = match (&args.umasks, args.component) {
+        (Some(event), _) => catalog.unit_mask_entries(event)?,
+        (_, Some(Component::Tracepoint)) => catalog.tracepoint_entries()?,
+        (_, Some(Component::Uncore)) => catalog.uncore_entries(),
+        (_, None | Some(Component::Cpu)) if args.native => catalog.native_entries(),
+        _ => catalog.portable_entries(),
+    };
+    let is_wanted = |entry: &Entry| {
+        let mut names = [&entry.name].into_iter().chain(&entry.aliases);
+        args.component.is_none_or(|component| component == entry.component)
+            && args.pattern.as_ref().is_none_or(|glob| names.any(|name| glob.is_match(fold(name))))
+    };
+    if args.pattern.is_some() && !entries.iter().any(is_wanted) {
+        let hint = if args.native { "" } else { "; --native lists the CPU's own" };
+        return Err(format!("no event in this list matches the pattern{hint}"));
+    }
+    if let Some(after) = &args.after {
+        entries.drain(..=catalog.position(&entries, after)?);
+    }
+    entries.retain(is_wanted);
+    Ok(Box::new(entries.into_iter()))
+}
+
+fn cells(Row { entry, available }: Row) -> [String; 4] {
+    let Entry { name, aliases, code, mut description, .. } = entry;
+    // libpfm4's spelling of the same name would only be noise.
+    let aliases: Vec<_> = aliases.into_iter().filter(|alias| !alias.contains(':')).collect();
+    if !aliases.is_empty() {
+        description += &format!(" ({})", aliases.join(", "));
+    }
+    [name, code.unwrap_or_default(), if available { "yes" } else { "no" }.to_owned(), description]
+}

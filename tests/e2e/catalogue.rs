@@ -1,0 +1,147 @@
+//! `events`, `resolve`, and catalogue names in a config.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+fn events(args: &str) -> Vec<Value> {
+    let args: Vec<_> = ["events", "--json"].into_iter().chain(args.split_whitespace()).collect();
+    serde_json::from_value(run(&args).succeeded().json()).unwrap()
+}
+
+fn names(args: &str) -> Vec<String> {
+    events(args).iter().map(|event| event["name"].as_str().unwrap().to_owned()).collect()
+}
+
+fn resolve(cpu: &str, names: &[String]) -> Outcome {
+    Outcome::of(command(BINARY).args(["resolve", "--json", "--cpu", cpu]).args(names))
+}
+
+#[test]
+fn portable_events_are_listed_with_their_presets() {
+    let listed = events("--cpu zen4");
+    assert_eq!(listed.iter().filter(|event| event["code"].is_string()).count(), 108);
+    assert_eq!(
+        listed[0x32],
+        json!({"name": "instructions", "aliases": ["PAPI_TOT_INS"], "code": "0x80000032",
+               "component": "cpu", "description": "Instructions retired", "available": true})
+    );
+    assert_eq!(names("papi-l2-tc? --cpu zen4 --available"), ["l2-cache-misses", "l2-cache-hits"]);
+    assert_eq!(names("Migrat --component Software"), ["cpu-migrations"]);
+}
+
+#[test]
+fn a_list_continues_after_a_name_or_a_code() {
+    assert_eq!(names("--limit 1"), ["l1d-cache-misses"]);
+    for after in ["instructions", "papi_tot_ins", "0x80000032"] {
+        assert_eq!(names(&format!("--after {after} --limit 1")), ["integer-instructions"]);
+    }
+    let all = events("--native --cpu neoverse-n1");
+    let at = all.iter().position(|event| event["name"] == "INST_RETIRED").unwrap();
+    for after in ["inst_retired", "r8", "0x08"] {
+        assert_eq!(events(&format!("--native --cpu neoverse-n1 --after {after}")), all[at + 1..]);
+    }
+    assert_eq!(names("--after cgroup-switches"), [""; 0]);
+}
+
+#[test]
+fn every_listed_name_resolves_to_its_listed_code() {
+    for (cpu, list) in [
+        ("sapphirerapids", "--native"),
+        ("AuthenticAMD-25-11", "--native"),
+        ("GenuineIntel-15-2", "--native"),
+        ("0x00000000c00fac30", "--native"),
+        ("GenuineIntel-6-55-4", "--umasks offcore_response_0"),
+        ("core2", "--umasks L2_RQSTS"),
+        ("sierraforest", "--umasks BR_INST_RETIRED"),
+        ("GenuineIntel-6-2D", "--combinations OFFCORE_RESPONSE_0 --limit 500"),
+    ] {
+        let args = format!("{list} --cpu {cpu}");
+        let (listed, answers) = (events(&args), resolve(cpu, &names(&args)).succeeded().json());
+        assert!(listed.len() > 5, "{args}");
+        for (event, answer) in listed.iter().zip(answers.as_array().unwrap()) {
+            let word = |field| answer["terms"][0][field].as_str().unwrap();
+            let code = format!("{}:{}", word("config"), word("config1"));
+            assert_eq!(event["code"], code.trim_end_matches(":0x0"), "{event}");
+        }
+    }
+}
+
+#[test]
+fn available_means_that_it_opens() {
+    need_root!();
+    let available = names("--available");
+    let list = available.join(", ");
+    let scrape =
+        Exporter::start(&format!("events: [{list}]\ncgroups: {{enabled: false}}")).scrape();
+    let with_status = |status| scrape.select("pmu_event_status", &[("status", status)]).len();
+    assert!(available.contains(&"page-faults".to_owned()));
+    assert_eq!(with_status("unsupported") + with_status("denied"), 0);
+    let cycles = Exporter::start("events: [cycles]").scrape().has_prefix("pmu_host_cycles_total");
+    assert_eq!(available.contains(&"cycles".to_owned()), cycles);
+}
+
+#[test]
+fn what_cannot_be_listed_is_whole_json_and_status_1() {
+    for (args, cause) in [
+        (["--after", "cylces"], "did you mean cycles"),
+        (["--umasks", "UOPS_ISSUED"], "zen4 has no event UOPS_ISSUED"),
+        (["--combinations", "cycles"], "no unit masks"),
+        (["--native", "zebra"], "matches the pattern"),
+    ] {
+        let outcome = run(&[&["events", "--json", "--cpu", "zen4"], &args[..]].concat());
+        assert_eq!((outcome.status, outcome.json()), (1, json!([])));
+        assert!(outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+    assert_eq!(run(&["events", "--component", "gpu"]).status, 2);
+}
+
+#[test]
+fn an_endless_list_ends_with_its_reader() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    for format in ["--json", "--native"] {
+        let args = ["events", format, "--cpu", "skx", "--combinations", "OFFCORE_RESPONSE_0"];
+        Outcome::of(command(BINARY).args(args).stdout(writer.try_clone().unwrap())).succeeded();
+    }
+}
+
+#[test]
+fn resolve_answers_for_each_core_type_and_names_codes() {
+    let inputs = ["PAPI_BR_CN", "r7ec4", "INST_RETIRED:ANY_P:e"].map(String::from);
+    let answers = resolve("GenuineIntel-6-97", &inputs).json();
+    let fields = |a: &Value| json!([a["pmu"], a["status"], a["name"], a["terms"][0]["config"]]);
+    assert_eq!(
+        Value::from_iter(answers.as_array().unwrap().iter().map(fields)),
+        json!([
+            ["cpu_core", "ok", "conditional-branches", "0x11c4"],
+            ["cpu_atom", "ok", "conditional-branches", "0x7ec4"],
+            ["cpu_core", "ok", "r7ec4", "0x7ec4"],
+            ["cpu_atom", "ok", "BR_INST_RETIRED.COND", "0x7ec4"],
+            ["cpu_core", "invalid", "INST_RETIRED:ANY_P:e", null],
+            ["cpu_atom", "invalid", "INST_RETIRED:ANY_P:e", null],
+        ])
+    );
+}
+
+#[test]
+fn one_config_serves_a_mixed_fleet() {
+    let events = "PAPI_L2_TCM, '0x80000032', MEM_LOAD_RETIRED.L3_MISS, ls_dispatch.ld_dispatch, \
+                  L2D_CACHE_REFILL, UOPS_ISSUED:ANY:c=1:i=1:u";
+    let exporter = Exporter::start(&format!("events: [{events}]"));
+    assert_eq!(
+        Vec::from_iter(std::collections::BTreeSet::from_iter(
+            exporter.scrape().label_values("pmu_event_status", "event")
+        )),
+        [
+            "instructions",
+            "l2_cache_misses",
+            "l2d_cache_refill",
+            "ls_dispatch_ld_dispatch",
+            "mem_load_retired_l3_miss",
+            "uops_issued_any_c_1_i_1_user"
+        ]
+    );
+    let foreign =
+        if cfg!(target_arch = "x86_64") { "l2d_cache_refill" } else { "mem_load_retired_l3_miss" };
+    assert_eq!(exporter.scrape().status(foreign, "host"), "unsupported");
+}
