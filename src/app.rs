@@ -6,10 +6,11 @@ use crate::collect::{self, Circumstances, Collector, Environment};
 use crate::config::Source;
 use crate::host::Host;
 use crate::http::{self, Site};
-use crate::model::{CpuList, Labels};
+use crate::model::{CpuList, Engine, Labels};
 use crate::perf::Linux;
 use crate::plan;
 use axum::serve::ListenerExt;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
@@ -42,17 +43,23 @@ async fn run(flags: &Flags) -> Result<(), Error> {
     let kernel = Linux::new();
     let host = flags.probed_host(&kernel, config.cpus.as_ref())?;
     let catalog = flags.catalog(None, &host)?;
-    let plans = plan::plan(&config, &host.online(), &catalog)
-        .map_err(|problem| Error::Usage(source.describe(&problem)))?;
+    let plan = |engine| {
+        plan::plan(&config, engine, &host.online(), &catalog)
+            .map_err(|problem| Error::Usage(source.describe(&problem)))
+    };
+    let (shared, separate) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);
     let cpus = cpu_labels(&host, config.cpus.as_ref());
     catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
     drop((source, catalog));
 
     let listeners = listen(&flags.listen).await?;
     let circumstances = Circumstances::of(&host, kernel.privileges);
-    let environment = Environment { kernel: Box::new(kernel), circumstances };
     let min_read_interval = config.min_read_interval;
-    let start = move || Collector::start(plans, &config, &host, cpus, environment);
+    let start = move || {
+        let plan = |engine| if engine == Engine::Bpf { shared.clone() } else { separate.clone() };
+        let environment = Environment { kernel: Rc::new(kernel), circumstances };
+        Collector::start(plan, &config, &host, cpus, environment)
+    };
     let collector = collect::spawn(start, min_read_interval)?;
     let router = http::router(Site {
         request: Box::new(move |reply| collector.request(|snapshot| drop(reply.send(snapshot)))),

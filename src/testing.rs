@@ -134,6 +134,13 @@ impl Fixture {
     }
 
     pub fn plan(&self, yaml: &str) -> Result<Vec<ScopePlan>, String> {
-        plan::plan(&config(yaml), &self.host().online(), &self.catalog()).map_err(|p| p.cause)
+        let config = config(yaml);
+        plan::plan(
+            &config,
+            config.cgroups.engine.first_choice(),
+            &self.host().online(),
+            &self.catalog(),
+        )
+        .map_err(|p| p.cause)
     }
 }

@@ -1,14 +1,24 @@
-//! Which mounted hierarchy holds the `perf_event` controller.
+//! Which mounted hierarchy an engine can count.
 
 use crate::host::Mount;
+use crate::model::Engine;
 use std::path::{Component, Path, PathBuf};
 
 /// The directory that the label `/` stands for. `configured` may be a cgroup in the hierarchy,
 /// or a directory above its mount point, as `/sys/fs/cgroup` is on a hybrid host.
-pub fn find_root(mounts: &[Mount], configured: Option<&Path>) -> Result<PathBuf, String> {
-    // A v1 mount takes the controller away from v2.
+pub fn find_root(
+    mounts: &[Mount],
+    configured: Option<&Path>,
+    engine: Engine,
+) -> Result<PathBuf, String> {
+    // A v1 mount takes the controller away from v2. BPF needs no controller, but sees only v2.
     let is_v1 = |m: &Mount| m.filesystem == "cgroup" && m.options.iter().any(|o| o == "perf_event");
-    let v1_has_it = mounts.iter().any(is_v1);
+    let is_v2_in_use = |mount: &Mount| {
+        let mut entries = mount.point.read_dir().into_iter().flatten().flatten();
+        mount.filesystem == "cgroup2" && entries.any(|entry| entry.path().is_dir())
+    };
+    let v1_has_it =
+        mounts.iter().any(is_v1) && !(engine == Engine::Bpf && mounts.iter().any(is_v2_in_use));
     let mut usable: Vec<_> = mounts
         .iter()
         .filter(|m| if v1_has_it { is_v1(m) } else { m.filesystem == "cgroup2" })
@@ -30,7 +40,9 @@ pub fn find_root(mounts: &[Mount], configured: Option<&Path>) -> Result<PathBuf,
     below.map(|mount| mount.point.clone()).ok_or_else(|| {
         let found = usable.first().map(|mount| format!(", which is at {}", mount.point.display()));
         let found = found.unwrap_or_default();
-        format!("cgroups.root, {shown}, is not in the hierarchy with perf_event{found}")
+        format!(
+            "cgroups.root, {shown}, is not in the hierarchy that the {engine} engine counts{found}"
+        )
     })
 }
 

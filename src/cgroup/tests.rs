@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::Engine;
 use crate::testing::{Fixture, config};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,11 @@ fn root_of(
         format!("1 0 0:1 {root} {point} rw shared:1 - {filesystem}")
     };
     fixture.write("proc/self/mountinfo", &mounts.iter().map(line).collect::<Vec<_>>().join("\n"));
-    find_root(&fixture.host().mounts, configured.map(|path| fixture.path(path)).as_deref())
+    find_root(
+        &fixture.host().mounts,
+        configured.map(|path| fixture.path(path)).as_deref(),
+        Engine::Bpf,
+    )
 }
 
 #[test]
@@ -30,6 +35,14 @@ fn finds_the_hierarchy_that_holds_perf_event() {
     assert_eq!(root_of(&f, &[unified, of_host], None), Ok(f.path("the host")));
     assert!(root_of(&f, &[cpu], None).unwrap_err().contains("mount cgroup2"));
     assert!(root_of(&f, &[cpu, unified], Some("cg/cpu")).unwrap_err().contains("cg/unified"));
+
+    fs::create_dir(f.path("cg/unified/system.slice")).unwrap();
+    assert_eq!(
+        root_of(&f, &[unified, v1], None),
+        Ok(f.path("cg/unified")),
+        "BPF takes v2 once it is in use"
+    );
+    assert_eq!(find_root(&f.host().mounts, None, Engine::Perf), Ok(f.path("cg/perf_event")));
 }
 
 fn changes(tree: &mut Tree) -> Vec<String> {

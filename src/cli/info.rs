@@ -119,6 +119,7 @@ fn constants() -> BTreeMap<&'static str, Vec<&'static str>> {
         ("component", Component::VARIANTS),
         ("counter_kind", CounterKind::VARIANTS),
         ("disposition", Disposition::VARIANTS),
+        ("engine", Engine::VARIANTS),
         ("fidelity", Fidelity::VARIANTS),
         ("mode", Mode::VARIANTS),
         ("scope", Scope::VARIANTS),

@@ -1,7 +1,7 @@
 //! The cgroup scope: which cgroups are counted, left out or kept after their end.
 
 use super::Environment;
-use super::hotplug::CpuWatch;
+use super::engine::Meter;
 use super::layout::Layout;
 use super::subject::Subject;
 use super::survey::GroupSurvey;
@@ -10,9 +10,9 @@ use crate::config::CgroupConfig;
 use crate::model::*;
 use crate::perf::Errno;
 use crate::workload;
-use rustix::fs::{self, Mode as FileMode, OFlags};
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::fd::AsFd;
+
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -25,7 +25,7 @@ pub struct CgroupScope {
     config: CgroupConfig,
     selection: Selection,
     pub tree: Tree,
-    cpu_watch: CpuWatch,
+    pub meter: Box<dyn Meter>,
     tracked: BTreeMap<PathBuf, Tracked>,
     ended: BTreeMap<PathBuf, Ended>,
     /// Selected, but not counted.
@@ -45,25 +45,38 @@ struct Tracked {
 struct Ended {
     at: Instant,
     subject: Subject,
+    /// Its last counts are yet to be read.
+    is_open: bool,
+}
+
+impl Ended {
+    /// The meter must have settled since the cgroup's end.
+    fn finish(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) {
+        if std::mem::take(&mut self.is_open) {
+            self.subject.read(layout, survey);
+            self.subject.close(|_| true);
+        }
+    }
 }
 
 impl CgroupScope {
     pub fn start(
         layout: Layout,
+        meter: Box<dyn Meter>,
         root: PathBuf,
         config: &CgroupConfig,
         environment: &Environment,
     ) -> Self {
         let selection =
             Selection { include: config.include.clone(), exclude: config.exclude.clone() };
-        let cpus = layout.groups.iter().flat_map(|group| group.cpus.iter()).collect();
+
         let mut scope = CgroupScope {
             survey: vec![GroupSurvey::default(); layout.groups.len()],
             layout,
             config: config.clone(),
             tree: Tree::new(root, selection.depth()),
             selection,
-            cpu_watch: CpuWatch::new(&cpus, &*environment.kernel),
+            meter,
             tracked: BTreeMap::new(),
             ended: BTreeMap::new(),
             dropped: BTreeSet::new(),
@@ -77,10 +90,17 @@ impl CgroupScope {
     pub fn follow_changes(&mut self, environment: &Environment) {
         let changed = self.tree.take_changes();
         let affected: BTreeSet<_> = changed.iter().flat_map(|path| path.ancestors()).collect();
+        let mut has_settled = false;
         for &path in &affected {
             let wanted = self.tree.inode(path).filter(|_| self.selection.selects(path, &self.tree));
             if wanted != self.tracked.get(path).map(|tracked| tracked.inode) {
-                self.end(path);
+                // A cgroup that lives on has lost or regained its place to one below it, and must
+                // not get that one's counts.
+                let lives_on = !changed.contains(path) && !self.dropped.contains(path);
+                if lives_on && !std::mem::replace(&mut has_settled, true) {
+                    self.meter.settle();
+                }
+                self.end(path, lives_on || !self.meter.lags());
             }
             if wanted.is_none() {
                 self.dropped.remove(path);
@@ -91,16 +111,19 @@ impl CgroupScope {
         if !affected.is_empty() {
             self.admit_dropped(environment);
         }
+        self.meter.attend();
     }
 
-    /// Reads a cgroup once more and closes its counters, which would pin it in the kernel.
-    fn end(&mut self, path: &Path) {
-        let Some((path, Tracked { mut subject, .. })) = self.tracked.remove_entry(path) else {
+    /// Once settled, a cgroup is read a last time and closed, since counters would pin it.
+    fn end(&mut self, path: &Path, is_settled: bool) {
+        let Some((path, Tracked { subject, .. })) = self.tracked.remove_entry(path) else {
             return;
         };
-        subject.read(&self.layout, &mut self.survey);
-        subject.close(|_| true);
-        self.ended.insert(path, Ended { at: Instant::now(), subject });
+        let mut ended = Ended { at: Instant::now(), subject, is_open: true };
+        if is_settled {
+            ended.finish(&self.layout, &mut self.survey);
+        }
+        self.ended.insert(path, ended);
         if self.ended.len() > self.config.limit.max(MIN_ENDED_KEPT) {
             let oldest =
                 self.ended.iter().min_by_key(|(_, ended)| ended.at).map(|(path, _)| path.clone());
@@ -130,8 +153,7 @@ impl CgroupScope {
             let reason = format!("cgroups.limit, {limit}, is reached; raise it, or select fewer");
             return Some(State::new(Status::Failed, reason));
         }
-        let is_short = environment.kernel.spare_descriptors() < self.layout.descriptors();
-        is_short.then(|| environment.circumstances.explain_cgroup(Errno::MFILE))
+        self.meter.lack_of_room(&self.layout, environment)
     }
 
     fn note_drop(&mut self, path: PathBuf, cause: State) {
@@ -148,23 +170,28 @@ impl CgroupScope {
     /// A cgroup that comes back within the retention time continues its series.
     fn track(&mut self, path: &Path, environment: &Environment) -> Result<(), Errno> {
         let Some(inode) = self.tree.inode(path) else { return Ok(()) };
-        let earlier = self.ended.remove(path).filter(|e| e.at.elapsed() < self.config.retention);
+        let mut earlier =
+            self.ended.remove(path).filter(|e| e.at.elapsed() < self.config.retention);
+        if let Some(ended) = earlier.as_mut().filter(|ended| ended.is_open) {
+            self.meter.settle();
+            ended.finish(&self.layout, &mut self.survey);
+        }
         let ended_at = earlier.as_ref().map(|ended| ended.at);
-        let subject = earlier.map_or_else(|| self.new_subject(path), |ended| ended.subject);
-        let mut tracked = Tracked { inode, subject, is_incomplete: false };
-        let outcome = tracked.open(&self.tree.directory(path), &self.layout, environment);
+        let mut subject = earlier.map_or_else(|| self.new_subject(path), |ended| ended.subject);
+        let directory = self.tree.directory(path);
+        let outcome = self.meter.open(&directory, inode, &mut subject, &self.layout, environment);
         if outcome == Ok(true) {
-            self.tracked.insert(path.to_owned(), tracked);
+            self.tracked.insert(path.to_owned(), Tracked { inode, subject, is_incomplete: false });
         } else if let Some(at) = ended_at {
-            tracked.subject.close(|_| true);
-            self.ended.insert(path.to_owned(), Ended { at, subject: tracked.subject });
+            subject.close(|_| true);
+            self.ended.insert(path.to_owned(), Ended { at, subject, is_open: false });
         }
         outcome.map(drop)
     }
 
     fn new_subject(&self, path: &Path) -> Subject {
         let labels: Labels = workload::labels(path).into();
-        Subject::new(&self.layout, |_, cpu| match self.config.per_cpu {
+        Subject::new(&self.layout, self.meter.counts_by_cpu(), |_, cpu| match self.config.per_cpu {
             true => labels.iter().cloned().chain([("cpu", cpu.to_string())]).collect(),
             false => labels.clone(),
         })
@@ -173,16 +200,20 @@ impl CgroupScope {
     pub fn read(&mut self, environment: &Environment, errors: &mut u64) -> ScopeReport {
         self.admit_dropped(environment);
         self.survey.iter_mut().for_each(GroupSurvey::start_reading);
-        let disturbed = self.cpu_watch.disturbed(&*environment.kernel);
+        let disturbed =
+            self.meter.start_reading(&self.layout, environment, &mut self.survey, errors);
         let mut rows = Vec::with_capacity(self.tracked.len() + self.ended.len());
         for (path, tracked) in &mut self.tracked {
             let stopped = tracked.subject.read(&self.layout, &mut self.survey);
             *errors += stopped;
             if stopped > 0 || !disturbed.is_empty() || tracked.is_incomplete {
                 tracked.subject.close(|cpu| disturbed.contains(cpu));
-                if let Err(errno) =
-                    tracked.open(&self.tree.directory(path), &self.layout, environment)
-                {
+                let (directory, Tracked { inode, subject, .. }) =
+                    (self.tree.directory(path), &mut *tracked);
+                let outcome =
+                    self.meter.open(&directory, *inode, subject, &self.layout, environment);
+                tracked.is_incomplete = outcome.is_err();
+                if let Err(errno) = outcome {
                     let cause = environment.circumstances.explain_cgroup(errno);
                     self.survey.iter_mut().for_each(|group| group.failure = Some(cause.clone()));
                 }
@@ -190,7 +221,10 @@ impl CgroupScope {
             rows.extend(tracked.subject.rows());
         }
         self.ended.retain(|_, ended| ended.at.elapsed() < self.config.retention);
-        rows.extend(self.ended.values_mut().flat_map(|ended| ended.subject.rows()));
+        for ended in self.ended.values_mut() {
+            ended.finish(&self.layout, &mut self.survey);
+            rows.extend(ended.subject.rows());
+        }
 
         if self.tracked.is_empty() && !self.dropped.is_empty() {
             for group in &mut self.survey {
@@ -206,33 +240,6 @@ impl CgroupScope {
             (CgroupState::Ended, self.ended.len()),
             (CgroupState::Dropped, self.dropped.len()),
         ];
-        let engine = match self.config.engine {
-            Engine::Auto | Engine::Perf => Engine::Perf,
-        };
-        CgroupReport { engine, by_state }
-    }
-}
-
-impl Tracked {
-    /// Opens what is closed. Returns false for a cgroup that has just gone, as the tree will learn.
-    fn open(
-        &mut self,
-        directory: &Path,
-        layout: &Layout,
-        environment: &Environment,
-    ) -> Result<bool, Errno> {
-        let is_this = |stat: fs::Stat| stat.st_ino == self.inode;
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let opened = fs::open(directory, flags, FileMode::empty()).and_then(|fd| {
-            // Opening on a cgroup that replaced this one would count it twice.
-            fs::fstat(&fd).ok().filter(|stat| is_this(*stat)).ok_or(Errno::NOENT)?;
-            let failures = self.subject.open(layout, &*environment.kernel, Some(fd.as_fd()));
-            failures.first().map_or(Ok(true), |(_, errno)| Err(*errno))
-        });
-        self.is_incomplete = opened.is_err();
-        match opened {
-            Err(_) if !fs::stat(directory).is_ok_and(is_this) => Ok(false),
-            opened => opened,
-        }
+        CgroupReport { engine: self.meter.engine(), lost: self.meter.lost(), by_state }
     }
 }

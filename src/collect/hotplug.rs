@@ -24,7 +24,7 @@ impl CpuWatch {
         let mut is_disturbed = |sentinel: &mut Sentinel| {
             let was_open = sentinel.group.is_some();
             let reads =
-                sentinel.group.as_mut().is_some_and(|group| group.read(&mut reading).is_ok());
+                sentinel.group.as_ref().is_some_and(|group| group.read(&mut reading).is_ok());
             if reads && std::mem::replace(&mut sentinel.enabled, reading.enabled) != reading.enabled
             {
                 return false;

@@ -49,10 +49,15 @@ impl Layout {
         Layout::new(ScopePlan { groups, ..plan })
     }
 
-    /// A scope in which nothing can count.
-    pub fn refused(plan: ScopePlan, state: State) -> Layout {
-        let refusals = vec![Some(state); plan.events.len()];
-        Layout::new(ScopePlan { groups: Vec::new(), refusals, ..plan })
+    /// The scope when nothing in it can count. `state` is for the events that have no other cause.
+    pub fn refused(self, state: Option<State>) -> Layout {
+        let refusals = self.refusals.into_iter().map(|own| own.or(state.clone())).collect();
+        Layout::new(ScopePlan {
+            scope: self.scope,
+            events: self.events,
+            refusals,
+            groups: Vec::new(),
+        })
     }
 
     fn new(plan: ScopePlan) -> Layout {
@@ -95,6 +100,16 @@ impl Layout {
             refusals: plan.refusals,
             placements: placements.into_iter().map(Arc::from).collect(),
         }
+    }
+
+    pub fn cpus(&self) -> CpuList {
+        self.groups.iter().flat_map(|group| group.cpus.iter()).collect()
+    }
+
+    /// Why a group that was admitted does not open on some CPU.
+    pub fn explain(&self, group: usize, errno: Errno, environment: &Environment) -> State {
+        let class = self.events[self.groups[group].outputs[0].event].class();
+        environment.circumstances.explain(errno, class)
     }
 
     /// What counting everything once takes.

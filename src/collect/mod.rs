@@ -1,11 +1,13 @@
 //! Owns every counter, and turns readings into snapshots whose totals never fall.
 
 mod cgroups;
+mod engine;
 mod explain;
 mod hotplug;
 mod layout;
 mod scale;
 mod service;
+mod startup;
 mod status_log;
 mod subject;
 mod survey;
@@ -17,22 +19,18 @@ mod tests;
 pub use explain::Circumstances;
 pub use service::spawn;
 
-use crate::cgroup;
-use crate::config::Config;
-use crate::host::Host;
-use crate::model::text::path_text;
 use crate::model::*;
 use crate::perf::Kernel;
-use crate::plan::ScopePlan;
 use cgroups::CgroupScope;
 use layout::Layout;
 use status_log::StatusLog;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 use system::SystemScope;
 
 pub struct Environment {
-    pub kernel: Box<dyn Kernel>,
+    pub kernel: Rc<dyn Kernel>,
     pub circumstances: Circumstances,
 }
 
@@ -48,38 +46,6 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// Opens the counters. The cgroups come last, since they take what descriptors are left.
-    pub fn start(
-        plans: Vec<ScopePlan>,
-        config: &Config,
-        host: &Host,
-        cpus: Arc<[Labels]>,
-        environment: Environment,
-    ) -> Collector {
-        let (per_cgroup, system): (Vec<_>, Vec<_>) =
-            plans.into_iter().partition(|plan| plan.scope == Scope::Cgroup);
-        let start = |plan| SystemScope::start(plan, config.host.by, host, &environment);
-        let system = system.into_iter().map(start).collect();
-        let (mut cgroups, mut refused) = (None, None);
-        for plan in per_cgroup {
-            match cgroup::find_root(&host.mounts, config.cgroups.root.as_deref()) {
-                Err(reason) => {
-                    refused = Some(Layout::refused(plan, State::new(Status::Failed, reason)))
-                }
-                Ok(root) => match Layout::admit(plan, &environment) {
-                    layout if layout.groups.is_empty() => refused = Some(layout),
-                    layout => {
-                        tracing::info!(root = path_text(&root), engine = %Engine::Perf, "counting cgroups");
-                        cgroups =
-                            Some(CgroupScope::start(layout, root, &config.cgroups, &environment));
-                    }
-                },
-            }
-        }
-        let status_log = StatusLog::default();
-        Collector { environment, system, cgroups, refused, cpus, read_errors: 0, status_log }
-    }
-
     fn follow_changes(&mut self) {
         if let Some(cgroups) = &mut self.cgroups {
             cgroups.follow_changes(&self.environment);

@@ -44,7 +44,7 @@ fn serve(
     wake: &OwnedFd,
     shared_for: Duration,
 ) {
-    // Logs each event's status without waiting for a scrape.
+    // Starts the BPF engine's counters, and logs each event's status without waiting for a scrape.
     collector.read();
     let mut latest: Option<(Instant, Arc<Snapshot>)> = None;
     loop {
@@ -64,7 +64,8 @@ fn serve(
 
 fn wait(collector: &Collector, wake: &OwnedFd) {
     let (changes, timeout) = collector.cgroups.as_ref().map_or((None, None), |s| s.tree.wait_on());
-    let sources = [wake.as_fd()].into_iter().chain(changes);
+    let meter = collector.cgroups.as_ref().and_then(|scope| scope.meter.wait_on());
+    let sources = [wake.as_fd()].into_iter().chain(changes).chain(meter);
     let mut sources: Vec<_> =
         sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
     // An interruption only brings the next look forward.

@@ -23,11 +23,16 @@ struct Slot {
 }
 
 impl Subject {
-    /// Counters that get the same labels are summed. Nothing is open yet.
-    pub fn new(layout: &Layout, labels_of: impl Fn(&GroupLayout, u32) -> Labels) -> Subject {
+    /// Counters that get the same labels are summed. Nothing is open yet. Unless `by_cpu`, one
+    /// counter stands for all of a group's CPUs.
+    pub fn new(
+        layout: &Layout,
+        by_cpu: bool,
+        labels_of: impl Fn(&GroupLayout, u32) -> Labels,
+    ) -> Subject {
         let (mut tallies, mut slots, mut indexes) = (Vec::new(), Vec::new(), HashMap::new());
         for (index, group) in layout.groups.iter().enumerate() {
-            for cpu in group.cpus.iter() {
+            for cpu in group.cpus.iter().take(if by_cpu { usize::MAX } else { 1 }) {
                 let tally = *indexes.entry(labels_of(group, cpu)).or_insert_with_key(|labels| {
                     tallies.push(Tally::new(labels.clone(), layout));
                     tallies.len() - 1
@@ -35,6 +40,8 @@ impl Subject {
                 slots.push(Slot { group: index, cpu, tally, open: None });
             }
         }
+        tallies.shrink_to_fit();
+        slots.shrink_to_fit();
         Subject { tallies, slots }
     }
 
@@ -50,13 +57,22 @@ impl Subject {
         kernel: &dyn Kernel,
         cgroup: Option<BorrowedFd>,
     ) -> Vec<(usize, Errno)> {
+        self.open_with(|group, cpu| {
+            kernel.open(&layout.groups[group].attrs, cpu, cgroup).map_err(|error| error.errno)
+        })
+    }
+
+    /// `open` gets the index of a group, and a CPU.
+    pub fn open_with(
+        &mut self,
+        open: impl Fn(usize, u32) -> Result<Box<dyn CounterGroup>, Errno>,
+    ) -> Vec<(usize, Errno)> {
         let mut failures = Vec::new();
         for slot in self.slots.iter_mut().filter(|slot| slot.open.is_none()) {
-            let group = &layout.groups[slot.group];
-            match kernel.open(&group.attrs, slot.cpu, cgroup) {
+            match open(slot.group, slot.cpu) {
                 Ok(counters) => slot.open = Some((counters, Scaler::default())),
-                Err(error) if error.errno == Errno::NODEV => {}
-                Err(error) => failures.push((slot.group, error.errno)),
+                Err(Errno::NODEV) => {}
+                Err(errno) => failures.push((slot.group, errno)),
             }
         }
         failures

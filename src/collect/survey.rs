@@ -25,6 +25,16 @@ impl GroupSurvey {
         self.starved |= activity == Activity::Starved;
     }
 
+    /// Keeps the first cause.
+    pub fn note_failure(&mut self, cause: State) {
+        self.failure.get_or_insert(cause);
+    }
+
+    pub fn note_closed(&mut self) {
+        self.is_closed = true;
+        self.note_failure(State::new(Status::Failed, "its CPUs are offline"));
+    }
+
     fn is_starved_everywhere(&self) -> bool {
         !self.ran && (self.starved || self.was_starved)
     }

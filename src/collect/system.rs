@@ -5,8 +5,7 @@ use super::layout::{GroupLayout, Layout};
 use super::subject::Subject;
 use super::survey::GroupSurvey;
 use crate::host::Host;
-use crate::model::{HostBy, Labels, Scope, ScopeReport, State, Status};
-use crate::plan::ScopePlan;
+use crate::model::{HostBy, Labels, Scope, ScopeReport};
 
 pub struct SystemScope {
     layout: Layout,
@@ -16,14 +15,13 @@ pub struct SystemScope {
 
 impl SystemScope {
     pub fn start(
-        plan: ScopePlan,
+        layout: Layout,
         by: HostBy,
         host: &Host,
         environment: &Environment,
     ) -> SystemScope {
-        let layout = Layout::admit(plan, environment);
         let mut subject =
-            Subject::new(&layout, |group, cpu| labels(layout.scope, by, host, group, cpu));
+            Subject::new(&layout, true, |group, cpu| labels(layout.scope, by, host, group, cpu));
         subject.open(&layout, &*environment.kernel, None);
         SystemScope { survey: vec![GroupSurvey::default(); layout.groups.len()], layout, subject }
     }
@@ -34,17 +32,13 @@ impl SystemScope {
         *errors += subject.read(layout, survey);
 
         for (group, errno) in subject.open(layout, &*environment.kernel, None) {
-            let class = layout.events[layout.groups[group].outputs[0].event].class();
-            survey[group]
-                .failure
-                .get_or_insert_with(|| environment.circumstances.explain(errno, class));
+            survey[group].note_failure(layout.explain(group, errno, environment));
         }
         let mut closed = vec![0; survey.len()];
         subject.closed().for_each(|(group, _)| closed[group] += 1);
         for ((survey, group), closed) in survey.iter_mut().zip(&layout.groups).zip(closed) {
-            survey.is_closed = closed == group.cpus.iter().count();
-            if survey.is_closed {
-                survey.failure.get_or_insert(State::new(Status::Failed, "its CPUs are offline"));
+            if closed == group.cpus.iter().count() {
+                survey.note_closed();
             }
         }
         layout.report(survey, subject.rows().collect())

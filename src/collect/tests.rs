@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::perf::{CounterGroup, Errno, OpenError, Privileges, Reading};
+use crate::plan::ScopePlan;
 use crate::testing::{Fixture, config, seeded};
 use proptest::prelude::*;
 use std::os::fd::BorrowedFd;
@@ -54,10 +55,14 @@ impl Kernel for Scripted {
 }
 
 impl CounterGroup for Arc<Mutex<Opened>> {
-    fn read(&mut self, into: &mut Reading) -> Result<(), Errno> {
+    fn read(&self, into: &mut Reading) -> Result<(), Errno> {
         let group = self.lock().unwrap();
         into.clone_from(&group.reading);
         if group.is_broken { Err(Errno::NODATA) } else { Ok(()) }
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
     }
 }
 
@@ -78,8 +83,9 @@ impl Rig {
         std::fs::create_dir(fixture.path("cgroup/a.service")).unwrap();
         let (kernel, host) = (Scripted { opened: Arc::default(), refuse }, fixture.host());
         let circumstances = Circumstances::of(&host, Privileges::default());
-        let environment = Environment { kernel: Box::new(kernel.clone()), circumstances };
-        let collector = Collector::start(plans, &config(yaml), &host, Arc::new([]), environment);
+        let environment = Environment { kernel: Rc::new(kernel.clone()), circumstances };
+        let collector =
+            Collector::start(|_| plans.clone(), &config(yaml), &host, Arc::new([]), environment);
         Rig { kernel, collector, _fixture: fixture }
     }
 

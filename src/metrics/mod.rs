@@ -151,7 +151,7 @@ fn event_info(snapshot: &Snapshot) -> Family<'_> {
     Family::new(Kind::Gauge, "pmu_event_info", "The native events behind each event.", series)
 }
 
-fn health(snapshot: &Snapshot) -> [Family<'_>; 5] {
+fn health(snapshot: &Snapshot) -> [Family<'_>; 6] {
     let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
     let engine =
         snapshot.cgroups.iter().map(|c| Series::info(vec![("engine", c.engine.to_string())]));
@@ -159,10 +159,18 @@ fn health(snapshot: &Snapshot) -> [Family<'_>; 5] {
         snapshot.cgroups.iter().flat_map(|cgroups| cgroups.by_state).map(|(state, count)| {
             Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
         });
+    let lost =
+        snapshot.cgroups.iter().filter_map(|c| Some(Series::new(vec![], Value::Whole(c.lost?))));
     [
         Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
         Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
         Family::new(Kind::Gauge, "pmu_exporter_cgroups", "Selected cgroups, by state.", cgroups),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_map_full",
+            "Times that a cgroup's counts found no room in the BPF map, and were lost.",
+            lost,
+        ),
         Family::single(
             Kind::Gauge,
             "pmu_exporter_read_duration_seconds",

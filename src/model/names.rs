@@ -47,7 +47,7 @@ named! {
 
 named! {
     /// How counts are attributed to cgroups.
-    Engine { Auto, Perf }
+    Engine { Auto, Bpf, Perf }
 }
 
 named! {
@@ -101,6 +101,13 @@ named! {
 impl Status {
     pub fn has_counts(self) -> bool {
         matches!(self, Status::Counting | Status::Partial)
+    }
+}
+
+impl Engine {
+    /// The engine to try first, which is never `auto`.
+    pub fn first_choice(self) -> Engine {
+        if self == Engine::Auto { Engine::Bpf } else { self }
     }
 }
 

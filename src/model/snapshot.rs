@@ -20,6 +20,8 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub struct CgroupReport {
     pub engine: Engine,
+    /// How often counts found the BPF map full.
+    pub lost: Option<u64>,
     pub by_state: [(CgroupState, usize); 3],
 }
 

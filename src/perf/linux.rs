@@ -79,7 +79,7 @@ struct Group {
 }
 
 impl CounterGroup for Group {
-    fn read(&mut self, into: &mut Reading) -> Result<(), Errno> {
+    fn read(&self, into: &mut Reading) -> Result<(), Errno> {
         let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_READ_BYTES];
         let (bytes, _) = rustix::io::read(&self.fds[0], &mut buffer)?;
         let (words, _) = bytes.as_chunks();
@@ -91,6 +91,10 @@ impl CounterGroup for Group {
         into.values.clear();
         into.values.extend(words[HEADER_WORDS..].iter().copied().map(u64::from_ne_bytes));
         Ok(())
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.fds.iter().map(AsFd::as_fd).collect()
     }
 }
 

@@ -1,15 +1,18 @@
 //! Groups of kernel counters, behind traits that tests can script.
 
+pub mod bpf;
 mod linux;
+mod shared;
 mod sys;
 
 pub use linux::{Linux, Privileges};
 pub use rustix::io::Errno;
+pub use shared::SharedKernel;
 
 use crate::model::{Attr, Mode};
 use std::os::fd::BorrowedFd;
 
-pub trait Kernel: Send {
+pub trait Kernel {
     /// Opens and starts `attrs` as one group on `cpu`, for one cgroup or for the whole system.
     fn open(
         &self,
@@ -23,9 +26,12 @@ pub trait Kernel: Send {
 }
 
 /// Closes its counters when dropped.
-pub trait CounterGroup: Send {
+pub trait CounterGroup {
     /// Fails where the kernel has broken the group up, as it does when a CPU goes offline.
-    fn read(&mut self, into: &mut Reading) -> Result<(), Errno>;
+    fn read(&self, into: &mut Reading) -> Result<(), Errno>;
+
+    /// In the order of the counters.
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
 }
 
 #[derive(Clone, Copy, Debug)]

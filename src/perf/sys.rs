@@ -4,7 +4,7 @@
 use crate::model::{Attr, Mode};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use rustix::io::Errno;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 /// Opens one counter on `cpu`. Without a `leader` it starts a group, which is disabled.
 pub fn open(
@@ -50,6 +50,100 @@ pub fn open(
 pub fn enable(leader: BorrowedFd) -> Result<(), Errno> {
     // SAFETY: the descriptor is open, and this request takes an integer and touches no memory.
     checked(unsafe { perf_event_open_sys::ioctls::ENABLE(leader.as_raw_fd(), 0) }).map(drop)
+}
+
+const MAP_CREATE: u32 = 0;
+const MAP_UPDATE_ELEM: u32 = 2;
+const MAP_LOOKUP_AND_DELETE_BATCH: u32 = 25;
+const OBJ_GET_INFO_BY_FD: u32 = 15;
+const PERF_EVENT_ARRAY: u32 = 4;
+
+/// The start of `union bpf_attr` for a batch command.
+#[repr(C)]
+#[derive(Default)]
+struct BatchAttr {
+    in_batch: u64,
+    out_batch: u64,
+    keys: u64,
+    values: u64,
+    count: u32,
+    map: u32,
+}
+
+/// # Safety
+/// `attr` must be the start of the `bpf_attr` of `command`, and every address in it must be good
+/// for what the command reads and writes there.
+unsafe fn bpf<T>(command: u32, attr: &mut T) -> Result<i32, Errno> {
+    // SAFETY: the kernel stays within the stated size of `attr`; the caller answers for the rest.
+    checked(unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attr, size_of::<T>()) } as i32)
+}
+
+fn address<T>(pointer: *const T) -> u64 {
+    pointer.expose_provenance() as u64
+}
+
+/// The bytes in a map's key and in its value.
+fn entry_sizes(map: BorrowedFd) -> Result<[usize; 2], Errno> {
+    let mut info = [0u32; 4];
+    let descriptor_and_length = map.as_raw_fd() as u64 | (size_of_val(&info) as u64) << 32;
+    // SAFETY: the kernel writes no more of `info` than the length that is stated.
+    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut [descriptor_and_length, address(&raw mut info)]) }?;
+    Ok([info[2], info[3]].map(|size| size as usize))
+}
+
+pub fn create_counter_array(slots: u32) -> Result<OwnedFd, Errno> {
+    // SAFETY: the type, the sizes of key and value, and the length hold no address.
+    let fd = unsafe { bpf(MAP_CREATE, &mut [PERF_EVENT_ARRAY, 4, 4, slots]) }?;
+    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Puts a counter or a map into an array of them.
+pub fn set_descriptor(array: BorrowedFd, slot: u32, descriptor: RawFd) -> Result<(), Errno> {
+    let mut attr = [array.as_raw_fd() as u64, address(&slot), address(&descriptor)];
+    // SAFETY: the command only reads through the two addresses, and fails on a bad one.
+    unsafe { bpf(MAP_UPDATE_ELEM, &mut attr) }.map(drop)
+}
+
+/// Empties a hash map, which is not per CPU, whose keys have `K` words and whose values `V`.
+pub fn drain_map<const K: usize, const V: usize>(
+    map: BorrowedFd,
+    batch: usize,
+    mut each: impl FnMut(&[u64; K], &[u64; V]),
+) -> Result<(), Errno> {
+    if entry_sizes(map)? != [8 * K, 8 * V] {
+        return Err(Errno::INVAL);
+    }
+    let (mut keys, mut values, mut cursor) = (vec![[0; K]; batch], vec![[0; V]; batch], 0u64);
+    let mut attr = BatchAttr { map: map.as_raw_fd() as u32, ..Default::default() };
+    loop {
+        attr.out_batch = address(&raw mut cursor);
+        (attr.keys, attr.values) = (address(keys.as_mut_ptr()), address(values.as_mut_ptr()));
+        attr.count = batch as u32;
+        // SAFETY: the kernel writes at most `count` entries, of the sizes checked above, and a
+        // hash map's cursor has 4 bytes.
+        let outcome = unsafe { bpf(MAP_LOOKUP_AND_DELETE_BATCH, &mut attr) };
+        // The last batch comes with ENOENT.
+        if let Err(errno) = outcome
+            && errno != Errno::NOENT
+        {
+            return Err(errno);
+        }
+        keys.iter().zip(&values).take(attr.count as usize).for_each(|(k, v)| each(k, v));
+        if outcome.is_err() {
+            return Ok(());
+        }
+        attr.in_batch = attr.out_batch;
+    }
+}
+
+/// Gives freed heap memory back to the kernel. musl does so by itself.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and is safe to call from any thread.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 fn checked(result: i32) -> Result<i32, Errno> {

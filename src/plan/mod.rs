@@ -10,7 +10,7 @@ use crate::model::*;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ScopePlan {
     pub scope: Scope,
     pub events: Vec<Arc<Event>>,
@@ -62,6 +62,7 @@ type Entry = Vec<Arc<Event>>;
 /// A plan for each scope that has events.
 pub fn plan(
     config: &Config,
+    engine: Engine,
     online: &CpuList,
     catalog: &Catalog,
 ) -> Result<Vec<ScopePlan>, Problem> {
@@ -70,12 +71,14 @@ pub fn plan(
         (Scope::Host, config.host.enabled, &config.host.events),
         (Scope::Cgroup, config.cgroups.enabled, &config.cgroups.events),
     ];
-    let scopes = lists.iter().filter(|(_, enabled, _)| *enabled).count();
+    // Under the BPF engine the scopes share their counters.
+    let copies =
+        if engine == Engine::Perf && lists.iter().all(|(_, enabled, _)| *enabled) { 2 } else { 1 };
     let (mut plans, mut uncore) = (Vec::new(), Vec::<Entry>::new());
     for (scope, enabled, listed) in lists {
         let mut entries = match listed {
             Some(listed) => resolve(listed, catalog, &uncore)?,
-            None => defaults::entries(scope, catalog, scopes),
+            None => defaults::entries(scope, catalog, copies),
         };
         if !enabled {
             continue;

@@ -28,13 +28,13 @@ fn software_events_share_a_group_and_a_listed_group_stays_whole() {
 fn default_events_are_dropped_from_the_end_where_they_would_multiplex() {
     let hardware = |fixture: &Fixture, yaml| groups(&fixture.plan(yaml).unwrap()[0])[0].clone();
     let fixture = Fixture::skylake();
+    assert_eq!(hardware(&fixture, ""), "cpu 0-3: cycles instructions branch_misses llc_misses");
     assert_eq!(
-        hardware(&fixture, "cgroups: {enabled: false}"),
-        "cpu 0-3: cycles instructions branch_misses llc_misses"
+        hardware(&fixture, "cgroups: {engine: perf}"),
+        "cpu 0-3: cycles instructions branch_misses"
     );
-    assert_eq!(hardware(&fixture, ""), "cpu 0-3: cycles instructions branch_misses");
     fixture.write("proc/sys/kernel/nmi_watchdog", "1");
-    assert_eq!(hardware(&fixture, ""), "cpu 0-3: cycles instructions");
+    assert_eq!(hardware(&fixture, "cgroups: {engine: perf}"), "cpu 0-3: cycles instructions");
 }
 
 #[test]

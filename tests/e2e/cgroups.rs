@@ -8,10 +8,19 @@ use std::time::Duration;
 
 const FAULTS: &str = "pmu_cgroup_page_faults_total";
 
-#[test]
-fn a_new_cgroup_is_counted_within_a_second_without_a_scrape() {
+under_both_engines!(
+    a_new_cgroup_is_counted_within_a_second_without_a_scrape,
+    a_removed_cgroup_is_let_go_at_once_and_keeps_its_final_value,
+    after_the_retention_time_a_series_ends_and_later_starts_anew,
+    cgroups_past_the_limit_are_published_and_wait_for_room,
+    hostile_names_stay_distinct_text,
+    a_cgroup_that_is_back_before_the_next_scrape_has_both_lives,
+    a_service_gets_none_of_the_counts_of_a_container_inside_it,
+);
+
+fn a_new_cgroup_is_counted_within_a_second_without_a_scrape(engine: &'static str) {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by(engine);
     let exporter = Exporter::start(&parent.config("faults", ""));
     let middle = parent.child("middle");
     let new = middle.child("new");
@@ -20,16 +29,15 @@ fn a_new_cgroup_is_counted_within_a_second_without_a_scrape() {
     assert_within(1.0, 10_000.0, exporter.scrape().value(FAULTS, &new.label()), "its faults");
 }
 
-#[test]
-fn a_removed_cgroup_is_let_go_at_once_and_keeps_its_final_value() {
+fn a_removed_cgroup_is_let_go_at_once_and_keeps_its_final_value(engine: &'static str) {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by(engine);
     let exporter = Exporter::start(&parent.config("faults, cs", ""));
     let before = exporter.open_counters();
     let child = parent.child("child");
     let path = child.path.clone();
     assert_eq!(exporter.scrape().cgroups(), [2, 0, 0]);
-    assert!(exporter.open_counters() > before);
+    assert_eq!(exporter.open_counters() > before, engine == "perf");
     spin("faults", 10_000, cpus()[0], &child);
     drop(child);
 
@@ -46,10 +54,9 @@ fn a_removed_cgroup_is_let_go_at_once_and_keeps_its_final_value() {
     assert_within(1.0, 15_000.0, exporter.scrape().value(FAULTS, &again.label()), "both lives");
 }
 
-#[test]
-fn after_the_retention_time_a_series_ends_and_later_starts_anew() {
+fn after_the_retention_time_a_series_ends_and_later_starts_anew(engine: &'static str) {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by(engine);
     let child = parent.child("child");
     let exporter = Exporter::start(&parent.config("faults", "retention: 200ms"));
     spin("faults", 1000, cpus()[0], &child);
@@ -61,10 +68,9 @@ fn after_the_retention_time_a_series_ends_and_later_starts_anew() {
     assert_eq!(exporter.scrape().value(FAULTS, &again.label()), 0.0);
 }
 
-#[test]
-fn cgroups_past_the_limit_are_published_and_wait_for_room() {
+fn cgroups_past_the_limit_are_published_and_wait_for_room(engine: &'static str) {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by(engine);
     let mut children = ["a", "b", "c", "d", "skipped"].map(|name| Some(parent.child(name)));
     let exporter = Exporter::start(&parent.config("faults", "limit: 3, exclude: ['**/skipped']"));
     assert_eq!(exporter.scrape().cgroups(), [3, 0, 2]);
@@ -78,7 +84,7 @@ fn cgroups_past_the_limit_are_published_and_wait_for_room() {
 #[test]
 fn the_soft_descriptor_limit_is_raised_and_the_hard_one_is_survived() {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by("perf");
     let children: Vec<_> = (0..100).map(|n| parent.child(format!("{n:03}"))).collect();
     let mut limited = command("sh");
     limited.args(["-c", "ulimit -Sn 32; ulimit -Hn 128; exec \"$@\"", "sh", BINARY]);
@@ -96,10 +102,9 @@ fn the_soft_descriptor_limit_is_raised_and_the_hard_one_is_survived() {
     assert_eq!(exporter.log_lines("descriptor limit of 128").len(), 1);
 }
 
-#[test]
-fn hostile_names_stay_distinct_text() {
+fn hostile_names_stay_distinct_text(engine: &'static str) {
     need_root!();
-    let parent = Cgroup::new();
+    let parent = Cgroup::counted_by(engine);
     let names: [&[u8]; 5] =
         [br#"a"b\c, d="} 1"#, b"<script>\x1b[2J\r", b"\xff", b"\xfe", &[b'x'; 255]];
     let children = names.map(|name| parent.child(OsStr::from_bytes(name)));
@@ -126,5 +131,41 @@ fn a_configured_root_is_where_paths_start() {
         [scrape.status("page_faults", "host"), scrape.status("page_faults", "cgroup")],
         ["counting", "failed"]
     );
-    assert_eq!(exporter.log_lines("is not in the hierarchy with perf_event").len(), 1);
+    assert_eq!(exporter.log_lines("is not in the hierarchy that").len(), 1);
+}
+
+/// Lets the exporter see a change, without the reading that a scrape would bring.
+fn catch_up() {
+    sleep(Duration::from_millis(300));
+}
+
+fn a_cgroup_that_is_back_before_the_next_scrape_has_both_lives(engine: &'static str) {
+    need_root!();
+    let parent = Cgroup::counted_by(engine);
+    let exporter = Exporter::start(&parent.config("faults", ""));
+    for _ in 0..3 {
+        let child = parent.child("child");
+        catch_up();
+        spin("faults", 10_000, cpus()[0], &child);
+    }
+    let count = exporter.scrape().value(FAULTS, &[("cgroup", &format!("{}/child", parent.path))]);
+    assert_within(1.0, 30_000.0, count, "three lives");
+}
+
+fn a_service_gets_none_of_the_counts_of_a_container_inside_it(engine: &'static str) {
+    need_root!();
+    let parent = Cgroup::counted_by(engine);
+    let service = parent.child("a.service");
+    let exporter = Exporter::start(&parent.config_selecting("null", "faults", ""));
+    spin("faults", 10_000, cpus()[0], &service);
+    let container = service.child(format!("docker-{}.scope", "a".repeat(64)));
+    let path = container.path.clone();
+    catch_up();
+    spin("faults", 50_000, cpus()[0], &container);
+    drop(container);
+    catch_up();
+    spin("faults", 10_000, cpus()[0], &service);
+    let scrape = exporter.scrape();
+    assert_within(1.0, 20_000.0, scrape.value(FAULTS, &service.label()), "the service");
+    assert_within(1.0, 50_000.0, scrape.value(FAULTS, &[("cgroup", &path)]), "the container");
 }

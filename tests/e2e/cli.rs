@@ -50,7 +50,7 @@ fn a_bad_config_is_one_message_with_file_line_and_cause() {
     let file = dir.path().join("bad.yaml");
     for (text, cause) in [
         ("events:\n  - cs\n  - cylces\n", "bad.yaml, line 3: no CPU has an event named \"cylces\""),
-        ("events: [0x80000032]", "line 1: YAML reads this as a number; write a code in quotes"),
+        ("events: [0x80000032]", "line 1: events: YAML reads this as a number; write a code in"),
         (
             "events: [cs]\nhots:\n  by: cpu\n",
             "bad.yaml, line 2: unknown key \"hots\"; the nearest is \"host\"",

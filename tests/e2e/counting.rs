@@ -5,9 +5,17 @@ use std::process::Command;
 
 const FAULTS: u64 = 100_000;
 
+under_both_engines!(
+    page_faults_reach_their_cpu_their_cgroup_and_its_parent,
+    cpu_time_agrees_with_cpu_stat,
+    user_and_kernel_mode_add_up,
+    a_tracepoint_counts_each_hit_beside_software_events,
+    nothing_is_opened_on_an_unlisted_cpu,
+);
+
 /// The exporter's main job, for a binary from anywhere.
-pub fn assert_counts_page_faults(exporter: Command) {
-    let parent = Cgroup::new();
+pub fn assert_counts_page_faults(exporter: Command, engine: &'static str) {
+    let parent = Cgroup::counted_by(engine);
     let (busy, sibling) = (parent.child("busy"), parent.child("sibling"));
     let exporter = Exporter::start_as(exporter, &parent.config("page-faults", ""));
     let cpu = *cpus().last().unwrap();
@@ -22,16 +30,14 @@ pub fn assert_counts_page_faults(exporter: Command) {
     assert_eq!(in_cgroup(&sibling), 0.0);
 }
 
-#[test]
-fn page_faults_reach_their_cpu_their_cgroup_and_its_parent() {
+fn page_faults_reach_their_cpu_their_cgroup_and_its_parent(engine: &'static str) {
     need_root!();
-    assert_counts_page_faults(command(BINARY));
+    assert_counts_page_faults(command(BINARY), engine);
 }
 
-#[test]
-fn cpu_time_agrees_with_cpu_stat() {
+fn cpu_time_agrees_with_cpu_stat(engine: &'static str) {
     need_root!();
-    let (cgroup, cpu) = (Cgroup::new(), cpus()[0]);
+    let (cgroup, cpu) = (Cgroup::counted_by(engine), cpus()[0]);
     let exporter = Exporter::start(&cgroup.config("page-faults, task-clock, cpu-clock", ""));
     // cpu.stat leaves out what a hypervisor steals; perf's clocks cannot see it.
     let stolen = || {
@@ -50,10 +56,9 @@ fn cpu_time_agrees_with_cpu_stat() {
     }
 }
 
-#[test]
-fn user_and_kernel_mode_add_up() {
+fn user_and_kernel_mode_add_up(engine: &'static str) {
     need_root!();
-    let cgroup = Cgroup::new();
+    let cgroup = Cgroup::counted_by(engine);
     let exporter = Exporter::start(&cgroup.config("faults, faults:u, faults:k", "per_cpu: true"));
     let cpu = cpus()[0];
     let rise = exporter.measure(|| spin("faults", 20_000, cpu, &cgroup));
@@ -64,11 +69,10 @@ fn user_and_kernel_mode_add_up() {
     assert_eq!(faults("_user") + faults("_kernel"), faults(""));
 }
 
-#[test]
-fn a_tracepoint_counts_each_hit_beside_software_events() {
+fn a_tracepoint_counts_each_hit_beside_software_events(engine: &'static str) {
     need_root!();
     need!(has_program("unshare"), "unshare");
-    let cgroup = Cgroup::new();
+    let cgroup = Cgroup::counted_by(engine);
     let mut with_tracefs = command("unshare");
     let script = "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec \"$@\"";
     with_tracefs.args(["--mount", "sh", "-c", script, "sh", BINARY]);
@@ -108,16 +112,16 @@ fn host_by_chooses_the_labels_and_keeps_the_sum() {
     }
 }
 
-#[test]
-fn nothing_is_opened_on_an_unlisted_cpu() {
+fn nothing_is_opened_on_an_unlisted_cpu(engine: &'static str) {
     need_root!();
     need!(cpus().len() > 1, "two CPUs");
-    let (cgroup, listed, other) = (Cgroup::new(), cpus()[0], cpus()[1]);
+    let (cgroup, listed, other) = (Cgroup::counted_by(engine), cpus()[0], cpus()[1]);
     let exporter = Exporter::start(&format!("cpus: [{listed}]\n{}", cgroup.config("faults", "")));
     let rise = exporter.measure(|| spin("faults", 1000, other, &cgroup));
     assert_eq!(rise.label_values("pmu_host_page_faults_total", "cpu"), [listed.to_string()]);
     assert_eq!(rise.value("pmu_cgroup_page_faults_total", &cgroup.label()), 0.0);
-    assert_eq!(exporter.open_counters(), 4, "the host's, the cgroup's, and two that watch the CPU");
+    // The host's and two that watch the CPU; under `perf`, the cgroup's too.
+    assert_eq!(exporter.open_counters(), if engine == "perf" { 4 } else { 3 });
 }
 
 #[cfg(target_arch = "x86_64")]

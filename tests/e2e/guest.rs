@@ -16,9 +16,9 @@ fn last_cpu() -> (usize, String) {
     (cpu, cpu.to_string())
 }
 
-fn assert_counts_a_known_loop(percent: f64) {
+fn assert_counts_a_known_loop(percent: f64, engine: &'static str) {
     assert_in_guest();
-    let (parent, (cpu, number)) = (Cgroup::new(), last_cpu());
+    let (parent, (cpu, number)) = (Cgroup::counted_by(engine), last_cpu());
     let (busy, sibling) = (parent.child("busy"), parent.child("sibling"));
     let exporter = Exporter::start(&parent.config("instructions:u", ""));
     let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
@@ -33,19 +33,27 @@ fn assert_counts_a_known_loop(percent: f64) {
 mod one_cpu {
     use super::*;
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn a_known_loop_is_counted_to_a_thousandth() {
-        assert_counts_a_known_loop(0.1);
+    under_both_engines!(
+        #[ignore = "needs the emulated guest"]
+        a_known_loop_is_counted_to_a_thousandth,
+        #[ignore = "needs the emulated guest"]
+        twice_as_many_events_as_counters_are_scaled,
+        #[ignore = "needs the emulated guest"]
+        the_default_events_count_without_multiplexing,
+        #[ignore = "needs the emulated guest"]
+        derived_events_are_counted_as_one_group,
+    );
+
+    fn a_known_loop_is_counted_to_a_thousandth(engine: &'static str) {
+        assert_counts_a_known_loop(0.1, engine);
     }
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn twice_as_many_events_as_counters_are_scaled() {
+    fn twice_as_many_events_as_counters_are_scaled(engine: &'static str) {
         assert_in_guest();
-        let (cgroup, (cpu, _)) = (Cgroup::new(), last_cpu());
-        let events: Vec<_> =
-            (0..12).map(|n| format!("{{event: instructions:u, name: i{n}}}")).collect();
+        let (cgroup, (cpu, _)) = (Cgroup::counted_by(engine), last_cpu());
+        // The PMU ignores config2, which keeps the twelve from sharing one counter.
+        let event = |n| format!("{{event: 'armv8/event=8,config2={n}/u', name: i{n}}}");
+        let events: Vec<_> = (0..12).map(event).collect();
         let events = events.join(", ");
         for (scope, config) in [
             ("host", format!("events: [{events}]\ncgroups: {{enabled: false}}")),
@@ -72,13 +80,12 @@ mod one_cpu {
         }
     }
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn the_default_events_count_without_multiplexing() {
+    fn the_default_events_count_without_multiplexing(engine: &'static str) {
         assert_in_guest();
-        let parent = Cgroup::new();
+        let parent = Cgroup::counted_by(engine);
         let service = parent.child("a.service");
-        let rise = Exporter::start("").measure(|| spin("instructions", LOOP, 0, &service));
+        let rise = Exporter::start(&format!("cgroups: {{engine: {engine}}}"))
+            .measure(|| spin("instructions", LOOP, 0, &service));
         for scope in ["host", "cgroup"] {
             let total = |name: &str| {
                 rise.value(&format!("pmu_{}_total", name.replace("SCOPE", scope)), &[])
@@ -108,11 +115,9 @@ mod one_cpu {
         assert_eq!(exporter.log_lines("needs 7 counters, and the kernel has room for 6").len(), 1);
     }
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn derived_events_are_counted_as_one_group() {
+    fn derived_events_are_counted_as_one_group(engine: &'static str) {
         assert_in_guest();
-        let (cgroup, dir) = (Cgroup::new(), tempfile::TempDir::new().unwrap());
+        let (cgroup, dir) = (Cgroup::counted_by(engine), tempfile::TempDir::new().unwrap());
         // The emulated CPU takes one cycle for each instruction.
         let definitions = "PAPI_INT_INS = 3 * INST_RETIRED + CPU_CYCLES\n\
                            PAPI_FP_INS = 4 * INST_RETIRED - CPU_CYCLES\n\
@@ -147,6 +152,24 @@ mod one_cpu {
 
     #[test]
     #[ignore = "needs the emulated guest"]
+    fn under_bpf_both_scopes_share_a_full_set_of_counters() {
+        assert_in_guest();
+        let six: Vec<_> = (0..6).map(|n| format!("'armv8/event=8,config2={n}/u'")).collect();
+        let coverage = |engine| {
+            let cgroup = Cgroup::counted_by(engine);
+            let exporter =
+                Exporter::start(&cgroup.config(&format!("{{group: [{}]}}", six.join(", ")), ""));
+            let rise = exporter.measure(|| spin("instructions", LOOP, 0, &cgroup));
+            let time =
+                |which| rise.value(&format!("pmu_coverage_cgroup_{which}_seconds_total"), &[]);
+            time("running") / time("enabled")
+        };
+        assert_within(0.01, 1.0, coverage("bpf"), "coverage under bpf");
+        assert_within(20.0, 0.5, coverage("perf"), "coverage under perf");
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
     fn info_describes_the_pmu() {
         assert_in_guest();
         let info = run(&["info", "--json"]).json();
@@ -159,18 +182,21 @@ mod one_cpu {
 mod two_cpus {
     use super::*;
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup() {
+    under_both_engines!(
+        #[ignore = "needs the emulated guest"]
+        a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup,
+        #[ignore = "needs the emulated guest"]
+        a_cpu_that_was_offline_continues_its_series,
+    );
+
+    fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup(engine: &'static str) {
         // QEMU has one instruction clock for all CPUs, so the idle one leaks a little in.
-        assert_counts_a_known_loop(0.5);
+        assert_counts_a_known_loop(0.5, engine);
     }
 
-    #[test]
-    #[ignore = "needs the emulated guest"]
-    fn a_cpu_that_was_offline_continues_its_series() {
+    fn a_cpu_that_was_offline_continues_its_series(engine: &'static str) {
         assert_in_guest();
-        let (cgroup, (cpu, number)) = (Cgroup::new(), last_cpu());
+        let (cgroup, (cpu, number)) = (Cgroup::counted_by(engine), last_cpu());
         let set_online =
             |state| fs::write(format!("/sys/devices/system/cpu/cpu{cpu}/online"), state).unwrap();
         let exporter = Exporter::start(&cgroup.config("faults, cs", ""));
@@ -206,6 +232,8 @@ fn cgroup_v1_is_counted_where_it_holds_the_controller() {
     let exporter = Exporter::start(&parent.config("instructions:u", ""));
     let child = parent.child("child");
     let rise = exporter.measure(|| spin("instructions", LOOP, 0, &child));
+    assert_eq!(rise.label_values("pmu_exporter_engine_info", "engine"), ["perf"]);
+    assert_eq!(exporter.log_lines("BPF sees only cgroup v2").len(), 1);
     for cgroup in [&child, &parent] {
         let count = rise.value("pmu_cgroup_instructions_user_total", &cgroup.label());
         assert_within(0.1, LOOP as f64, count, &cgroup.path);

@@ -22,7 +22,7 @@ fn install_and_count(sources: TempDir, from: &[&str]) {
     );
     drop(sources);
     let binary = root.path().join("bin/pmu-exporter");
-    assert_counts_page_faults(command(&binary));
+    assert_counts_page_faults(command(&binary), "bpf");
 
     let exporter = Exporter::start_verbatim(command(&binary), None);
     (0..20).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));

@@ -8,6 +8,8 @@ pub struct Cgroup {
     pub dir: PathBuf,
     /// Its `cgroup` label.
     pub path: String,
+    /// What [`Self::config`] asks for.
+    engine: &'static str,
 }
 
 impl Cgroup {
@@ -17,6 +19,12 @@ impl Cgroup {
         let mount =
             mounts.lines().find(|line| line.contains(" cgroup2 ")).expect("cgroup v2 is mounted");
         Cgroup::under(Path::new(mount.split(' ').nth(1).unwrap()))
+    }
+
+    pub fn counted_by(engine: &'static str) -> Cgroup {
+        let mut cgroup = Cgroup::new();
+        cgroup.engine = engine;
+        cgroup
     }
 
     pub fn under(root: &Path) -> Cgroup {
@@ -32,7 +40,7 @@ impl Cgroup {
     fn make(parent_dir: &Path, parent_path: &str, name: &OsStr) -> Cgroup {
         let dir = parent_dir.join(name);
         fs::create_dir(&dir).unwrap();
-        Cgroup { dir, path: format!("{parent_path}/{}", name.display()) }
+        Cgroup { dir, path: format!("{parent_path}/{}", name.display()), engine: "auto" }
     }
 
     pub fn label(&self) -> [(&str, &str); 1] {
@@ -41,7 +49,13 @@ impl Cgroup {
 
     /// A config that counts `events` for it and all below it. `more` are keys of `cgroups`.
     pub fn config(&self, events: &str, more: &str) -> String {
-        format!("events: [{events}]\ncgroups: {{include: ['{0}', '{0}/**'], {more}}}", self.path)
+        self.config_selecting("['PATH', 'PATH/**']", events, more)
+    }
+
+    /// `PATH` in `globs` stands for its own.
+    pub fn config_selecting(&self, globs: &str, events: &str, more: &str) -> String {
+        let (globs, engine) = (globs.replace("PATH", &self.path), self.engine);
+        format!("events: [{events}]\ncgroups: {{engine: {engine}, include: {globs}, {more}}}")
     }
 
     /// A number from one of its `key value` files.

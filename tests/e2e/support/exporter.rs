@@ -85,7 +85,10 @@ impl Exporter {
         let request = agent.get(format!("http://{}{path}", self.address));
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        request.call().unwrap().map(|mut body| body.read_to_vec().unwrap())
+        request
+            .call()
+            .unwrap()
+            .map(|mut body| body.with_config().limit(u64::MAX).read_to_vec().unwrap())
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {

@@ -8,7 +8,7 @@ mod workload;
 pub use cgroup::Cgroup;
 pub use exporter::{Exporter, Process};
 pub use scrape::Scrape;
-pub use workload::{cpus, spin};
+pub use workload::{cpus, finish, spin, start_spin};
 
 use std::fs::File;
 use std::io::Write;
@@ -34,6 +34,19 @@ macro_rules! need_root {
     };
 }
 pub(crate) use need_root;
+
+/// The conformance suite: makes a test for each engine of functions that take the engine's name.
+macro_rules! under_both_engines {
+    ($($(#[$attribute:meta])* $name:ident),+ $(,)?) => {
+        mod bpf {
+            $(#[test] $(#[$attribute])* fn $name() { super::$name("bpf") })+
+        }
+        mod perf {
+            $(#[test] $(#[$attribute])* fn $name() { super::$name("perf") })+
+        }
+    };
+}
+pub(crate) use under_both_engines;
 
 pub fn skip(what: &str) {
     let message =

@@ -1,6 +1,7 @@
 use super::{Cgroup, Outcome, command};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 
 /// The emulated guest has no compiler, and brings the program.
@@ -20,14 +21,25 @@ pub fn cpus() -> Vec<usize> {
     (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
 }
 
-/// Does `amount` of `work` (see `tests/rigs/spin.c`) on one CPU, inside a cgroup.
-pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {
+/// Starts `amount` of `work` (see `tests/rigs/spin.c`) on one CPU.
+pub fn start_spin(work: &str, amount: u64, cpu: usize, cgroups: &[&Cgroup]) -> Child {
     let mut spin = command(&*SPIN);
-    spin.arg(work).arg(format!("{amount:012}")).arg(&cgroup.dir);
+    spin.arg(work).arg(format!("{amount:012}")).args(cgroups.iter().map(|cgroup| &cgroup.dir));
     let (allowed, mut only) = (sched_getaffinity(None).unwrap(), CpuSet::new());
     only.set(cpu);
     sched_setaffinity(None, &only).unwrap();
-    let outcome = Outcome::of(&mut spin);
+    let child = spin.stdout(Stdio::piped()).spawn().unwrap();
     sched_setaffinity(None, &allowed).unwrap();
-    outcome.succeeded();
+    child
+}
+
+/// Waits for the workload, and returns what it printed.
+pub fn finish(spin: Child) -> String {
+    let output = spin.wait_with_output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {
+    finish(start_spin(work, amount, cpu, &[cgroup]));
 }

@@ -1,0 +1,124 @@
+//! The programs that are compared. Each runs in a cgroup of its own, whose `cpu.stat` gives its cost.
+
+use crate::support::*;
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+pub const NODE_EXPORTER: &str = "prometheus-node-exporter";
+
+fn command_in(cgroup: &Cgroup, program: &str) -> Command {
+    let mut shell = command("sh");
+    let script = "echo $$ >\"$0/cgroup.procs\" && ulimit -n \"$(ulimit -Hn)\" && exec \"$@\"";
+    shell.args(["-c", script]).arg(&cgroup.dir).arg(program);
+    shell
+}
+
+fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
+    cgroup.stat("cpu.stat", "usage_usec") / 1000.0
+}
+
+pub struct Server {
+    exporter: Exporter,
+    /// Keeps its connection open, as Prometheus does.
+    agent: ureq::Agent,
+    cgroup: Cgroup,
+}
+
+impl Server {
+    fn new(exporter: Exporter, cgroup: Cgroup) -> Server {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        Server { exporter, agent, cgroup }
+    }
+
+    pub fn ours(config: &str) -> Server {
+        let cgroup = Cgroup::new();
+        let mut command = command_in(&cgroup, BINARY);
+        command.arg("--web.disable-exporter-metrics");
+        Server::new(Exporter::start_as(command, config), cgroup)
+    }
+
+    pub fn node_exporter() -> Server {
+        let cgroup = Cgroup::new();
+        let mut command = command_in(&cgroup, NODE_EXPORTER);
+        command.args(["--collector.disable-defaults", "--collector.perf"]);
+        command.args(["--web.disable-exporter-metrics", "--web.listen-address=127.0.0.1:0"]);
+        let mut process = Process::start(command, "");
+        Server::new(Exporter { address: process.logged_address("Listening on"), process }, cgroup)
+    }
+
+    pub fn count_series(&self, prefix: &str) -> usize {
+        self.exporter.get("/metrics").1.lines().filter(|line| line.starts_with(prefix)).count()
+    }
+
+    fn scrape(&self, encoding: &str) {
+        let request = self.agent.get(format!("http://{}/metrics", self.exporter.address));
+        let mut response = request.header("Accept-Encoding", encoding).call().unwrap();
+        assert_eq!(response.headers().contains_key("Content-Encoding"), encoding == "gzip");
+        std::io::copy(&mut response.body_mut().as_reader(), &mut std::io::sink()).unwrap();
+    }
+
+    /// In milliseconds, with whatever `between` makes the server do.
+    pub fn cpu_per_scrape(&self, scrapes: u32, encoding: &str, between: impl Fn()) -> f64 {
+        self.scrape(encoding);
+        let before = cpu_milliseconds(&self.cgroup);
+        for _ in 0..scrapes {
+            between();
+            self.scrape(encoding);
+        }
+        // What a server does after its last byte counts too.
+        std::thread::sleep(Duration::from_millis(20));
+        (cpu_milliseconds(&self.cgroup) - before) / f64::from(scrapes)
+    }
+
+    /// In MiB.
+    pub fn resident(&self) -> f64 {
+        self.exporter.thread_status("VmRSS:")[0] as f64 / 1024.0
+    }
+
+    /// Sockets apart.
+    pub fn descriptors(&self) -> f64 {
+        let all = fs::read_dir(format!("/proc/{}/fd", self.exporter.process.child.id())).unwrap();
+        let targets = all.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+        targets.filter(|target| !target.to_string_lossy().starts_with("socket:")).count() as f64
+    }
+}
+
+pub struct PerfStat {
+    _process: Process,
+    output: tempfile::NamedTempFile,
+    lines_per_interval: usize,
+    cgroup: Cgroup,
+}
+
+impl PerfStat {
+    /// Returns once it has printed its first interval.
+    pub fn start(events: &str, watched: &[Cgroup], interval_ms: u32) -> PerfStat {
+        let (cgroup, output) = (Cgroup::new(), tempfile::NamedTempFile::new().unwrap());
+        let paths: Vec<_> = watched.iter().map(|cgroup| &cgroup.path[1..]).collect();
+        let mut command = command_in(&cgroup, "perf");
+        command.args(["stat", "-a", "-x,", "-I", &interval_ms.to_string(), "-e", events]);
+        command.args(["--for-each-cgroup", &paths.join(","), "-o"]).arg(output.path());
+        let lines_per_interval = watched.len() * events.split(',').count();
+        let perf =
+            PerfStat { _process: Process::start(command, ""), output, lines_per_interval, cgroup };
+        perf.wait_until_after(1);
+        perf
+    }
+
+    fn wait_until_after(&self, intervals: usize) {
+        wait_for("perf stat to print", || {
+            let text = fs::read(&self.output).unwrap();
+            let lines = text.iter().filter(|&&byte| byte == b'\n').count();
+            std::thread::sleep(Duration::from_millis(30));
+            (lines >= intervals * self.lines_per_interval).then_some(())
+        });
+    }
+
+    /// In milliseconds.
+    pub fn cpu_per_interval(self, intervals: usize) -> f64 {
+        let before = cpu_milliseconds(&self.cgroup);
+        self.wait_until_after(1 + intervals);
+        (cpu_milliseconds(&self.cgroup) - before) / intervals as f64
+    }
+}

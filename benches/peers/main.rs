@@ -1,0 +1,179 @@
+//! Runs the exporter and its peers in turn on the same software events, and prints medians and
+//! ratios. `cargo bench [-- host|cgroups|switch|brief]`, as root; see `docs/performance.md`.
+
+mod contenders;
+mod report;
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../../tests/e2e/support/mod.rs"]
+mod support;
+
+use contenders::{NODE_EXPORTER, PerfStat, Server};
+use report::{Table, Target, medians};
+use std::time::{Duration, Instant};
+use support::*;
+
+const CGROUP_EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
+
+fn main() {
+    assert!(is_root(), "the benchmarks need root");
+    for (program, package) in [("perf", "linux-perf"), (NODE_EXPORTER, NODE_EXPORTER)] {
+        assert!(has_program(program), "install Debian's {package}");
+    }
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let parts: [(&str, fn(&mut Table)); 4] =
+        [("host", host), ("cgroups", cgroups), ("switch", switch), ("brief", brief)];
+    let mut table = Table::new();
+    for (name, part) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            eprintln!("measuring: {name}");
+            part(&mut table);
+        }
+    }
+    println!("{table}");
+}
+
+fn host(table: &mut Table) {
+    // These are what node_exporter's perf collector counts.
+    let events = "page-faults, context-switches, cpu-migrations, minor-faults, major-faults";
+    let ours = Server::ours(&format!("events: [{events}]\ncgroups: {{enabled: false}}"));
+    let theirs = Server::node_exporter();
+    let series = 5 * cpus().len();
+    assert_eq!([ours.count_series("pmu_host_"), theirs.count_series("node_perf_")], [series; 2]);
+    for encoding in ["identity", "gzip"] {
+        let cost = |server: &Server| server.cpu_per_scrape(300, encoding, || ());
+        let [ours, theirs] = medians(9, || [&ours, &theirs].map(cost));
+        table.compare(
+            &format!("CPU per scrape, per-CPU events, {encoding}"),
+            "ms",
+            ours,
+            ("node_exporter", theirs),
+            Target::Ratio(0.5),
+        );
+    }
+    table.compare(
+        "resident memory, same work",
+        "MiB",
+        ours.resident(),
+        ("node_exporter", theirs.resident()),
+        Target::Ratio(0.5),
+    );
+}
+
+/// A parent with `count` children, named by their number.
+struct Crowd {
+    children: Vec<Cgroup>,
+    parent: Cgroup,
+}
+
+impl Crowd {
+    fn new(count: usize, engine: &'static str) -> Crowd {
+        let parent = Cgroup::counted_by(engine);
+        Crowd { children: (0..count).map(|n| parent.child(n.to_string())).collect(), parent }
+    }
+
+    fn exporter(&self) -> Server {
+        let limit = format!("limit: {}", self.children.len().max(2000));
+        let config = self.parent.config_selecting("['PATH/*']", CGROUP_EVENTS, &limit);
+        let server = Server::ours(&format!("host: {{enabled: false}}\n{config}"));
+        assert_eq!(server.count_series("pmu_cgroup_"), 4 * self.children.len());
+        server
+    }
+
+    fn run_in_each(&self) {
+        spin("hop", self.children.len() as u64, cpus()[0], &self.parent);
+    }
+}
+
+fn cgroups(table: &mut Table) {
+    let [one, small, large] = [1, 1000, 10_000].map(|count| Crowd::new(count, "bpf"));
+    let (mut descriptors, mut resident) = ([0.0; 2], 0.0_f64);
+    let [idle, busy, zipped, large_idle, large_busy, perf_stat] = medians(5, || {
+        let server = small.exporter();
+        let idle = server.cpu_per_scrape(100, "identity", || ());
+        let busy = server.cpu_per_scrape(20, "identity", || small.run_in_each());
+        let zipped = server.cpu_per_scrape(100, "gzip", || ());
+        drop(server);
+        let server = large.exporter();
+        let large_idle = server.cpu_per_scrape(20, "identity", || ());
+        let large_busy = server.cpu_per_scrape(4, "identity", || large.run_in_each());
+        (descriptors[0], resident) = (server.descriptors(), resident.max(server.resident()));
+        drop(server);
+        let perf_stat = PerfStat::start(CGROUP_EVENTS, &small.children, 300);
+        [idle, busy, zipped, large_idle, large_busy, perf_stat.cpu_per_interval(5)]
+    });
+    descriptors[1] = one.exporter().descriptors();
+    for (how, cost, target) in [
+        ("idle", idle, Target::Ratio(1.0 / 30.0)),
+        ("all ran", busy, Target::Ratio(1.0 / 30.0)),
+        ("idle, gzip", zipped, Target::None),
+    ] {
+        table.compare(
+            &format!("CPU per scrape, 1,000 cgroups, {how}"),
+            "ms",
+            cost,
+            ("perf stat", perf_stat),
+            target,
+        );
+    }
+    for (how, large, small) in [("idle", large_idle, idle), ("all ran", large_busy, busy)] {
+        table.compare(
+            &format!("CPU per scrape, 10,000 cgroups, {how}"),
+            "ms",
+            large,
+            ("ours at 1,000", small),
+            Target::Ratio(12.0),
+        );
+    }
+    table.bound("resident memory, 10,000 cgroups", "MiB", resident, 64.0);
+    table.compare(
+        "descriptors, 10,000 cgroups",
+        "",
+        descriptors[0],
+        ("ours at 1", descriptors[1]),
+        Target::Ratio(1.0),
+    );
+}
+
+fn switch(table: &mut Table) {
+    let [bpf, perf] = ["bpf", "perf"].map(|engine| Crowd::new(1000, engine));
+    let nanoseconds = |crowd: &Crowd| {
+        let pair = [&crowd.children[0], &crowd.children[999]];
+        let once =
+            || finish(start_spin("pingpong", 30_000, cpus()[0], &pair)).trim().parse().unwrap();
+        medians(5, || [once()])[0]
+    };
+    let [bare, by_bpf, by_perf, by_perf_stat] = medians(9, || {
+        let bare = nanoseconds(&bpf);
+        // Each watcher lives to the end of its statement.
+        let by_bpf = (bpf.exporter(), nanoseconds(&bpf)).1 - bare;
+        let by_perf = (perf.exporter(), nanoseconds(&perf)).1 - bare;
+        let by_perf_stat =
+            (PerfStat::start(CGROUP_EVENTS, &bpf.children, 3000), nanoseconds(&bpf)).1 - bare;
+        [bare, by_bpf, by_perf, by_perf_stat]
+    });
+    let what = format!("added to a switch of {bare:.0} ns, 1,000 cgroups");
+    table.compare(&what, "ns", by_bpf, ("perf stat", by_perf_stat), Target::Ratio(1.0 / 3.0));
+    table.compare(
+        "the same under the perf engine",
+        "ns",
+        by_perf,
+        ("perf stat", by_perf_stat),
+        Target::None,
+    );
+}
+
+fn brief(table: &mut Table) {
+    const FAULTS: u64 = 2000;
+    const LIVES: u64 = 50;
+    let parent = Cgroup::counted_by("bpf");
+    let exporter = Exporter::start(&parent.config_selecting("[PATH]", "page-faults", ""));
+    let rise = exporter.measure(|| {
+        for life in 0..LIVES {
+            let (born, child) = (Instant::now(), parent.child(life.to_string()));
+            spin("faults", FAULTS, cpus()[0], &child);
+            std::thread::sleep(Duration::from_millis(20).saturating_sub(born.elapsed()));
+        }
+    });
+    let error = rise.value("pmu_cgroup_page_faults_total", &[]) / (LIVES * FAULTS) as f64 - 1.0;
+    table.bound("error in the parent of cgroups that live 20 ms", "%", 100.0 * error.abs(), 2.0);
+}

@@ -1,0 +1,67 @@
+//! The two ways to tell what each cgroup has used. Both give a cgroup's subject the same readings.
+
+mod bpf;
+mod ledger;
+mod perf;
+
+pub use bpf::BpfMeter;
+pub use perf::PerfMeter;
+
+use super::Environment;
+use super::layout::Layout;
+use super::subject::Subject;
+use super::survey::GroupSurvey;
+use crate::model::{CpuList, Engine, State};
+use crate::perf::Errno;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+pub trait Meter {
+    fn engine(&self) -> Engine;
+
+    /// Whether a cgroup has a counter of its own on each CPU, rather than one for all.
+    fn counts_by_cpu(&self) -> bool;
+
+    /// Why no further cgroup can be opened.
+    fn lack_of_room(&self, _: &Layout, _: &Environment) -> Option<State> {
+        None
+    }
+
+    /// Opens what `subject` has closed. Returns false for a cgroup that has just gone.
+    fn open(
+        &mut self,
+        directory: &Path,
+        inode: u64,
+        subject: &mut Subject,
+        layout: &Layout,
+        environment: &Environment,
+    ) -> Result<bool, Errno>;
+
+    /// Whether readings lag behind until [`Self::settle`], which interrupts every CPU.
+    fn lags(&self) -> bool {
+        false
+    }
+
+    fn settle(&mut self) {}
+
+    /// Settles, and returns the CPUs on which the cgroups' counters must be opened anew.
+    fn start_reading(
+        &mut self,
+        layout: &Layout,
+        environment: &Environment,
+        survey: &mut [GroupSurvey],
+        errors: &mut u64,
+    ) -> CpuList;
+
+    /// Readable when [`Self::attend`] has work.
+    fn wait_on(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn attend(&mut self) {}
+
+    /// How often counts found no room in the kernel, where that can happen.
+    fn lost(&self) -> Option<u64> {
+        None
+    }
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+/*
+ * Charges the rise of each CPU's counters to the cgroup that ran there.
+ *
+ * Each CPU has an owner, the cgroup that was switched in. All three programs run with the CPU to
+ * themselves, so a CPU's state needs no lock. Charges go to one of two maps; `flush` turns a CPU to
+ * the other, and once all are turned, user space empties the first without a race.
+ *
+ * After a change, run xtask/build-bpf.
+ */
+#include "kernel.h"
+
+/* These, and the two structs, are also in mod.rs. */
+#define CHUNK_WIDTH 8
+#define MAX_CHUNKS 64
+#define MAX_DEPTH 64
+
+/* A chunk is up to CHUNK_WIDTH counters of one group. */
+struct key {
+	u64 cgroup;
+	u32 cpu;
+	u32 chunk;
+};
+
+struct charge {
+	/* In chunk 0, which a cgroup's ancestors have too: the cgroup may be gone by the reading. */
+	u64 parent;
+	u64 enabled;
+	u64 running;
+	u64 values[CHUNK_WIDTH];
+};
+
+struct cpu_state {
+	/* 0 while this CPU is stopped. */
+	u64 owner;
+	u64 side;
+};
+
+/* Set before loading, so that the verifier unrolls the loops and drops what is not used. */
+const volatile u32 chunk_count = 0;
+const volatile u8 widths[MAX_CHUNKS] = { 0 };
+const volatile u32 by_cpu = 0;
+const volatile u32 wake_at = 0;
+
+struct {
+	u64 entries;
+	u64 has_woken;
+} filled[2];
+u64 lost;
+
+struct counter_array {
+	MAP(PERF_EVENT_ARRAY, u32, u32);
+};
+
+/* Holds one array, since the loader would cut a plain one down to a slot for each CPU. */
+struct {
+	MAP(ARRAY_OF_MAPS, u32, u32);
+	struct counter_array *values[];
+} counters SECTION(".maps");
+
+struct {
+	MAP(PERCPU_ARRAY, u32, struct cpu_state);
+} cpu_states SECTION(".maps");
+
+struct {
+	MAP(PERCPU_ARRAY, u32, struct charge);
+} last_readings SECTION(".maps");
+
+struct {
+	MAP(HASH, struct key, struct charge);
+} charges0 SECTION(".maps"), charges1 SECTION(".maps");
+
+struct {
+	MAP_FIELD(type, RINGBUF);
+	MAP_FIELD(max_entries, 4096);
+} wakeups SECTION(".maps");
+
+INLINE struct cpu_state *this_cpu(void)
+{
+	u32 only = 0;
+
+	return map_lookup(&cpu_states, &only);
+}
+
+INLINE struct charge *find(u64 side, const struct key *key)
+{
+	return side ? map_lookup(&charges1, key) : map_lookup(&charges0, key);
+}
+
+INLINE void insert(u64 side, const struct key *key, u64 parent)
+{
+	struct charge empty = { .parent = parent };
+
+	/* Another CPU may have been quicker, which is as good. */
+	if (side ? map_update(&charges1, key, &empty, NOEXIST) : map_update(&charges0, key, &empty, NOEXIST))
+		return;
+	side &= 1;
+	__sync_fetch_and_add(&filled[side].entries, 1);
+	if (filled[side].entries >= wake_at && !filled[side].has_woken) {
+		filled[side].has_woken = 1;
+		ringbuf_output(&wakeups, &side, sizeof side, 0);
+	}
+}
+
+INLINE struct key key_of(u64 cgroup)
+{
+	return (struct key){ .cgroup = cgroup, .cpu = by_cpu ? get_cpu() : 0 };
+}
+
+INLINE void set_owner(struct cpu_state *state, const struct cgroup *cgroup)
+{
+	struct key key = key_of(cgroup->kn->id);
+
+	state->owner = key.cgroup;
+	for (int depth = 0; depth < MAX_DEPTH; depth++) {
+		if (!key.cgroup || find(state->side, &key))
+			return;
+		/* Above the root, these loads give 0. */
+		cgroup = cgroup->self.parent->cgroup;
+		u64 parent = cgroup->kn->id;
+
+		insert(state->side, &key, parent);
+		if (!find(state->side, &key))
+			break;
+		key.cgroup = parent;
+	}
+	__sync_fetch_and_add(&lost, 1);
+}
+
+/* A total that falls adds nothing. */
+INLINE void advance(u64 *last, u64 now, u64 *sum)
+{
+	s64 rise = now - *last;
+
+	*last = now;
+	if (sum && rise > 0)
+		__sync_fetch_and_add(sum, rise);
+}
+
+INLINE struct charge *owners_charge(const struct cpu_state *state, u32 chunk)
+{
+	struct key key = key_of(state->owner);
+	struct charge *charge;
+
+	if (!state->owner)
+		return 0;
+	key.chunk = chunk;
+	charge = find(state->side, &key);
+	if (!charge && chunk) {
+		insert(state->side, &key, 0);
+		charge = find(state->side, &key);
+		if (!charge)
+			__sync_fetch_and_add(&lost, 1);
+	}
+	return charge;
+}
+
+/* Without an owner it only notes where the counters stand. */
+INLINE void charge_owner(const struct cpu_state *state)
+{
+	u32 only = 0, slot = get_cpu() * chunk_count * CHUNK_WIDTH;
+	void *array = map_lookup(&counters, &only);
+
+	if (!array)
+		return;
+	for (u32 chunk = 0; chunk < MAX_CHUNKS && chunk < chunk_count; chunk++, slot += CHUNK_WIDTH) {
+		u32 index = chunk;
+		struct charge *last = map_lookup(&last_readings, &index), *sum;
+		struct perf_reading first;
+
+		/* The read fails for a group that this type of core lacks. */
+		if (!last || perf_read_with_times(array, slot, &first, sizeof first))
+			continue;
+		sum = owners_charge(state, chunk);
+		advance(&last->enabled, first.enabled, sum ? &sum->enabled : 0);
+		advance(&last->running, first.running, sum ? &sum->running : 0);
+		advance(&last->values[0], first.value, sum ? &sum->values[0] : 0);
+		for (u32 n = 1; n < CHUNK_WIDTH && n < widths[chunk]; n++) {
+			u64 value = perf_read(array, slot + n);
+
+			if (value < FIRST_ERRNO)
+				advance(&last->values[n], value, sum ? &sum->values[n] : 0);
+		}
+	}
+}
+
+INLINE int hand_over(const struct task_struct *task)
+{
+	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+	struct cpu_state *state = this_cpu();
+
+	if (state && state->owner && state->owner != cgroup->kn->id) {
+		charge_owner(state);
+		set_owner(state, cgroup);
+	}
+	return 0;
+}
+
+SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
+{
+	return hand_over((const struct task_struct *)args[2]);
+}
+
+/* Runs on the CPU of whoever moved a task, and so catches a task that moves itself. */
+SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
+{
+	return hand_over(get_current_task());
+}
+
+/* User space runs this on each CPU, with the side to turn to, and whether to stop. */
+SECTION("raw_tp/flush") int flush(const u64 *args)
+{
+	struct cpu_state *state = this_cpu();
+	u64 side = args[0] & 1;
+
+	if (!state)
+		return 0;
+	charge_owner(state);
+	filled[side ^ 1].entries = 0;
+	filled[side ^ 1].has_woken = 0;
+	state->side = side;
+	state->owner = 0;
+	if (!args[1])
+		set_owner(state, get_current_task()->cgroups->dfl_cgrp);
+	return lost;
+}
+
+/* The kernel lets only a GPL-compatible program read counters. */
+char licence[] SECTION("license") = "GPL";

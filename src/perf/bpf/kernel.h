@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+/* What charge.bpf.c needs of the kernel's interface. With no system header, one object serves all. */
+
+typedef unsigned char u8;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long s64;
+
+#define SECTION(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+
+/* A map is declared through the types of a struct's fields. The loader sets the real sizes. */
+#define MAP_FIELD(name, number) int (*name)[number]
+#define MAP(kind, key_type, value_type)          \
+	MAP_FIELD(type, kind);                   \
+	MAP_FIELD(max_entries, 1);               \
+	MAP_FIELD(key_size, sizeof(key_type));   \
+	MAP_FIELD(value_size, sizeof(value_type))
+
+enum { HASH = 1, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
+enum { NOEXIST = 1 };
+#define FIRST_ERRNO ((u64)-4095)
+
+struct perf_reading {
+	u64 value;
+	u64 enabled;
+	u64 running;
+};
+
+/* The loader finds these fields' offsets in the running kernel's BTF. */
+#define RELOCATED __attribute__((preserve_access_index))
+
+struct kernfs_node {
+	u64 id;
+} RELOCATED;
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+} RELOCATED;
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+} RELOCATED;
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+} RELOCATED;
+
+struct task_struct {
+	struct css_set *cgroups;
+} RELOCATED;
+
+/* Helpers, by their numbers. */
+static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static u32 (*const get_cpu)(void) = (void *)8;
+static u64 (*const perf_read)(void *map, u64 index) = (void *)22;
+static long (*const perf_read_with_times)(void *map, u64 index, struct perf_reading *into, u32 size) = (void *)55;
+static long (*const ringbuf_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
+static const struct task_struct *(*const get_current_task)(void) = (void *)158;

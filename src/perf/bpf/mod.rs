@@ -1,0 +1,183 @@
+//! Loads `charge.bpf.c`, gives it counters, and takes the charges that it has made.
+
+use super::{Errno, sys};
+use aya::maps::{Map, MapData, RingBuf};
+use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Btf, Ebpf, EbpfLoader};
+use std::error::Error;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+pub const CHUNK_WIDTH: usize = 8;
+pub const MAX_CHUNKS: usize = 64;
+const BATCH: usize = 512;
+
+/// What one cgroup used of one chunk of counters, since the last drain.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charge {
+    pub cgroup: u64,
+    /// 0 unless charges are kept by CPU.
+    pub cpu: u32,
+    pub chunk: usize,
+    /// Known in chunk 0, which every ancestor has too. 0 for the root.
+    pub parent: u64,
+    pub enabled: u64,
+    pub running: u64,
+    pub values: [u64; CHUNK_WIDTH],
+}
+
+pub struct Shape {
+    /// How many counters each chunk has.
+    pub widths: Vec<u8>,
+    /// One more than the highest CPU number.
+    pub cpus: u32,
+    pub by_cpu: bool,
+    /// Entries in each of the two maps.
+    pub capacity: u32,
+}
+
+#[derive(Debug)]
+pub struct LoadError {
+    pub errno: Option<Errno>,
+    pub cause: String,
+}
+
+impl<E: Error + 'static> From<E> for LoadError {
+    fn from(error: E) -> LoadError {
+        let chain = || std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let io = chain().find_map(|error| error.downcast_ref::<std::io::Error>());
+        // A verifier's log follows on further lines.
+        let text = error.to_string();
+        tracing::debug!(text, "BPF does not load");
+        let first = text.split(['\n', '.']).next().unwrap_or_default();
+        let cause = io.map(ToString::to_string).filter(|io| !first.contains(io));
+        LoadError {
+            errno: io.and_then(Errno::from_io_error),
+            cause: cause.map_or(first.to_owned(), |io| format!("{first}: {io}")),
+        }
+    }
+}
+
+/// Detaches the programs when dropped.
+pub struct Charger {
+    programs: Ebpf,
+    counters: OwnedFd,
+    charges: [MapData; 2],
+    wakeups: RingBuf<MapData>,
+    chunks: usize,
+    /// The map that the CPUs charge to.
+    side: usize,
+    lost: u64,
+}
+
+impl Charger {
+    /// Every CPU starts out stopped.
+    pub fn load(shape: &Shape) -> Result<Charger, LoadError> {
+        let loaded = Charger::load_and_attach(shape);
+        // The kernel's type information took some 20 MiB.
+        sys::release_free_memory();
+        loaded
+    }
+
+    fn load_and_attach(shape: &Shape) -> Result<Charger, LoadError> {
+        let chunks = shape.widths.len();
+        let counters = sys::create_counter_array(shape.cpus * (chunks * CHUNK_WIDTH) as u32)
+            .map_err(std::io::Error::from)?;
+        let mut widths = [0; MAX_CHUNKS];
+        widths[..chunks].copy_from_slice(&shape.widths);
+        let mut programs = EbpfLoader::new()
+            .override_global("chunk_count", &(chunks as u32), true)
+            .override_global("widths", &widths, true)
+            .override_global("by_cpu", &u32::from(shape.by_cpu), true)
+            .override_global("wake_at", &(shape.capacity / 2), true)
+            .map_max_entries("last_readings", chunks as u32)
+            .map_max_entries("charges0", shape.capacity)
+            .map_max_entries("charges1", shape.capacity)
+            .load(aya::include_bytes_aligned!("charge.bpf.o"))?;
+
+        let mut take = |name| match programs.take_map(name) {
+            Some(Map::HashMap(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map)) => map,
+            _ => unreachable!("the object has the map {name}"),
+        };
+        let (holder, charges) = (take("counters"), [take("charges0"), take("charges1")]);
+        let wakeups = RingBuf::try_from(Map::RingBuf(take("wakeups")))?;
+        sys::set_descriptor(holder.fd().as_fd(), 0, counters.as_raw_fd())
+            .map_err(std::io::Error::from)?;
+
+        let on_switch: &mut BtfTracePoint = program(&mut programs, "on_switch").try_into()?;
+        on_switch.load("sched_switch", &Btf::from_sys_fs()?)?;
+        on_switch.attach()?;
+        let on_move: &mut RawTracePoint = program(&mut programs, "on_move").try_into()?;
+        on_move.load()?;
+        on_move.attach("cgroup_attach_task")?;
+        <&mut RawTracePoint>::try_from(program(&mut programs, "flush"))?.load()?;
+        Ok(Charger { programs, counters, charges, wakeups, chunks, side: 0, lost: 0 })
+    }
+
+    /// Stops `cpu` while `chunks` get new counters, and starts it from where they stand.
+    pub fn set_counters<'a>(
+        &mut self,
+        cpu: u32,
+        chunks: impl IntoIterator<Item = (usize, &'a [BorrowedFd<'a>])>,
+    ) -> Result<(), Errno> {
+        self.flush(cpu, true)?;
+        for (chunk, counters) in chunks {
+            let first = (cpu as usize * self.chunks + chunk) * CHUNK_WIDTH;
+            for (slot, counter) in (first as u32..).zip(counters) {
+                sys::set_descriptor(self.counters.as_fd(), slot, counter.as_raw_fd())?;
+            }
+        }
+        self.flush(cpu, false)
+    }
+
+    fn flush(&mut self, cpu: u32, stop: bool) -> Result<(), Errno> {
+        let mut options = RawTracePointRunOptions { cpu: Some(cpu), ..Default::default() };
+        options.args[..2].copy_from_slice(&[self.side as u64, stop.into()]);
+        let flush = <&mut RawTracePoint>::try_from(program(&mut self.programs, "flush"));
+        let ran = flush.and_then(|flush| flush.test_run(options));
+        let lost =
+            ran.map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))?.return_value;
+        self.lost += u64::from(lost.wrapping_sub(self.lost as u32));
+        Ok(())
+    }
+
+    /// Everything up to now, which leaves the kernel with no entry for a cgroup that has gone.
+    /// `cpus` are those that have counters. What was taken before a failure is in `into`.
+    pub fn drain(
+        &mut self,
+        cpus: impl Iterator<Item = u32>,
+        into: &mut Vec<Charge>,
+    ) -> Result<(), Errno> {
+        while self.wakeups.next().is_some() {}
+        self.side ^= 1;
+        // An offline CPU has nothing to charge.
+        let failures: Vec<_> = cpus
+            .filter_map(|cpu| self.flush(cpu, false).err())
+            .filter(|e| *e != Errno::NXIO)
+            .collect();
+        let map = self.charges[self.side ^ 1].fd().as_fd();
+        sys::drain_map::<2, { 3 + CHUNK_WIDTH }>(map, BATCH, |&[cgroup, place], value| {
+            let [parent, enabled, running, values @ ..] = *value;
+            let (cpu, chunk) = (place as u32, (place >> 32) as usize);
+            into.push(Charge { cgroup, cpu, chunk, parent, enabled, running, values });
+        })?;
+        failures.first().map_or(Ok(()), |errno| Err(*errno))
+    }
+
+    /// Readable once the map is half full.
+    pub fn wakeups(&self) -> BorrowedFd<'_> {
+        self.wakeups.as_fd()
+    }
+
+    pub fn is_half_full(&mut self) -> bool {
+        self.wakeups.next().is_some()
+    }
+
+    /// How often a charge found no room.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+}
+
+fn program<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut aya::programs::Program {
+    programs.program_mut(name).expect("the object has the program")
+}

@@ -1,0 +1,132 @@
+//! What sets the BPF engine apart, and how an engine is chosen.
+
+use crate::support::*;
+use rustix::process::Signal;
+use std::collections::BTreeSet;
+use std::process::Command;
+
+const FAULTS: &str = "pmu_cgroup_page_faults_total";
+const MAP_FULL: &str = "pmu_exporter_bpf_map_full_total";
+/// More than the BPF map holds by default.
+const HOPS: u64 = 6000;
+
+fn engine_of(scrape: &Scrape) -> Vec<&str> {
+    scrape.label_values("pmu_exporter_engine_info", "engine")
+}
+
+#[test]
+fn auto_picks_bpf_which_shares_the_hosts_counters() {
+    need_root!();
+    let parent = Cgroup::new();
+    let _children: Vec<_> = (0..200).map(|n| parent.child(n.to_string())).collect();
+    let config =
+        format!("host: {{events: [cs, faults]}}\n{}", parent.config("faults, migrations, cs", ""));
+    let exporter = Exporter::start(&config);
+    let scrape = exporter.scrape();
+    assert_eq!((engine_of(&scrape), scrape.cgroups()), (vec!["bpf"], [201, 0, 0]));
+    // Three events, and two counters that watch the CPU.
+    assert_eq!(exporter.open_counters(), 5 * scrape.select("pmu_cpu_info", &[]).len());
+}
+
+#[test]
+fn both_engines_publish_the_same_series() {
+    need_root!();
+    let parent = Cgroup::new();
+    let _service = parent.child("a.service");
+    let [bpf, perf] = ["bpf", "perf"].map(|engine| {
+        let config =
+            parent.config("faults, task-clock, cycles", "per_cpu: true").replace("auto", engine);
+        let text = Exporter::start(&config).get("/metrics").1;
+        let lines = text.lines().filter(|line| !line.contains("pmu_exporter_"));
+        BTreeSet::from_iter(lines.map(|line| line.rsplit_once(' ').unwrap().0.to_owned()))
+    });
+    assert!(
+        bpf == perf && bpf.iter().any(|series| series.starts_with(FAULTS)),
+        "{bpf:#?}\n{perf:#?}"
+    );
+}
+
+#[test]
+fn a_cgroup_is_counted_from_its_first_instant() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let exporter = Exporter::start(&parent.config("faults", ""));
+    exporter.process.signal(Signal::STOP);
+    let child = parent.child("child");
+    spin("faults", 10_000, cpus()[0], &child);
+    exporter.process.signal(Signal::CONT);
+    assert_within(1.0, 10_000.0, exporter.scrape().value(FAULTS, &child.label()), "its faults");
+}
+
+#[test]
+fn entries_of_dead_cgroups_are_reclaimed_without_a_scrape() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let exporter = Exporter::start(&parent.config_selecting("[PATH]", "faults", ""));
+    let rise = exporter.measure(|| spin("hop", HOPS, cpus()[0], &parent));
+    assert_within(1.0, 10.0 * HOPS as f64, rise.value(FAULTS, &parent.label()), "the parent");
+    assert_eq!(rise.value(MAP_FULL, &[]), 0.0);
+}
+
+#[test]
+fn a_full_map_is_published_and_counting_goes_on() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let exporter = Exporter::start(&parent.config_selecting("[PATH]", "faults", ""));
+    exporter.process.signal(Signal::STOP);
+    spin("hop", HOPS, cpus()[0], &parent);
+    exporter.process.signal(Signal::CONT);
+    let scrape = exporter.scrape();
+    let hops_counted = scrape.value(FAULTS, &parent.label()) / 10.0;
+    assert!(hops_counted < 4200.0 && hops_counted + scrape.value(MAP_FULL, &[]) >= HOPS as f64);
+    assert_eq!(exporter.log_lines("the BPF map was full").len(), 1);
+
+    let rise = exporter.measure(|| spin("hop", 1000, cpus()[0], &parent));
+    assert_within(1.0, 10_000.0, rise.value(FAULTS, &parent.label()), "afterwards");
+    assert_eq!(rise.value(MAP_FULL, &[]), 0.0);
+}
+
+fn assert_falls_back(hindered: impl Fn() -> Command, status: &str, remedy: &str) {
+    let cgroup = Cgroup::new();
+    let exporter = Exporter::start_as(hindered(), &cgroup.config("faults", ""));
+    let rise = exporter.measure(|| spin("faults", 10_000, cpus()[0], &cgroup));
+    assert_within(1.0, 10_000.0, rise.value(FAULTS, &[]), "under the perf engine");
+    assert_eq!((engine_of(&rise), exporter.log_lines(remedy).len()), (vec!["perf"], 1));
+
+    let exporter = Exporter::start_as(hindered(), &Cgroup::counted_by("bpf").config("faults", ""));
+    let scrape = exporter.scrape();
+    assert_eq!(
+        ["host", "cgroup"].map(|scope| scrape.status("page_faults", scope)),
+        ["counting", status]
+    );
+    assert_eq!((engine_of(&scrape), exporter.log_lines(remedy).len()), (vec![], 1));
+    assert!(!scrape.has_prefix("pmu_cgroup_"));
+}
+
+#[test]
+fn without_cap_bpf_auto_falls_back_and_bpf_is_denied() {
+    need_root!();
+    need!(has_program("setpriv"), "setpriv");
+    let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    need!(paranoid.trim().parse::<i32>().unwrap() < 3, "kernel.perf_event_paranoid below 3");
+    let with = |capabilities: &str| {
+        let mut setpriv = command("setpriv");
+        setpriv.args(["--inh-caps=-all", "--bounding-set", capabilities, BINARY]);
+        setpriv
+    };
+    assert_falls_back(|| with("-all,+perfmon"), "denied", "grant CAP_BPF");
+    assert_eq!(engine_of(&Exporter::start_as(with("-all,+perfmon,+bpf"), "").scrape()), ["bpf"]);
+}
+
+#[test]
+fn without_btf_auto_falls_back_and_bpf_is_unsupported() {
+    need_root!();
+    need!(has_program("unshare"), "unshare");
+    let without_btf = || {
+        let mut unshare = command("unshare");
+        let script = "mount -t tmpfs none /sys/kernel/btf && exec \"$@\"";
+        unshare.args(["--mount", "sh", "-c", script, "sh", BINARY]);
+        unshare
+    };
+    assert_falls_back(without_btf, "unsupported", "Linux 5.11 or later");
+}
