@@ -8,7 +8,7 @@ use super::survey::GroupSurvey;
 use crate::cgroup::{Selection, Tree};
 use crate::config::CgroupConfig;
 use crate::model::*;
-use crate::perf::Errno;
+use crate::perf::{Errno, Reading};
 use crate::workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,7 +53,7 @@ impl Ended {
     /// The meter must have settled since the cgroup's end.
     fn finish(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) {
         if std::mem::take(&mut self.is_open) {
-            self.subject.read(layout, survey);
+            self.subject.read(layout, survey, &mut Reading::default());
             self.subject.close(|_| true);
         }
     }
@@ -202,9 +202,9 @@ impl CgroupScope {
         self.survey.iter_mut().for_each(GroupSurvey::start_reading);
         let disturbed =
             self.meter.start_reading(&self.layout, environment, &mut self.survey, errors);
-        let mut rows = Vec::with_capacity(self.tracked.len() + self.ended.len());
+        let (mut rows, mut scratch) = (Rows::default(), Reading::default());
         for (path, tracked) in &mut self.tracked {
-            let stopped = tracked.subject.read(&self.layout, &mut self.survey);
+            let stopped = tracked.subject.read(&self.layout, &mut self.survey, &mut scratch);
             *errors += stopped;
             if stopped > 0 || !disturbed.is_empty() || tracked.is_incomplete {
                 tracked.subject.close(|cpu| disturbed.contains(cpu));
@@ -218,12 +218,12 @@ impl CgroupScope {
                     self.survey.iter_mut().for_each(|group| group.failure = Some(cause.clone()));
                 }
             }
-            rows.extend(tracked.subject.rows());
+            tracked.subject.publish(&mut rows);
         }
         self.ended.retain(|_, ended| ended.at.elapsed() < self.config.retention);
         for ended in self.ended.values_mut() {
             ended.finish(&self.layout, &mut self.survey);
-            rows.extend(ended.subject.rows());
+            ended.subject.publish(&mut rows);
         }
 
         if self.tracked.is_empty() && !self.dropped.is_empty() {

@@ -118,7 +118,7 @@ impl Layout {
     }
 
     /// `survey` has an entry for each group. An event that does not count gets no series.
-    pub fn report(&self, survey: &[GroupSurvey], mut rows: Vec<Row>) -> ScopeReport {
+    pub fn report(&self, survey: &[GroupSurvey], mut rows: Rows) -> ScopeReport {
         let mut counts = vec![false; self.events.len()];
         let mut problems = self.refusals.clone();
         for (group, survey) in self.groups.iter().zip(survey) {
@@ -127,9 +127,7 @@ impl Layout {
                 problems[output.event] = problems[output.event].take().or_else(|| survey.problem());
             }
         }
-        for row in &mut rows {
-            row.counts.iter_mut().zip(&counts).filter(|(_, on)| !**on).for_each(|(c, _)| *c = None);
-        }
+        (0..counts.len()).filter(|&event| !counts[event]).for_each(|event| rows.hide(event));
         let events = problems.into_iter().enumerate().map(|(index, problem)| EventReport {
             event: self.events[index].clone(),
             placements: self.placements[index].clone(),

@@ -58,7 +58,7 @@ impl Collector {
         let mut scopes: Vec<_> =
             self.system.iter_mut().map(|s| s.read(environment, read_errors)).collect();
         scopes.extend(self.cgroups.as_mut().map(|scope| scope.read(environment, read_errors)));
-        scopes.extend(self.refused.as_ref().map(|layout| layout.report(&[], Vec::new())));
+        scopes.extend(self.refused.as_ref().map(|layout| layout.report(&[], Rows::default())));
         let snapshot = Snapshot {
             scopes,
             cpus: self.cpus.clone(),

@@ -4,7 +4,7 @@ use super::layout::{GroupLayout, Layout};
 use super::scale::{Activity, Scaler};
 use super::survey::GroupSurvey;
 use super::tally::Tally;
-use crate::model::{Labels, Row, Scope};
+use crate::model::{Labels, Rows, Scope};
 use crate::perf::{CounterGroup, Errno, Kernel, Reading};
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
@@ -86,15 +86,20 @@ impl Subject {
     }
 
     /// Adds what was counted since the last reading, and closes the groups that the kernel has
-    /// stopped. Returns how many those were.
-    pub fn read(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) -> u64 {
+    /// stopped. Returns how many those were. `reading` is scratch space.
+    pub fn read(
+        &mut self,
+        layout: &Layout,
+        survey: &mut [GroupSurvey],
+        reading: &mut Reading,
+    ) -> u64 {
         self.tallies.iter_mut().for_each(Tally::start_reading);
-        let (mut reading, mut stopped) = (Reading::default(), 0);
+        let mut stopped = 0;
         for slot in &mut self.slots {
             let Some((counters, scaler)) = &mut slot.open else { continue };
             let group = &layout.groups[slot.group];
-            let interval = (counters.read(&mut reading).ok())
-                .map(|()| scaler.advance(&mut reading, group.coverage.is_some()))
+            let interval = (counters.read(reading).ok())
+                .map(|()| scaler.advance(reading, group.coverage.is_some()))
                 .filter(|interval| {
                     layout.scope == Scope::Cgroup || interval.activity != Activity::Idle
                 });
@@ -109,7 +114,7 @@ impl Subject {
         stopped
     }
 
-    pub fn rows(&mut self) -> impl Iterator<Item = Row> {
-        self.tallies.iter_mut().map(Tally::row)
+    pub fn publish(&mut self, rows: &mut Rows) {
+        self.tallies.iter_mut().for_each(|tally| tally.publish(rows));
     }
 }

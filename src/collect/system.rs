@@ -5,7 +5,7 @@ use super::layout::{GroupLayout, Layout};
 use super::subject::Subject;
 use super::survey::GroupSurvey;
 use crate::host::Host;
-use crate::model::{HostBy, Labels, Scope, ScopeReport};
+use crate::model::{HostBy, Labels, Rows, Scope, ScopeReport};
 
 pub struct SystemScope {
     layout: Layout,
@@ -29,7 +29,7 @@ impl SystemScope {
     pub fn read(&mut self, environment: &Environment, errors: &mut u64) -> ScopeReport {
         let SystemScope { layout, subject, survey } = self;
         survey.iter_mut().for_each(GroupSurvey::start_reading);
-        *errors += subject.read(layout, survey);
+        *errors += subject.read(layout, survey, &mut Default::default());
 
         for (group, errno) in subject.open(layout, &*environment.kernel, None) {
             survey[group].note_failure(layout.explain(group, errno, environment));
@@ -41,7 +41,9 @@ impl SystemScope {
                 survey.note_closed();
             }
         }
-        layout.report(survey, subject.rows().collect())
+        let mut rows = Rows::default();
+        subject.publish(&mut rows);
+        layout.report(survey, rows)
     }
 }
 

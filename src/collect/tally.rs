@@ -2,7 +2,7 @@
 
 use super::layout::{GroupLayout, Layout};
 use super::scale::{Activity, Interval};
-use crate::model::{Coverage, Labels, Row};
+use crate::model::{Coverage, Labels, Rows};
 
 pub struct Tally {
     labels: Labels,
@@ -67,7 +67,7 @@ impl Tally {
         }
     }
 
-    pub fn row(&mut self) -> Row {
+    pub fn publish(&mut self, rows: &mut Rows) {
         let counts = self.totals.iter_mut().map(|total| {
             total.published = total.published.max(total.sum.clamp(0, u64::MAX.into()) as u64);
             let Heard { anything, ran, starved } = total.heard;
@@ -76,14 +76,7 @@ impl Tally {
                 anything && (ran || !starved) && (total.ever_ran || !total.ever_waited);
             is_measured.then_some(total.published)
         });
-        Row {
-            labels: self.labels.clone(),
-            counts: counts.collect(),
-            coverage: self
-                .coverage
-                .iter()
-                .map(|(time, heard)| heard.anything.then_some(*time))
-                .collect(),
-        }
+        let coverage = self.coverage.iter().map(|(time, heard)| heard.anything.then_some(*time));
+        rows.push(&self.labels, counts, coverage);
     }
 }

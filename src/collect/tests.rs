@@ -129,7 +129,10 @@ fn multiplexed_counts_are_scaled_and_summed_with_their_coverage() {
     let snapshot = rig.advance(100, |group| (25, [u64::from(group.cpu) + 1; 3]));
     assert_eq!(counts(&snapshot.scopes[0], 0), [Some(12), Some(28)]);
     assert_eq!(counts(&snapshot.scopes[1], 0), [Some(40)]);
-    assert_eq!(snapshot.scopes[0].rows[0].coverage, [Some(Coverage { enabled: 200, running: 50 })]);
+    assert_eq!(
+        snapshot.scopes[0].rows.iter().next().unwrap().coverage,
+        [Some(Coverage { enabled: 200, running: 50 })]
+    );
 }
 
 #[test]
@@ -169,7 +172,7 @@ fn one_bad_event_leaves_the_rest_of_its_group_counting() {
     use Status::*;
     assert_eq!(statuses(&snapshot), [Unsupported, Counting, Counting, Counting, Failed]);
     let report = &snapshot.scopes[0];
-    assert_eq!(report.rows[0].counts, [None, Some(2), Some(3), Some(4), None]);
+    assert_eq!(report.rows.iter().next().unwrap().counts, [None, Some(2), Some(3), Some(4), None]);
     assert_eq!(report.groups[..], ["r2"]);
     assert!(
         report.events[4].state.reason.contains("needs 4 counters, and the kernel has room for 3")
@@ -212,9 +215,12 @@ fn core_types_are_labelled_for_the_host_and_summed_for_a_cgroup() {
     );
     let snapshot = rig
         .advance(1, |group| (1, [if group.in_cgroup { 1 } else { group.attrs[0].kind.into() }; 3]));
-    assert_eq!(snapshot.scopes[0].rows[0].labels[..], [("core_type", "cpu_atom".to_owned())]);
+    assert_eq!(
+        snapshot.scopes[0].rows.iter().next().unwrap().labels().collect::<Vec<_>>(),
+        [("core_type", "cpu_atom")]
+    );
     assert_eq!(counts(&snapshot.scopes[0], 0), [Some(20), Some(8)]);
-    assert_eq!(snapshot.scopes[1].rows[0].counts, [Some(4), Some(2)]);
+    assert_eq!(snapshot.scopes[1].rows.iter().next().unwrap().counts, [Some(4), Some(2)]);
     assert_eq!(statuses(&snapshot)[..2], [Status::Counting, Status::Partial]);
 }
 
@@ -227,7 +233,7 @@ fn uncore_counts_are_published_per_package_in_base_units() {
     assert_eq!(family.name, "pmu_uncore_imc_cas_count_read_bytes");
     let series: Vec<_> = family.series.collect();
     assert_eq!((series.len(), series[1].value), (4, crate::metrics::Value::Real(192.0)));
-    assert_eq!(series[1].labels[..], [("pmu", "uncore_imc_0".into()), ("package", "1".into())]);
+    assert_eq!(Vec::from_iter(series[1].labels()), [("pmu", "uncore_imc_0"), ("package", "1")]);
 }
 
 #[test]

@@ -82,8 +82,6 @@ fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result
 
 impl EncodeLabelSet for Series<'_> {
     fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        let labels = self.labels.iter().map(|(name, value)| (*name, value.as_str()));
-        let mut labels = self.group.map(|group| ("group", group)).into_iter().chain(labels);
-        labels.try_for_each(|label| label.encode(encoder.encode_label()))
+        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
     }
 }

@@ -14,12 +14,16 @@ use axum::routing::get;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 
 const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
 const EVENTS: &str = "/api/v1/events";
+
+/// Fewer series than this take about as long to encode as to hand to another thread.
+const ENCODED_IN_PLACE: usize = 500;
 
 pub struct Site {
     /// Asks for a snapshot, without blocking.
@@ -81,6 +85,7 @@ fn index(telemetry_path: &str) -> String {
 async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Response, Failure> {
     let format = negotiate::format(&headers);
     let snapshot = site.snapshot().await?;
+    let is_small = snapshot.size() < ENCODED_IN_PLACE;
     let encode = move || {
         prometheus::encode(
             snapshot,
@@ -88,7 +93,8 @@ async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Re
             format,
         )
     };
-    let body = tokio::task::spawn_blocking(encode).await.map_err(internal)?.map_err(internal)?;
+    let body = if is_small { encode() } else { spawn_blocking(encode).await.map_err(internal)? };
+    let body = body.map_err(internal)?;
     Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
 }
 

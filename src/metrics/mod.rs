@@ -22,9 +22,10 @@ pub enum Kind {
 }
 
 pub struct Series<'a> {
-    /// Apart from `labels`, so that coverage can borrow those of its row.
-    pub group: Option<&'a str>,
-    pub labels: Cow<'a, [(&'static str, String)]>,
+    /// Kept apart, so that a counter's series allocates nothing.
+    group: Option<&'a str>,
+    row: Row<'a>,
+    labels: Cow<'a, [(&'static str, String)]>,
     pub value: Value,
 }
 
@@ -60,7 +61,16 @@ impl<'a> Family<'a> {
 
 impl<'a> Series<'a> {
     fn new(labels: impl Into<Cow<'a, [(&'static str, String)]>>, value: Value) -> Series<'a> {
-        Series { group: None, labels: labels.into(), value }
+        Series { group: None, row: Row::default(), labels: labels.into(), value }
+    }
+
+    fn of_row(row: Row<'a>, group: Option<&'a str>, value: Value) -> Series<'a> {
+        Series { group, row, labels: Cow::Borrowed(&[]), value }
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let own = self.labels.iter().map(|(name, value)| (*name, value.as_str()));
+        self.group.map(|group| ("group", group)).into_iter().chain(self.row.labels()).chain(own)
     }
 
     fn info(labels: impl Into<Cow<'a, [(&'static str, String)]>>) -> Series<'a> {
@@ -90,7 +100,7 @@ pub fn families(snapshot: &Snapshot) -> Vec<Family<'_>> {
 fn counts(report: &ScopeReport) -> impl Iterator<Item = Family<'_>> {
     report.events.iter().enumerate().map(|(index, EventReport { event, .. })| {
         let series = report.rows.iter().filter_map(move |row| {
-            Some(Series::new(&row.labels[..], Value::in_unit(row.counts[index]?, event.unit)))
+            Some(Series::of_row(row, None, Value::in_unit(row.counts[index]?, event.unit)))
         });
         let help = match event.mode {
             Mode::All => format!("{}.", event.description),
@@ -102,10 +112,11 @@ fn counts(report: &ScopeReport) -> impl Iterator<Item = Family<'_>> {
 
 fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
     let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u64| {
-        let series = report.rows.iter().flat_map(move |row| {
-            report.groups.iter().zip(&row.coverage).filter_map(move |(group, time)| {
+        let rows = report.rows.iter().take_while(|row| !row.coverage.is_empty());
+        let series = rows.flat_map(move |row| {
+            report.groups.iter().zip(row.coverage).filter_map(move |(group, time)| {
                 let seconds = Value::in_unit(pick((*time)?), Unit::NANOSECONDS);
-                Some(Series { group: Some(group), ..Series::new(&row.labels[..], seconds) })
+                Some(Series::of_row(row, Some(group), seconds))
             })
         });
         Family::new(

@@ -3,10 +3,12 @@
 mod cpu_list;
 mod event;
 mod names;
+mod rows;
 mod snapshot;
 pub mod text;
 
 pub use cpu_list::CpuList;
 pub use event::*;
 pub use names::*;
+pub use rows::{Row, Rows};
 pub use snapshot::*;

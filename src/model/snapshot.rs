@@ -1,6 +1,6 @@
 //! One reading of everything, which every output is made from.
 
-use super::{CgroupState, Encoding, Engine, Event, Scope, State};
+use super::{CgroupState, Encoding, Engine, Event, Rows, Scope, State};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,9 +29,9 @@ pub struct CgroupReport {
 pub struct ScopeReport {
     pub scope: Scope,
     pub events: Vec<EventReport>,
-    /// The groups that have coverage, in the order of [`Row::coverage`].
+    /// The groups that have coverage, in the order of [`super::Row::coverage`].
     pub groups: Arc<[String]>,
-    pub rows: Vec<Row>,
+    pub rows: Rows,
 }
 
 #[derive(Clone, Debug)]
@@ -49,15 +49,6 @@ pub struct Placement {
     pub encoding: Encoding,
 }
 
-/// The series that share one set of labels. What was not counted is `None`.
-#[derive(Debug)]
-pub struct Row {
-    pub labels: Labels,
-    /// In the order of [`ScopeReport::events`].
-    pub counts: Vec<Option<u64>>,
-    pub coverage: Vec<Option<Coverage>>,
-}
-
 /// Nanoseconds for which a group wanted counters, and had them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
@@ -66,6 +57,14 @@ pub struct Coverage {
 }
 
 impl Snapshot {
+    /// Roughly how many series it makes.
+    pub fn size(&self) -> usize {
+        let of_scope = |scope: &ScopeReport| {
+            (scope.rows.iter().len() + 2) * (scope.events.len() + 2 * scope.groups.len())
+        };
+        self.cpus.len() + self.scopes.iter().map(of_scope).sum::<usize>()
+    }
+
     pub fn events(&self) -> impl Iterator<Item = (Scope, &EventReport)> {
         self.scopes
             .iter()

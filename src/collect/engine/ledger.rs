@@ -2,8 +2,8 @@
 
 use crate::perf::bpf::{CHUNK_WIDTH, Charge};
 use crate::perf::{CounterGroup, Errno, Reading};
+use foldhash::HashMap;
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::rc::{Rc, Weak};
@@ -45,7 +45,7 @@ impl Ledger {
             let start = groups.last().map_or(0, |earlier| earlier.end);
             groups.push(start..start + TIMES + size);
         }
-        Ledger { chunks, groups, cpus, accounts: HashMap::new() }
+        Ledger { chunks, groups, cpus, accounts: HashMap::default() }
     }
 
     fn words_per_cpu(&self) -> usize {
@@ -61,16 +61,22 @@ impl Ledger {
     pub fn open(&mut self, cgroup: u64) -> impl Fn(usize, u32) -> Box<dyn CounterGroup> {
         let account: Rc<Account> =
             vec![Cell::new(0); self.cpus.len() * self.words_per_cpu()].into();
+        // Only before the map would grow, so that the cost is constant for each account.
+        if self.accounts.len() == self.accounts.capacity() {
+            self.accounts.retain(|_, account| account.strong_count() > 0);
+            self.accounts.reserve(self.accounts.len());
+        }
         self.accounts.insert(cgroup, Rc::downgrade(&account));
         move |group, cpu| Box::new(View { account: account.clone(), words: self.words(group, cpu) })
     }
 
     /// Adds each charge to its cgroup and to all above it.
     pub fn post(&mut self, charges: &[Charge]) {
-        self.accounts.retain(|_, account| account.strong_count() > 0);
         let firsts = charges.iter().filter(|charge| charge.chunk == 0);
         let parents: HashMap<_, _> = firsts.map(|charge| (charge.cgroup, charge.parent)).collect();
-        for charge in charges {
+        for charge in
+            charges.iter().filter(|charge| charge.enabled > 0 || charge.values != [0; CHUNK_WIDTH])
+        {
             let Chunk { group, counters } = &self.chunks[charge.chunk];
             // Every chunk has its group's times.
             let times = if counters.start == 0 { [charge.enabled, charge.running] } else { [0; 2] };
@@ -130,9 +136,8 @@ mod tests {
             [read(&*top), read(&*leaf), read(&*sibling)],
             [(32, 16, vec![16]), (12, 6, vec![6]), (0, 0, vec![0])]
         );
-        drop(leaf);
-        ledger.post(&[]);
-        assert_eq!(ledger.accounts.len(), 2);
+        (10..1000).for_each(|id| drop(ledger.open(id)));
+        assert!(ledger.accounts.len() < 20, "closed accounts are reclaimed");
     }
 
     #[test]

@@ -1,0 +1,70 @@
+//! A scope's series. They lie in a few flat lists, since a scrape passes over thousands of rows once
+//! for each event, and scattered memory would cost it more than the encoding does.
+
+use super::Coverage;
+use std::ops::Range;
+
+#[derive(Debug, Default)]
+pub struct Rows {
+    /// Every label's value.
+    text: String,
+    labels: Vec<(&'static str, Range<usize>)>,
+    /// Each row's part of `labels`.
+    rows: Vec<Range<usize>>,
+    counts: Vec<Option<u64>>,
+    coverage: Vec<Option<Coverage>>,
+}
+
+/// The series that share one set of labels. What was not counted is `None`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Row<'a> {
+    text: &'a str,
+    labels: &'a [(&'static str, Range<usize>)],
+    /// In the order of [`super::ScopeReport::events`].
+    pub counts: &'a [Option<u64>],
+    pub coverage: &'a [Option<Coverage>],
+}
+
+impl Rows {
+    /// Every row has as many counts, and as many coverages, as the first.
+    pub fn push(
+        &mut self,
+        labels: &[(&'static str, String)],
+        counts: impl Iterator<Item = Option<u64>>,
+        coverage: impl Iterator<Item = Option<Coverage>>,
+    ) {
+        self.rows.push(self.labels.len()..self.labels.len() + labels.len());
+        for (name, value) in labels {
+            self.labels.push((name, self.text.len()..self.text.len() + value.len()));
+            self.text += value;
+        }
+        self.counts.extend(counts);
+        self.coverage.extend(coverage);
+    }
+
+    fn width<T>(&self, all: &[T]) -> usize {
+        all.len().checked_div(self.rows.len()).unwrap_or(1)
+    }
+
+    /// Takes an event's series away.
+    pub fn hide(&mut self, event: usize) {
+        let events = self.width(&self.counts);
+        self.counts.iter_mut().skip(event).step_by(events).for_each(|count| *count = None);
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+        let (events, groups) = (self.width(&self.counts), self.width(&self.coverage));
+        self.rows.iter().enumerate().map(move |(index, labels)| Row {
+            text: &self.text,
+            labels: &self.labels[labels.clone()],
+            counts: &self.counts[index * events..][..events],
+            coverage: &self.coverage[index * groups..][..groups],
+        })
+    }
+}
+
+impl<'a> Row<'a> {
+    pub fn labels(self) -> impl Iterator<Item = (&'static str, &'a str)> {
+        self.labels.iter().map(move |(name, value)| (*name, &self.text[value.clone()]))
+    }
+}
