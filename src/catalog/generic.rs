@@ -45,6 +45,7 @@ const SOFTWARE: [Listed; 12] = [
     ("cgroup-switches", &[], "Switches to a task in another cgroup"),
 ];
 
+pub const CPU_CLOCK: u64 = 0;
 pub const DUMMY: u64 = 9;
 
 /// Spellings, what it is, and the operations that perf allows on it, by their number.

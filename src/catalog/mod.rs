@@ -19,7 +19,7 @@ mod unknown;
 
 pub use core::{Core, Counter};
 pub use cpu_type::CpuType;
-pub use generic::DUMMY;
+pub use generic::{CPU_CLOCK, DUMMY};
 pub use listing::Entry;
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};

@@ -45,12 +45,13 @@ impl Collector {
             }
         }
         let Prepared { system, cgroups } = prepared;
-        if let Some((layout, Some((_, meter)))) = &cgroups
-            && meter.engine() == Engine::Bpf
-        {
-            let groups = system.iter().chain([layout]).flat_map(|layout| &layout.groups);
-            let groups = groups.map(|group| (group.attrs.clone(), group.cpus.clone())).collect();
-            environment.kernel = Rc::new(SharedKernel::new(environment.kernel, groups));
+        if let Some((layout, Some((_, meter)))) = &cgroups {
+            let layouts =
+                system.iter().filter(|layout| layout.scope == Scope::Host).chain([layout]);
+            let shared = layouts
+                .flat_map(|layout| &layout.groups)
+                .filter_map(|group| Some((meter.shared_form(group)?, group.cpus.clone())));
+            environment.kernel = Rc::new(SharedKernel::new(environment.kernel, shared.collect()));
         }
 
         let start = |layout| SystemScope::start(layout, config.host.by, host, &environment);

@@ -12,6 +12,9 @@ use prometheus_client::registry::Registry;
 use std::fmt;
 use std::sync::Arc;
 
+/// A guess that spares a large body most of its reallocations.
+const BYTES_PER_SERIES: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Text,
@@ -32,9 +35,9 @@ pub fn encode(
     process: Option<ProcessUsage>,
     format: Format,
 ) -> Result<String, fmt::Error> {
+    let mut body = String::with_capacity(snapshot.size() * BYTES_PER_SERIES);
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape { snapshot, process }));
-    let mut body = String::new();
     match format {
         Format::Text => prometheus_text::encode(&mut body, &registry)?,
         Format::OpenMetrics => text::encode(&mut body, &registry)?,

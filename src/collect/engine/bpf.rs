@@ -2,14 +2,15 @@
 
 use super::Meter;
 use super::ledger::Ledger;
+use crate::catalog::CPU_CLOCK;
 use crate::collect::Environment;
 use crate::collect::hotplug::CpuWatch;
-use crate::collect::layout::Layout;
+use crate::collect::layout::{GroupLayout, Layout};
 use crate::collect::subject::Subject;
 use crate::collect::survey::GroupSurvey;
 use crate::config::CgroupConfig;
-use crate::model::{CpuList, Engine, State, Status};
-use crate::perf::bpf::{Charger, LoadError, MAX_CHUNKS, Shape};
+use crate::model::{Attr, CpuList, Engine, State, Status, TYPE_SOFTWARE};
+use crate::perf::bpf::{Charger, ChunkCounters, LoadError, MAX_CHUNKS, Shape};
 use crate::perf::{CounterGroup, Errno};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -90,7 +91,7 @@ impl BpfMeter {
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
         for (index, group) in layout.groups.iter().enumerate() {
             if groups[index].is_none() && group.cpus.contains(*cpu) {
-                match environment.kernel.open(&group.attrs, *cpu, None) {
+                match environment.kernel.open(&attrs(group, self.charger.uses_clocks), *cpu, None) {
                     Ok(counters) => opened.push((index, counters)),
                     Err(error) => failures.push((index, error.errno)),
                 }
@@ -101,7 +102,8 @@ impl BpfMeter {
                 opened.iter().map(|(group, open)| (*group, open.descriptors())).collect();
             let chunks = self.ledger.chunks.iter().enumerate().filter_map(|(index, chunk)| {
                 let (_, all) = descriptors.iter().find(|(group, _)| *group == chunk.group)?;
-                Some((index, &all[chunk.counters.clone()]))
+                let clock = all.get(layout.groups[chunk.group].attrs.len()).copied();
+                Some(ChunkCounters { chunk: index, counters: &all[chunk.counters.clone()], clock })
             });
             match self.charger.set_counters(*cpu, chunks) {
                 Ok(()) => opened.into_iter().for_each(|(group, open)| groups[group] = Some(open)),
@@ -112,6 +114,13 @@ impl BpfMeter {
         failures.retain(|(_, errno)| ![Errno::NODEV, Errno::NXIO].contains(errno));
         failures
     }
+}
+
+/// A software group always runs, and needs no clock.
+fn attrs(group: &GroupLayout, uses_clocks: bool) -> Vec<Attr> {
+    let clock =
+        (uses_clocks && group.coverage.is_some()).then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK));
+    group.attrs.iter().copied().chain(clock).collect()
 }
 
 fn explain(LoadError { errno, cause }: LoadError) -> State {
@@ -134,6 +143,10 @@ impl Meter for BpfMeter {
 
     fn counts_by_cpu(&self) -> bool {
         self.by_cpu
+    }
+
+    fn shared_form(&self, group: &GroupLayout) -> Option<Vec<Attr>> {
+        Some(attrs(group, self.charger.uses_clocks))
     }
 
     /// A cgroup's id is its inode.

@@ -8,10 +8,10 @@ pub use bpf::BpfMeter;
 pub use perf::PerfMeter;
 
 use super::Environment;
-use super::layout::Layout;
+use super::layout::{GroupLayout, Layout};
 use super::subject::Subject;
 use super::survey::GroupSurvey;
-use crate::model::{CpuList, Engine, State};
+use crate::model::{Attr, CpuList, Engine, State};
 use crate::perf::Errno;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -21,6 +21,11 @@ pub trait Meter {
 
     /// Whether a cgroup has a counter of its own on each CPU, rather than one for all.
     fn counts_by_cpu(&self) -> bool;
+
+    /// What to open for a group of either scope, where the scopes share counters.
+    fn shared_form(&self, _: &GroupLayout) -> Option<Vec<Attr>> {
+        None
+    }
 
     /// Why no further cgroup can be opened.
     fn lack_of_room(&self, _: &Layout, _: &Environment) -> Option<State> {

@@ -12,6 +12,7 @@
 
 /* These, and the two structs, are also in mod.rs. */
 #define CHUNK_WIDTH 8
+#define CHUNK_SLOTS (CHUNK_WIDTH + 1)
 #define MAX_CHUNKS 64
 #define MAX_DEPTH 64
 
@@ -41,6 +42,7 @@ const volatile u32 chunk_count = 0;
 const volatile u8 widths[MAX_CHUNKS] = { 0 };
 const volatile u32 by_cpu = 0;
 const volatile u32 wake_at = 0;
+const volatile u32 uses_clocks = 0;
 
 struct {
 	u64 entries;
@@ -155,21 +157,37 @@ INLINE struct charge *owners_charge(const struct cpu_state *state, u32 chunk)
 	return charge;
 }
 
+/*
+ * Some stable kernels, Linux 6.12.122 among them, have lost the helper that gives a counter's times.
+ * There a chunk's last slot has a clock that runs only while its group does.
+ */
+INLINE long read_first(void *array, u32 slot, struct perf_reading *into)
+{
+	if (!uses_clocks)
+		return perf_read_with_times(array, slot, into, sizeof *into);
+	into->value = perf_read(array, slot);
+	into->running = perf_read(array, slot + CHUNK_WIDTH);
+	into->enabled = get_nanoseconds();
+	if (into->running >= FIRST_ERRNO)
+		into->running = into->enabled;
+	return into->value >= FIRST_ERRNO;
+}
+
 /* Without an owner it only notes where the counters stand. */
 INLINE void charge_owner(const struct cpu_state *state)
 {
-	u32 only = 0, slot = get_cpu() * chunk_count * CHUNK_WIDTH;
+	u32 only = 0, slot = get_cpu() * chunk_count * CHUNK_SLOTS;
 	void *array = map_lookup(&counters, &only);
 
 	if (!array)
 		return;
-	for (u32 chunk = 0; chunk < MAX_CHUNKS && chunk < chunk_count; chunk++, slot += CHUNK_WIDTH) {
+	for (u32 chunk = 0; chunk < MAX_CHUNKS && chunk < chunk_count; chunk++, slot += CHUNK_SLOTS) {
 		u32 index = chunk;
 		struct charge *last = map_lookup(&last_readings, &index), *sum;
 		struct perf_reading first;
 
 		/* The read fails for a group that this type of core lacks. */
-		if (!last || perf_read_with_times(array, slot, &first, sizeof first))
+		if (!last || read_first(array, slot, &first))
 			continue;
 		sum = owners_charge(state, chunk);
 		advance(&last->enabled, first.enabled, sum ? &sum->enabled : 0);

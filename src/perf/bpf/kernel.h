@@ -55,6 +55,7 @@ struct task_struct {
 /* Helpers, by their numbers. */
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static u64 (*const get_nanoseconds)(void) = (void *)5;
 static u32 (*const get_cpu)(void) = (void *)8;
 static u64 (*const perf_read)(void *map, u64 index) = (void *)22;
 static long (*const perf_read_with_times)(void *map, u64 index, struct perf_reading *into, u32 size) = (void *)55;

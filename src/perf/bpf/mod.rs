@@ -8,6 +8,8 @@ use std::error::Error;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 pub const CHUNK_WIDTH: usize = 8;
+/// The last is for the group's clock.
+const CHUNK_SLOTS: usize = CHUNK_WIDTH + 1;
 pub const MAX_CHUNKS: usize = 64;
 const BATCH: usize = 512;
 
@@ -33,6 +35,12 @@ pub struct Shape {
     pub by_cpu: bool,
     /// Entries in each of the two maps.
     pub capacity: u32,
+}
+
+pub struct ChunkCounters<'a> {
+    pub chunk: usize,
+    pub counters: &'a [BorrowedFd<'a>],
+    pub clock: Option<BorrowedFd<'a>>,
 }
 
 #[derive(Debug)]
@@ -64,6 +72,8 @@ pub struct Charger {
     charges: [MapData; 2],
     wakeups: RingBuf<MapData>,
     chunks: usize,
+    /// The kernel lets no program read a counter's times, so each hardware group needs a clock.
+    pub uses_clocks: bool,
     /// The map that the CPUs charge to.
     side: usize,
     lost: u64,
@@ -72,15 +82,18 @@ pub struct Charger {
 impl Charger {
     /// Every CPU starts out stopped.
     pub fn load(shape: &Shape) -> Result<Charger, LoadError> {
-        let loaded = Charger::load_and_attach(shape);
+        let loaded = Charger::load_and_attach(shape, false).or_else(|error| match error.errno {
+            Some(Errno::INVAL) => Charger::load_and_attach(shape, true),
+            _ => Err(error),
+        });
         // The kernel's type information took some 20 MiB.
         sys::release_free_memory();
         loaded
     }
 
-    fn load_and_attach(shape: &Shape) -> Result<Charger, LoadError> {
+    fn load_and_attach(shape: &Shape, uses_clocks: bool) -> Result<Charger, LoadError> {
         let chunks = shape.widths.len();
-        let counters = sys::create_counter_array(shape.cpus * (chunks * CHUNK_WIDTH) as u32)
+        let counters = sys::create_counter_array(shape.cpus * (chunks * CHUNK_SLOTS) as u32)
             .map_err(std::io::Error::from)?;
         let mut widths = [0; MAX_CHUNKS];
         widths[..chunks].copy_from_slice(&shape.widths);
@@ -88,6 +101,7 @@ impl Charger {
             .override_global("chunk_count", &(chunks as u32), true)
             .override_global("widths", &widths, true)
             .override_global("by_cpu", &u32::from(shape.by_cpu), true)
+            .override_global("uses_clocks", &u32::from(uses_clocks), true)
             .override_global("wake_at", &(shape.capacity / 2), true)
             .map_max_entries("last_readings", chunks as u32)
             .map_max_entries("charges0", shape.capacity)
@@ -110,19 +124,20 @@ impl Charger {
         on_move.load()?;
         on_move.attach("cgroup_attach_task")?;
         <&mut RawTracePoint>::try_from(program(&mut programs, "flush"))?.load()?;
-        Ok(Charger { programs, counters, charges, wakeups, chunks, side: 0, lost: 0 })
+        Ok(Charger { programs, counters, charges, wakeups, chunks, uses_clocks, side: 0, lost: 0 })
     }
 
     /// Stops `cpu` while `chunks` get new counters, and starts it from where they stand.
     pub fn set_counters<'a>(
         &mut self,
         cpu: u32,
-        chunks: impl IntoIterator<Item = (usize, &'a [BorrowedFd<'a>])>,
+        chunks: impl IntoIterator<Item = ChunkCounters<'a>>,
     ) -> Result<(), Errno> {
         self.flush(cpu, true)?;
-        for (chunk, counters) in chunks {
-            let first = (cpu as usize * self.chunks + chunk) * CHUNK_WIDTH;
-            for (slot, counter) in (first as u32..).zip(counters) {
+        for ChunkCounters { chunk, counters, clock } in chunks {
+            let first = (cpu as usize * self.chunks + chunk) * CHUNK_SLOTS;
+            let clock = clock.iter().map(|clock| ((first + CHUNK_WIDTH) as u32, clock));
+            for (slot, counter) in (first as u32..).zip(counters).chain(clock) {
                 sys::set_descriptor(self.counters.as_fd(), slot, counter.as_raw_fd())?;
             }
         }
@@ -156,7 +171,11 @@ impl Charger {
             .collect();
         let map = self.charges[self.side ^ 1].fd().as_fd();
         sys::drain_map::<2, { 3 + CHUNK_WIDTH }>(map, BATCH, |&[cgroup, place], value| {
-            let [parent, enabled, running, values @ ..] = *value;
+            let [parent, enabled, mut running, values @ ..] = *value;
+            // The two times then come from clocks that NTP may part by up to 1/2000.
+            if self.uses_clocks && enabled.abs_diff(running) < enabled / 1000 {
+                running = enabled;
+            }
             let (cpu, chunk) = (place as u32, (place >> 32) as usize);
             into.push(Charge { cgroup, cpu, chunk, parent, enabled, running, values });
         })?;
