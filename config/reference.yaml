@@ -17,7 +17,7 @@ host:
 
 cgroups:
   enabled: true
-  engine: auto # auto or perf
+  engine: auto # auto, bpf or perf
   root: /sys/fs/cgroup
   include: # `*` stays inside a path element, `**` crosses them
     - "/system.slice/*.service"

@@ -20,5 +20,6 @@ mod testing;
 mod workload;
 
 fn main() -> std::process::ExitCode {
+    perf::use_one_heap();
     cli::run()
 }

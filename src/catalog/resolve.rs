@@ -144,7 +144,10 @@ impl Catalog {
         let encoding = (self.tracefs.lookup(subsystem, name))
             .map(|(name, id)| Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id))))
             // A misspelt native name has the shape of a tracepoint.
-            .map_err(|state| State { reason: state.reason + &self.nearest(text), ..state });
+            .map_err(|state| match self.near_stems(text)[..] {
+                [] => state,
+                _ => State { reason: state.reason + &self.nearest(text), ..state },
+            });
         let targets = vec![everywhere(PmuClass::Tracepoint, encoding)];
         Found::count(text, format!("Hits of the tracepoint {text}"), targets)
     }

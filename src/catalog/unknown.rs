@@ -2,7 +2,7 @@
 
 use super::native::{Miss, elsewhere};
 use super::{Catalog, generic, portable};
-use crate::model::text::{did_you_mean, ranked, same_name};
+use crate::model::text::{did_you_mean, nearest, same_name};
 
 /// Names that x86 kernels list in sysfs on some CPUs, and that no table has.
 const SYSFS_NAMES: &str = "slots mem-loads mem-loads-aux mem-stores cycles-t cycles-ct \
@@ -42,12 +42,16 @@ impl Catalog {
         }
     }
 
+    /// The native events of any CPU for which the start of `text` may be a slip.
+    pub(super) fn near_stems(&self, text: &str) -> Vec<&str> {
+        nearest(elsewhere::stem(text), 0.8, self.elsewhere.stems())
+    }
+
     /// A clause with the nearest names of any kind.
     pub(super) fn nearest(&self, text: &str) -> String {
         let rest = text.find(['.', ':']).map_or("", |at| &text[at..]);
-        let near = ranked(elsewhere::stem(text), self.elsewhere.stems());
-        let near = near.iter().take(3).filter(|(likeness, _)| (0.8..1.0).contains(likeness));
-        let on_other_cpus = near.map(|(_, stem)| format!("{stem}{rest}"));
+        let on_other_cpus =
+            self.near_stems(text).into_iter().take(3).map(|stem| format!("{stem}{rest}"));
         let mut names: Vec<_> = self.cores.iter().flat_map(|core| core.natives.names()).collect();
         names.extend(on_other_cpus.filter(|name| self.elsewhere.find(name, &[]).is_ok()));
         names.extend(portable::ALL.iter().flat_map(portable::Portable::names).map(str::to_owned));

@@ -33,6 +33,7 @@ pub struct CgroupScope {
     /// Why the last of them was left out.
     drop_cause: Option<State>,
     logged_causes: BTreeSet<State>,
+    last_size: RowsSize,
 }
 
 struct Tracked {
@@ -40,6 +41,8 @@ struct Tracked {
     subject: Subject,
     /// Some counters failed to open again, and are tried at each reading.
     is_incomplete: bool,
+    /// Its last reading showed no activity, so another such would change nothing.
+    was_idle: bool,
 }
 
 struct Ended {
@@ -82,6 +85,7 @@ impl CgroupScope {
             dropped: BTreeSet::new(),
             drop_cause: None,
             logged_causes: BTreeSet::new(),
+            last_size: RowsSize::default(),
         };
         scope.follow_changes(environment);
         scope
@@ -181,7 +185,10 @@ impl CgroupScope {
         let directory = self.tree.directory(path);
         let outcome = self.meter.open(&directory, inode, &mut subject, &self.layout, environment);
         if outcome == Ok(true) {
-            self.tracked.insert(path.to_owned(), Tracked { inode, subject, is_incomplete: false });
+            self.tracked.insert(
+                path.to_owned(),
+                Tracked { inode, subject, is_incomplete: false, was_idle: false },
+            );
         } else if let Some(at) = ended_at {
             subject.close(|_| true);
             self.ended.insert(path.to_owned(), Ended { at, subject, is_open: false });
@@ -202,9 +209,13 @@ impl CgroupScope {
         self.survey.iter_mut().for_each(GroupSurvey::start_reading);
         let disturbed =
             self.meter.start_reading(&self.layout, environment, &mut self.survey, errors);
-        let (mut rows, mut scratch) = (Rows::default(), Reading::default());
+        let (mut rows, mut scratch) = (Rows::sized_like(self.last_size), Reading::default());
         for (path, tracked) in &mut self.tracked {
-            let stopped = tracked.subject.read(&self.layout, &mut self.survey, &mut scratch);
+            let is_idle = !self.meter.may_have_run(tracked.inode);
+            let stopped = match std::mem::replace(&mut tracked.was_idle, is_idle) && is_idle {
+                true => 0,
+                false => tracked.subject.read(&self.layout, &mut self.survey, &mut scratch),
+            };
             *errors += stopped;
             if stopped > 0 || !disturbed.is_empty() || tracked.is_incomplete {
                 tracked.subject.close(|cpu| disturbed.contains(cpu));
@@ -231,6 +242,7 @@ impl CgroupScope {
                 (group.is_closed, group.failure) = (true, self.drop_cause.clone());
             }
         }
+        self.last_size = rows.size();
         self.layout.report(&self.survey, rows)
     }
 

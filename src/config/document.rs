@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
 
-const MAX_DEPTH: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 /// These two are counted with aliases expanded.
 const MAX_NODES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -40,6 +40,20 @@ pub struct Entry {
 
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     read(text, None)
+}
+
+/// The YAML scanner takes quadratic time over open brackets, before any limit of ours applies. The
+/// margin is for brackets in comments and strings.
+pub fn line_of_runaway_brackets(text: &str) -> Option<usize> {
+    let mut open = 0_usize;
+    let runs_away = |line: &str| {
+        line.bytes().any(|byte| {
+            open = (open + usize::from(b"[{".contains(&byte)))
+                .saturating_sub(b"]}".contains(&byte).into());
+            open > 16 * MAX_DEPTH
+        })
+    };
+    text.lines().position(runs_away).map(|index| index + 1)
 }
 
 pub fn line_of(text: &str, place: Place) -> Option<usize> {

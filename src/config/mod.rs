@@ -81,6 +81,12 @@ impl Source {
     }
 
     pub fn parse(&self) -> Result<Config, String> {
+        if let Some(line) = document::line_of_runaway_brackets(&self.text) {
+            let limit = document::MAX_DEPTH;
+            return Err(
+                self.message(Some(line), &format!("nesting is deeper than the limit of {limit}"))
+            );
+        }
         let root = document::parse(&self.text).map_err(|error| self.describe_syntax(&error))?;
         settings(Field { key: "the config", node: &root })
             .map_err(|problem| self.describe(&problem))
@@ -96,6 +102,8 @@ impl Source {
         let indent = &text[..text.len() - text.trim_start().len()];
         let remedy = if indent.contains('\t') {
             "; indent with spaces, not tabs"
+        } else if text.starts_with("```") {
+            "; remove the Markdown fence"
         } else if text.contains('*') && !text.contains(['"', '\'']) {
             "; put a glob in quotes"
         } else {
@@ -105,6 +113,16 @@ impl Source {
     }
 
     fn message(&self, line: Option<usize>, cause: &str) -> String {
+        // It comes with text that is pasted from a web page, and cannot be seen.
+        let is_pasted =
+            |line: &str| line.split('#').next().is_some_and(|text| text.contains('\u{a0}'));
+        let cause = match self.text.lines().position(is_pasted) {
+            Some(index) => format!(
+                "{cause}; line {} has a no-break space, which YAML takes for a letter",
+                index + 1
+            ),
+            None => cause.to_owned(),
+        };
         match line {
             Some(line) => format!("{}, line {line}: {cause}", self.file.display()),
             None => format!("{}: {cause}", self.file.display()),

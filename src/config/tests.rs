@@ -97,6 +97,8 @@ fn errors_give_the_file_the_line_and_the_cause() {
         ("events:\n- {event: cs, name: a b}", 2, "letters, digits"),
         ("events:\n- {event: cs, name: cs_total}", 2, "leave `_total` off"),
         ("events:\n- {group: [cs], name: x}", 2, "`group` stands alone"),
+        ("host:\n  by:\u{a0}cpu", 2, "line 2 has a no-break space"),
+        ("```yaml\ncpus: 0\n```", 1, "remove the Markdown fence"),
         ("host: true", 1, "expected the keys enabled, by, events"),
         ("cpus: 0\n---\ncpus: 1", 3, "a second YAML document"),
     ] {
@@ -117,6 +119,7 @@ fn input_past_a_limit_is_refused() {
         format!("a0: &a0 {}\n{}", "x".repeat(9999), (1..9).map(tenfold).collect::<String>());
     for (text, cause) in [
         (aliases, "expands past"),
+        (format!("cpus: {}", "[".repeat(200_000)), "line 1: nesting is deeper"),
         (format!("cpus: {}{}", "[".repeat(20), "]".repeat(20)), "deeper than the limit of 16"),
         (format!("events: [{}]", "cs,".repeat(1025)), "past the limit of 1024"),
         (format!("cgroups: {{exclude: [{}]}}", "/a,".repeat(1025)), "past the limit of 1024"),

@@ -2,7 +2,7 @@
 
 use super::Problem;
 use super::document::{Entry, Node, Value};
-use crate::model::text::{ranked, same_name};
+use crate::model::text::{nearest, same_name};
 use std::str::FromStr;
 use std::time::Duration;
 use strum::VariantNames;
@@ -65,7 +65,7 @@ impl<'a> Field<'a> {
             return Ok(Block(entries));
         };
         let key: String = key.chars().take(100).collect();
-        let nearest = ranked(&key, valid_keys.iter().copied())[0].1;
+        let nearest = nearest(&key, 0.0, valid_keys.iter().copied())[0];
         let valid = valid_keys.join(", ");
         let cause =
             format!("unknown key {key:?}; the nearest is {nearest:?} (valid here: {valid})");

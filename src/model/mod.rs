@@ -10,5 +10,5 @@ pub mod text;
 pub use cpu_list::CpuList;
 pub use event::*;
 pub use names::*;
-pub use rows::{Row, Rows};
+pub use rows::{Row, Rows, RowsSize};
 pub use snapshot::*;

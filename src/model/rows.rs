@@ -25,7 +25,31 @@ pub struct Row<'a> {
     pub coverage: &'a [Option<Coverage>],
 }
 
+/// The length of each list, so that the next reading need not grow them step by step.
+#[derive(Clone, Copy, Default)]
+pub struct RowsSize([usize; 5]);
+
 impl Rows {
+    pub fn sized_like(RowsSize([text, labels, rows, counts, coverage]): RowsSize) -> Rows {
+        Rows {
+            text: String::with_capacity(text),
+            labels: Vec::with_capacity(labels),
+            rows: Vec::with_capacity(rows),
+            counts: Vec::with_capacity(counts),
+            coverage: Vec::with_capacity(coverage),
+        }
+    }
+
+    pub fn size(&self) -> RowsSize {
+        RowsSize([
+            self.text.len(),
+            self.labels.len(),
+            self.rows.len(),
+            self.counts.len(),
+            self.coverage.len(),
+        ])
+    }
+
     /// Every row has as many counts, and as many coverages, as the first.
     pub fn push(
         &mut self,

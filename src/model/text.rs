@@ -47,23 +47,30 @@ pub fn parse_hex(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
 }
 
-/// The candidates with their likeness to `name`, from 0 to 1, most alike first.
-pub fn ranked<'a>(
+/// The candidates whose likeness to `name`, from 0 to 1, is at least `least`; most alike first.
+pub fn nearest<'a>(
     name: &str,
+    least: f64,
     candidates: impl IntoIterator<Item = &'a str>,
-) -> Vec<(f64, &'a str)> {
+) -> Vec<&'a str> {
     let name = fold(name);
-    let likeness = |candidate| strsim::normalized_damerau_levenshtein(&name, &fold(candidate));
-    let mut ranked: Vec<_> = candidates.into_iter().map(|c| (likeness(c), c)).collect();
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    ranked.dedup_by(|a, b| same_name(a.1, b.1));
-    ranked
+    let rate = |candidate: &'a str| {
+        let likeness = |edits| 1.0 - edits as f64 / name.len().max(candidate.len()).max(1) as f64;
+        // The lengths alone rule most candidates out.
+        let is_possible = likeness(name.len().abs_diff(candidate.len())) >= least;
+        let likeness = is_possible.then(|| likeness(strsim::osa_distance(&name, &fold(candidate))));
+        Some((likeness.filter(|likeness| *likeness >= least)?, candidate))
+    };
+    let mut rated: Vec<_> = candidates.into_iter().filter_map(rate).collect();
+    rated.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    rated.dedup_by(|a, b| same_name(a.1, b.1));
+    rated.into_iter().map(|(_, candidate)| candidate).collect()
 }
 
 /// A clause to append to an error, or nothing where no candidate is near.
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let near = ranked(name, candidates).into_iter().take_while(|(likeness, _)| *likeness >= 0.6);
-    let near: Vec<_> = near.take(3).map(|(_, candidate)| candidate).collect();
+    let mut near = nearest(name, 0.6, candidates);
+    near.truncate(3);
     if near.is_empty() { String::new() } else { format!("; did you mean {}?", near.join(", ")) }
 }
 

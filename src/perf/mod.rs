@@ -8,6 +8,7 @@ mod sys;
 pub use linux::{Linux, Privileges};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
+pub use sys::use_one_heap;
 
 use crate::model::{Attr, Mode};
 use std::os::fd::BorrowedFd;

@@ -137,6 +137,15 @@ pub fn drain_map<const K: usize, const V: usize>(
     }
 }
 
+/// Call it before any thread starts. glibc gives memory back only from its main heap.
+pub fn use_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and only sets a limit.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 /// Gives freed heap memory back to the kernel. musl does so by itself.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

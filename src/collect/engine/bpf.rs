@@ -27,6 +27,8 @@ pub struct BpfMeter {
     by_cpu: bool,
     cpus: Vec<CpuCounters>,
     cpu_watch: CpuWatch,
+    /// The cgroups that ran between the last two readings.
+    ran: foldhash::HashSet<u64>,
     /// Since the last reading.
     failure: Option<Errno>,
     has_logged_loss: bool,
@@ -75,6 +77,7 @@ impl BpfMeter {
             by_cpu: config.per_cpu,
             cpus: cpus.iter().map(closed).collect(),
             cpu_watch: CpuWatch::new(&cpus, &*environment.kernel),
+            ran: Default::default(),
             failure: None,
             has_logged_loss: false,
         })
@@ -187,6 +190,8 @@ impl Meter for BpfMeter {
         errors: &mut u64,
     ) -> CpuList {
         self.settle();
+        std::mem::swap(&mut self.ran, &mut self.ledger.changed);
+        self.ledger.changed.clear();
         if let Some(errno) = self.failure.take() {
             *errors += 1;
             let state = State::new(Status::Failed, format!("the BPF map cannot be read ({errno})"));
@@ -207,6 +212,10 @@ impl Meter for BpfMeter {
             }
         }
         CpuList::default()
+    }
+
+    fn may_have_run(&self, inode: u64) -> bool {
+        self.ran.contains(&inode)
     }
 
     fn wait_on(&self) -> Option<BorrowedFd<'_>> {

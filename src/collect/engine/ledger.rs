@@ -2,7 +2,7 @@
 
 use crate::perf::bpf::{CHUNK_WIDTH, Charge};
 use crate::perf::{CounterGroup, Errno, Reading};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::cell::Cell;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -28,6 +28,8 @@ pub struct Ledger {
     cpus: Vec<u32>,
     /// By cgroup id. An account ends with its last view.
     accounts: HashMap<u64, Weak<Account>>,
+    /// The cgroups whose accounts have changed.
+    pub changed: HashSet<u64>,
 }
 
 struct View {
@@ -45,7 +47,7 @@ impl Ledger {
             let start = groups.last().map_or(0, |earlier| earlier.end);
             groups.push(start..start + TIMES + size);
         }
-        Ledger { chunks, groups, cpus, accounts: HashMap::default() }
+        Ledger { chunks, groups, cpus, accounts: HashMap::default(), changed: HashSet::default() }
     }
 
     fn words_per_cpu(&self) -> usize {
@@ -64,6 +66,7 @@ impl Ledger {
         // Only before the map would grow, so that the cost is constant for each account.
         if self.accounts.len() == self.accounts.capacity() {
             self.accounts.retain(|_, account| account.strong_count() > 0);
+            self.changed.retain(|id| self.accounts.contains_key(id));
             self.accounts.reserve(self.accounts.len());
         }
         self.accounts.insert(cgroup, Rc::downgrade(&account));
@@ -81,7 +84,10 @@ impl Ledger {
             // Every chunk has its group's times.
             let times = if counters.start == 0 { [charge.enabled, charge.running] } else { [0; 2] };
             let lineage = std::iter::successors(Some(charge.cgroup), |id| parents.get(id).copied());
-            for account in lineage.filter_map(|id| self.accounts.get(&id)?.upgrade()) {
+            for (id, account) in
+                lineage.filter_map(|id| Some((id, self.accounts.get(&id)?.upgrade()?)))
+            {
+                self.changed.insert(id);
                 let (own_times, values) = account[self.words(*group, charge.cpu)].split_at(TIMES);
                 let rises = own_times
                     .iter()

@@ -58,6 +58,11 @@ pub trait Meter {
         errors: &mut u64,
     ) -> CpuList;
 
+    /// False where a cgroup has certainly not run since the last reading.
+    fn may_have_run(&self, _inode: u64) -> bool {
+        true
+    }
+
     /// Readable when [`Self::attend`] has work.
     fn wait_on(&self) -> Option<BorrowedFd<'_>> {
         None
