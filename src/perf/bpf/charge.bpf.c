@@ -81,6 +81,7 @@ INLINE struct cpu_state *this_cpu(void)
 {
 	u32 only = 0;
 
+	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
 	return map_lookup(&cpu_states, &only);
 }
 
