@@ -7,6 +7,7 @@ events:
   - MEM_LOAD_RETIRED.L3_MISS # a native event, unsupported on CPUs that lack it
   - { event: "cpu/event=0xc0,umask=0x0/", name: retired } # choose the metric's name
   - group: [branches, branch-misses] # always counted over the same time
+  - set: ipc # a named set; docs/configuration.md lists them
   - page-faults
 
 cpus: 0-15,32-47 # nothing is opened or read on any other CPU

@@ -1,17 +1,10 @@
 //! `pmu-exporter serve`: wires the collector to the HTTP server, and handles signals.
 
-use crate::catalog::CpuType;
 use crate::cli::{Error, Flags, ListenAddress};
-use crate::collect::{self, Circumstances, Collector, Environment};
-use crate::config::Source;
-use crate::host::Host;
 use crate::http::{self, Site};
-use crate::model::{CpuList, Engine, Labels};
-use crate::perf::Linux;
-use crate::plan;
+use crate::setup::Job;
 use axum::serve::ListenerExt;
-use std::rc::Rc;
-use std::sync::Arc;
+
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -37,30 +30,11 @@ async fn run(flags: &Flags) -> Result<(), Error> {
         signal(SignalKind::interrupt())?,
         signal(SignalKind::hangup())?,
     ];
-    let source = flags.config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
-    let source = source.unwrap_or_default();
-    let config = source.parse().map_err(Error::Usage)?;
-    let kernel = Linux::new();
-    let host = flags.probed_host(&kernel, config.cpus.as_ref())?;
-    let catalog = flags.catalog(None, &host)?;
-    let plan = |engine| {
-        plan::plan(&config, engine, &host.online(), &catalog)
-            .map_err(|problem| Error::Usage(source.describe(&problem)))
-    };
-    let (shared, separate) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);
-    let cpus = cpu_labels(&host, config.cpus.as_ref());
-    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
-    drop((source, catalog));
-
+    let (source, config) = flags.config()?;
+    let job = Job::new(flags, &source, config)?;
+    drop(source);
     let listeners = listen(&flags.listen).await?;
-    let circumstances = Circumstances::of(&host, kernel.privileges);
-    let min_read_interval = config.min_read_interval;
-    let start = move || {
-        let plan = |engine| if engine == Engine::Bpf { shared.clone() } else { separate.clone() };
-        let environment = Environment { kernel: Rc::new(kernel), circumstances };
-        Collector::start(plan, &config, &host, cpus, environment)
-    };
-    let collector = collect::spawn(start, min_read_interval)?;
+    let collector = job.spawn()?;
     let router = http::router(Site {
         request: Box::new(move |reply| collector.request(|snapshot| drop(reply.send(snapshot)))),
         telemetry_path: flags.telemetry_path.clone(),
@@ -101,19 +75,4 @@ async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> 
         listeners.push(listener);
     }
     Ok(listeners)
-}
-
-fn cpu_labels(host: &Host, allowed: Option<&CpuList>) -> Arc<[Labels]> {
-    let labels = |number: u32| {
-        let cpu = host.cpu(number);
-        Labels::from([
-            ("cpu", number.to_string()),
-            ("core", cpu.core.to_string()),
-            ("package", cpu.package.to_string()),
-            ("numa_node", cpu.numa_node.map(|node| node.to_string()).unwrap_or_default()),
-            ("core_type", host.core_type(number).unwrap_or_default().to_owned()),
-            ("cpu_type", CpuType::of(&cpu.id).name.to_owned()),
-        ])
-    };
-    host.online().within(allowed).iter().map(labels).collect()
 }

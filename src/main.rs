@@ -15,6 +15,7 @@ mod metrics;
 mod model;
 mod perf;
 mod plan;
+mod setup;
 #[cfg(test)]
 mod testing;
 mod workload;

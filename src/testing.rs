@@ -3,8 +3,8 @@
 use crate::catalog::{Catalog, CpuType};
 use crate::config::{Config, Source};
 use crate::host::{Host, Processor};
-use crate::model::Term;
-use crate::plan::{self, ScopePlan};
+use crate::model::{Engine, Term};
+use crate::plan::{self, Plan};
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -84,6 +84,62 @@ impl Fixture {
         Fixture::new("0x414fd0c1").pmu("armv8_pmuv3_0", 8, &files)
     }
 
+    /// On bare metal, with the top-down metrics, memory controllers and RAPL.
+    pub fn sapphire_rapids() -> Fixture {
+        let metrics = [
+            ("format/edge", "config:18"),
+            ("events/slots", "event=0x00,umask=0x4"),
+            ("events/topdown-retiring", "event=0x00,umask=0x80"),
+            ("events/topdown-bad-spec", "event=0x00,umask=0x81"),
+            ("events/topdown-fe-bound", "event=0x00,umask=0x82"),
+            ("events/topdown-be-bound", "event=0x00,umask=0x83"),
+        ];
+        let power = [
+            ("cpumask", "0,2"),
+            ("format/event", "config:0-7"),
+            ("events/energy-pkg", "event=0x02"),
+            ("events/energy-pkg.scale", "2.3283064365386962890625e-10"),
+            ("events/energy-pkg.unit", "Joules"),
+        ];
+        let fixture = Fixture::new("GenuineIntel-6-8F-8").intel_pmu("cpu", 4, &metrics);
+        fixture.with_memory_controllers().pmu("power", 30, &power)
+    }
+
+    /// With an L3 slice on each CPU, and a memory controller on each package.
+    pub fn zen4() -> Fixture {
+        let umask = ("format/umask", "config:8-15");
+        let event = ("format/event", "config:0-7");
+        Fixture::new("AuthenticAMD-25-11-1")
+            .pmu("cpu", 4, &[("format/event", "config:0-7,32-35"), umask])
+            .pmu("amd_l3", 11, &[("cpumask", "0-3"), event, umask])
+            .pmu("amd_umc_0", 12, &[("cpumask", "0"), event, ("format/rdwrmask", "config:8-9")])
+            .pmu("amd_umc_1", 13, &[("cpumask", "2"), event, ("format/rdwrmask", "config:8-9")])
+    }
+
+    pub fn graviton3() -> Fixture {
+        let codes = [0x08, 0x10, 0x11, 0x22, 0x37, 0x3a, 0x3d, 0x3e];
+        let fixture = Fixture::new("0x411fd401");
+        for code in codes {
+            let file = format!("sys/bus/event_source/devices/armv8_pmuv3_0/events/e{code}");
+            fixture.write(&file, &format!("event={code:#06x}"));
+        }
+        fixture.pmu("armv8_pmuv3_0", 8, &[("cpus", "0-3"), ("format/event", "config:0-15")])
+    }
+
+    /// A guest on Sapphire Rapids that is offered so many general counters, and no fixed ones.
+    pub fn virtual_machine(counters: u32) -> Fixture {
+        let mut fixture = Fixture::new("GenuineIntel-6-8F-8").intel_pmu("cpu", 4, &[]);
+        fixture.processor.hypervisor = Some("KVM".into());
+        (fixture.processor.general_counters, fixture.processor.fixed_counters) =
+            (Some(counters), Some(0));
+        fixture
+    }
+
+    pub fn with_watchdog(self) -> Fixture {
+        self.write("proc/sys/kernel/nmi_watchdog", "1");
+        self
+    }
+
     /// Two memory controllers on each package.
     pub fn with_memory_controllers(self) -> Fixture {
         let files = [
@@ -133,11 +189,11 @@ impl Fixture {
         Catalog::of_host(&self.host())
     }
 
-    pub fn plan(&self, yaml: &str) -> Result<Vec<ScopePlan>, String> {
+    pub fn plan(&self, yaml: &str) -> Result<Plan, String> {
         let config = config(yaml);
         plan::plan(
             &config,
-            config.cgroups.engine.first_choice(),
+            if config.cgroups.engine == Engine::Perf { Engine::Perf } else { Engine::Bpf },
             &self.host().online(),
             &self.catalog(),
         )

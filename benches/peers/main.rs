@@ -20,8 +20,12 @@ fn main() {
         assert!(has_program(program), "install Debian's {package}");
     }
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn(&mut Table)); 4] =
-        [("host", host), ("cgroups", cgroups), ("switch", switch), ("brief", brief)];
+    let parts = [
+        ("host", host as fn(&mut Table)),
+        ("cgroups", cgroups),
+        ("switch", switch),
+        ("brief", brief),
+    ];
     let mut table = Table::new();
     for (name, part) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

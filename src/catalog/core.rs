@@ -1,11 +1,12 @@
 //! One type of core and its PMU.
 
 use super::CpuType;
-use super::native::{Layout, Miss, Native, Natives};
-use super::portable::{self, Portable, Rule};
-use crate::host::{Cpu, CpuId, Host, Pmu, Processor};
+use super::counters::{Counters, Demand, SLOTS, is_metric};
+use super::native::{Layout, Miss, Natives};
+use super::portable::{self, Feature, Portable, Rule};
+use super::sysfs;
+use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent};
 use crate::model::*;
-use serde::Serialize;
 
 #[derive(Debug)]
 pub struct Core {
@@ -17,31 +18,12 @@ pub struct Core {
     /// The kernel lists the PMU.
     pub is_present: bool,
     pub is_hybrid: bool,
-    /// Empty where their number is unknown.
-    pub counters: Vec<Counter>,
+    pub counters: Counters,
+    has_smt: bool,
     pub cpu_type: &'static CpuType,
     pub(super) natives: Natives,
     pub(super) rules: Vec<Rule>,
 }
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Counter {
-    pub kind: CounterKind,
-    pub index: u32,
-    /// The one event that a fixed counter counts.
-    pub counts: Option<&'static str>,
-    pub disposition: Disposition,
-}
-
-const INTEL_FIXED: [&str; 7] = [
-    "instructions",
-    "cycles",
-    "ref-cycles",
-    "slots",
-    "topdown-bad-spec",
-    "topdown-fe-bound",
-    "topdown-retiring",
-];
 
 impl Core {
     pub fn all_of(host: &Host) -> Vec<Core> {
@@ -49,18 +31,24 @@ impl Core {
         let present = host.core_pmus().map(|pmu| {
             let is_served = |cpu: &&Cpu| pmu.cpus.as_ref().is_none_or(|l| l.contains(cpu.number));
             let id = host.cpus.iter().find(is_served).unwrap_or(&host.cpus[0]).id.clone();
-            let cpu_type = CpuType::all_of(&id).find(|row| row.pmu == pmu.name);
+            let cpu_type =
+                CpuType::all_of(&id).find(|row| row.pmu == pmu.name).unwrap_or(CpuType::of(&id));
             Core {
                 name: if is_hybrid { pmu.name.clone() } else { usual_name(&id).to_owned() },
-                counters: counters(&id, pmu, &host.processor, host.watchdog),
+                counters: Counters::of_host(&id, cpu_type, pmu, host),
+                has_smt: host.has_smt,
                 pmu: pmu.clone(),
                 is_present: true,
-                ..Core::new(&id, cpu_type.unwrap_or(CpuType::of(&id)), is_hybrid)
+                ..Core::new(&id, cpu_type, is_hybrid)
             }
         });
         let (mut cores, id): (Vec<_>, _) = (present.collect(), &host.cpus[0].id);
         if cores.is_empty() {
-            cores.push(Core::new(id, CpuType::of(id), false));
+            // With no counters to plan for, the kernel gets to say why each event is not counted.
+            cores.push(Core {
+                counters: Counters::default(),
+                ..Core::new(id, CpuType::of(id), false)
+            });
         }
         cores
     }
@@ -76,10 +64,11 @@ impl Core {
         Core {
             name: name.to_owned(),
             id: id.clone(),
-            pmu: assumed_pmu(name, id),
+            pmu: assumed_pmu(name, id, cpu_type),
             is_present: false,
             is_hybrid,
-            counters: Vec::new(),
+            counters: Counters::assumed(id, cpu_type),
+            has_smt: true,
             cpu_type,
             natives: Natives::of(cpu_type),
             rules: portable::rules_of(cpu_type),
@@ -90,11 +79,38 @@ impl Core {
         portable::apply(&self.rules, event, self).map_err(State::unsupported)
     }
 
-    pub(super) fn native_term(&self, name: &str) -> Result<(Term, Native), Miss> {
-        let native = self.natives.encode(name)?;
-        let mut attr = self.raw(native.code.config);
-        attr.config[1] = native.code.config1;
-        Ok((Term::new(&native.name, attr), native))
+    /// Asks the core's tables, and then the names that its PMU lists in sysfs. Describes it too.
+    pub(super) fn native(&self, name: &str) -> Result<(Encoding, String), Miss> {
+        match self.natives.encode(name) {
+            Ok(native) => {
+                let mut attr = self.raw(native.code.config);
+                attr.config[1] = native.code.config1;
+                let terms = vec![Term::new(&native.name, attr)];
+                Ok((
+                    Encoding::new(terms, native.code.departure()),
+                    native.describe(self.natives.layout),
+                ))
+            }
+            Err(miss) if self.pmu.events.keys().any(|listed| text::same_name(listed, name)) => {
+                let listed = sysfs::encode(&self.pmu, &[(name.to_owned(), None)], |_| None);
+                let term = Term::new(name, listed.map_err(|_| miss)?.0);
+                Ok((Encoding::single(term), format!("The event {name}")))
+            }
+            Err(miss) => Err(miss),
+        }
+    }
+
+    pub(super) fn has(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::Smt => self.has_smt,
+            Feature::AnyThread => self.has_smt && self.pmu.formats.contains_key("any"),
+            Feature::Metrics => self.pmu.events.contains_key("topdown-retiring"),
+            Feature::BeforeR0p3 => matches!(self.id, CpuId::Arm { midr } if midr & 0xf0_000f < 3),
+        }
+    }
+
+    pub fn demand(&self, attr: &Attr) -> Demand {
+        self.counters.demand(attr, &self.natives)
     }
 
     /// Says that this core has no `what`.
@@ -109,8 +125,12 @@ impl Core {
     }
 
     pub fn target(&self, encoding: Result<Encoding, State>) -> Target {
-        let encoding = encoding.and_then(|encoding| {
+        let encoding = encoding.and_then(|mut encoding| {
             encoding.terms.iter().try_for_each(|term| self.check_implemented(term))?;
+            let is_led = |attr: Attr| attr.kind == self.pmu.kind && is_metric(attr.config[0]);
+            if self.natives.layout == Layout::Intel && encoding.attrs().any(is_led) {
+                encoding.leader = Some(self.raw(SLOTS));
+            }
             Ok(encoding)
         });
         Target {
@@ -183,7 +203,7 @@ fn usual_name(id: &CpuId) -> &'static str {
     }
 }
 
-fn assumed_pmu(name: &str, id: &CpuId) -> Pmu {
+fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
     let x86 = "umask config:8-15 edge config:18 inv config:23 cmask config:24-31";
     let formats = match Layout::of(id) {
         Layout::Arm => "event config:0-15 long config1:0".to_owned(),
@@ -197,35 +217,23 @@ fn assumed_pmu(name: &str, id: &CpuId) -> Pmu {
     };
     let words: Vec<_> = formats.split(' ').collect();
     let formats = words.chunks(2).filter_map(|pair| Some((pair[0].into(), pair[1].parse().ok()?)));
+    // A core with the `slots` counter has the top-down metrics.
+    let names = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"];
+    let events =
+        names.into_iter().zip(0x80..).chain([("slots", SLOTS >> 8)]).map(|(name, mask)| {
+            (
+                name.to_owned(),
+                SysfsEvent { terms: format!("event=0,umask={mask:#x}"), ..Default::default() },
+            )
+        });
     Pmu {
         name: name.to_owned(),
         kind: TYPE_RAW,
         class: PmuClass::Core,
         cpus: None,
         formats: formats.collect(),
-        events: Default::default(),
+        events: events.filter(|_| cpu_type.counters().1.contains(3)).collect(),
         caps: Default::default(),
         probed_counters: None,
     }
-}
-
-fn counters(id: &CpuId, pmu: &Pmu, processor: &Processor, watchdog: bool) -> Vec<Counter> {
-    let Some(general) = pmu.probed_counters.or(processor.general_counters) else {
-        return Vec::new();
-    };
-    let fixed: Vec<_> = match id {
-        CpuId::Arm { .. } => vec!["cycles"],
-        _ => INTEL_FIXED.into_iter().take(processor.fixed_counters.unwrap_or(0) as usize).collect(),
-    };
-    let free =
-        |kind, index, counts| Counter { kind, index, counts, disposition: Disposition::Free };
-    let fixed = (0..).zip(fixed).map(|(index, event)| free(CounterKind::Fixed, index, Some(event)));
-    let general = (0..general).map(|index| free(CounterKind::General, index, None));
-    let mut counters: Vec<_> = fixed.chain(general).collect();
-    let counts_cycles =
-        |counter: &&mut Counter| counter.counts.is_none_or(|event| event == "cycles");
-    if watchdog && let Some(taken) = counters.iter_mut().find(counts_cycles) {
-        taken.disposition = Disposition::Watchdog;
-    }
-    counters
 }

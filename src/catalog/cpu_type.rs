@@ -2,6 +2,7 @@
 
 use super::data;
 use crate::host::{AMD, CpuId, HYGON, INTEL};
+use crate::model::CpuList;
 use crate::model::text::snake_case;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -12,6 +13,7 @@ pub struct CpuType {
     pub name: &'static str,
     pub pmu: &'static str,
     ids: &'static str,
+    counters: &'static str,
     own: Files,
     shared: Files,
     other_names: &'static str,
@@ -32,9 +34,10 @@ pub static CPU_TYPES: LazyLock<Vec<CpuType>> = LazyLock::new(|| {
         if let (["shared", libpfm, perf, portable], title) = data::columns(line) {
             (shared, section) = (Files { libpfm, perf, portable }, title);
         } else {
-            let ([name, pmu, ids, libpfm, perf, portable], other_names) = data::columns(line);
+            let ([name, pmu, ids, counters, libpfm, perf, portable], other_names) =
+                data::columns(line);
             let own = Files { libpfm, perf, portable };
-            rows.push(CpuType { name, pmu, ids, own, shared, other_names, section });
+            rows.push(CpuType { name, pmu, ids, counters, own, shared, other_names, section });
         }
     }
     rows
@@ -76,6 +79,12 @@ impl CpuType {
 
     pub fn is_known(&self) -> bool {
         self.name != "unknown"
+    }
+
+    /// How many general counters a thread has, and which fixed ones.
+    pub fn counters(&self) -> (u32, CpuList) {
+        let (general, fixed) = self.counters.split_once('+').unwrap_or((self.counters, ""));
+        (general.parse().unwrap_or(0), fixed.parse().unwrap_or_default())
     }
 
     /// The first CPU that the row lists.

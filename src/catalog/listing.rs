@@ -1,7 +1,7 @@
 //! The lists of `pmu-exporter events`.
 
-use super::native::Native;
-use super::{Catalog, generic, portable};
+use super::native::{Code, Native};
+use super::{Catalog, generic, portable, uncore};
 use crate::model::text::{fold, same_name};
 use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
@@ -38,7 +38,7 @@ impl Catalog {
                 ..Entry::plain(event.name.clone(), component, event.description.clone())
             }
         });
-        portable.chain(generic).collect()
+        portable.chain(portable_uncore_entries()).chain(generic).collect()
     }
 
     /// In the order of their codes, as in a vendor's manual, and then what only sysfs lists.
@@ -68,7 +68,14 @@ impl Catalog {
         let in_sysfs = self.cores.iter().flat_map(|core| {
             let names = core.pmu.events.iter().filter(|(name, _)| !seen.contains(&fold(name)));
             let names = names.filter(|(name, _)| portable::find(name).is_none());
-            names.map(|(name, event)| sysfs_entry(&core.name, name, &event.terms, Component::Cpu))
+            names.map(|(name, event)| {
+                let words =
+                    core.native(name).ok().map(|(encoding, _)| encoding.terms[0].attr.config);
+                let code = words.map(|[config, config1, ..]| {
+                    Code { config, config1, ..Default::default() }.to_string()
+                });
+                Entry { code, ..sysfs_entry(&core.name, name, &event.terms, Component::Cpu) }
+            })
         });
         entries.into_iter().map(|(_, entry)| entry).chain(in_sysfs).collect()
     }
@@ -100,7 +107,7 @@ impl Catalog {
         let events = pmus.flat_map(|pmu| pmu.events.iter().map(move |event| (&pmu.name, event)));
         let entries = events
             .map(|(pmu, (name, event))| sysfs_entry(pmu, name, &event.terms, Component::Uncore));
-        entries.collect()
+        portable_uncore_entries().chain(entries).collect()
     }
 
     pub fn unit_mask_entries(&self, event: &str) -> Result<Vec<Entry>, String> {
@@ -162,6 +169,12 @@ impl Catalog {
             }
         }
     }
+}
+
+fn portable_uncore_entries() -> impl Iterator<Item = Entry> {
+    uncore::ALL
+        .iter()
+        .map(|event| Entry::plain(event.name.into(), Component::Uncore, event.meaning.into()))
 }
 
 fn sysfs_entry(pmu: &str, name: &str, terms: &str, component: Component) -> Entry {

@@ -1,6 +1,7 @@
 //! Event names, and the native codes that they come to on a CPU.
 
 mod core;
+mod counters;
 mod cpu_type;
 mod data;
 mod event_dir;
@@ -11,16 +12,20 @@ mod native;
 mod oracle_tests;
 mod portable;
 mod resolve;
+mod sets;
 mod syntax;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod uncore;
 mod unknown;
 
-pub use core::{Core, Counter};
+pub use core::Core;
+pub use counters::{Counter, Demand};
 pub use cpu_type::CpuType;
 pub use generic::{CPU_CLOCK, DUMMY};
 pub use listing::Entry;
+pub use sets::{set_members, set_names};
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};
 use crate::model::PmuClass;

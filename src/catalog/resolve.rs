@@ -5,7 +5,7 @@ use super::native::{Code, Miss};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
 use super::unknown::Unknown;
-use super::{Catalog, Core, sysfs};
+use super::{Catalog, Core, sysfs, uncore};
 use crate::host::Pmu;
 use crate::model::text::{did_you_mean, same_name, snake_case};
 use crate::model::*;
@@ -74,7 +74,12 @@ impl Catalog {
     fn portable_or_generic(&self, text: &str) -> Option<Found> {
         let name = generic::without_libpfm_prefix(text);
         let portable = portable::find(name).map(|event| self.portable_event(event));
-        portable.or_else(|| Some(self.generic_event(generic::find(name)?)))
+        let uncore = || {
+            let event = uncore::find(name)?;
+            let (unit, targets) = event.resolve(self);
+            Some(Found { unit, ..Found::count(event.name, event.meaning, targets) })
+        };
+        portable.or_else(uncore).or_else(|| Some(self.generic_event(generic::find(name)?)))
     }
 
     fn portable_event(&self, event: &Portable) -> Found {
@@ -86,7 +91,7 @@ impl Catalog {
         if let Some(found) = self.portable_or_generic(text) {
             return Ok(found);
         }
-        let outcomes: Vec<_> = self.cores.iter().map(|core| native_encoding(core, text)).collect();
+        let outcomes: Vec<_> = self.cores.iter().map(|core| core.native(text)).collect();
         let misses: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
         if misses.len() < outcomes.len() {
             return Ok(self.native_event(text, outcomes, ""));
@@ -198,22 +203,6 @@ impl Catalog {
 /// An encoding and its description.
 type NativeOutcome = Result<(Encoding, String), Miss>;
 
-/// Asks the core's tables, and then the names that its PMU lists in sysfs.
-fn native_encoding(core: &Core, text: &str) -> NativeOutcome {
-    match core.native_term(text) {
-        Ok((term, native)) => {
-            let encoding = Encoding { terms: vec![term], departure: native.code.departure() };
-            Ok((encoding, native.describe(core.natives.layout)))
-        }
-        Err(miss) if core.pmu.events.keys().any(|listed| same_name(listed, text)) => {
-            let listed = sysfs::encode(&core.pmu, &[(text.to_owned(), None)], |_| None);
-            let term = Term::new(text, listed.map_err(|_| miss)?.0);
-            Ok((Encoding::single(term), format!("The event {text}")))
-        }
-        Err(miss) => Err(miss),
-    }
-}
-
 fn everywhere(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
     Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
 }
@@ -221,7 +210,8 @@ fn everywhere(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
 /// Applies `:u` or `:k`, unless the kernel would refuse it or silently count both.
 fn restrict(target: &mut Target, mode: Mode) {
     let Ok(encoding) = &mut target.encoding else { return };
-    encoding.terms.iter_mut().for_each(|term| term.attr.mode = mode);
+    let terms = encoding.terms.iter_mut().map(|term| &mut term.attr);
+    terms.chain(&mut encoding.leader).for_each(|attr| attr.mode = mode);
     let attr = encoding.terms[0].attr;
     let is_clock = generic::by_code(attr.kind, attr.config[0]).is_some_and(Generic::is_clock);
     if mode != Mode::All && (is_clock || target.class == PmuClass::Uncore) {

@@ -1,7 +1,7 @@
 //! A name that this CPU's tables do not take: another CPU's, a tracepoint, or a mistake.
 
 use super::native::{Miss, elsewhere};
-use super::{Catalog, generic, portable};
+use super::{Catalog, generic, portable, uncore};
 use crate::model::text::{did_you_mean, nearest, same_name};
 
 /// Names that x86 kernels list in sysfs on some CPUs, and that no table has.
@@ -55,6 +55,7 @@ impl Catalog {
         let mut names: Vec<_> = self.cores.iter().flat_map(|core| core.natives.names()).collect();
         names.extend(on_other_cpus.filter(|name| self.elsewhere.find(name, &[]).is_ok()));
         names.extend(portable::ALL.iter().flat_map(portable::Portable::names).map(str::to_owned));
+        names.extend(uncore::ALL.iter().map(|event| event.name.to_owned()));
         names.extend(generic::ALL.iter().map(|event| event.name.clone()));
         did_you_mean(text, names.iter().map(String::as_str))
     }

@@ -46,6 +46,11 @@ pub fn find_root(
     })
 }
 
+pub fn is_v2(directory: &Path) -> bool {
+    const CGROUP2_MAGIC: u32 = 0x6367_7270;
+    rustix::fs::statfs(directory).is_ok_and(|fs| fs.f_type as u32 == CGROUP2_MAGIC)
+}
+
 /// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.
 fn depth(root: &Path) -> isize {
     let step = |component| match component {

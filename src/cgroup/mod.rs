@@ -6,6 +6,6 @@ mod selection;
 mod tests;
 mod tree;
 
-pub use hierarchy::find_root;
+pub use hierarchy::{find_root, is_v2};
 pub use selection::Selection;
 pub use tree::Tree;

@@ -1,7 +1,7 @@
 //! Which cgroups are counted.
 
 use super::Tree;
-use crate::config::Globs;
+use crate::config::{CgroupConfig, Globs};
 use crate::workload;
 use std::path::Path;
 
@@ -13,6 +13,10 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn of(config: &CgroupConfig) -> Selection {
+        Selection { include: config.include.clone(), exclude: config.exclude.clone() }
+    }
+
     /// How many levels of the tree matter; `None` is all.
     pub fn depth(&self) -> Option<usize> {
         self.include.as_ref()?.depth()

@@ -46,6 +46,10 @@ impl Tree {
         tree
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn directory(&self, cgroup: &Path) -> PathBuf {
         self.root.join(cgroup.strip_prefix("/").unwrap_or(cgroup))
     }

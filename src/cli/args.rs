@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use globset::{Glob, GlobMatcher};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 use strum::VariantNames;
 
 #[derive(Parser)]
@@ -34,6 +35,44 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Validate a config and print its plan and cost, opening no counter
+    Check(Query),
+    /// Try this host for real, and say what blocks counting and how to mend it
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the configured counts and their ratios, live
+    Stat(StatArgs),
+    /// Internal: the workload with which `doctor` times a switch
+    #[command(hide = true)]
+    SwitchProbe { cgroup: PathBuf, peer: Option<PathBuf> },
+}
+
+#[derive(Args)]
+pub struct StatArgs {
+    /// The time between two readings
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
+    pub interval: Duration,
+    /// Stop after this many intervals
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// Show only this, instead of what the config counts
+    #[arg(long, ignore_case = true)]
+    pub by: Option<StatBy>,
+    /// How many of the busiest cgroups to show
+    #[arg(long, value_name = "N", default_value = "10")]
+    pub top: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, strum::IntoStaticStr)]
+pub enum StatBy {
+    Cpu,
+    Core,
+    Package,
+    Host,
+    Cgroup,
 }
 
 #[derive(Args)]
@@ -86,7 +125,7 @@ pub struct Query {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Flags {
     /// The YAML config; without one, the default events are counted
@@ -103,10 +142,10 @@ pub struct Flags {
     /// Leave out the process_* metrics
     #[arg(long = "web.disable-exporter-metrics", global = true)]
     pub disable_exporter_metrics: bool,
-    /// The least severe level to log
+    /// The least severe level to log [default: info; error for doctor, warn for stat]
     #[arg(long = "log.level", global = true, value_name = "LEVEL")]
-    #[arg(default_value = "info", ignore_case = true)]
-    pub log_level: LogLevel,
+    #[arg(ignore_case = true)]
+    pub log_level: Option<LogLevel>,
     /// The format of the log, which goes to stderr
     #[arg(long = "log.format", global = true, value_name = "FORMAT")]
     #[arg(default_value = "logfmt", ignore_case = true)]
@@ -153,6 +192,12 @@ fn parse_address(text: &str) -> Result<ListenAddress, String> {
         None => text.to_socket_addrs().map_err(|error| malformed(&error))?.collect(),
     };
     Ok(ListenAddress { text: text.to_owned(), candidates })
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let range = Duration::from_millis(1)..=Duration::from_hours(24);
+    Some(interval).filter(|i| range.contains(i)).ok_or("an interval is from 1ms to 24h".into())
 }
 
 fn parse_cpu(text: &str) -> Result<CpuId, String> {

@@ -42,7 +42,8 @@ impl<'a> Availability<'a> {
         let Ok(encoding) = &target.encoding else { return false };
         let Some((kernel, online, circumstances)) = &self.host else { return true };
         let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
-        let attrs: Vec<_> = encoding.terms.iter().map(|term| term.attr).collect();
+        let mut attrs: Vec<_> = encoding.attrs().collect();
+        attrs.dedup();
         let Err(error) = kernel.open(&attrs, cpu, None) else { return true };
         if let State { status: Status::Denied, reason } =
             circumstances.explain(error.errno, target.class)

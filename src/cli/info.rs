@@ -1,7 +1,7 @@
 //! `pmu-exporter info`.
 
 use super::{Error, Flags, output};
-use crate::catalog::{Catalog, Counter, CpuType};
+use crate::catalog::{Catalog, Counter, CpuType, set_names};
 use crate::host::{CpuId, Host, Pmu};
 use crate::model::*;
 use crate::perf::Linux;
@@ -79,14 +79,14 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
     let cores = present().map(|core| PmuInfo {
         name: core.name.clone(),
         capabilities: core.capabilities(),
-        counters: core.counters.clone(),
+        counters: core.counters.all.clone(),
         ..describe(&core.pmu)
     });
     let mut notes = Vec::from_iter(catalog.unknown_cpu());
     if present().next().is_none() {
         notes.push("This host has no core PMU, so hardware events cannot be counted.".to_owned());
     }
-    if present().any(|core| core.counters.is_empty()) {
+    if present().any(|core| core.counters.all.is_empty()) {
         notes.push("The number of counters is unknown; finding it takes CAP_PERFMON.".to_owned());
     }
     let id = &host.cpus[0].id;
@@ -126,7 +126,7 @@ fn constants() -> BTreeMap<&'static str, Vec<&'static str>> {
         ("status", Status::VARIANTS),
     ];
     let enums = enums.into_iter().map(|(kind, names)| (kind, names.to_vec()));
-    enums.chain([("cpu_type", CpuType::names())]).collect()
+    enums.chain([("cpu_type", CpuType::names()), ("set", set_names())]).collect()
 }
 
 fn rows(info: &Info) -> Vec<[String; 2]> {

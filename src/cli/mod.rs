@@ -2,14 +2,18 @@
 
 mod args;
 mod availability;
+mod check;
+mod doctor;
 mod events;
 mod info;
 mod output;
 mod resolve;
+mod stat;
 
 pub use args::{Flags, ListenAddress};
 
 use crate::catalog::Catalog;
+use crate::config::{Config, Source};
 use crate::host::{CpuId, Host, Processor};
 use crate::model::{CpuList, PmuClass};
 use crate::perf::{self, Kernel};
@@ -34,12 +38,22 @@ pub enum Error {
 
 pub fn run() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
-    start_logging(&flags);
+    // These two report by themselves what the collector logs.
+    let usual_level = match command {
+        Some(Command::Doctor { .. }) => LogLevel::Error,
+        Some(Command::Stat(_)) => LogLevel::Warn,
+        _ => LogLevel::Info,
+    };
+    start_logging(flags.log_level.unwrap_or(usual_level), flags.log_format);
     let outcome = match command.unwrap_or(Command::Serve) {
         Command::Serve => crate::app::serve(&flags).map(|()| ExitCode::SUCCESS),
         Command::Events(args) => events::run(&args, &flags),
         Command::Resolve(args) => resolve::run(&args, &flags),
         Command::Info { json } => info::run(json, &flags),
+        Command::Check(query) => check::run(&query, &flags),
+        Command::Doctor { json } => doctor::run(json, &flags),
+        Command::Stat(args) => stat::run(&args, &flags),
+        Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
     };
     outcome.unwrap_or_else(|error| match error {
         Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
@@ -50,8 +64,8 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn start_logging(flags: &Flags) {
-    let level = match flags.log_level {
+fn start_logging(level: LogLevel, format: LogFormat) {
+    let level = match level {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Info => Level::INFO,
         LogLevel::Warn => Level::WARN,
@@ -60,7 +74,7 @@ fn start_logging(flags: &Flags) {
     // Reporting a failed write would panic when stderr is the thing that has closed.
     let layer =
         tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
-    let layer = match flags.log_format {
+    let layer = match format {
         LogFormat::Json => layer.json().flatten_event(true).with_target(false).boxed(),
         LogFormat::Logfmt => {
             let logfmt = tracing_logfmt::builder().with_target(false).layer();
@@ -73,6 +87,13 @@ fn start_logging(flags: &Flags) {
 impl Flags {
     fn host(&self) -> Result<Host, Error> {
         Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
+    }
+
+    pub fn config(&self) -> Result<(Source, Config), Error> {
+        let source = self.config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
+        let source = source.unwrap_or_default();
+        let config = source.parse().map_err(Error::Usage)?;
+        Ok((source, config))
     }
 
     /// For `cpu`, or else for the host.

@@ -24,12 +24,16 @@ pub fn table<const N: usize>(
     header: Option<[&str; N]>,
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
+    let header = header.map(|header| header.map(str::to_owned));
+    writeln!(io::stdout(), "{}", lay_out(header.into_iter().chain(rows).map(Vec::from)))
+}
+
+pub fn lay_out(rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    table.add_rows(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    writeln!(io::stdout(), "{}", table.trim_fmt())
+    table.trim_fmt()
 }
 
 /// Keeps a user's text from steering the terminal.

@@ -70,8 +70,7 @@ impl CgroupScope {
         config: &CgroupConfig,
         environment: &Environment,
     ) -> Self {
-        let selection =
-            Selection { include: config.include.clone(), exclude: config.exclude.clone() };
+        let selection = Selection::of(config);
 
         let mut scope = CgroupScope {
             survey: vec![GroupSurvey::default(); layout.groups.len()],
@@ -244,6 +243,37 @@ impl CgroupScope {
         }
         self.last_size = rows.size();
         self.layout.report(&self.survey, rows)
+    }
+
+    pub fn could_split(&self) -> bool {
+        self.layout.could_split(&self.survey)
+    }
+
+    /// No fewer than it holds.
+    pub fn descriptors(&self) -> usize {
+        let copies = if self.meter.engine() == Engine::Perf { self.tracked.len() } else { 1 };
+        copies * self.layout.descriptors() + 2 * self.layout.cpus().iter().count()
+    }
+
+    pub fn close(&mut self) {
+        self.tracked.values_mut().for_each(|tracked| tracked.subject.close(|_| true));
+    }
+
+    /// Goes on from the totals of the same cgroups under an earlier plan.
+    pub fn inherit(&mut self, old: CgroupScope) {
+        let tracked = old.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.subject));
+        let ended = old.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.subject));
+        for (path, at, subject) in tracked.chain(ended) {
+            let layouts = [&old.layout, &self.layout];
+            if let Some(tracked) = self.tracked.get_mut(&path) {
+                tracked.subject.inherit(subject, layouts);
+                tracked.was_idle = false;
+            } else {
+                let mut heir = self.new_subject(&path);
+                heir.inherit(subject, layouts);
+                self.ended.insert(path, Ended { at, subject: heir, is_open: false });
+            }
+        }
     }
 
     pub fn report(&self) -> CgroupReport {

@@ -23,8 +23,10 @@ impl CpuWatch {
         let mut reading = Reading::default();
         let mut is_disturbed = |sentinel: &mut Sentinel| {
             let was_open = sentinel.group.is_some();
-            let reads =
-                sentinel.group.as_ref().is_some_and(|group| group.read(&mut reading).is_ok());
+            let reads = sentinel
+                .group
+                .as_ref()
+                .is_some_and(|group| group.read(&mut reading).is_ok() && !reading.is_final);
             if reads && std::mem::replace(&mut sentinel.enabled, reading.enabled) != reading.enabled
             {
                 return false;

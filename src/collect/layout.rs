@@ -3,8 +3,8 @@
 use super::Environment;
 use super::survey::GroupSurvey;
 use crate::model::*;
-use crate::perf::{Errno, OpenError};
-use crate::plan::{Group, ScopePlan};
+use crate::perf::Errno;
+use crate::plan::Plan;
 use std::sync::Arc;
 
 pub struct Layout {
@@ -24,55 +24,45 @@ pub struct GroupLayout {
     pub outputs: Vec<Output>,
     /// An index into [`Layout::covered`].
     pub coverage: Option<usize>,
+    /// Its events could be counted in smaller groups.
+    pub is_splittable: bool,
 }
 
 /// An event as a weighted sum of a group's counters.
 pub struct Output {
     pub event: usize,
     pub terms: Vec<(usize, i64)>,
+    /// It cannot truly stay at 0, since even reading a counter takes cycles and instructions.
+    pub must_rise: bool,
 }
 
 impl Layout {
-    /// Tries each group, and leaves out the events that the kernel refuses.
-    pub fn admit(mut plan: ScopePlan, environment: &Environment) -> Layout {
-        let mut groups = std::mem::take(&mut plan.groups);
-        for group in &mut groups {
-            while let Some((attr, state)) = first_refusal(group, environment) {
-                let uses =
-                    |encoding: &Encoding| encoding.terms.iter().any(|term| term.attr == attr);
-                for member in group.members.extract_if(.., |member| uses(&member.encoding)) {
-                    plan.refuse(member.event, state.clone());
-                }
-            }
-        }
-        groups.retain(|group| !group.members.is_empty());
-        Layout::new(ScopePlan { groups, ..plan })
-    }
-
     /// The scope when nothing in it can count. `state` is for the events that have no other cause.
-    pub fn refused(self, state: Option<State>) -> Layout {
-        let refusals = self.refusals.into_iter().map(|own| own.or(state.clone())).collect();
-        Layout::new(ScopePlan {
-            scope: self.scope,
-            events: self.events,
-            refusals,
+    pub fn refused(self, state: State) -> Layout {
+        Layout {
+            refusals: self.refusals.into_iter().map(|own| own.or(Some(state.clone()))).collect(),
+            placements: vec![Arc::from([]); self.events.len()],
             groups: Vec::new(),
-        })
+            covered: Arc::from([]),
+            ..self
+        }
     }
 
-    fn new(plan: ScopePlan) -> Layout {
+    pub fn new(scope: Scope, plan: Plan) -> Layout {
         let mut covered = Vec::new();
         let mut placements = vec![Vec::new(); plan.events.len()];
         let mut groups = Vec::new();
-        for group in plan.groups {
-            let name = &plan.events[group.members[0].event].metric;
+        for group in &plan.groups {
+            let name = &plan.name_of(group).to_owned();
             let attrs = group.attrs();
             let counter = |term: &Term| attrs.iter().position(|attr| *attr == term.attr);
             let mut outputs = Vec::new();
             for member in &group.members {
                 let terms = member.encoding.terms.iter();
                 let terms = terms.filter_map(|term| Some((counter(term)?, term.weight))).collect();
-                outputs.push(Output { event: member.event, terms });
+                let event = &plan.events[member.event].event;
+                let must_rise = ["cycles", "instructions"].contains(&event.name.as_str());
+                outputs.push(Output { event: member.event, terms, must_rise });
                 let pmu =
                     if member.is_hardware() { group.pmu.clone() } else { member.class.to_string() };
                 let placed: &mut Vec<Placement> = &mut placements[member.event];
@@ -84,20 +74,22 @@ impl Layout {
                     });
                 }
             }
-            let coverage = group.members.iter().any(|member| member.is_hardware()).then(|| {
+            let coverage = group.is_hardware().then(|| {
                 covered.iter().position(|known| known == name).unwrap_or_else(|| {
                     covered.push(name.clone());
                     covered.len() - 1
                 })
             });
-            groups.push(GroupLayout { pmu: group.pmu, cpus: group.cpus, attrs, outputs, coverage });
+            let (pmu, cpus, is_splittable) =
+                (group.pmu.clone(), group.cpus.clone(), group.units().len() > 1);
+            groups.push(GroupLayout { pmu, cpus, attrs, outputs, coverage, is_splittable });
         }
         Layout {
-            scope: plan.scope,
-            events: plan.events,
+            scope,
+            events: plan.events.iter().map(|planned| planned.event.clone()).collect(),
             groups,
             covered: covered.into(),
-            refusals: plan.refusals,
+            refusals: plan.events.into_iter().map(|planned| planned.refusal).collect(),
             placements: placements.into_iter().map(Arc::from).collect(),
         }
     }
@@ -112,6 +104,10 @@ impl Layout {
         environment.circumstances.explain(errno, class)
     }
 
+    pub fn could_split(&self, survey: &[GroupSurvey]) -> bool {
+        self.groups.iter().zip(survey).any(|(group, survey)| group.is_splittable && survey.starved)
+    }
+
     /// What counting everything once takes.
     pub fn descriptors(&self) -> usize {
         self.groups.iter().map(|group| group.attrs.len() * group.cpus.iter().count()).sum()
@@ -123,8 +119,9 @@ impl Layout {
         let mut problems = self.refusals.clone();
         for (group, survey) in self.groups.iter().zip(survey) {
             for output in &group.outputs {
-                counts[output.event] |= survey.counts();
-                problems[output.event] = problems[output.event].take().or_else(|| survey.problem());
+                counts[output.event] |= survey.counts(output.event);
+                problems[output.event] =
+                    problems[output.event].take().or_else(|| survey.problem(output.event));
             }
         }
         (0..counts.len()).filter(|&event| !counts[event]).for_each(|event| rows.hide(event));
@@ -144,22 +141,4 @@ impl Layout {
             rows,
         }
     }
-}
-
-/// The first counter of `group` that does not open, and why.
-fn first_refusal(group: &Group, environment: &Environment) -> Option<(Attr, State)> {
-    let attrs = group.attrs();
-    let cpu = group.cpus.iter().next().filter(|_| !attrs.is_empty())?;
-    let OpenError { index, errno } = environment.kernel.open(&attrs, cpu, None).err()?;
-    let attr = attrs[index];
-    let opens_alone = || environment.kernel.open(&[attr], cpu, None).is_ok();
-    if index > 0 && errno == Errno::INVAL && opens_alone() {
-        let reason = format!(
-            "its group needs {} counters, and the kernel has room for {index}; split the group",
-            attrs.len()
-        );
-        return Some((attr, State::new(Status::Failed, reason)));
-    }
-    let member = group.members.iter().find(|m| m.encoding.terms.iter().any(|t| t.attr == attr))?;
-    Some((attr, environment.circumstances.explain(errno, member.class)))
 }

@@ -91,7 +91,7 @@ mod tests {
     fn run(readings: &[(u64, u64, u64)]) -> Vec<(u64, Activity)> {
         let mut scaler = Scaler::default();
         let advance = |&(value, enabled, running)| {
-            let mut reading = Reading { enabled, running, values: vec![value] };
+            let mut reading = Reading { enabled, running, values: vec![value], is_final: false };
             let interval = scaler.advance(&mut reading, true);
             (reading.values[0], interval.activity)
         };

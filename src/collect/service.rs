@@ -1,6 +1,7 @@
 //! The collector's thread. It sleeps until a reading is asked for or a cgroup changes.
 
 use super::Collector;
+use crate::host::CpuEvents;
 use crate::model::Snapshot;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::io;
@@ -28,18 +29,20 @@ impl Handle {
 /// `start` runs on the new thread, since opening thousands of counters takes a while.
 pub fn spawn(
     start: impl FnOnce() -> Collector + Send + 'static,
+    cpu_events: CpuEvents,
     min_read_interval: Duration,
 ) -> io::Result<Handle> {
     let wake = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
     let (requests, inbox) = mpsc::channel();
     let handle = Handle { requests, wake: wake.clone() };
     let thread = std::thread::Builder::new().name("collector".into());
-    thread.spawn(move || serve(start(), &inbox, &wake, min_read_interval))?;
+    thread.spawn(move || serve(start(), cpu_events, &inbox, &wake, min_read_interval))?;
     Ok(handle)
 }
 
 fn serve(
     mut collector: Collector,
+    mut cpu_events: CpuEvents,
     inbox: &mpsc::Receiver<Reply>,
     wake: &OwnedFd,
     shared_for: Duration,
@@ -48,10 +51,13 @@ fn serve(
     collector.read();
     let mut latest: Option<(Instant, Arc<Snapshot>)> = None;
     loop {
-        wait(&collector, wake);
+        let may_have_news = wait(&collector, &cpu_events, wake);
         // Taken before the changes, so that a reading shows all that happened before its request.
         let replies: Vec<_> = inbox.try_iter().collect();
         collector.follow_changes();
+        if may_have_news && let Some(online) = cpu_events.take_change() {
+            collector.follow_cpus(online);
+        }
         if replies.is_empty() {
             continue;
         }
@@ -62,13 +68,18 @@ fn serve(
     }
 }
 
-fn wait(collector: &Collector, wake: &OwnedFd) {
-    let (changes, timeout) = collector.cgroups.as_ref().map_or((None, None), |s| s.tree.wait_on());
-    let meter = collector.cgroups.as_ref().and_then(|scope| scope.meter.wait_on());
-    let sources = [wake.as_fd()].into_iter().chain(changes).chain(meter);
+/// Returns whether `cpu_events` may have news.
+fn wait(collector: &Collector, cpu_events: &CpuEvents, wake: &OwnedFd) -> bool {
+    let cgroups = collector.scopes.cgroups.as_ref();
+    let (changes, tree_timeout) = cgroups.map_or((None, None), |scope| scope.tree.wait_on());
+    let meter = cgroups.and_then(|scope| scope.meter.wait_on());
+    let (uevents, cpu_timeout) = cpu_events.wait_on();
+    let sources = [uevents, Some(wake.as_fd()), changes, meter].into_iter().flatten();
     let mut sources: Vec<_> =
         sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let timeout = tree_timeout.into_iter().chain(cpu_timeout).min();
     // An interruption only brings the next look forward.
     poll(&mut sources, timeout.and_then(|timeout| timeout.try_into().ok()).as_ref()).ok();
     rustix::io::read(wake, &mut [0; 8]).ok();
+    uevents.is_none() || !sources[0].revents().is_empty()
 }

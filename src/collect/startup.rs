@@ -1,96 +1,114 @@
 //! Chooses the engine, and opens each scope's counters.
 
+use super::admit::admit;
 use super::cgroups::CgroupScope;
 use super::engine::{BpfMeter, Meter, PerfMeter};
 use super::layout::Layout;
 use super::system::SystemScope;
-use super::{Collector, Environment};
+use super::{Environment, Scopes};
 use crate::cgroup;
 use crate::config::{CgroupConfig, Config};
 use crate::host::Host;
 use crate::model::text::path_text;
 use crate::model::{Engine, Labels, Scope, State, Status};
 use crate::perf::SharedKernel;
-use crate::plan::ScopePlan;
+use crate::plan::Plan;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// Every scope under one engine, before any counter stays open.
-struct Prepared {
-    system: Vec<Layout>,
-    /// Without a meter, nothing in it can count.
-    cgroups: Option<(Layout, Option<Metered>)>,
+/// The host as it is now, and what to count on it.
+pub struct Setup {
+    pub host: Host,
+    /// The labels of `pmu_cpu_info`.
+    pub cpus: Arc<[Labels]>,
+    pub for_bpf: Plan,
+    pub for_perf: Plan,
 }
 
-type Metered = (PathBuf, Box<dyn Meter>);
+/// The plan for one engine, as the kernel has admitted it.
+struct Prepared {
+    plan: Plan,
+    cgroups: Layout,
+    /// `None` where no event could be counted per cgroup.
+    meter: Option<Result<RootAndMeter, State>>,
+}
 
-impl Collector {
-    /// `plan` is asked for an engine, since under `perf` the scopes compete for counters.
-    pub fn start(
-        plan: impl Fn(Engine) -> Vec<ScopePlan>,
-        config: &Config,
-        host: &Host,
-        cpus: Arc<[Labels]>,
-        mut environment: Environment,
-    ) -> Collector {
-        let prepare = |engine| prepare(plan(engine), engine, &config.cgroups, host, &environment);
-        let (mut prepared, mut refusal) = prepare(config.cgroups.engine.first_choice());
-        if let Some(State { reason, .. }) =
-            refusal.take_if(|_| config.cgroups.engine == Engine::Auto)
-        {
-            (prepared, refusal) = prepare(Engine::Perf);
-            if refusal.is_none() {
-                tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
-            }
+type RootAndMeter = (PathBuf, Box<dyn Meter>);
+
+impl Scopes {
+    pub fn start(setup: Setup, config: &Config, mut environment: Environment) -> Scopes {
+        let Setup { host, cpus, for_bpf, for_perf } = setup;
+        let prepare = |plan: &Plan, engine| {
+            prepare(plan.clone(), engine, &config.cgroups, &host, &environment)
+        };
+        let mut prepared = match config.cgroups.engine {
+            Engine::Perf => prepare(&for_perf, Engine::Perf),
+            _ => prepare(&for_bpf, Engine::Bpf),
+        };
+        let mut fallback_cause = None;
+        if let (Engine::Auto, Some(Err(state))) = (config.cgroups.engine, &prepared.meter) {
+            fallback_cause = Some(state.reason.clone());
+            prepared = prepare(&for_perf, Engine::Perf);
         }
-        let Prepared { system, cgroups } = prepared;
-        if let Some((layout, Some((_, meter)))) = &cgroups {
-            let layouts =
-                system.iter().filter(|layout| layout.scope == Scope::Host).chain([layout]);
-            let shared = layouts
-                .flat_map(|layout| &layout.groups)
-                .filter_map(|group| Some((meter.shared_form(group)?, group.cpus.clone())));
+        let Prepared { plan, cgroups, meter } = prepared;
+        if let Some(Ok((_, meter))) = &meter {
+            let shared = plan
+                .groups
+                .iter()
+                .filter(|g| plan.events[g.members[0].event].scope != Scope::Uncore);
+            let shared = shared.filter_map(|g| {
+                Some((meter.shared_form(&g.attrs(), g.is_hardware())?, g.cpus.clone()))
+            });
             environment.kernel = Rc::new(SharedKernel::new(environment.kernel, shared.collect()));
         }
 
-        let start = |layout| SystemScope::start(layout, config.host.by, host, &environment);
-        let system = system.into_iter().map(start).collect();
+        let layouts =
+            [Scope::Host, Scope::Uncore].map(|scope| Layout::new(scope, plan.of_scope(scope)));
+        let system = layouts.into_iter().filter(|layout| !layout.events.is_empty());
+        let system = system
+            .map(|layout| SystemScope::start(layout, config.host.by, &host, &environment))
+            .collect();
         // The cgroups come last, since they take what descriptors are left.
-        let (cgroups, refused) = match cgroups {
-            Some((layout, Some((root, meter)))) => {
-                tracing::info!(root = path_text(&root), engine = %meter.engine(), "counting cgroups");
-                (Some(CgroupScope::start(layout, meter, root, &config.cgroups, &environment)), None)
-            }
-            other => (None, other.map(|(layout, _)| layout.refused(refusal))),
+        let (cgroups, refused) = match meter {
+            Some(Ok((root, meter))) => (
+                Some(CgroupScope::start(cgroups, meter, root, &config.cgroups, &environment)),
+                None,
+            ),
+            Some(Err(state)) => (None, Some(cgroups.refused(state))),
+            None => (None, Some(cgroups).filter(|layout| !layout.events.is_empty())),
         };
-        let status_log = Default::default();
-        Collector { environment, system, cgroups, refused, cpus, read_errors: 0, status_log }
+        let known_cpus = host.online();
+        Scopes { environment, system, cgroups, refused, cpus, known_cpus, fallback_cause }
+    }
+
+    pub fn log_engine(&self) {
+        let Some(cgroups) = &self.cgroups else { return };
+        if let Some(reason) = &self.fallback_cause {
+            tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
+        }
+        let root = path_text(cgroups.tree.root());
+        tracing::info!(root, engine = %cgroups.meter.engine(), "counting cgroups");
     }
 }
 
-/// Also returns why the engine cannot count cgroups, where some event could be counted.
 fn prepare(
-    plans: Vec<ScopePlan>,
+    plan: Plan,
     engine: Engine,
     config: &CgroupConfig,
     host: &Host,
     environment: &Environment,
-) -> (Prepared, Option<State>) {
-    let mut system: Vec<_> =
-        plans.into_iter().map(|plan| Layout::admit(plan, environment)).collect();
-    let layout = system.extract_if(.., |layout| layout.scope == Scope::Cgroup).next();
-    let start_meter = |layout: &Layout| -> Result<Metered, State> {
+) -> Prepared {
+    let plan = admit(plan, environment);
+    let cgroups = Layout::new(Scope::Cgroup, plan.of_scope(Scope::Cgroup));
+    let meter = (!cgroups.groups.is_empty()).then(|| {
         let root = cgroup::find_root(&host.mounts, config.root.as_deref(), engine)
             .map_err(|reason| State::new(Status::Failed, reason))?;
         let meter: Box<dyn Meter> = match engine {
-            Engine::Bpf => Box::new(BpfMeter::load(layout, &root, config, environment)?),
-            _ => Box::new(PerfMeter::new(layout, environment)),
+            Engine::Bpf => Box::new(BpfMeter::load(&cgroups, &root, config, environment)?),
+            _ => Box::new(PerfMeter::new(&cgroups, environment)),
         };
         Ok((root, meter))
-    };
-    let started = layout.as_ref().filter(|layout| !layout.groups.is_empty()).map(start_meter);
-    let refusal = started.as_ref().and_then(|started| started.as_ref().err().cloned());
-    let cgroups = layout.map(|layout| (layout, started.and_then(Result::ok)));
-    (Prepared { system, cgroups }, refusal)
+    });
+    Prepared { plan, cgroups, meter }
 }

@@ -1,29 +1,27 @@
 //! One log line for each event when its status changes, and none while it stays.
 
-use crate::model::{Snapshot, State, Status};
+use crate::model::{Scope, Snapshot, State, Status};
+use foldhash::HashMap;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct StatusLog {
-    /// In the order of [`Snapshot::events`], which never changes.
-    logged: Vec<Status>,
+    logged: HashMap<Scope, HashMap<String, Status>>,
 }
 
 impl StatusLog {
     pub fn note(&mut self, snapshot: &Snapshot) {
         let mut changes: BTreeMap<(&str, &State), Vec<&str>> = BTreeMap::new();
-        for (index, (scope, report)) in snapshot.events().enumerate() {
-            if self.logged.get(index) != Some(&report.state.status) {
+        for (scope, report) in snapshot.events() {
+            let logged = self.logged.entry(scope).or_default();
+            if logged.get(&report.event.metric) != Some(&report.state.status) {
+                logged.insert(report.event.metric.clone(), report.state.status);
                 changes
                     .entry((&report.event.metric, &report.state))
                     .or_default()
                     .push(scope.into());
             }
         }
-        if changes.is_empty() {
-            return;
-        }
-        self.logged = snapshot.events().map(|(_, report)| report.state.status).collect();
         for ((event, State { status, reason }), scopes) in changes {
             let scope = scopes.join(",");
             match status {

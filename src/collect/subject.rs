@@ -108,10 +108,26 @@ impl Subject {
                 stopped += 1;
                 continue;
             };
-            self.tallies[slot.tally].add(group, interval, &reading.values);
-            survey[slot.group].note(interval.activity);
+            self.tallies[slot.tally].add(group, interval, &reading.values, &mut survey[slot.group]);
+            if reading.is_final {
+                slot.open = None;
+                stopped += 1;
+            }
         }
         stopped
+    }
+
+    /// Keeps a series that has no counter now too, since its CPU may come back.
+    pub fn inherit(&mut self, old: Subject, layouts: [&Layout; 2]) {
+        let indexes: HashMap<_, _> =
+            self.tallies.iter().map(|t| t.labels.clone()).zip(0..).collect();
+        for old in &old.tallies {
+            let index = indexes.get(&old.labels).copied().unwrap_or_else(|| {
+                self.tallies.push(Tally::new(old.labels.clone(), layouts[1]));
+                self.tallies.len() - 1
+            });
+            self.tallies[index].inherit(old, layouts);
+        }
     }
 
     pub fn publish(&mut self, rows: &mut Rows) {

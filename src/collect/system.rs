@@ -1,14 +1,15 @@
 //! The host and uncore scopes: counters that see everything on their CPU.
 
 use super::Environment;
-use super::layout::{GroupLayout, Layout};
+use super::layout::Layout;
 use super::subject::Subject;
 use super::survey::GroupSurvey;
 use crate::host::Host;
-use crate::model::{HostBy, Labels, Rows, Scope, ScopeReport};
+use crate::model::{HostBy, Rows, ScopeReport};
+use crate::plan::series_labels;
 
 pub struct SystemScope {
-    layout: Layout,
+    pub layout: Layout,
     subject: Subject,
     survey: Vec<GroupSurvey>,
 }
@@ -20,10 +21,23 @@ impl SystemScope {
         host: &Host,
         environment: &Environment,
     ) -> SystemScope {
-        let mut subject =
-            Subject::new(&layout, true, |group, cpu| labels(layout.scope, by, host, group, cpu));
+        let mut subject = Subject::new(&layout, true, |group, cpu| {
+            series_labels(layout.scope, by, host, &group.pmu, cpu)
+        });
         subject.open(&layout, &*environment.kernel, None);
         SystemScope { survey: vec![GroupSurvey::default(); layout.groups.len()], layout, subject }
+    }
+
+    pub fn could_split(&self) -> bool {
+        self.layout.could_split(&self.survey)
+    }
+
+    pub fn inherit(&mut self, old: SystemScope) {
+        self.subject.inherit(old.subject, [&old.layout, &self.layout]);
+    }
+
+    pub fn close(&mut self) {
+        self.subject.close(|_| true);
     }
 
     pub fn read(&mut self, environment: &Environment, errors: &mut u64) -> ScopeReport {
@@ -45,19 +59,4 @@ impl SystemScope {
         subject.publish(&mut rows);
         layout.report(survey, rows)
     }
-}
-
-fn labels(scope: Scope, by: HostBy, host: &Host, group: &GroupLayout, number: u32) -> Labels {
-    let cpu = host.cpu(number);
-    let package = ("package", cpu.package.to_string());
-    if scope == Scope::Uncore {
-        return [("pmu", group.pmu.clone()), package].into();
-    }
-    let place = match by {
-        HostBy::Cpu => vec![("cpu", number.to_string())],
-        HostBy::Core => vec![package, ("core", cpu.core.to_string())],
-        HostBy::Package => vec![package],
-        HostBy::Host => vec![],
-    };
-    place.into_iter().chain(host.core_type(number).map(|name| ("core_type", name.into()))).collect()
 }

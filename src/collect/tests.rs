@@ -2,9 +2,10 @@
 
 use super::*;
 use crate::perf::{CounterGroup, Errno, OpenError, Privileges, Reading};
-use crate::plan::ScopePlan;
+use crate::plan::Plan;
 use crate::testing::{Fixture, config, seeded};
 use proptest::prelude::*;
+use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, MutexGuard, Weak};
 
@@ -24,6 +25,8 @@ type Refusal = fn(&Attr, u32, bool) -> Option<Errno>;
 struct Scripted {
     opened: Arc<Mutex<Vec<Weak<Mutex<Opened>>>>>,
     refuse: Refusal,
+    /// How many counters another program has left.
+    unpinned: Rc<Cell<usize>>,
 }
 
 impl Kernel for Scripted {
@@ -49,6 +52,10 @@ impl Kernel for Scripted {
         Ok(Box::new(group))
     }
 
+    fn schedules(&self, attrs: &[Attr], _: &CpuList) -> bool {
+        attrs.len() <= self.unpinned.get()
+    }
+
     fn spare_descriptors(&self) -> usize {
         usize::MAX
     }
@@ -58,7 +65,8 @@ impl CounterGroup for Arc<Mutex<Opened>> {
     fn read(&self, into: &mut Reading) -> Result<(), Errno> {
         let group = self.lock().unwrap();
         into.clone_from(&group.reading);
-        if group.is_broken { Err(Errno::NODATA) } else { Ok(()) }
+        into.is_final = group.is_broken;
+        Ok(())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -69,24 +77,36 @@ impl CounterGroup for Arc<Mutex<Opened>> {
 struct Rig {
     kernel: Scripted,
     collector: Collector,
-    _fixture: Fixture,
+    fixture: Rc<Fixture>,
 }
 
 impl Rig {
-    /// Has one cgroup, `/a.service`.
+    /// Has one cgroup, `/a.service`, which the perf engine counts.
     fn new(fixture: Fixture, yaml: &str, refuse: Refusal) -> Rig {
-        let plans = fixture.plan(yaml).unwrap();
-        Rig::with_plans(fixture, yaml, plans, refuse)
+        Rig::with_changed_plan(fixture, yaml, refuse, |_| ())
     }
 
-    fn with_plans(fixture: Fixture, yaml: &str, plans: Vec<ScopePlan>, refuse: Refusal) -> Rig {
+    fn with_changed_plan(
+        fixture: Fixture,
+        yaml: &str,
+        refuse: Refusal,
+        change: fn(&mut Plan),
+    ) -> Rig {
         std::fs::create_dir(fixture.path("cgroup/a.service")).unwrap();
-        let (kernel, host) = (Scripted { opened: Arc::default(), refuse }, fixture.host());
-        let circumstances = Circumstances::of(&host, Privileges::default());
-        let environment = Environment { kernel: Rc::new(kernel.clone()), circumstances };
+        let (fixture, config) = (Rc::new(fixture), config(yaml));
+        let kernel = Scripted { opened: Arc::default(), refuse, unpinned: Rc::new(Cell::new(3)) };
+        let (same_fixture, same_config) = (fixture.clone(), config.clone());
+        let survey = move |_: &dyn Kernel| {
+            let (host, catalog) = (same_fixture.host(), same_fixture.catalog());
+            let mut plan =
+                crate::plan::plan(&same_config, Engine::Perf, &host.online(), &catalog).unwrap();
+            change(&mut plan);
+            Ok(Setup { host, cpus: Arc::new([]), for_bpf: plan.clone(), for_perf: plan })
+        };
+        let (setup, privileges) = (survey(&kernel).unwrap(), Privileges::default());
         let collector =
-            Collector::start(|_| plans.clone(), &config(yaml), &host, Arc::new([]), environment);
-        Rig { kernel, collector, _fixture: fixture }
+            Collector::start(setup, config, Rc::new(kernel.clone()), privileges, Box::new(survey));
+        Rig { kernel, collector, fixture }
     }
 
     fn each_group(&self, change: impl Fn(MutexGuard<Opened>)) {
@@ -162,21 +182,90 @@ fn one_starved_cpu_makes_an_event_partial() {
     assert_eq!(statuses(&snapshot), [Status::Partial]);
 }
 
+const HOST_ONLY: &str = "cpus: 0\ncgroups: {enabled: no}";
+
 #[test]
 fn one_bad_event_leaves_the_rest_of_its_group_counting() {
-    let yaml = "events: [{group: [r1, r2, r3, r4, r5]}]\ncpus: 0\ncgroups: {enabled: no}";
-    let mut rig = Rig::new(Fixture::skylake(), yaml, |attr, _, _| {
+    let yaml = format!("events: [{{group: [r1, r2, r3]}}]\n{HOST_ONLY}");
+    let mut rig = Rig::new(Fixture::skylake(), &yaml, |attr, _, _| {
         (attr.config[0] == 1).then_some(Errno::NOENT)
     });
-    let snapshot = rig.advance(1, |group| (1, [0, 1, 2].map(|index| group.attrs[index].config[0])));
-    use Status::*;
-    assert_eq!(statuses(&snapshot), [Unsupported, Counting, Counting, Counting, Failed]);
-    let report = &snapshot.scopes[0];
-    assert_eq!(report.rows.iter().next().unwrap().counts, [None, Some(2), Some(3), Some(4), None]);
-    assert_eq!(report.groups[..], ["r2"]);
+    let snapshot = rig.advance(1, |group| (1, [group.attrs[0].config[0], 7, 0]));
+    assert_eq!(statuses(&snapshot), [Status::Unsupported, Status::Counting, Status::Counting]);
+    assert_eq!(snapshot.scopes[0].rows.iter().next().unwrap().counts, [None, Some(2), Some(7)]);
+    assert_eq!(snapshot.scopes[0].groups[..], ["r2"]);
+}
+
+#[test]
+fn a_group_that_the_kernel_rejects_is_split_where_meaning_allows() {
+    // The planner sees four counters, and this kernel has room for three.
+    let start = |events| {
+        let yaml = format!("events: [{events}]\n{HOST_ONLY}");
+        Rig::new(Fixture::skylake(), &yaml, accept).advance(1, |_| (1, [1; 3]))
+    };
+    let split = start("r1, r2, {group: [r3, r4]}");
+    assert_eq!(statuses(&split), [Status::Counting; 4]);
+    assert_eq!(split.scopes[0].groups[..], ["r1", "r3"]);
+    let whole = start("{group: [r1, r2, r3, r4]}");
+    assert_eq!(statuses(&whole), [Status::Starved; 4]);
     assert!(
-        report.events[4].state.reason.contains("needs 4 counters, and the kernel has room for 3")
+        whole.scopes[0].events[0]
+            .state
+            .reason
+            .contains("needs 4 counters, and the kernel has room for 3")
     );
+}
+
+#[test]
+fn a_group_that_stops_being_scheduled_is_split_and_keeps_its_totals() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [r1, {group: [r2, r3]}]\ncpus: 0", accept);
+    rig.advance(10, |_| (10, [5; 3]));
+    rig.kernel.unpinned.set(1);
+    let one_counter =
+        |group: &Opened| if group.attrs.len() == 1 { (SECOND, [2; 3]) } else { (0, [0; 3]) };
+    assert_eq!(statuses(&rig.advance(SECOND, one_counter)), [Status::Starved; 6]);
+    let snapshot = rig.advance(SECOND, one_counter);
+    assert_eq!(statuses(&snapshot), [Status::Counting, Status::Starved, Status::Starved].repeat(2));
+    assert_eq!([0, 1].map(|scope| counts(&snapshot.scopes[scope], 0)), [[Some(7)]; 2]);
+}
+
+#[test]
+fn cpus_that_come_later_are_counted_and_the_others_go_on() {
+    let online = |fixture: &Fixture, list| fixture.write("sys/devices/system/cpu/online", list);
+    let fixture = Fixture::skylake();
+    online(&fixture, "0,2");
+    let mut rig = Rig::new(fixture, "events: [cs]", accept);
+    let mut step = |list: &'static str| {
+        online(&rig.fixture, list);
+        if rig.collector.scopes.known_cpus.to_string() != list {
+            rig.collector.plan_anew("a test");
+        }
+        // The readings of a new plan find the scripted time at a stand, and open the host's anew.
+        let snapshot = rig.advance(1, |_| (1, [1; 3]));
+        let rows = snapshot.scopes[0].rows.iter();
+        let series =
+            rows.filter_map(|row| Some(format!("{}={}", row.labels().next()?.1, row.counts[0]?)));
+        (series.collect::<Vec<_>>().join(" "), counts(&snapshot.scopes[1], 0)[0].unwrap())
+    };
+    assert_eq!(step("0,2"), ("0=1 2=1".into(), 2));
+    assert_eq!(step("0,1500"), ("0=2 1500=1".into(), 4));
+    assert_eq!(step("0,2,1500"), ("0=3 2=2 1500=2".into(), 7));
+}
+
+#[test]
+fn cycles_that_stay_at_zero_are_not_called_counting() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [cycles, branch-misses]\ncpus: 0", accept);
+    let mut step = |time, rise| {
+        let snapshot = rig.advance(time, |_| (time, [rise, 0, 0]));
+        let cycles = [0, 1].map(|scope| counts(&snapshot.scopes[scope], 0)[0]);
+        assert_eq!(counts(&snapshot.scopes[0], 1), [Some(0)], "another event may truly be rare");
+        (statuses(&snapshot)[0], statuses(&snapshot)[2], cycles)
+    };
+    let (failed, counting) = (Status::Failed, Status::Counting);
+    assert_eq!(step(10, 0), (failed, failed, [None; 2]));
+    assert_eq!(step(10, 9), (counting, counting, [Some(9); 2]));
+    assert_eq!(step(10, 0), (counting, counting, [Some(9); 2]));
+    assert_eq!(step(SECOND, 0), (failed, failed, [None; 2]));
 }
 
 #[test]
@@ -237,6 +326,22 @@ fn uncore_counts_are_published_per_package_in_base_units() {
 }
 
 #[test]
+fn time_on_one_type_of_core_does_not_lower_a_cgroups_coverage_on_the_other() {
+    let mut rig = Rig::new(Fixture::alder_lake(), "events: [r1]\nhost: {enabled: no}", accept);
+    rig.each_group(|mut group| {
+        let time = if group.cpu == 0 { 100 } else { 0 };
+        (group.reading.enabled, group.reading.running, group.reading.values[0]) =
+            (time, time, time);
+    });
+    let snapshot = rig.collector.read();
+    let row = snapshot.scopes[0].rows.iter().next().unwrap();
+    assert_eq!(
+        (row.counts[0], row.coverage[0]),
+        (Some(100), Some(Coverage { enabled: 100, running: 100 }))
+    );
+}
+
+#[test]
 fn a_denial_names_the_privilege_that_this_kernel_wants() {
     let reason = |paranoid, perfmon, errno| {
         let privileges = Privileges { perfmon, ..Default::default() };
@@ -251,13 +356,10 @@ fn a_denial_names_the_privilege_that_this_kernel_wants() {
 
 /// Counts `r1 - r2` on one CPU.
 fn difference() -> Rig {
-    let (fixture, yaml) = (Fixture::skylake(), "events: [r1]\ncpus: 0");
-    let mut plans = fixture.plan(yaml).unwrap();
-    let subtracted = Term { weight: -1, ..Term::new("r2", Attr::new(TYPE_RAW, 2)) };
-    plans
-        .iter_mut()
-        .for_each(|plan| plan.groups[0].members[0].encoding.terms.push(subtracted.clone()));
-    Rig::with_plans(fixture, yaml, plans, accept)
+    Rig::with_changed_plan(Fixture::skylake(), "events: [r1]\ncpus: 0", accept, |plan| {
+        let subtracted = Term { weight: -1, ..Term::new("r2", Attr::new(TYPE_RAW, 2)) };
+        plan.groups.iter_mut().for_each(|g| g.members[0].encoding.terms.push(subtracted.clone()));
+    })
 }
 
 #[test]

@@ -7,8 +7,15 @@ use crate::model::text::snake_case;
 const MAX_EVENTS: usize = 1024;
 const MAX_NAME_BYTES: usize = 200;
 
-/// Events that are always counted over the same time. Most entries hold one.
-pub type EventEntry = Vec<EventRequest>;
+#[derive(Clone, Debug, PartialEq)]
+pub enum EventEntry {
+    /// Always counted over the same time. Most entries hold one.
+    Events(Vec<EventRequest>),
+    Set {
+        name: String,
+        place: Place,
+    },
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventRequest {
@@ -20,7 +27,9 @@ pub struct EventRequest {
 
 pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, Problem> {
     let entries = list.list(MAX_EVENTS)?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
-    match entries.iter().map(Vec::len).sum() {
+    let size =
+        |entry: &EventEntry| if let EventEntry::Events(events) = entry { events.len() } else { 1 };
+    match entries.iter().map(size).sum() {
         ..=MAX_EVENTS => Ok(entries),
         count => Err(list.problem(format!("{count} events are past the limit of {MAX_EVENTS}"))),
     }
@@ -28,17 +37,27 @@ pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, Problem> {
 
 fn entry(item: Field) -> Result<EventEntry, Problem> {
     if item.is_block() {
-        let block = item.block(&["event", "name", "group"])?;
-        if let Some(members) = block.get("group") {
-            if block.get("event").or(block.get("name")).is_some() {
+        let block = item.block(&["event", "name", "group", "set"])?;
+        let keys = ["event", "name", "group", "set"].iter().filter(|key| block.get(key).is_some());
+        let is_alone = keys.count() == 1;
+        match (block.get("group"), block.get("set")) {
+            (Some(members), _) if is_alone => {
+                let requests = members.list(MAX_EVENTS)?.into_iter().map(request);
+                return requests.collect::<Result<_, _>>().map(EventEntry::Events);
+            }
+            (_, Some(set)) if is_alone => {
+                return Ok(EventEntry::Set { name: set.text()?.to_owned(), place: set.node.place });
+            }
+            (Some(_), _) => {
                 return Err(
                     item.problem("`group` stands alone; put `event` and `name` in its list")
                 );
             }
-            return members.list(MAX_EVENTS)?.into_iter().map(request).collect();
+            (_, Some(_)) => return Err(item.problem("`set` stands alone")),
+            (None, None) => {}
         }
     }
-    Ok(vec![request(item)?])
+    Ok(EventEntry::Events(vec![request(item)?]))
 }
 
 fn request(item: Field) -> Result<EventRequest, Problem> {

@@ -8,7 +8,10 @@ fn parse(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
 fn meaning(bytes: impl AsRef<[u8]>) -> String {
     let mut config = parse(bytes).unwrap();
     for events in [&mut config.host.events, &mut config.cgroups.events] {
-        events.iter_mut().flatten().flatten().for_each(|request| request.place = Place::default());
+        for entry in events.iter_mut().flatten() {
+            let EventEntry::Events(requests) = entry else { continue };
+            requests.iter_mut().for_each(|request| request.place = Place::default());
+        }
     }
     format!("{config:?}")
 }
@@ -30,8 +33,9 @@ cgroups:
 fn reads_every_key() {
     let config = parse(CLEAN).unwrap();
     let events = config.cgroups.events.unwrap();
-    assert_eq!(events.iter().map(Vec::len).collect::<Vec<_>>(), [1, 2]);
-    assert_eq!((events[1][1].event.as_str(), events[1][1].name.as_deref()), ("r1c2", Some("uops")));
+    let [EventEntry::Events(single), EventEntry::Events(group)] = &events[..] else { panic!() };
+    assert_eq!([single.len(), group.len()], [1, 2]);
+    assert_eq!((group[1].event.as_str(), group[1].name.as_deref()), ("r1c2", Some("uops")));
     assert_eq!(config.cpus.unwrap().to_string(), "0-2");
     assert_eq!(
         (config.host.by, config.cgroups.limit, config.cgroups.per_cpu),
@@ -99,6 +103,7 @@ fn errors_give_the_file_the_line_and_the_cause() {
         ("events:\n- {group: [cs], name: x}", 2, "`group` stands alone"),
         ("host:\n  by:\u{a0}cpu", 2, "line 2 has a no-break space"),
         ("```yaml\ncpus: 0\n```", 1, "remove the Markdown fence"),
+        ("events:\n- {set: ipc, name: x}", 2, "`set` stands alone"),
         ("host: true", 1, "expected the keys enabled, by, events"),
         ("cpus: 0\n---\ncpus: 1", 3, "a second YAML document"),
     ] {

@@ -1,11 +1,13 @@
 //! The machine as plain data, read under settable roots.
 
 mod files;
+mod hotplug;
 mod identity;
 mod mounts;
 mod pmu;
 mod tracefs;
 
+pub use hotplug::CpuEvents;
 pub use identity::*;
 pub use mounts::Mount;
 pub use pmu::{Format, Pmu, SysfsEvent};
@@ -26,6 +28,8 @@ pub struct Host {
     pub paranoid: Option<i32>,
     /// The NMI watchdog holds a counter on every CPU.
     pub watchdog: bool,
+    pub has_smt: bool,
+    pub isolated: CpuList,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +62,8 @@ impl Host {
             mounts,
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),
+            has_smt: read_parsed(&cpu_dir.join("smt/active")) == Some(1),
+            isolated: read_parsed(&cpu_dir.join("isolated")).unwrap_or_default(),
         })
     }
 

@@ -21,7 +21,7 @@ pub struct Pmu {
     pub probed_counters: Option<u32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SysfsEvent {
     /// Such as `event=0x04,umask=0x3`.
     pub terms: String,

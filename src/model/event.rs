@@ -67,11 +67,22 @@ pub struct Encoding {
     pub terms: Vec<Term>,
     /// How the sum departs from the event's meaning.
     pub departure: Option<String>,
+    /// A counter that must lead the group, as `slots` must for Intel's top-down metrics.
+    pub leader: Option<Attr>,
 }
 
 impl Encoding {
     pub fn single(term: Term) -> Encoding {
-        Encoding { terms: vec![term], departure: None }
+        Encoding::new(vec![term], None)
+    }
+
+    pub fn new(terms: Vec<Term>, departure: Option<String>) -> Encoding {
+        Encoding { terms, departure, leader: None }
+    }
+
+    /// What to open, in order. A counter may come twice.
+    pub fn attrs(&self) -> impl Iterator<Item = Attr> {
+        self.leader.into_iter().chain(self.terms.iter().map(|term| term.attr))
     }
 
     pub fn fidelity(&self) -> Fidelity {

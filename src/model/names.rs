@@ -104,10 +104,10 @@ impl Status {
     }
 }
 
-impl Engine {
-    /// The engine to try first, which is never `auto`.
-    pub fn first_choice(self) -> Engine {
-        if self == Engine::Auto { Engine::Bpf } else { self }
+impl PmuClass {
+    /// Its events need no counter.
+    pub fn is_software(self) -> bool {
+        matches!(self, PmuClass::Software | PmuClass::Tracepoint)
     }
 }
 

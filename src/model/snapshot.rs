@@ -56,6 +56,12 @@ pub struct Coverage {
     pub running: u64,
 }
 
+impl CgroupReport {
+    pub fn count(&self, state: CgroupState) -> usize {
+        self.by_state.iter().find(|(own, _)| *own == state).map_or(0, |(_, count)| *count)
+    }
+}
+
 impl Snapshot {
     /// Roughly how many series it makes.
     pub fn size(&self) -> usize {

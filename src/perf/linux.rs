@@ -1,6 +1,6 @@
 //! The real kernel, and the descriptor budget that keeps room for sockets.
 
-use super::{CounterGroup, Errno, Kernel, OpenError, Reading, sys};
+use super::{CounterGroup, Errno, Kernel, OpenError, Reading, Tasks, sys};
 use crate::model::Attr;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
@@ -10,13 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The kernel refuses a group whose reading would be larger than this.
 const MAX_READ_BYTES: usize = 16 * 1024;
-/// The number of counters and the two times come before the values.
-const HEADER_WORDS: usize = 3;
 
 /// What this process may do, for explaining a refusal.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Privileges {
     pub perfmon: bool,
+    pub bpf: bool,
     pub sys_admin: bool,
     pub descriptor_limit: u64,
 }
@@ -40,10 +39,30 @@ impl Linux {
             spare: Arc::new(AtomicUsize::new(descriptor_limit.saturating_sub(reserve) as usize)),
             privileges: Privileges {
                 perfmon: held.contains(CapabilitySet::PERFMON),
+                bpf: held.contains(CapabilitySet::BPF),
                 sys_admin: held.contains(CapabilitySet::SYS_ADMIN),
                 descriptor_limit,
             },
         }
+    }
+
+    pub fn open_for(
+        &self,
+        tasks: Tasks,
+        attrs: &[Attr],
+        cpu: u32,
+    ) -> Result<Box<dyn CounterGroup>, OpenError> {
+        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
+        for (index, attr) in attrs.iter().enumerate() {
+            let fd = match self.spare_descriptors() {
+                0 => Err(Errno::MFILE),
+                _ => sys::open(attr, cpu, tasks, group.fds.first().map(AsFd::as_fd)),
+            };
+            group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
+            self.spare.fetch_sub(1, Relaxed);
+        }
+        sys::enable(group.fds[0].as_fd()).map_err(|errno| OpenError { index: 0, errno })?;
+        Ok(Box::new(group))
     }
 }
 
@@ -54,17 +73,7 @@ impl Kernel for Linux {
         cpu: u32,
         cgroup: Option<BorrowedFd>,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
-        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
-        for (index, attr) in attrs.iter().enumerate() {
-            let fd = match self.spare_descriptors() {
-                0 => Err(Errno::MFILE),
-                _ => sys::open(attr, cpu, cgroup, group.fds.first().map(AsFd::as_fd)),
-            };
-            group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
-            self.spare.fetch_sub(1, Relaxed);
-        }
-        sys::enable(group.fds[0].as_fd()).map_err(|errno| OpenError { index: 0, errno })?;
-        Ok(Box::new(group))
+        self.open_for(cgroup.map_or(Tasks::All, Tasks::OfCgroup), attrs, cpu)
     }
 
     fn spare_descriptors(&self) -> usize {
@@ -80,22 +89,32 @@ struct Group {
 
 impl CounterGroup for Group {
     fn read(&self, into: &mut Reading) -> Result<(), Errno> {
-        let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_READ_BYTES];
-        let (bytes, _) = rustix::io::read(&self.fds[0], &mut buffer)?;
-        let (words, _) = bytes.as_chunks();
-        if words.len() != HEADER_WORDS + self.fds.len() {
-            return Err(Errno::NODATA);
-        }
-        into.enabled = u64::from_ne_bytes(words[1]);
-        into.running = u64::from_ne_bytes(words[2]);
         into.values.clear();
-        into.values.extend(words[HEADER_WORDS..].iter().copied().map(u64::from_ne_bytes));
-        Ok(())
+        (into.enabled, into.running) = read_counters(&self.fds[0], &mut into.values)?;
+        into.is_final = into.values.len() < self.fds.len();
+        if into.is_final {
+            // Each counter is now a group of its own, and holds what it had counted.
+            for fd in &self.fds[1..] {
+                read_counters(fd, &mut into.values)?;
+            }
+        }
+        if into.values.len() == self.fds.len() { Ok(()) } else { Err(Errno::NODATA) }
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         self.fds.iter().map(AsFd::as_fd).collect()
     }
+}
+
+/// Appends the values of the group that `fd` leads, and returns its enabled and running time.
+fn read_counters(fd: &OwnedFd, values: &mut Vec<u64>) -> Result<(u64, u64), Errno> {
+    let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_READ_BYTES];
+    let (bytes, _) = rustix::io::read(fd, &mut buffer)?;
+    let [_count, enabled, running, rest @ ..] = bytes.as_chunks().0 else {
+        return Err(Errno::NODATA);
+    };
+    values.extend(rest.iter().copied().map(u64::from_ne_bytes));
+    Ok((u64::from_ne_bytes(*enabled), u64::from_ne_bytes(*running)))
 }
 
 impl Drop for Group {

@@ -8,10 +8,14 @@ mod sys;
 pub use linux::{Linux, Privileges};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
-pub use sys::use_one_heap;
+pub use sys::{Tasks, use_one_heap, workloads};
 
-use crate::model::{Attr, Mode};
+use crate::model::{Attr, CpuList, Mode};
 use std::os::fd::BorrowedFd;
+
+/// How often the kernel gives multiplexed groups a turn, at 250 Hz.
+const ROTATION: std::time::Duration = std::time::Duration::from_millis(4);
+const ROTATIONS_TO_WAIT: usize = 12;
 
 pub trait Kernel {
     /// Opens and starts `attrs` as one group on `cpu`, for one cgroup or for the whole system.
@@ -22,13 +26,27 @@ pub trait Kernel {
         cgroup: Option<BorrowedFd>,
     ) -> Result<Box<dyn CounterGroup>, OpenError>;
 
+    /// Whether the group gets counters on each of `cpus`. The kernel opens a group that would fit on an
+    /// empty PMU, even where pinned events leave it no room.
+    fn schedules(&self, attrs: &[Attr], cpus: &CpuList) -> bool {
+        let mut waiting: Vec<_> =
+            cpus.iter().filter_map(|cpu| self.open(attrs, cpu, None).ok()).collect();
+        let mut reading = Reading::default();
+        (0..ROTATIONS_TO_WAIT).any(|_| {
+            waiting.retain(|group| group.read(&mut reading).is_ok() && reading.running == 0);
+            if !waiting.is_empty() {
+                std::thread::sleep(ROTATION);
+            }
+            waiting.is_empty()
+        })
+    }
+
     /// How many more counters the descriptor limit allows.
     fn spare_descriptors(&self) -> usize;
 }
 
 /// Closes its counters when dropped.
 pub trait CounterGroup {
-    /// Fails where the kernel has broken the group up, as it does when a CPU goes offline.
     fn read(&self, into: &mut Reading) -> Result<(), Errno>;
 
     /// In the order of the counters.
@@ -48,13 +66,18 @@ pub struct Reading {
     pub enabled: u64,
     pub running: u64,
     pub values: Vec<u64>,
+    /// The kernel has broken the group up, as it does when a CPU goes offline.
+    pub is_final: bool,
+}
+
+/// Any general counter takes this code and no fixed one does, on Intel, AMD and Arm.
+pub fn general_event(pmu_type: u32) -> Attr {
+    Attr { mode: Mode::User, ..Attr::new(pmu_type, 0xc4) }
 }
 
 /// Finds how many general counters a core PMU has, by asking for a group that is too large.
 pub fn count_general_counters(kernel: &dyn Kernel, pmu_type: u32, cpu: u32) -> Option<u32> {
-    // Any general counter takes this code and no fixed one does, on Intel, AMD and Arm.
-    let attr = Attr { mode: Mode::User, ..Attr::new(pmu_type, 0xc4) };
-    match kernel.open(&[attr; 33], cpu, None) {
+    match kernel.open(&[general_event(pmu_type); 33], cpu, None) {
         Err(OpenError { index: index @ 1.., errno: Errno::INVAL }) => Some(index as u32),
         _ => None,
     }

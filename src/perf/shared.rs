@@ -35,7 +35,7 @@ impl SharedKernel {
 fn if_alive(group: &dyn CounterGroup) -> Option<Reading> {
     let [mut first, mut second] = <[Reading; 2]>::default();
     group.read(&mut first).and_then(|()| group.read(&mut second)).ok()?;
-    (second.enabled != first.enabled).then_some(second)
+    (second.enabled != first.enabled && !second.is_final).then_some(second)
 }
 
 impl Kernel for SharedKernel {
@@ -78,6 +78,7 @@ impl CounterGroup for View {
         self.group.read(&mut now)?;
         into.enabled = now.enabled.wrapping_sub(start.enabled);
         into.running = now.running.wrapping_sub(start.running);
+        into.is_final = now.is_final;
         into.values.clear();
         into.values
             .extend(self.indexes.iter().map(|&n| now.values[n].wrapping_sub(start.values[n])));

@@ -6,11 +6,19 @@ use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use rustix::io::Errno;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+/// Whose events a counter counts.
+#[derive(Clone, Copy)]
+pub enum Tasks<'a> {
+    All,
+    OfCgroup(BorrowedFd<'a>),
+    ThisThread,
+}
+
 /// Opens one counter on `cpu`. Without a `leader` it starts a group, which is disabled.
 pub fn open(
     attr: &Attr,
     cpu: u32,
-    cgroup: Option<BorrowedFd>,
+    tasks: Tasks,
     leader: Option<BorrowedFd>,
 ) -> Result<OwnedFd, Errno> {
     let mut raw = perf_event_attr {
@@ -35,8 +43,13 @@ pub fn open(
     raw.set_exclude_kernel((attr.mode == Mode::User).into());
     raw.set_exclude_hv((attr.mode != Mode::All).into());
 
-    let flags = abi::PERF_FLAG_FD_CLOEXEC | cgroup.map_or(0, |_| abi::PERF_FLAG_PID_CGROUP);
-    let [pid, leader] = [cgroup, leader].map(|fd| fd.map_or(-1, |fd| fd.as_raw_fd()));
+    let (pid, flags) = match tasks {
+        Tasks::All => (-1, 0),
+        Tasks::OfCgroup(fd) => (fd.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+        Tasks::ThisThread => (0, 0),
+    };
+    let (flags, leader) =
+        (flags | abi::PERF_FLAG_FD_CLOEXEC, leader.map_or(-1, |fd| fd.as_raw_fd()));
     // SAFETY: `raw` is initialised, states its own size and outlives the call. The PMUs that take
     // a pointer in `config1` only read through it, and fail on a bad one.
     let fd = unsafe {
@@ -160,4 +173,40 @@ fn checked(result: i32) -> Result<i32, Errno> {
         return Ok(result);
     }
     Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
+}
+
+/// Work whose cost is known.
+pub mod workloads {
+    use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
+    use std::arch::asm;
+
+    /// Retires `count` instructions, two at each turn of a loop.
+    pub fn run_instructions(count: u64) {
+        let turns = (count / 2).max(1);
+        // SAFETY: the loop changes only its own register and the flags, and ends.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("2: dec {0}", "jnz 2b", inout(reg) turns => _, options(nomem, nostack));
+            #[cfg(target_arch = "aarch64")]
+            asm!("2: subs {0}, {0}, #1", "b.ne 2b", inout(reg) turns => _, options(nomem, nostack));
+        }
+    }
+
+    /// Touches `count` fresh pages, unless there is no memory for them.
+    pub fn take_page_faults(count: usize) {
+        let (page, access) = (rustix::param::page_size(), ProtFlags::READ | ProtFlags::WRITE);
+        let Some(size) = count.checked_mul(page) else { return };
+        // SAFETY: the mapping is new and ours alone, each write is inside it, and nothing refers
+        // to it once it is unmapped.
+        unsafe {
+            let Ok(memory) = mmap_anonymous(std::ptr::null_mut(), size, access, MapFlags::PRIVATE)
+            else {
+                return;
+            };
+            // Fails on a kernel without huge pages, which is as good.
+            madvise(memory, size, Advice::LinuxNoHugepage).ok();
+            (0..count).for_each(|n| memory.cast::<u8>().add(n * page).write_volatile(1));
+            munmap(memory, size).ok();
+        }
+    }
 }

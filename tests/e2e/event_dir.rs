@@ -11,7 +11,7 @@ const EVENTS: &str = r#"[
   {"EventName": "UNC_THING", "EventCode": "0x1", "Unit": "CHA"},
   {"MetricName": "IPC", "MetricExpr": "a / b"}]"#;
 
-fn run_with(files: &[(&str, &str)], cpu: &str, args: &[&str]) -> Outcome {
+fn run_with_dir(files: &[(&str, &str)], cpu: &str, args: &[&str]) -> Outcome {
     let dir = TempDir::new().unwrap();
     for (name, text) in files {
         std::fs::create_dir_all(dir.path().join(name).parent().unwrap()).unwrap();
@@ -40,14 +40,16 @@ fn events_and_definitions_are_read_however_they_were_saved() {
             ("x86/new/portable.txt", definitions),
         ],
     ] {
-        let answer =
-            &run_with(files, NEW_CPU, &["resolve", "--json", "PAPI_FP_STAL"]).succeeded().json()[0];
+        let answer = &run_with_dir(files, NEW_CPU, &["resolve", "--json", "PAPI_FP_STAL"])
+            .succeeded()
+            .json()[0];
         assert_eq!([&answer["formula"], &answer["reason"]], ["2 * N0 - N1", "a guess"]);
         assert_eq!(
             answer["terms"][0],
             json!({"native": "NEW.THING", "type": 4, "config": "0x200012a", "config1": "0x10001"})
         );
-        let table = run_with(files, NEW_CPU, &["events", "--native", "thing"]).succeeded().stdout;
+        let table =
+            run_with_dir(files, NEW_CPU, &["events", "--native", "thing"]).succeeded().stdout;
         assert!(table.lines().count() == 2 && table.contains(r"Things <b>\u{1b}[2J"), "{table}");
     }
 }
@@ -58,10 +60,11 @@ fn arm_files_may_refer_to_architectural_events() {
         ("mapfile.csv", "0x00000000410fdff0,v1,arm/new,core"),
         ("arm/new/a.json", r#"[{"ArchStdEvent": "L2D_CACHE_RD"}]"#),
     ];
-    let answers =
-        run_with(&files, "0x412fdff1", &["resolve", "--json", "PAPI_L2_TCR"]).succeeded().json();
+    let answers = run_with_dir(&files, "0x412fdff1", &["resolve", "--json", "PAPI_L2_TCR"])
+        .succeeded()
+        .json();
     assert_eq!(answers[0]["terms"][0]["config"], "0x50");
-    let elsewhere = run_with(&files, "neoverse-n1", &["resolve", "cycles"]).succeeded();
+    let elsewhere = run_with_dir(&files, "neoverse-n1", &["resolve", "cycles"]).succeeded();
     assert!(elsewhere.stderr.contains("lacks this CPU"));
 }
 
@@ -77,7 +80,7 @@ fn a_bad_directory_is_refused_with_the_file_and_cause() {
         ("mapfile.csv", "Genuine(,v1,new,core", "line 1: malformed pattern"),
         ("mapfile.csv", "GenuineIntel-6-FE,v1,gone,core", "gone: No such file"),
     ] {
-        let outcome = run_with(&[(file, text)], NEW_CPU, &["resolve", "cycles"]);
+        let outcome = run_with_dir(&[(file, text)], NEW_CPU, &["resolve", "cycles"]);
         assert!(outcome.status == 2 && outcome.stderr.contains(cause), "{}", outcome.stderr);
     }
 }

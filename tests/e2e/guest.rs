@@ -4,9 +4,9 @@
 use crate::support::*;
 use std::fs;
 
-const LOOP: u64 = 500_000_000;
+pub const LOOP: u64 = 500_000_000;
 
-fn assert_in_guest() {
+pub fn assert_in_guest() {
     let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     assert_eq!(name.trim(), "pmu-guest", "run this through tests/rigs/guest-tests");
 }
@@ -110,9 +110,9 @@ mod one_cpu {
         let scrape = exporter.scrape();
         let statuses = ["r3", "llc_loads", "r8", "r23_kernel", "r24"]
             .map(|event| scrape.status(event, "host"));
-        assert_eq!(statuses, ["unsupported", "unsupported", "counting", "counting", "failed"]);
-        assert!(scrape.has_prefix("pmu_host_r8_") && !scrape.has_prefix("pmu_host_r3_"));
-        assert_eq!(exporter.log_lines("needs 7 counters, and the kernel has room for 6").len(), 1);
+        assert_eq!(statuses, ["unsupported", "unsupported", "starved", "starved", "starved"]);
+        assert!(!scrape.has_prefix("pmu_host_r"));
+        assert_eq!(exporter.log_lines("needs 7 counters, and armv8 has 6 general").len(), 7);
     }
 
     fn derived_events_are_counted_as_one_group(engine: &'static str) {
@@ -185,37 +185,11 @@ mod two_cpus {
     under_both_engines!(
         #[ignore = "needs the emulated guest"]
         a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup,
-        #[ignore = "needs the emulated guest"]
-        a_cpu_that_was_offline_continues_its_series,
     );
 
     fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup(engine: &'static str) {
         // QEMU has one instruction clock for all CPUs, so the idle one leaks a little in.
         assert_counts_a_known_loop(0.5, engine);
-    }
-
-    fn a_cpu_that_was_offline_continues_its_series(engine: &'static str) {
-        assert_in_guest();
-        let (cgroup, (cpu, number)) = (Cgroup::counted_by(engine), last_cpu());
-        let set_online =
-            |state| fs::write(format!("/sys/devices/system/cpu/cpu{cpu}/online"), state).unwrap();
-        let exporter = Exporter::start(&cgroup.config("faults, cs", ""));
-        let rise = exporter.measure(|| {
-            exporter.measure(|| spin("faults", 10_000, cpu, &cgroup));
-            set_online("0");
-            let offline = exporter.scrape();
-            assert_eq!(offline.label_values("pmu_host_page_faults_total", "cpu"), ["0"]);
-            set_online("1");
-            exporter.scrape();
-            spin("faults", 10_000, cpu, &cgroup);
-        });
-        assert_within(1.0, 20_000.0, rise.value("pmu_cgroup_page_faults_total", &[]), "the cgroup");
-        assert_within(
-            5.0,
-            20_000.0,
-            rise.value("pmu_host_page_faults_total", &[("cpu", &number)]),
-            "the CPU",
-        );
     }
 }
 

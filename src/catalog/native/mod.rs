@@ -16,7 +16,7 @@ pub use code::{Code, Layout};
 use super::{CpuType, data};
 use crate::model::text::{did_you_mean, same_name};
 use libpfm_table::LibpfmEvent;
-use perf_json::PerfEvent;
+use perf_json::{Hex, PerfEvent, Register};
 use serde::de::DeserializeOwned;
 use std::cell::OnceCell;
 
@@ -185,6 +185,21 @@ impl Natives {
             }
         }
         names
+    }
+
+    /// The counters that may count an Intel event, or 0; and the register that it uses.
+    pub fn constraints(&self, config: u64) -> (u64, Option<Register>) {
+        let is_same = |own: Hex, bits: u64| (own.0 ^ config) & bits == 0;
+        let found = self.tables.iter().find_map(|table| match self.events(table) {
+            Events::Perf(events) => {
+                let find = |bits| events.iter().find(|event| is_same(event.config, bits));
+                find(u64::MAX).or_else(|| find(0xffff)).map(|e| (e.counters.0, e.register))
+            }
+            Events::Libpfm(events) => {
+                events.iter().find(|e| is_same(e.config, 0xff)).map(|e| (e.counters.0, e.register))
+            }
+        });
+        found.unwrap_or_default()
     }
 
     /// The names that stand for exactly this code. One that spells its mask out goes first.

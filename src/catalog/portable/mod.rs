@@ -6,7 +6,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-pub use rules::{Rule, apply, read_rules, rules_of};
+pub use rules::{Feature, Rule, apply, read_rules, rules_of};
 
 use super::data;
 use crate::model::text::{parse_number, same_name};

@@ -2,7 +2,7 @@
 
 use super::{ALL, Portable};
 use crate::catalog::cpu_type::CPU_TYPES;
-use crate::catalog::{Core, CpuType};
+use crate::catalog::{Core, CpuType, uncore};
 use std::collections::BTreeMap;
 
 const COLUMNS_PER_TABLE: usize = 9;
@@ -32,7 +32,15 @@ fn meanings() -> String {
         let code = event.papi_code.map_or(String::new(), |code| format!("{code:#x}"));
         [format!("`{}`", event.name), aliases.join(", "), code, event.meaning.to_owned()]
     };
-    table(["Event", "Aliases", "PAPI code", "Meaning"], ALL.iter().map(row))
+    let of_packages = uncore::ALL.iter().map(|event| {
+        [
+            format!("`{}`", event.name),
+            String::new(),
+            String::new(),
+            format!("{}; per package", event.meaning),
+        ]
+    });
+    table(["Event", "Aliases", "PAPI code", "Meaning"], ALL.iter().map(row).chain(of_packages))
 }
 
 fn label(cpu: &CpuType) -> String {

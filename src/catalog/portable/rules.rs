@@ -14,9 +14,23 @@ pub struct Rule {
     /// Empty for all.
     pub events: Vec<&'static Portable>,
     pub action: Action,
+    /// The rule applies only to a core that has this.
+    pub feature: Option<Feature>,
     /// Why PAPI's definition is not kept.
     #[cfg_attr(not(test), expect(dead_code, reason = "only the generated docs page shows it"))]
     pub correction: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Feature {
+    Smt,
+    /// SMT is on, and an event can count for both threads.
+    AnyThread,
+    /// Intel's top-down metrics, which virtual machines lack.
+    Metrics,
+    #[strum(serialize = "before-r0p3")]
+    BeforeR0p3,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +80,12 @@ pub fn read_rules(file: &str, text: &str) -> Result<Vec<Rule>, String> {
 }
 
 fn read_rule(place: String, line: &str) -> Result<Rule, String> {
+    let (feature, line) = match line.strip_prefix("when ").and_then(|rest| rest.split_once(':')) {
+        Some((name, rest)) => {
+            (Some(name.parse().map_err(|_| format!("{name:?} is no condition"))?), rest)
+        }
+        None => (None, line),
+    };
     let (line, correction) = split_off(line, " ; ");
     if line.ends_with(['~', '!']) {
         return Err("a reason must follow ~ and !".to_owned());
@@ -101,7 +121,7 @@ fn read_rule(place: String, line: &str) -> Result<Rule, String> {
         ("*", Action::Depart { .. }) => Vec::new(),
         (names, _) => names.split(',').map(str::trim).map(event).collect::<Result<_, _>>()?,
     };
-    Ok(Rule { place, events, action, correction })
+    Ok(Rule { place, events, action, feature, correction })
 }
 
 fn split_off<'a>(text: &'a str, mark: &str) -> (&'a str, Option<String>) {
@@ -135,12 +155,20 @@ fn read_source(text: &str) -> Result<Source, String> {
 }
 
 impl Rule {
+    fn holds_for(&self, core: &Core) -> bool {
+        self.feature.is_none_or(|feature| core.has(feature))
+    }
+
     /// Fails where the rule insists on a native that `core` lacks.
     pub fn check(&self, core: &Core) -> Result<(), String> {
         let Action::Define { source, only_if_missing: false, .. } = &self.action else {
             return Ok(());
         };
-        let checked = self.events.iter().try_for_each(|event| source.encode(event, core).map(drop));
+        let checked = self
+            .events
+            .iter()
+            .filter(|_| self.holds_for(core))
+            .try_for_each(|event| source.encode(event, core).map(drop));
         checked.map_err(|cause| format!("{}: {cause}", self.place))
     }
 }
@@ -148,7 +176,7 @@ impl Rule {
 impl Source {
     pub fn encode(&self, event: &Portable, core: &Core) -> Result<Vec<Term>, String> {
         let term = |native: &str| {
-            core.native_term(native).map(|(term, _)| term).map_err(|miss| {
+            core.native(native).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|miss| {
                 miss.reason().map_or_else(|| core.lacks(&format!("event {native}")), str::to_owned)
             })
         };
@@ -178,16 +206,16 @@ pub fn apply(rules: &[Rule], event: &Portable, core: &Core) -> Result<Encoding, 
     let mut found = Err(core.lacks(&format!("definition of {}", event.name)));
     let names_it =
         |rule: &&Rule| rule.events.is_empty() || rule.events.iter().any(|e| e.name == event.name);
-    for rule in rules.iter().filter(names_it) {
+    for rule in rules.iter().filter(names_it).filter(|rule| rule.holds_for(core)) {
         match (&rule.action, &mut found) {
             (Action::Define { only_if_missing: true, .. }, Ok(_)) => {}
             (Action::Define { source, departure, only_if_missing }, _) => {
                 let terms = source.encode(event, core);
                 if terms.is_ok() || !only_if_missing {
-                    found = terms.map(|terms| Encoding { terms, departure: departure.clone() });
+                    found = terms.map(|terms| Encoding::new(terms, departure.clone()));
                 }
             }
-            (Action::Depart { condition, reason }, Ok(Encoding { terms, departure })) => {
+            (Action::Depart { condition, reason }, Ok(Encoding { terms, departure, .. })) => {
                 let holds = |(wanted, text): &(bool, String)| {
                     *wanted == terms.iter().any(|term| term.native.contains(text))
                 };

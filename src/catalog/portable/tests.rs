@@ -72,6 +72,51 @@ fn every_definition_resolves_and_every_optional_one_does_somewhere() {
 }
 
 #[test]
+fn no_definition_has_one_code_under_two_names() {
+    let mut repeated = Vec::new();
+    for core in every_core() {
+        for (event, encoding) in
+            ALL.iter().filter_map(|event| Some((event, core.portable(event).ok()?)))
+        {
+            let codes: HashSet<_> = encoding.terms.iter().map(|term| term.attr.config).collect();
+            let names: HashSet<_> = encoding.terms.iter().map(|term| &term.native).collect();
+            repeated
+                .extend((codes.len() < names.len()).then_some((core.cpu_type.name, event.name)));
+        }
+    }
+    assert_eq!(repeated, []);
+}
+
+#[test]
+fn the_four_top_down_parts_add_up_to_the_slots() {
+    for cpu in [
+        "skylakex",
+        "alderlaken",
+        "neoverse-v1",
+        "neoverse-v2",
+        "neoverse-n3",
+        "neoverse-v3",
+        "0x410fd490",
+        "0x410fd493",
+    ] {
+        let core = catalog_of(cpu).cores.remove(0);
+        let mut rest = BTreeMap::<_, i64>::new();
+        for event in ALL.iter().filter(|event| event.name.starts_with("topdown")) {
+            let sign = if event.name == "topdown-slots" { 1 } else { -1 };
+            for term in core.portable(event).unwrap().terms {
+                *rest.entry(term.attr.config).or_default() += sign * term.weight;
+            }
+        }
+        assert!(rest.len() > 3 && rest.values().all(|&weight| weight == 0), "{cpu}: {rest:?}");
+    }
+    let frontend = |cpu| codes(&catalog_of(cpu), "topdown-frontend-bound-slots").unwrap();
+    assert_eq!(
+        ["0x410fd492", "0x410fd493"].map(frontend),
+        ["0x3e - 0x11 - 5 * 0x10", "0x3e - 5 * 0x10"]
+    );
+}
+
+#[test]
 fn a_preset_of_papis_changes_only_with_a_reason() {
     let mut changed = Vec::new();
     for core in every_core() {
@@ -156,8 +201,12 @@ fn the_everyday_events_resolve_on_every_recent_server() {
         neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 ampereone ampereonex olympus";
     let events = "cycles instructions branches branch-misses PAPI_L1_DCM PAPI_L1_ICM PAPI_L2_TCM \
         PAPI_TLB_DM PAPI_TLB_IM llc-misses stalled-cycles-frontend stalled-cycles-backend";
-    for catalog in cpus.split(' ').map(catalog_of) {
-        events.split(' ').for_each(|event| drop(codes(&catalog, event).unwrap()));
+    for (cpu, catalog) in cpus.split(' ').map(|cpu| (cpu, catalog_of(cpu))) {
+        let has_topdown = !["zen2", "zen3", "ampereone", "ampereonex", "olympus"].contains(&cpu);
+        let topdown =
+            ["topdown-slots", "topdown-frontend-bound-slots", "topdown-backend-bound-slots"];
+        let events = events.split(' ').chain(topdown.into_iter().filter(|_| has_topdown));
+        events.for_each(|event| drop(codes(&catalog, event).unwrap()));
     }
 }
 

@@ -5,7 +5,7 @@ use super::ledger::Ledger;
 use crate::catalog::CPU_CLOCK;
 use crate::collect::Environment;
 use crate::collect::hotplug::CpuWatch;
-use crate::collect::layout::{GroupLayout, Layout};
+use crate::collect::layout::Layout;
 use crate::collect::subject::Subject;
 use crate::collect::survey::GroupSurvey;
 use crate::config::CgroupConfig;
@@ -19,7 +19,6 @@ use std::path::Path;
 const MIN_CGROUPS: usize = 4096;
 /// About 20 MiB of kernel memory for each of the two maps.
 const MAX_ENTRIES: usize = 1 << 17;
-const CGROUP2_MAGIC: u32 = 0x6367_7270;
 
 pub struct BpfMeter {
     charger: Charger,
@@ -48,8 +47,11 @@ impl BpfMeter {
         config: &CgroupConfig,
         environment: &Environment,
     ) -> Result<BpfMeter, State> {
-        if !rustix::fs::statfs(root).is_ok_and(|fs| fs.f_type as u32 == CGROUP2_MAGIC) {
-            let reason = format!("BPF sees only cgroup v2, and {} is not that", root.display());
+        if !crate::cgroup::is_v2(root) {
+            let reason = format!(
+                "BPF sees only cgroup v2, and {} is not that; mount cgroup2",
+                root.display()
+            );
             return Err(State::unsupported(reason));
         }
         let cpus = layout.cpus();
@@ -94,7 +96,9 @@ impl BpfMeter {
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
         for (index, group) in layout.groups.iter().enumerate() {
             if groups[index].is_none() && group.cpus.contains(*cpu) {
-                match environment.kernel.open(&attrs(group, self.charger.uses_clocks), *cpu, None) {
+                let attrs =
+                    with_clock(&group.attrs, self.charger.uses_clocks && group.coverage.is_some());
+                match environment.kernel.open(&attrs, *cpu, None) {
                     Ok(counters) => opened.push((index, counters)),
                     Err(error) => failures.push((index, error.errno)),
                 }
@@ -120,10 +124,8 @@ impl BpfMeter {
 }
 
 /// A software group always runs, and needs no clock.
-fn attrs(group: &GroupLayout, uses_clocks: bool) -> Vec<Attr> {
-    let clock =
-        (uses_clocks && group.coverage.is_some()).then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK));
-    group.attrs.iter().copied().chain(clock).collect()
+fn with_clock(attrs: &[Attr], needs_clock: bool) -> Vec<Attr> {
+    attrs.iter().copied().chain(needs_clock.then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK))).collect()
 }
 
 fn explain(LoadError { errno, cause }: LoadError) -> State {
@@ -148,8 +150,8 @@ impl Meter for BpfMeter {
         self.by_cpu
     }
 
-    fn shared_form(&self, group: &GroupLayout) -> Option<Vec<Attr>> {
-        Some(attrs(group, self.charger.uses_clocks))
+    fn shared_form(&self, attrs: &[Attr], is_hardware: bool) -> Option<Vec<Attr>> {
+        Some(with_clock(attrs, self.charger.uses_clocks && is_hardware))
     }
 
     /// A cgroup's id is its inode.

@@ -8,7 +8,7 @@ pub use bpf::BpfMeter;
 pub use perf::PerfMeter;
 
 use super::Environment;
-use super::layout::{GroupLayout, Layout};
+use super::layout::Layout;
 use super::subject::Subject;
 use super::survey::GroupSurvey;
 use crate::model::{Attr, CpuList, Engine, State};
@@ -23,7 +23,7 @@ pub trait Meter {
     fn counts_by_cpu(&self) -> bool;
 
     /// What to open for a group of either scope, where the scopes share counters.
-    fn shared_form(&self, _: &GroupLayout) -> Option<Vec<Attr>> {
+    fn shared_form(&self, _attrs: &[Attr], _is_hardware: bool) -> Option<Vec<Attr>> {
         None
     }
 

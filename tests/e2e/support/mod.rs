@@ -8,7 +8,7 @@ mod workload;
 pub use cgroup::Cgroup;
 pub use exporter::{Exporter, Process};
 pub use scrape::Scrape;
-pub use workload::{cpus, finish, spin, start_spin};
+pub use workload::{Pinned, SPIN, cpus, finish, spin, start_spin};
 
 use std::fs::File;
 use std::io::Write;
@@ -103,6 +103,13 @@ impl Outcome {
 /// Runs the exporter to its end.
 pub fn run(args: &[&str]) -> Outcome {
     Outcome::of(command(BINARY).args(args))
+}
+
+/// The same, with a config.
+pub fn run_with(config: &str, args: &[&str]) -> Outcome {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config).unwrap();
+    run(&[args, &["--config", file.path().to_str().unwrap()]].concat())
 }
 
 #[track_caller]

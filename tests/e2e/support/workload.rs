@@ -1,11 +1,12 @@
 use super::{Cgroup, Outcome, command};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 
 /// The emulated guest has no compiler, and brings the program.
-static SPIN: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static SPIN: LazyLock<PathBuf> = LazyLock::new(|| {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs/spin.c");
     if !source.exists() {
         return "spin".into();
@@ -38,6 +39,23 @@ pub fn finish(spin: Child) -> String {
     let output = spin.wait_with_output().unwrap();
     assert!(output.status.success());
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Another program's pinned events on CPU 0, until it is dropped.
+pub struct Pinned(Child);
+
+impl Pinned {
+    pub fn counters(count: u64) -> Pinned {
+        let mut child = start_spin("pin", count, 0, &[]);
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        Pinned(child)
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
 }
 
 pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {

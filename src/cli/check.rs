@@ -1,0 +1,205 @@
+//! `pmu-exporter check`: a config's plan and cost, without opening a counter.
+
+use super::args::Query;
+use super::{Error, Flags, output};
+use crate::catalog::Catalog;
+use crate::cgroup::{self, Selection, Tree};
+use crate::config::Config;
+use crate::host::{Cpu, CpuId, Host};
+use crate::model::*;
+use crate::plan::{self, Cost, Group, Origin, Plan};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(Serialize)]
+struct Report {
+    cpu: String,
+    engine: Engine,
+    groups: Vec<GroupReport>,
+    /// The events that some or all CPUs cannot count.
+    problems: Vec<Problem>,
+    cost: Cost,
+}
+
+#[derive(Serialize)]
+struct GroupReport {
+    name: String,
+    pmu: String,
+    scopes: BTreeSet<Scope>,
+    cpus: String,
+    events: Vec<String>,
+    expected_coverage: f64,
+    /// In the order in which they are opened.
+    counters: Vec<Term>,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    event: String,
+    scope: Scope,
+    status: Status,
+    reason: String,
+}
+
+pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
+    let ((source, config), mut host) = (flags.config()?, flags.host()?);
+    let mut catalog = flags.catalog(query.cpu.as_ref(), &host)?;
+    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    if let Some(id) = &query.cpu {
+        assume_cpus(id, &config, &mut host, &mut catalog);
+    }
+    let root =
+        |engine| cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine).ok();
+    let may_load_bpf = || {
+        flags.sysfs.join("kernel/btf/vmlinux").exists()
+            && root(Engine::Bpf).is_some_and(|r| cgroup::is_v2(&r))
+    };
+    let engine = match config.cgroups.engine {
+        Engine::Auto if query.cpu.is_some() || may_load_bpf() => Engine::Bpf,
+        Engine::Auto => Engine::Perf,
+        named => named,
+    };
+    let mut plan = plan::plan(&config, engine, &host.online(), &catalog)
+        .map_err(|problem| Error::Usage(source.describe(&problem)))?;
+    if query.cpu.is_none() && !catalog.cores[0].is_present {
+        refuse_core_events(&mut plan);
+    }
+    let cgroups = root(engine).map_or(0, |root| count_selected(&root, &config));
+    let shares = plan::expected_coverage(&plan, &catalog);
+    let report = Report {
+        cpu: catalog.cores[0].id.to_string(),
+        engine,
+        groups: plan
+            .groups
+            .iter()
+            .zip(shares)
+            .map(|(group, share)| describe(&plan, group, share))
+            .collect(),
+        problems: problems(&plan).collect(),
+        cost: plan::cost(&plan, engine, &config, &host, cgroups),
+    };
+    if query.json { output::json(&report) } else { output::table(None, rows(&report)) }?;
+    Ok(if lacks_what_was_asked(&plan, query.cpu.is_some()) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// Gives another CPU the config's `cpus`, or this host's, in equal parts to its types of core.
+fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catalog) {
+    let types = catalog.cores.len();
+    let at_least_one_each = || (0..host.cpus.len().max(types) as u32).collect();
+    let numbers: Vec<_> = config.cpus.clone().unwrap_or_else(at_least_one_each).iter().collect();
+    host.cpus = numbers
+        .iter()
+        .map(|&number| Cpu {
+            number,
+            id: id.clone(),
+            core: number as i32,
+            package: 0,
+            numa_node: None,
+        })
+        .collect();
+    for (index, core) in catalog.cores.iter_mut().enumerate() {
+        let part =
+            (index * numbers.len()).div_ceil(types)..((index + 1) * numbers.len()).div_ceil(types);
+        core.pmu.cpus = Some(numbers[part].iter().copied().collect());
+    }
+    host.pmus = catalog.cores.iter().map(|core| core.pmu.clone()).collect();
+}
+
+fn refuse_core_events(plan: &mut Plan) {
+    let of_core = |member: &mut plan::Member| member.class == PmuClass::Core;
+    let members = plan.groups.iter_mut().flat_map(|group| group.members.extract_if(.., of_core));
+    for event in members.map(|member| member.event).collect::<Vec<_>>() {
+        plan.refuse(
+            event,
+            State::unsupported("this host has no PMU; --cpu plans for one that has"),
+        );
+    }
+    plan.groups.retain(|group| !group.members.is_empty());
+}
+
+fn count_selected(root: &Path, config: &Config) -> usize {
+    let selection = Selection::of(&config.cgroups);
+    let mut tree = Tree::new(root.to_owned(), selection.depth());
+    let all = tree.take_changes();
+    all.iter().filter(|path| selection.selects(path, &tree)).count().min(config.cgroups.limit)
+}
+
+fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {
+    let planned = || group.members.iter().map(|member| &plan.events[member.event]);
+    let mut seen = BTreeSet::new();
+    let terms = || group.members.iter().flat_map(|member| &member.encoding.terms);
+    // Only a leader is no event's term.
+    let counter =
+        |attr| terms().find(|term| term.attr == attr).cloned().unwrap_or(Term::new("slots", attr));
+    GroupReport {
+        name: plan.name_of(group).to_owned(),
+        pmu: group.pmu.clone(),
+        scopes: planned().map(|planned| planned.scope).collect(),
+        cpus: group.cpus.to_string(),
+        events: planned()
+            .map(|p| p.event.metric.clone())
+            .filter(|name| seen.insert(name.clone()))
+            .collect(),
+        expected_coverage,
+        counters: group.attrs().into_iter().map(counter).collect(),
+    }
+}
+
+fn is_placed(plan: &Plan, event: usize) -> bool {
+    plan.groups.iter().flat_map(|group| &group.members).any(|member| member.event == event)
+}
+
+fn problems(plan: &Plan) -> impl Iterator<Item = Problem> {
+    plan.events.iter().enumerate().filter_map(|(index, planned)| {
+        let State { status, reason } = planned.refusal.clone()?;
+        let status = if is_placed(plan, index) { Status::Partial } else { status };
+        Some(Problem { event: planned.event.metric.clone(), scope: planned.scope, status, reason })
+    })
+}
+
+/// A set need only have some of its events. Another CPU's uncore PMUs are not known.
+fn lacks_what_was_asked(plan: &Plan, is_other_cpu: bool) -> bool {
+    let events = || plan.events.iter().enumerate();
+    events().any(|(index, planned)| match &planned.origin {
+        _ if is_other_cpu && planned.scope == Scope::Uncore => false,
+        Origin::Default => false,
+        Origin::Listed => !is_placed(plan, index),
+        set => !events().any(|(other, p)| p.origin == *set && is_placed(plan, other)),
+    })
+}
+
+fn rows(report: &Report) -> Vec<[String; 2]> {
+    let mut rows =
+        vec![["CPU".into(), report.cpu.clone()], ["Engine".into(), report.engine.to_string()]];
+    for GroupReport { name, pmu, scopes, cpus, events, expected_coverage, counters } in
+        &report.groups
+    {
+        let scopes: Vec<&str> = scopes.iter().map(Into::into).collect();
+        let natives: Vec<_> = counters.iter().map(|term| term.native.as_str()).collect();
+        let coverage = format!("{:.0}% of the time", 100.0 * expected_coverage);
+        rows.extend([
+            [
+                format!("Group {name}"),
+                format!("{pmu} on CPUs {cpus}, for {}", scopes.join(" and ")),
+            ],
+            ["  events".into(), events.join(", ")],
+            ["  counters".into(), natives.join(", ")],
+            ["  expected coverage".into(), coverage],
+        ]);
+    }
+    for Problem { event, scope, status, reason } in &report.problems {
+        rows.push([format!("{event} ({scope})"), format!("{status}: {reason}")]);
+    }
+    let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup } = report.cost;
+    let with =
+        |each| format!("with the {cgroups} cgroups that are selected now; {each} more for each");
+    rows.push(["Descriptors".into(), format!("{fds}, {}", with(fds_per_cgroup))]);
+    rows.push(["Series".into(), format!("{series}, {}", with(series_per_cgroup))]);
+    rows
+}

@@ -1,0 +1,136 @@
+//! `pmu-exporter doctor`: tries this host for real, and says what blocks counting.
+
+mod counts;
+mod settings;
+mod switch;
+
+pub use switch::run_probe;
+
+use super::{Error, Flags, output};
+use crate::config::Config;
+use crate::model::{Engine, Scope, Snapshot, State, Status};
+use crate::perf::Linux;
+use crate::setup::Job;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+use std::time::Duration;
+
+/// Long enough for a group without counters to be called starved.
+const TRIAL: Duration = Duration::from_millis(1100);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Verdict {
+    Fail,
+    Warn,
+    Skipped,
+    Ok,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    result: Verdict,
+    detail: String,
+    remedy: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, result: Verdict, detail: impl Into<String>, remedy: &str) -> Check {
+        let remedy = Some(remedy.to_owned()).filter(|_| result < Verdict::Skipped);
+        Check { name, result, detail: detail.into(), remedy }
+    }
+
+    fn ok(name: &'static str, detail: impl Into<String>) -> Check {
+        Check::new(name, Verdict::Ok, detail, "")
+    }
+
+    fn skipped(name: &'static str, detail: impl Into<String>) -> Check {
+        Check::new(name, Verdict::Skipped, detail, "")
+    }
+
+    /// A state's reason is its cause, a semicolon and the remedy.
+    fn of_reason(name: &'static str, result: Verdict, subject: &str, reason: &str) -> Check {
+        let (cause, remedy) = reason.split_once("; ").unwrap_or((reason, "count other events"));
+        Check::new(name, result, format!("{subject}{cause}"), remedy)
+    }
+}
+
+pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
+    let (source, config) = flags.config()?;
+    let kernel = Linux::new();
+    let host = flags.probed_host(&kernel, config.cpus.as_ref())?;
+    let catalog = flags.catalog(None, &host)?;
+
+    let mut collector = Job::new(flags, &source, config.clone())?.start();
+    collector.read();
+    std::thread::sleep(TRIAL);
+    let snapshot = collector.read();
+    let engine = engine(&config, &snapshot, collector.fallback_cause());
+    drop(collector);
+
+    let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot, flags);
+    checks.extend([engine, events(&snapshot)]);
+    checks.extend(counts::checks(&host, &catalog, &kernel, &config));
+    checks.push(switch::check(flags, &config, &host, &snapshot));
+    if json {
+        output::json(&serde_json::json!({ "checks": checks }))?;
+    } else {
+        print(&checks)?;
+    }
+    let has_failed = checks.iter().any(|check| check.result == Verdict::Fail);
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn engine(config: &Config, snapshot: &Snapshot, fallback_cause: Option<&str>) -> Check {
+    let mut per_cgroup = snapshot.events().filter(|(scope, _)| *scope == Scope::Cgroup);
+    let refusal = per_cgroup.find(|(_, report)| report.state.reason.contains("BPF"));
+    match (snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine), fallback_cause, refusal) {
+        (Some(Engine::Bpf), ..) => Check::ok("bpf", "the program loads, and counts the cgroups"),
+        (_, Some(cause), _) => Check::of_reason("bpf", Verdict::Warn, "", cause),
+        (.., Some((_, report))) => Check::of_reason("bpf", Verdict::Fail, "", &report.state.reason),
+        _ if config.cgroups.engine == Engine::Perf => {
+            Check::skipped("bpf", "the config names the perf engine")
+        }
+        _ => Check::skipped("bpf", "no event is counted per cgroup"),
+    }
+}
+
+/// An event that only this CPU lacks is a warning, since one config serves a mixed fleet.
+fn events(snapshot: &Snapshot) -> Check {
+    let mut by_state = BTreeMap::<&State, BTreeSet<&str>>::new();
+    for (_, report) in snapshot.events() {
+        by_state.entry(&report.state).or_default().insert(&report.event.metric);
+    }
+    let counted = by_state.remove(&State::COUNTING).unwrap_or_default();
+    let is_blocked =
+        |state: &State| ![Status::Unsupported, Status::Partial].contains(&state.status);
+    let list = |names: &BTreeSet<&str>| Vec::from_iter(names.iter().copied()).join(", ");
+    let Some(worst) = by_state.keys().max_by_key(|state| is_blocked(state)) else {
+        return Check::ok("events", format!("all are counted: {}", list(&counted)));
+    };
+    let has_counts = snapshot.events().any(|(_, report)| report.state.status.has_counts());
+    let result = if is_blocked(worst) || !has_counts { Verdict::Fail } else { Verdict::Warn };
+    let all = by_state.iter().map(|(state, names)| format!("{}: {}. ", state.status, list(names)));
+    Check::of_reason("events", result, &(all.collect::<String>() + "Cause: "), &worst.reason)
+}
+
+fn print(checks: &[Check]) -> std::io::Result<()> {
+    let mut rows: Vec<_> = checks
+        .iter()
+        .map(|c| [c.result.to_string(), c.name.to_owned(), c.detail.clone()])
+        .collect();
+    let mut to_do: Vec<_> =
+        checks.iter().filter_map(|c| Some((c.result, c.name, c.remedy.as_ref()?))).collect();
+    to_do.sort_by_key(|(result, ..)| *result);
+    rows.push(Default::default());
+    rows.extend(
+        to_do
+            .iter()
+            .map(|(_, name, remedy)| ["To do".into(), name.to_string(), remedy.to_string()]),
+    );
+    rows.extend(to_do.is_empty().then(|| ["To do".into(), "nothing".into(), String::new()]));
+    output::table(None, rows)
+}

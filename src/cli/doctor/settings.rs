@@ -1,0 +1,224 @@
+//! What the host's settings and this process's privileges allow.
+
+use super::{Check, Verdict};
+use crate::catalog::{Catalog, DUMMY};
+use crate::cgroup;
+use crate::cli::Flags;
+use crate::config::Config;
+use crate::host::Host;
+use crate::model::*;
+use crate::perf::{Errno, Kernel, Linux, Privileges};
+
+pub fn checks(
+    host: &Host,
+    catalog: &Catalog,
+    kernel: &Linux,
+    config: &Config,
+    snapshot: &Snapshot,
+    flags: &Flags,
+) -> Vec<Check> {
+    let cpus = host.online().within(config.cpus.as_ref());
+    let opened =
+        cpus.iter().next().map(|cpu| kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY)], cpu, None));
+    let refusal = opened.and_then(Result::err).map(|error| error.errno);
+    vec![
+        pmu(host, catalog, snapshot),
+        hypervisor(host),
+        paranoid(host.paranoid, kernel.privileges, refusal),
+        capabilities(host.paranoid, kernel.privileges, refusal),
+        seccomp(flags, refusal),
+        descriptors(kernel.privileges, snapshot),
+        watchdog(host, catalog),
+        counters(catalog, kernel, &cpus),
+        isolated(host, config),
+        cgroups(host, config, snapshot),
+    ]
+}
+
+fn pmu(host: &Host, catalog: &Catalog, snapshot: &Snapshot) -> Check {
+    let core = &catalog.cores[0];
+    let cpu = format!("{} ({})", core.id, core.cpu_type.name);
+    if !core.is_present {
+        let is_wanted = snapshot.events().any(|(_, report)| report.event.class() == PmuClass::Core);
+        let result = if is_wanted { Verdict::Fail } else { Verdict::Warn };
+        let remedy = "enable the hypervisor's virtual PMU, use an instance type that has one, or list only software events";
+        return Check::new(
+            "pmu",
+            result,
+            format!("the kernel has no PMU for {cpu}, so no hardware event can be counted"),
+            remedy,
+        );
+    }
+    let names: Vec<_> = host.core_pmus().map(|pmu| pmu.name.as_str()).collect();
+    match catalog.unknown_cpu() {
+        Some(note) => {
+            Check::new("pmu", Verdict::Warn, note, "upgrade, or give its events with --event-dir")
+        }
+        None => Check::ok("pmu", format!("{} on {cpu}", names.join(", "))),
+    }
+}
+
+fn hypervisor(host: &Host) -> Check {
+    match (&host.processor.hypervisor, &host.processor.id) {
+        (Some(name), _) => {
+            Check::ok("hypervisor", format!("{name}, which decides what the PMU offers"))
+        }
+        (None, Some(_)) => Check::ok("hypervisor", "none"),
+        (None, None) => Check::skipped("hypervisor", "an Arm CPU does not tell"),
+    }
+}
+
+fn paranoid(level: Option<i32>, privileges: Privileges, refusal: Option<Errno>) -> Check {
+    let Some(level) = level else {
+        return Check::new(
+            "paranoid",
+            Verdict::Warn,
+            "kernel.perf_event_paranoid is unreadable",
+            "mount procfs, or set --path.procfs",
+        );
+    };
+    let (needs, is_met, remedy) = match level {
+        ..=0 => ("no capability", true, ""),
+        1 | 2 => (
+            "CAP_PERFMON",
+            privileges.perfmon,
+            "grant CAP_PERFMON, or run sysctl kernel.perf_event_paranoid=0",
+        ),
+        _ => (
+            "CAP_SYS_ADMIN, and CAP_PERFMON may not do",
+            false,
+            "grant CAP_SYS_ADMIN, or run sysctl kernel.perf_event_paranoid=2 and grant CAP_PERFMON",
+        ),
+    };
+    let result = if is_met || privileges.sys_admin || refusal.is_none() {
+        Verdict::Ok
+    } else {
+        Verdict::Fail
+    };
+    Check::new(
+        "paranoid",
+        result,
+        format!("kernel.perf_event_paranoid is {level}, which needs {needs}"),
+        remedy,
+    )
+}
+
+fn capabilities(level: Option<i32>, privileges: Privileges, refusal: Option<Errno>) -> Check {
+    let Privileges { perfmon, bpf, sys_admin, .. } = privileges;
+    let all = [("CAP_PERFMON", perfmon), ("CAP_BPF", bpf), ("CAP_SYS_ADMIN", sys_admin)];
+    let said = all.map(|(name, is_held)| format!("{name} {}", if is_held { "yes" } else { "no" }));
+    let (result, remedy) = match refusal {
+        Some(Errno::ACCESS) if sys_admin || perfmon && level < Some(3) => (
+            Verdict::Fail,
+            "they do not count here: leave the user namespace, or allow perf_event in the security module",
+        ),
+        Some(Errno::ACCESS) => (Verdict::Fail, "run as root, or grant CAP_PERFMON and CAP_BPF"),
+        _ => (Verdict::Ok, ""),
+    };
+    Check::new("capabilities", result, said.join(", "), remedy)
+}
+
+fn seccomp(flags: &Flags, refusal: Option<Errno>) -> Check {
+    let status = std::fs::read_to_string(flags.procfs.join("self/status")).unwrap_or_default();
+    let mode = status.lines().find_map(|line| line.strip_prefix("Seccomp:")).map(str::trim);
+    match (mode, refusal) {
+        (None | Some("0"), _) => Check::ok("seccomp", "no filter"),
+        (_, Some(Errno::PERM | Errno::NOSYS)) => Check::new(
+            "seccomp",
+            Verdict::Fail,
+            "a filter refuses perf_event_open",
+            "allow perf_event_open and bpf; the runtimes' default profiles do so with CAP_PERFMON and CAP_BPF",
+        ),
+        _ => Check::ok("seccomp", "a filter, which lets perf_event_open pass"),
+    }
+}
+
+fn descriptors(privileges: Privileges, snapshot: &Snapshot) -> Check {
+    let limit = privileges.descriptor_limit;
+    let is_short =
+        snapshot.events().any(|(_, report)| report.state.reason.contains("descriptor limit"));
+    let dropped =
+        snapshot.cgroups.as_ref().map_or(0, |cgroups| cgroups.count(CgroupState::Dropped));
+    let remedy =
+        "raise the hard limit (LimitNOFILE, ulimit -Hn) or cgroups.limit; `check` gives the need";
+    match (is_short, dropped) {
+        (false, 0) => Check::ok("descriptors", format!("the limit of {limit} is enough")),
+        (true, _) => Check::new(
+            "descriptors",
+            Verdict::Fail,
+            format!("the limit of {limit} is used up"),
+            remedy,
+        ),
+        _ => Check::new(
+            "descriptors",
+            Verdict::Warn,
+            format!("the limit is {limit}, and {dropped} cgroups are left out"),
+            remedy,
+        ),
+    }
+}
+
+fn watchdog(host: &Host, catalog: &Catalog) -> Check {
+    let remedy = "run sysctl kernel.nmi_watchdog=0, if `check` shows less than full coverage";
+    match host.watchdog && catalog.cores[0].is_present {
+        true => Check::new("watchdog", Verdict::Warn, "the NMI watchdog holds a counter", remedy),
+        false => Check::ok("watchdog", "the NMI watchdog holds no counter"),
+    }
+}
+
+/// Finds the largest group that really runs, which shows what others have pinned.
+fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
+    let (mut details, mut result) = (Vec::new(), Verdict::Ok);
+    for core in &catalog.cores {
+        let Some(general) = core.pmu.probed_counters else { continue };
+        let (attr, cpus) = (crate::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
+        let usable = (1..=general)
+            .rev()
+            .find(|&n| kernel.schedules(&vec![attr; n as usize], &cpus))
+            .unwrap_or(0);
+        details.push(format!("{}: {usable} of {general} general counters are usable", core.name));
+        result = result.min(match usable {
+            0 => Verdict::Fail,
+            _ if usable < core.counters.free(CounterKind::General) => Verdict::Warn,
+            _ => Verdict::Ok,
+        });
+    }
+    match details.is_empty() {
+        true => Check::skipped("counters", "there is no PMU, or no privilege to try it"),
+        false => Check::new(
+            "counters",
+            result,
+            details.join("; "),
+            "stop the programs that pin the others",
+        ),
+    }
+}
+
+fn isolated(host: &Host, config: &Config) -> Check {
+    let isolated = host.isolated.within(config.cpus.as_ref());
+    let detail = format!("each reading interrupts the isolated CPUs {isolated}");
+    match isolated.is_empty() {
+        true => Check::ok("isolated-cpus", "none is counted"),
+        false => Check::new("isolated-cpus", Verdict::Warn, detail, "leave them out of `cpus`"),
+    }
+}
+
+fn cgroups(host: &Host, config: &Config, snapshot: &Snapshot) -> Check {
+    if !config.cgroups.enabled {
+        return Check::skipped("cgroups", "the config turns them off");
+    }
+    let engine = snapshot.cgroups.as_ref().map_or(Engine::Perf, |cgroups| cgroups.engine);
+    let root = match cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine) {
+        Ok(root) => root,
+        Err(reason) => return Check::of_reason("cgroups", Verdict::Fail, "", &reason),
+    };
+    let has_v1 = host.mounts.iter().any(|mount| mount.filesystem == "cgroup");
+    let mode = match cgroup::is_v2(&root) {
+        true if has_v1 => "hybrid, with v2",
+        true => "v2",
+        false => "v1",
+    };
+    let counted =
+        snapshot.cgroups.as_ref().map_or(0, |cgroups| cgroups.count(CgroupState::Tracked));
+    Check::ok("cgroups", format!("{mode} at {}; {counted} are counted", root.display()))
+}

@@ -1,0 +1,116 @@
+//! Measures what the configured events add to a switch between two cgroups.
+
+use super::counts::{on_cpu, usable_cpus};
+use super::{Check, Verdict};
+use crate::cgroup;
+use crate::cli::{Error, Flags};
+use crate::config::{Config, Source};
+use crate::host::Host;
+use crate::model::Snapshot;
+use crate::setup::Job;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Instant;
+
+const NAME: &str = "switch-cost";
+const ROUND_TRIPS: u32 = 1000;
+const ROUNDS: usize = 5;
+/// At 5,000 switches a second, this is 2.5% of a CPU.
+const MUCH_NS: f64 = 5000.0;
+
+/// Removed when dropped.
+struct ScratchCgroup(PathBuf);
+
+impl Drop for ScratchCgroup {
+    fn drop(&mut self) {
+        std::fs::remove_dir(&self.0).ok();
+    }
+}
+
+pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -> Check {
+    let Some(engine) = snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) else {
+        return Check::skipped(NAME, "no event is counted per cgroup");
+    };
+    let measure = || -> Result<[f64; 2], Error> {
+        let root = cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine)
+            .map_err(Error::Failed)?;
+        let prefix = format!("pmu-exporter-doctor-{}", std::process::id());
+        let make = |side| {
+            let path = root.join(format!("{prefix}-{side}"));
+            std::fs::create_dir(&path).map(|()| ScratchCgroup(path))
+        };
+        let pair = [make("a")?, make("b")?];
+        let mut config = config.clone();
+        let only_these = format!("cgroups: {{include: [/{prefix}-*]}}");
+        let only_these = Source::from_bytes(Path::new(NAME), only_these.as_bytes())
+            .parse()
+            .map_err(Error::Failed)?
+            .cgroups;
+        (config.cgroups.include, config.cgroups.exclude) = (only_these.include, only_these.exclude);
+        (config.cgroups.engine, config.cgroups.limit) = (engine, 2);
+        let no_cpu = || Error::Failed("this process may run on none of `cpus`".into());
+        let cpu = usable_cpus(host, &config).iter().next().ok_or_else(no_cpu)?;
+        let time = || on_cpu(cpu, || time_switch(&pair)).ok_or_else(no_cpu)?;
+        let bare = time()?;
+        let mut collector = Job::new(flags, &Source::default(), config)?.start();
+        collector.read();
+        Ok([bare, time()?])
+    };
+    match measure() {
+        Err(error) => Check::skipped(NAME, format!("it needs two cgroups of its own: {error}")),
+        Ok([bare, counted]) => {
+            let added = (counted - bare).max(0.0);
+            let detail = format!(
+                "the {engine} engine adds {added:.0} ns to a switch of {bare:.0} ns between cgroups"
+            );
+            let remedy = "count fewer hardware events per cgroup; a hypervisor may trap each read of a counter";
+            Check::new(
+                NAME,
+                if added > MUCH_NS { Verdict::Warn } else { Verdict::Ok },
+                detail,
+                remedy,
+            )
+        }
+    }
+}
+
+fn probe(cgroup: &Path) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg("switch-probe").arg(cgroup);
+    command
+}
+
+fn time_switch([own, peers]: &[ScratchCgroup; 2]) -> Result<f64, Error> {
+    let output = probe(&own.0).arg(&peers.0).output()?;
+    let failure = || Error::Failed(String::from_utf8_lossy(&output.stderr).trim().to_owned());
+    String::from_utf8_lossy(&output.stdout).trim().parse().map_err(|_| failure())
+}
+
+/// Joins `cgroup`. With a `peer`, starts an echo there and prints the nanoseconds of a switch to it;
+/// without, is that echo.
+pub fn run_probe(cgroup: &Path, peer: Option<&Path>) -> Result<ExitCode, Error> {
+    std::fs::OpenOptions::new().write(true).open(cgroup.join("cgroup.procs"))?.write_all(b"0")?;
+    let mut byte = [0];
+    let Some(peer) = peer else {
+        while io::stdin().read(&mut byte)? == 1 {
+            rustix::io::write(io::stdout(), &byte).map_err(io::Error::from)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
+    let mut echo = probe(peer).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let (Some(mut to), Some(mut from)) = (echo.stdin.take(), echo.stdout.take()) else {
+        unreachable!("both are piped")
+    };
+    let mut round = || -> io::Result<_> {
+        let started = Instant::now();
+        (0..ROUND_TRIPS)
+            .try_for_each(|_| to.write_all(&[0]).and_then(|()| from.read_exact(&mut byte)))?;
+        Ok(started.elapsed().as_nanos() / u128::from(2 * ROUND_TRIPS))
+    };
+    let rounds: io::Result<Vec<_>> = (0..ROUNDS).map(|_| round()).collect();
+    drop(to);
+    echo.wait()?;
+    writeln!(io::stdout(), "{}", rounds?.into_iter().min().unwrap_or(0))?;
+    Ok(ExitCode::SUCCESS)
+}

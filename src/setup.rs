@@ -1,0 +1,83 @@
+//! From the flags to a running collector: what `serve`, `stat` and `doctor` share.
+
+use crate::catalog::CpuType;
+use crate::cli::{Error, Flags};
+use crate::collect::{self, Collector, Handle, Setup};
+use crate::config::{Config, Source};
+use crate::host::{CpuEvents, Host};
+use crate::model::{CpuList, Engine, Labels};
+use crate::perf::{Kernel, Linux};
+use crate::plan;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// A config that has been checked against this host. No counter is open yet.
+pub struct Job {
+    flags: Flags,
+    config: Config,
+    kernel: Linux,
+    setup: Setup,
+}
+
+impl Job {
+    /// `source` gives the lines for what is wrong in `config`.
+    pub fn new(flags: &Flags, source: &Source, config: Config) -> Result<Job, Error> {
+        let kernel = Linux::new();
+        let setup = survey(flags, source, &config, &kernel)?;
+        Ok(Job { flags: flags.clone(), config, kernel, setup })
+    }
+
+    /// Opens the counters on this thread.
+    pub fn start(self) -> Collector {
+        let Job { flags, config, kernel, setup } = self;
+        let (privileges, same_config) = (kernel.privileges, config.clone());
+        let again = move |kernel: &dyn Kernel| {
+            survey(&flags, &Source::default(), &same_config, kernel)
+                .map_err(|error| error.to_string())
+        };
+        Collector::start(setup, config, Rc::new(kernel), privileges, Box::new(again))
+    }
+
+    /// Opens them on a thread that then follows cgroups and CPUs.
+    pub fn spawn(self) -> Result<Handle, Error> {
+        let cpu_events = CpuEvents::new(&self.flags.sysfs, self.setup.host.online());
+        let min_read_interval = self.config.min_read_interval;
+        Ok(collect::spawn(move || self.start(), cpu_events, min_read_interval)?)
+    }
+}
+
+fn survey(
+    flags: &Flags,
+    source: &Source,
+    config: &Config,
+    kernel: &dyn Kernel,
+) -> Result<Setup, Error> {
+    let host = flags.probed_host(kernel, config.cpus.as_ref())?;
+    let catalog = flags.catalog(None, &host)?;
+    let plan = |engine| {
+        plan::plan(config, engine, &host.online(), &catalog)
+            .map_err(|problem| Error::Usage(source.describe(&problem)))
+    };
+    let (for_bpf, for_perf) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);
+    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    let isolated = host.isolated.within(config.cpus.as_ref());
+    if !isolated.is_empty() {
+        tracing::warn!(cpus = %isolated, "each reading interrupts these isolated CPUs; `cpus` can leave them out");
+    }
+    Ok(Setup { cpus: cpu_labels(&host, config.cpus.as_ref()), host, for_bpf, for_perf })
+}
+
+fn cpu_labels(host: &Host, allowed: Option<&CpuList>) -> Arc<[Labels]> {
+    let labels = |number: u32| {
+        let cpu = host.cpu(number);
+        Labels::from([
+            ("cpu", number.to_string()),
+            ("core", cpu.core.to_string()),
+            ("package", cpu.package.to_string()),
+            ("numa_node", cpu.numa_node.map(|node| node.to_string()).unwrap_or_default()),
+            ("core_type", host.core_type(number).unwrap_or_default().to_owned()),
+            ("cpu_type", CpuType::of(&cpu.id).name.to_owned()),
+        ])
+    };
+    host.online().within(allowed).iter().map(labels).collect()
+}

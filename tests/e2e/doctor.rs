@@ -1,0 +1,53 @@
+//! `pmu-exporter doctor`.
+
+use crate::support::*;
+use serde_json::Value;
+
+pub fn check<'a>(report: &'a Value, name: &str) -> &'a Value {
+    report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap()
+}
+
+#[test]
+fn it_names_a_missing_pmu_and_passes_a_software_config() {
+    need_root!();
+    let has_pmu = run(&["info", "--json"]).json()["pmus"][0]["class"] == "core";
+    let outcome = run(&["doctor", "--json"]);
+    let pmu = check(&outcome.json(), "pmu").clone();
+    assert_eq!(pmu["result"] == "fail", !has_pmu);
+    assert!(has_pmu || outcome.status == 1 && pmu["remedy"].to_string().contains("virtual PMU"));
+
+    let report = run_with("events: [{set: scheduler}]", &["doctor", "--json"]).succeeded().json();
+    for name in ["bpf", "cgroups", "events", "page-faults", "paranoid", "descriptors"] {
+        assert_eq!(check(&report, name)["result"], "ok", "{report}");
+    }
+    assert!(check(&report, "switch-cost")["detail"].to_string().contains("the bpf engine adds"));
+    let mut left = std::fs::read_dir(Cgroup::new().dir.parent().unwrap()).unwrap().flatten();
+    assert!(!left.any(|entry| entry.file_name().to_string_lossy().contains("doctor")));
+}
+
+#[test]
+fn without_privilege_it_ends_with_what_to_do() {
+    let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    need!(paranoid.trim().parse::<i32>().unwrap() > 0, "kernel.perf_event_paranoid above 0");
+    need!(has_program("setpriv"), "setpriv");
+    let mut setpriv = command("setpriv");
+    setpriv.args(
+        is_root().then_some(["--inh-caps=-all", "--bounding-set=-all"]).into_iter().flatten(),
+    );
+    let outcome = Outcome::of(setpriv.args([BINARY, "doctor"]));
+    let to_do: Vec<_> =
+        outcome.stdout.lines().rev().take_while(|line| line.starts_with("To do")).collect();
+    assert!(
+        outcome.status == 1 && to_do.iter().any(|line| line.contains("CAP_PERFMON")),
+        "{}",
+        outcome.stdout
+    );
+}
+
+#[test]
+fn it_names_a_low_descriptor_limit() {
+    need_root!();
+    let script = "ulimit -n 24; exec \"$@\"";
+    let outcome = Outcome::of(command("sh").args(["-c", script, "sh", BINARY, "doctor", "--json"]));
+    assert_eq!(check(&outcome.json(), "descriptors")["result"], "fail");
+}

@@ -1,0 +1,56 @@
+//! The exporter against `perf stat` on known workloads, with whatever this machine can count:
+//!
+//!     sudo -E cargo test --test e2e -- --ignored --nocapture hardware::
+
+use crate::support::*;
+
+const LOOP: u64 = 2_000_000_000;
+
+/// The event and its metric; the workload and its amount, and its true count where known.
+const TRIALS: [(&str, &str, &str, u64, Option<u64>); 4] = [
+    ("instructions:u", "instructions_user", "instructions", LOOP, Some(LOOP)),
+    ("branches:u", "branches_user", "instructions", LOOP, Some(LOOP / 2)),
+    ("cycles:u", "cycles_user", "instructions", LOOP, None),
+    ("page-faults", "page_faults", "faults", 200_000, Some(200_000)),
+];
+
+#[test]
+#[ignore = "is for a quiet machine"]
+fn counts_agree_with_perf_stat() {
+    need_root!();
+    need!(has_program("perf"), "perf");
+    println!("{}", run(&["info", "--json"]).json()["cpu"]);
+    let mut compared = 0;
+    for (event, metric, work, amount, known) in TRIALS {
+        for engine in ["bpf", "perf"] {
+            let cgroup = Cgroup::counted_by(engine);
+            let exporter =
+                Exporter::start(&format!("host: {{enabled: false}}\n{}", cgroup.config(event, "")));
+            if exporter.scrape().status(metric, "cgroup") != "counting" {
+                println!(
+                    "{event} under {engine}: NOT COMPARED, since this machine cannot count it"
+                );
+                continue;
+            }
+            let mut perf = command("perf");
+            perf.args(["stat", "--no-scale", "-x,", "-e", event])
+                .arg(&*SPIN)
+                .args([work, &amount.to_string()])
+                .arg(&cgroup.dir);
+            let mut by_perf = 0.0;
+            let rise = exporter.measure(|| {
+                // A hybrid CPU has a line for each type of core.
+                let report = Outcome::of(&mut perf).succeeded().stderr;
+                by_perf = report
+                    .lines()
+                    .filter_map(|line| line.split(',').next()?.parse::<f64>().ok())
+                    .sum();
+            });
+            let ours = rise.value(&format!("pmu_cgroup_{metric}_total"), &[]);
+            assert_within(2.0, by_perf, ours, &format!("{event} under {engine}, by perf stat"));
+            known.inspect(|&known| assert_within(1.0, known as f64, ours, "  by the workload"));
+            compared += 1;
+        }
+    }
+    assert!(compared > 0);
+}
