@@ -1,17 +1,26 @@
 //! Tries a plan's groups on the kernel, which has the last word on what counts together.
 
 use super::Environment;
-use crate::model::{Attr, State, Status};
-use crate::perf::{Errno, OpenError};
+use super::survey::starvation;
+use crate::model::{Attr, CpuList, State, Status};
+use crate::perf::{Errno, MANY_TURNS, OpenError};
 use crate::plan::{Group, Member, Plan};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// After this long, groups are no longer halved until they run, but taken apart whole.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Once trials have waited this long, the remaining groups are taken as they are.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Counters that get no room on some CPUs. Left open, they would keep the groups behind them
+/// waiting; a cgroup's can stop the kernel's rotation for good.
+pub struct Parked {
+    pub attrs: Vec<Attr>,
+    pub cpus: CpuList,
+}
 
 /// Leaves out the events that the kernel refuses, and splits the groups that it will not run.
-pub fn admit(mut plan: Plan, environment: &Environment) -> Plan {
+pub fn admit(mut plan: Plan, environment: &Environment) -> (Plan, Vec<Parked>) {
+    let mut parked = Vec::new();
     let mut queue = VecDeque::from(std::mem::take(&mut plan.groups));
     let mut waited = Duration::ZERO;
     while let Some(mut group) = queue.pop_front() {
@@ -21,22 +30,29 @@ pub fn admit(mut plan: Plan, environment: &Environment) -> Plan {
             overflow.members.sort_by_key(|member| member.event);
             queue.push_front(overflow);
         }
-        let units = group.units();
-        let is_splittable = units.len() > 1 && group.is_hardware();
-        let started = Instant::now();
-        if is_splittable
-            && (waited > PATIENCE || !environment.kernel.schedules(&group.attrs(), &group.cpus))
-        {
+        let (units, attrs, started) = (group.units(), group.attrs(), Instant::now());
+        let starved = match group.is_hardware() && waited < PATIENCE {
+            true => environment.kernel.starved_cpus(&attrs, &group.cpus, MANY_TURNS),
+            false => CpuList::default(),
+        };
+        if !starved.is_empty() {
             waited += started.elapsed();
-            let later =
-                group.members.extract_if(.., |m| m.unit >= units[units.len() / 2]).collect();
-            queue.push_front(Group { members: later, ..group.clone() });
-            queue.push_front(group);
-        } else if !group.members.is_empty() {
+            if units.len() > 1 {
+                let later =
+                    group.members.extract_if(.., |m| m.unit >= units[units.len() / 2]).collect();
+                queue.push_front(Group { members: later, ..group.clone() });
+                queue.push_front(group);
+                continue;
+            }
+            group.members.iter().for_each(|member| plan.refuse(member.event, starvation()));
+            group.cpus = group.cpus.iter().filter(|&cpu| !starved.contains(cpu)).collect();
+            parked.push(Parked { attrs, cpus: starved });
+        }
+        if !group.members.is_empty() && !group.cpus.is_empty() {
             plan.groups.push(group);
         }
     }
-    plan
+    (plan, parked)
 }
 
 /// Takes the first counter that does not open out of `group`. Returns whether there was one.

@@ -245,8 +245,8 @@ impl CgroupScope {
         self.layout.report(&self.survey, rows)
     }
 
-    pub fn could_split(&self) -> bool {
-        self.layout.could_split(&self.survey)
+    pub fn is_starved(&self) -> bool {
+        self.survey.iter().any(|group| group.starved)
     }
 
     /// No fewer than it holds.

@@ -24,8 +24,6 @@ pub struct GroupLayout {
     pub outputs: Vec<Output>,
     /// An index into [`Layout::covered`].
     pub coverage: Option<usize>,
-    /// Its events could be counted in smaller groups.
-    pub is_splittable: bool,
 }
 
 /// An event as a weighted sum of a group's counters.
@@ -80,9 +78,8 @@ impl Layout {
                     covered.len() - 1
                 })
             });
-            let (pmu, cpus, is_splittable) =
-                (group.pmu.clone(), group.cpus.clone(), group.units().len() > 1);
-            groups.push(GroupLayout { pmu, cpus, attrs, outputs, coverage, is_splittable });
+            let (pmu, cpus) = (group.pmu.clone(), group.cpus.clone());
+            groups.push(GroupLayout { pmu, cpus, attrs, outputs, coverage });
         }
         Layout {
             scope,
@@ -102,10 +99,6 @@ impl Layout {
     pub fn explain(&self, group: usize, errno: Errno, environment: &Environment) -> State {
         let class = self.events[self.groups[group].outputs[0].event].class();
         environment.circumstances.explain(errno, class)
-    }
-
-    pub fn could_split(&self, survey: &[GroupSurvey]) -> bool {
-        self.groups.iter().zip(survey).any(|(group, survey)| group.is_splittable && survey.starved)
     }
 
     /// What counting everything once takes.

@@ -32,8 +32,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use system::SystemScope;
 
-/// Starved groups are split at most this often, since it means opening every counter anew.
+/// Splitting opens every counter anew, so the wait doubles for as long as it does not help.
 const BETWEEN_SPLITS: Duration = Duration::from_secs(60);
+/// How often a reading asks whether parked counters would run now, and for how many turns.
+const BETWEEN_RETRIES: Duration = Duration::from_secs(5);
+const RETRY_TURNS: usize = 8;
 
 pub struct Environment {
     pub kernel: Rc<dyn Kernel>,
@@ -49,7 +52,9 @@ pub struct Collector {
     kernel: Rc<dyn Kernel>,
     privileges: Privileges,
     survey: Survey,
-    last_split: Option<Instant>,
+    next_split: Instant,
+    split_wait: Duration,
+    next_retry: Instant,
     read_errors: u64,
     status_log: StatusLog,
 }
@@ -64,6 +69,7 @@ struct Scopes {
     cpus: Arc<[Labels]>,
     /// Those that were online when the plan was made.
     known_cpus: CpuList,
+    parked: Vec<admit::Parked>,
     /// Why `auto` is not the BPF engine.
     fallback_cause: Option<String>,
 }
@@ -88,7 +94,9 @@ impl Collector {
             kernel,
             privileges,
             survey,
-            last_split: None,
+            next_split: Instant::now(),
+            split_wait: BETWEEN_SPLITS,
+            next_retry: Instant::now() + BETWEEN_RETRIES,
             read_errors: 0,
             status_log,
         }
@@ -107,13 +115,28 @@ impl Collector {
     pub fn read(&mut self) -> Snapshot {
         let snapshot = self.scopes.read(&mut self.read_errors);
         self.status_log.note(&snapshot);
-        if self.scopes.could_split()
-            && self.last_split.is_none_or(|at| at.elapsed() > BETWEEN_SPLITS)
-        {
-            self.last_split = Some(Instant::now());
-            self.plan_anew("a group gets no counters");
-        }
+        self.follow_room();
         snapshot
+    }
+
+    /// Plans anew when other programs have taken counters, or given them back.
+    fn follow_room(&mut self) {
+        let (now, is_starved) = (Instant::now(), self.scopes.is_starved());
+        if now >= self.next_split && is_starved {
+            (self.next_split, self.split_wait) = (now + self.split_wait, self.split_wait * 2);
+            self.plan_anew("a group gets no counters");
+        } else if now >= self.next_split {
+            self.split_wait = BETWEEN_SPLITS;
+        }
+        if now >= self.next_retry && !self.scopes.parked.is_empty() {
+            self.next_retry = now + BETWEEN_RETRIES;
+            // One at each try, in turn, so that a scrape never waits long.
+            self.scopes.parked.rotate_left(1);
+            let admit::Parked { attrs, cpus } = &self.scopes.parked[0];
+            if self.kernel.starved_cpus(attrs, cpus, RETRY_TURNS).is_empty() {
+                self.plan_anew("counters have become free");
+            }
+        }
     }
 
     /// Some CPU has come or gone, and `online` are those that are there now.
@@ -135,7 +158,11 @@ impl Collector {
             Ok(setup) => setup,
             Err(reason) => return tracing::warn!(reason, "cannot plan anew"),
         };
-        let has_room = self.kernel.spare_descriptors() >= self.scopes.descriptors();
+        // A cgroup's starved group would make every trial of the new plan fail.
+        let is_blocking =
+            |scope: &CgroupScope| scope.meter.engine() == Engine::Perf && scope.is_starved();
+        let has_room = self.kernel.spare_descriptors() >= self.scopes.descriptors()
+            && !self.scopes.cgroups.iter().any(is_blocking);
         if !has_room {
             self.scopes.read(&mut self.read_errors);
             self.scopes.close();
@@ -173,9 +200,9 @@ impl Scopes {
         }
     }
 
-    fn could_split(&self) -> bool {
-        self.system.iter().any(SystemScope::could_split)
-            || self.cgroups.iter().any(CgroupScope::could_split)
+    fn is_starved(&self) -> bool {
+        self.system.iter().any(SystemScope::is_starved)
+            || self.cgroups.iter().any(CgroupScope::is_starved)
     }
 
     /// No fewer than it holds.

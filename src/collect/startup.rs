@@ -1,6 +1,6 @@
 //! Chooses the engine, and opens each scope's counters.
 
-use super::admit::admit;
+use super::admit::{Parked, admit};
 use super::cgroups::CgroupScope;
 use super::engine::{BpfMeter, Meter, PerfMeter};
 use super::layout::Layout;
@@ -29,6 +29,7 @@ pub struct Setup {
 /// The plan for one engine, as the kernel has admitted it.
 struct Prepared {
     plan: Plan,
+    parked: Vec<Parked>,
     cgroups: Layout,
     /// `None` where no event could be counted per cgroup.
     meter: Option<Result<RootAndMeter, State>>,
@@ -51,7 +52,7 @@ impl Scopes {
             fallback_cause = Some(state.reason.clone());
             prepared = prepare(&for_perf, Engine::Perf);
         }
-        let Prepared { plan, cgroups, meter } = prepared;
+        let Prepared { plan, parked, cgroups, meter } = prepared;
         if let Some(Ok((_, meter))) = &meter {
             let shared = plan
                 .groups
@@ -79,7 +80,7 @@ impl Scopes {
             None => (None, Some(cgroups).filter(|layout| !layout.events.is_empty())),
         };
         let known_cpus = host.online();
-        Scopes { environment, system, cgroups, refused, cpus, known_cpus, fallback_cause }
+        Scopes { environment, system, cgroups, refused, cpus, known_cpus, parked, fallback_cause }
     }
 
     pub fn log_engine(&self) {
@@ -99,7 +100,7 @@ fn prepare(
     host: &Host,
     environment: &Environment,
 ) -> Prepared {
-    let plan = admit(plan, environment);
+    let (plan, parked) = admit(plan, environment);
     let cgroups = Layout::new(Scope::Cgroup, plan.of_scope(Scope::Cgroup));
     let meter = (!cgroups.groups.is_empty()).then(|| {
         let root = cgroup::find_root(&host.mounts, config.root.as_deref(), engine)
@@ -110,5 +111,5 @@ fn prepare(
         };
         Ok((root, meter))
     });
-    Prepared { plan, cgroups, meter }
+    Prepared { plan, parked, cgroups, meter }
 }

@@ -84,9 +84,13 @@ impl GroupSurvey {
                           counts nothing; run `pmu-exporter doctor`";
             return Some(State::new(Status::Failed, reason));
         }
-        let reason = "the kernel gives its group no counters, since the NMI watchdog or another \
-                      program holds them; free some, or split the group";
         let is_starved = self.starved || self.is_starved_everywhere();
-        self.failure.clone().or_else(|| is_starved.then(|| State::new(Status::Starved, reason)))
+        self.failure.clone().or_else(|| is_starved.then(starvation))
     }
+}
+
+pub fn starvation() -> State {
+    let reason = "the kernel gives its group no counters, since the NMI watchdog or another \
+                  program holds them; free some, or split the group";
+    State::new(Status::Starved, reason)
 }

@@ -28,8 +28,8 @@ impl SystemScope {
         SystemScope { survey: vec![GroupSurvey::default(); layout.groups.len()], layout, subject }
     }
 
-    pub fn could_split(&self) -> bool {
-        self.layout.could_split(&self.survey)
+    pub fn is_starved(&self) -> bool {
+        self.survey.iter().any(|group| group.starved)
     }
 
     pub fn inherit(&mut self, old: SystemScope) {

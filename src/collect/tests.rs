@@ -52,8 +52,8 @@ impl Kernel for Scripted {
         Ok(Box::new(group))
     }
 
-    fn schedules(&self, attrs: &[Attr], _: &CpuList) -> bool {
-        attrs.len() <= self.unpinned.get()
+    fn starved_cpus(&self, attrs: &[Attr], cpus: &CpuList, _: usize) -> CpuList {
+        cpus.iter().filter(|_| attrs.len() > self.unpinned.get()).collect()
     }
 
     fn spare_descriptors(&self) -> usize {
@@ -227,6 +227,12 @@ fn a_group_that_stops_being_scheduled_is_split_and_keeps_its_totals() {
     let snapshot = rig.advance(SECOND, one_counter);
     assert_eq!(statuses(&snapshot), [Status::Counting, Status::Starved, Status::Starved].repeat(2));
     assert_eq!([0, 1].map(|scope| counts(&snapshot.scopes[scope], 0)), [[Some(7)]; 2]);
+
+    rig.kernel.unpinned.set(3);
+    rig.collector.next_retry = Instant::now();
+    rig.collector.read();
+    let snapshot = rig.advance(10, |_| (10, [1; 3]));
+    assert_eq!([0, 1].map(|scope| counts(&snapshot.scopes[scope], 2)), [[Some(6)]; 2]);
 }
 
 #[test]

@@ -14,8 +14,9 @@ use crate::model::{Attr, CpuList, Mode};
 use std::os::fd::BorrowedFd;
 
 /// How often the kernel gives multiplexed groups a turn, at 250 Hz.
-const ROTATION: std::time::Duration = std::time::Duration::from_millis(4);
-const ROTATIONS_TO_WAIT: usize = 12;
+const TURN: std::time::Duration = std::time::Duration::from_millis(4);
+/// Enough for a group to get its turn among many of other programs.
+pub const MANY_TURNS: usize = 50;
 
 pub trait Kernel {
     /// Opens and starts `attrs` as one group on `cpu`, for one cgroup or for the whole system.
@@ -26,19 +27,20 @@ pub trait Kernel {
         cgroup: Option<BorrowedFd>,
     ) -> Result<Box<dyn CounterGroup>, OpenError>;
 
-    /// Whether the group gets counters on each of `cpus`. The kernel opens a group that would fit on an
-    /// empty PMU, even where pinned events leave it no room.
-    fn schedules(&self, attrs: &[Attr], cpus: &CpuList) -> bool {
-        let mut waiting: Vec<_> =
-            cpus.iter().filter_map(|cpu| self.open(attrs, cpu, None).ok()).collect();
+    /// Those of `cpus` on which the group gets no counters within `turns` of multiplexing. The kernel
+    /// opens a group that would fit on an empty PMU, even where pinned events leave it no room.
+    fn starved_cpus(&self, attrs: &[Attr], cpus: &CpuList, turns: usize) -> CpuList {
+        let open = |cpu| Some((cpu, self.open(attrs, cpu, None).ok()?));
+        let mut waiting: Vec<_> = cpus.iter().filter_map(open).collect();
         let mut reading = Reading::default();
-        (0..ROTATIONS_TO_WAIT).any(|_| {
-            waiting.retain(|group| group.read(&mut reading).is_ok() && reading.running == 0);
-            if !waiting.is_empty() {
-                std::thread::sleep(ROTATION);
+        for _ in 0..turns {
+            waiting.retain(|(_, group)| group.read(&mut reading).is_ok() && reading.running == 0);
+            if waiting.is_empty() {
+                break;
             }
-            waiting.is_empty()
-        })
+            std::thread::sleep(TURN);
+        }
+        waiting.iter().map(|(cpu, _)| *cpu).collect()
     }
 
     /// How many more counters the descriptor limit allows.

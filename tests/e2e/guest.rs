@@ -69,10 +69,12 @@ mod one_cpu {
             for name in (0..12).map(|n| format!("i{n}")) {
                 let count = rise.value(&format!("pmu_{scope}_{name}_total"), &[]);
                 assert_within(2.0, 4.0 * LOOP as f64, count, &format!("{name} of the {scope}"));
+            }
+            for name in ["i0", "i6"] {
                 let time = |which| {
                     rise.value(
                         &format!("pmu_coverage_{scope}_{which}_seconds_total"),
-                        &[("group", &name)],
+                        &[("group", name)],
                     )
                 };
                 assert_within(20.0, 0.5, time("running") / time("enabled"), "its coverage");

@@ -25,7 +25,7 @@ mod one_cpu {
 
     fn groups_are_split_around_pinned_counters(engine: &'static str) {
         assert_in_guest();
-        let (cgroup, _pinned) = (Cgroup::counted_by(engine), Pinned::counters(4));
+        let (cgroup, pinned) = (Cgroup::counted_by(engine), Pinned::counters(4));
         let events = format!("{}, {{group: [{}]}}", instructions(0..3), instructions(3..6));
         let exporter = Exporter::start(&cgroup.config(&events, ""));
         let rise = exporter.measure(|| spin("instructions", 4 * LOOP, 0, &cgroup));
@@ -41,6 +41,16 @@ mod one_cpu {
             assert_eq!(rise.status("i3", scope), "starved");
             assert!(!rise.has_prefix(&format!("pmu_{scope}_i3")));
         }
+
+        drop(pinned);
+        wait_for("the starved group to be taken up", || {
+            sleep(Duration::from_secs(5));
+            (exporter.scrape().status("i3", "cgroup") == "counting").then_some(())
+        });
+        spin("instructions", 4 * LOOP, 0, &cgroup);
+        let count = |name| exporter.scrape().value(&format!("pmu_cgroup_{name}_total"), &[]);
+        assert_within(2.0, 4.0 * LOOP as f64, count("i3"), "once the counters are free");
+        assert_within(2.0, 8.0 * LOOP as f64, count("i0"), "over both plans");
     }
 
     fn counters_that_are_pinned_later_leave_the_totals_whole(engine: &'static str) {
@@ -71,7 +81,9 @@ mod one_cpu {
         let (plan, exporter) =
             (run_with(&config, &["check", "--json"]).succeeded().json(), Exporter::start(&config));
         let rise = exporter.measure(|| spin("instructions", 2 * LOOP, 0, &cgroup));
-        assert_eq!(plan["cost"]["fds"], exporter.open_counters());
+        // On some kernels the BPF engine adds a clock to each of the two hardware groups.
+        let unplanned = exporter.open_counters() as u64 - plan["cost"]["fds"].as_u64().unwrap();
+        assert!(unplanned == 0 || (engine, unplanned) == ("bpf", 2), "{unplanned}");
         assert_eq!(plan["cost"]["series"], crate::check::counted_series(&exporter));
         let groups =
             plan["groups"].as_array().unwrap().iter().filter(|group| group["pmu"] == "armv8");

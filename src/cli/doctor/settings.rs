@@ -7,7 +7,7 @@ use crate::cli::Flags;
 use crate::config::Config;
 use crate::host::Host;
 use crate::model::*;
-use crate::perf::{Errno, Kernel, Linux, Privileges};
+use crate::perf::{Errno, Kernel, Linux, MANY_TURNS, Privileges};
 
 pub fn checks(
     host: &Host,
@@ -174,7 +174,7 @@ fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
         let (attr, cpus) = (crate::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
         let usable = (1..=general)
             .rev()
-            .find(|&n| kernel.schedules(&vec![attr; n as usize], &cpus))
+            .find(|&n| kernel.starved_cpus(&vec![attr; n as usize], &cpus, MANY_TURNS).is_empty())
             .unwrap_or(0);
         details.push(format!("{}: {usable} of {general} general counters are usable", core.name));
         result = result.min(match usable {
