@@ -10,9 +10,7 @@ use crate::config::CgroupConfig;
 use crate::model::*;
 use crate::perf::{Errno, Reading};
 use crate::workload;
-
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -71,7 +69,6 @@ impl CgroupScope {
         environment: &Environment,
     ) -> Self {
         let selection = Selection::of(config);
-
         let mut scope = CgroupScope {
             survey: vec![GroupSurvey::default(); layout.groups.len()],
             layout,

@@ -51,3 +51,26 @@ fn it_names_a_low_descriptor_limit() {
     let outcome = Outcome::of(command("sh").args(["-c", script, "sh", BINARY, "doctor", "--json"]));
     assert_eq!(check(&outcome.json(), "descriptors")["result"], "fail");
 }
+
+#[test]
+fn it_names_a_seccomp_filter() {
+    let eperm = rustix::io::Errno::PERM.raw_os_error().to_string();
+    let outcome =
+        Outcome::of(command(&*SPIN).args(["seccomp", &eperm, BINARY, "doctor", "--json"]));
+    assert_eq!((outcome.status, &check(&outcome.json(), "seccomp")["result"]), (1, &"fail".into()));
+}
+
+#[test]
+fn it_warns_of_isolated_cpus_that_are_counted() {
+    let sysfs = tempfile::TempDir::new().unwrap();
+    let cpu_dir = sysfs.path().join("devices/system/cpu");
+    std::fs::create_dir_all(&cpu_dir).unwrap();
+    std::fs::write(cpu_dir.join("online"), "0-1").unwrap();
+    std::fs::write(cpu_dir.join("isolated"), "1").unwrap();
+    let verdict = |cpus| {
+        let config = format!("cpus: {cpus}\nevents: [cs]\ncgroups: {{enabled: false}}");
+        let args = ["doctor", "--json", "--path.sysfs", sysfs.path().to_str().unwrap()];
+        check(&run_with(&config, &args).json(), "isolated-cpus")["result"].clone()
+    };
+    assert_eq!(["all", "0"].map(verdict), ["warn", "ok"]);
+}

@@ -125,6 +125,39 @@ mod one_cpu {
 
     #[test]
     #[ignore = "needs the emulated guest"]
+    fn a_pmu_that_opens_and_counts_nonsense_is_caught() {
+        assert_in_guest();
+        // The stall events open here, and read 0.
+        let dir = tempfile::TempDir::new().unwrap();
+        std::fs::write(
+            dir.path().join("portable.txt"),
+            "cycles = STALL_FRONTEND\ninstructions = STALL_BACKEND",
+        )
+        .unwrap();
+        let with_dir = || {
+            let mut command = command(BINARY);
+            command.arg("--event-dir").arg(dir.path());
+            command
+        };
+        let outcome = Outcome::of(with_dir().args(["doctor", "--json"]));
+        let verdict = |name| crate::doctor::check(&outcome.json(), name)["result"].clone();
+        assert_eq!(["instructions", "cycles", "page-faults"].map(verdict), ["fail", "fail", "ok"]);
+
+        let cgroup = Cgroup::new();
+        let exporter = Exporter::start_as(with_dir(), &cgroup.config("cycles, STALL_BACKEND", ""));
+        spin("instructions", LOOP, 0, &cgroup);
+        let scrape = exporter.scrape();
+        for scope in ["host", "cgroup"] {
+            assert_eq!(
+                ["cycles", "stall_backend"].map(|e| scrape.status(e, scope)),
+                ["failed", "counting"]
+            );
+            assert!(!scrape.has_prefix(&format!("pmu_{scope}_cycles")));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the emulated guest"]
     fn stat_shows_ipc_and_coverage() {
         assert_in_guest();
         let output = run(&["stat", "--count=1", "--by=cpu"]).succeeded().stdout;

@@ -35,7 +35,13 @@ fn install_and_count(sources: TempDir, from: &[&str]) {
 #[ignore = "builds a release"]
 fn from_git() {
     need_root!();
-    install_and_count(TempDir::new().unwrap(), &["--git", &format!("file://{PROJECT}")]);
+    // A repository of its own, since the checkout may be shallow or have changes.
+    let sources = TempDir::new().unwrap();
+    let script = "tar -C \"$0\" --exclude ./target --exclude ./.git -c . | tar -x --no-same-owner && git init -q \
+                  && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test";
+    Outcome::of(command("sh").current_dir(&sources).args(["-c", script, PROJECT])).succeeded();
+    let url = format!("file://{}", sources.path().display());
+    install_and_count(sources, &["--git", &url]);
 }
 
 #[test]
