@@ -4,7 +4,7 @@ events:
   - major-faults
   - context-switches
   - cpu-migrations
-  - sched:sched_wakeup # a tracepoint; needs tracefs
+  # - sched:sched_wakeup # a tracepoint; needs a mounted tracefs
 host:
   by: host # one series per event instead of one per CPU
 cgroups:
