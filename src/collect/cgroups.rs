@@ -32,6 +32,16 @@ pub struct CgroupScope {
     drop_cause: Option<State>,
     logged_causes: BTreeSet<State>,
     last_size: RowsSize,
+    /// What the meters of earlier plans have lost.
+    lost_earlier: u64,
+}
+
+/// What a scope leaves to the next plan that counts cgroups. It holds no counter.
+pub struct CgroupTotals {
+    layout: Layout,
+    /// With the time at which each was last counted.
+    subjects: Vec<(PathBuf, Instant, Subject)>,
+    lost: u64,
 }
 
 struct Tracked {
@@ -82,6 +92,7 @@ impl CgroupScope {
             drop_cause: None,
             logged_causes: BTreeSet::new(),
             last_size: RowsSize::default(),
+            lost_earlier: 0,
         };
         scope.follow_changes(environment);
         scope
@@ -256,11 +267,19 @@ impl CgroupScope {
         self.tracked.values_mut().for_each(|tracked| tracked.subject.close(|_| true));
     }
 
+    pub fn into_totals(self) -> CgroupTotals {
+        let lost = self.lost_earlier + self.meter.lost().unwrap_or(0);
+        let tracked = self.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.subject));
+        let ended = self.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.subject));
+        let mut subjects: Vec<_> = tracked.chain(ended).collect();
+        subjects.iter_mut().for_each(|(_, _, subject)| subject.close(|_| true));
+        CgroupTotals { layout: self.layout, subjects, lost }
+    }
+
     /// Goes on from the totals of the same cgroups under an earlier plan.
-    pub fn inherit(&mut self, old: CgroupScope) {
-        let tracked = old.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.subject));
-        let ended = old.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.subject));
-        for (path, at, subject) in tracked.chain(ended) {
+    pub fn inherit(&mut self, old: CgroupTotals) {
+        self.lost_earlier = old.lost;
+        for (path, at, subject) in old.subjects {
             let layouts = [&old.layout, &self.layout];
             if let Some(tracked) = self.tracked.get_mut(&path) {
                 tracked.subject.inherit(subject, layouts);
@@ -279,6 +298,7 @@ impl CgroupScope {
             (CgroupState::Ended, self.ended.len()),
             (CgroupState::Dropped, self.dropped.len()),
         ];
-        CgroupReport { engine: self.meter.engine(), lost: self.meter.lost(), by_state }
+        let lost = self.meter.lost().map(|lost| self.lost_earlier + lost);
+        CgroupReport { engine: self.meter.engine(), lost, by_state }
     }
 }

@@ -24,7 +24,7 @@ pub use startup::Setup;
 use crate::config::Config;
 use crate::model::*;
 use crate::perf::{Kernel, Privileges};
-use cgroups::CgroupScope;
+use cgroups::{CgroupScope, CgroupTotals};
 use layout::Layout;
 use status_log::StatusLog;
 use std::rc::Rc;
@@ -66,6 +66,8 @@ struct Scopes {
     cgroups: Option<CgroupScope>,
     /// A cgroup scope in which nothing can count.
     refused: Option<Layout>,
+    /// An earlier plan's, while this one counts no cgroups.
+    cgroup_totals: Option<CgroupTotals>,
     cpus: Arc<[Labels]>,
     /// Those that were online when the plan was made.
     known_cpus: CpuList,
@@ -225,8 +227,9 @@ impl Scopes {
                 new.inherit(old);
             }
         }
-        if let Some((new, old)) = self.cgroups.as_mut().zip(old.cgroups) {
-            new.inherit(old);
+        match (&mut self.cgroups, old.cgroups.map(CgroupScope::into_totals).or(old.cgroup_totals)) {
+            (Some(new), Some(totals)) => new.inherit(totals),
+            (_, totals) => self.cgroup_totals = totals,
         }
     }
 }

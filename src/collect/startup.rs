@@ -80,7 +80,17 @@ impl Scopes {
             None => (None, Some(cgroups).filter(|layout| !layout.events.is_empty())),
         };
         let known_cpus = host.online();
-        Scopes { environment, system, cgroups, refused, cpus, known_cpus, parked, fallback_cause }
+        Scopes {
+            environment,
+            system,
+            cgroups,
+            refused,
+            cgroup_totals: None,
+            cpus,
+            known_cpus,
+            parked,
+            fallback_cause,
+        }
     }
 
     pub fn log_engine(&self) {

@@ -4,6 +4,7 @@ use super::layout::{GroupLayout, Layout};
 use super::scale::{Activity, Interval};
 use super::survey::GroupSurvey;
 use crate::model::{Coverage, Labels, Rows};
+use std::collections::BTreeMap;
 
 /// A counter that has worked is doubted only after it has run this long for nothing.
 const STUCK_AFTER_NS: u64 = 1_000_000_000;
@@ -12,6 +13,27 @@ pub struct Tally {
     pub labels: Labels,
     totals: Vec<Total>,
     coverage: Vec<(Coverage, Heard)>,
+    absent_totals: Absent<Total>,
+    absent_coverage: Absent<(Coverage, Heard)>,
+}
+
+/// What earlier layouts had and this one lacks, by name, since a later one may have it again.
+type Absent<T> = Vec<(String, T)>;
+
+/// Gives each of `new` the earlier value of its name, and returns the values that found no place.
+fn carry<'a, T: Copy + 'a>(
+    absent: &'a Absent<T>,
+    old: impl Iterator<Item = (&'a String, &'a T)>,
+    new: impl Iterator<Item = (&'a String, &'a mut T)>,
+) -> Absent<T> {
+    let mut earlier: BTreeMap<_, _> =
+        absent.iter().map(|(name, value)| (name, value)).chain(old).collect();
+    for (name, value) in new {
+        if let Some(earlier) = earlier.remove(name) {
+            *value = *earlier;
+        }
+    }
+    earlier.into_iter().map(|(name, value)| (name.clone(), *value)).collect()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,22 +66,26 @@ impl Heard {
 
 impl Tally {
     pub fn new(labels: Labels, layout: &Layout) -> Tally {
-        let totals = vec![Total::default(); layout.events.len()];
-        Tally { labels, totals, coverage: vec![Default::default(); layout.covered.len()] }
+        Tally {
+            labels,
+            totals: vec![Total::default(); layout.events.len()],
+            coverage: vec![Default::default(); layout.covered.len()],
+            absent_totals: Vec::new(),
+            absent_coverage: Vec::new(),
+        }
     }
 
     /// Goes on from the totals that `old` had under another layout.
-    pub fn inherit(&mut self, old: &Tally, [old_layout, layout]: [&Layout; 2]) {
-        for (total, event) in self.totals.iter_mut().zip(&layout.events) {
-            if let Some(index) = old_layout.events.iter().position(|e| e.metric == event.metric) {
-                *total = old.totals[index];
-            }
-        }
-        for (coverage, name) in self.coverage.iter_mut().zip(layout.covered.iter()) {
-            if let Some(index) = old_layout.covered.iter().position(|old| old == name) {
-                *coverage = old.coverage[index];
-            }
-        }
+    pub fn inherit(&mut self, old: &Tally, layouts: [&Layout; 2]) {
+        let [old_metrics, metrics] = layouts.map(|l| l.events.iter().map(|event| &event.metric));
+        self.absent_totals =
+            carry(&old.absent_totals, old_metrics.zip(&old.totals), metrics.zip(&mut self.totals));
+        let [old_groups, groups] = layouts.map(|layout| layout.covered.iter());
+        self.absent_coverage = carry(
+            &old.absent_coverage,
+            old_groups.zip(&old.coverage),
+            groups.zip(&mut self.coverage),
+        );
     }
 
     pub fn start_reading(&mut self) {

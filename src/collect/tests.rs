@@ -395,3 +395,71 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn series_that_one_plan_lacks_go_on_under_the_next() {
+    // Alone, the parked group leaves the plan without a cgroup scope.
+    for events in ["[{group: [r2, r3]}]", "[{group: [r2, r3]}, cs]"] {
+        let mut rig = Rig::new(Fixture::skylake(), &format!("events: {events}\ncpus: 0"), accept);
+        rig.advance(10, |_| (10, [5; 3]));
+        rig.kernel.unpinned.set(1);
+        rig.collector.plan_anew("a test");
+        assert_eq!(statuses(&rig.advance(1, |_| (1, [1; 3])))[0], Status::Starved);
+
+        rig.kernel.unpinned.set(3);
+        rig.collector.plan_anew("a test");
+        for scope in &rig.advance(10, |_| (10, [1; 3])).scopes {
+            assert_eq!(counts(scope, 0), [Some(6)], "{events}");
+            let time = scope.rows.iter().next().unwrap().coverage[0].unwrap();
+            assert_eq!((time.enabled, time.running), (20, 20), "{events}");
+        }
+    }
+}
+
+/// Stands for a BPF map that was full this often.
+struct Losing(u64);
+
+impl engine::Meter for Losing {
+    fn engine(&self) -> Engine {
+        Engine::Bpf
+    }
+
+    fn counts_by_cpu(&self) -> bool {
+        false
+    }
+
+    fn open(
+        &mut self,
+        _: &std::path::Path,
+        _: u64,
+        _: &mut subject::Subject,
+        _: &Layout,
+        _: &Environment,
+    ) -> Result<bool, Errno> {
+        Ok(true)
+    }
+
+    fn start_reading(
+        &mut self,
+        _: &Layout,
+        _: &Environment,
+        _: &mut [survey::GroupSurvey],
+        _: &mut u64,
+    ) -> CpuList {
+        CpuList::default()
+    }
+
+    fn lost(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
+
+#[test]
+fn losses_to_a_full_map_add_up_over_plans() {
+    let mut rig = Rig::new(Fixture::skylake(), "events: [cs]", accept);
+    for (lost, total) in [(3, 3), (0, 3), (2, 5)] {
+        rig.collector.scopes.cgroups.as_mut().unwrap().meter = Box::new(Losing(lost));
+        assert_eq!(rig.collector.read().cgroups.unwrap().lost, Some(total));
+        rig.collector.plan_anew("a test");
+    }
+}
