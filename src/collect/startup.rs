@@ -54,10 +54,7 @@ impl Scopes {
         }
         let Prepared { plan, parked, cgroups, meter } = prepared;
         if let Some(Ok((_, meter))) = &meter {
-            let shared = plan
-                .groups
-                .iter()
-                .filter(|g| plan.events[g.members[0].event].scope != Scope::Uncore);
+            let shared = plan.groups.iter().filter(|g| plan.scope_of(g) != Scope::Uncore);
             let shared = shared.filter_map(|g| {
                 Some((meter.shared_form(&g.attrs(), g.is_hardware())?, g.cpus.clone()))
             });

@@ -23,8 +23,7 @@ pub struct Cost {
 pub fn cost(plan: &Plan, engine: Engine, config: &Config, host: &Host, cgroups: usize) -> Cost {
     let mut cost = Cost::default();
     for group in &plan.groups {
-        let is_per_cgroup =
-            engine == Engine::Perf && plan.events[group.members[0].event].scope == Scope::Cgroup;
+        let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
         let sum = if is_per_cgroup { &mut cost.fds_per_cgroup } else { &mut cost.fds };
         *sum += group.attrs().len() * group.cpus.iter().count();
     }

@@ -119,6 +119,10 @@ impl Plan {
         }
     }
 
+    pub fn scope_of(&self, group: &Group) -> Scope {
+        self.events[group.members[0].event].scope
+    }
+
     /// The `<name>` of its first event.
     pub fn name_of(&self, group: &Group) -> &str {
         &self.events[group.members[0].event].event.metric
