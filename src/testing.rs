@@ -1,5 +1,12 @@
 //! Fixtures for unit tests: hosts that are not here, written as the kernel lays out sysfs.
 
+#[path = "../tests/e2e/support/cgroup.rs"]
+#[expect(dead_code, reason = "the end-to-end tests use the rest")]
+pub mod cgroup;
+#[path = "../tests/e2e/support/needs.rs"]
+#[expect(dead_code, reason = "the end-to-end tests use the rest")]
+pub mod needs;
+
 use crate::catalog::{Catalog, CpuType};
 use crate::config::{Config, Source};
 use crate::host::{Host, Processor};

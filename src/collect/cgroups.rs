@@ -32,8 +32,8 @@ pub struct CgroupScope {
     drop_cause: Option<State>,
     logged_causes: BTreeSet<State>,
     last_size: RowsSize,
-    /// What the meters of earlier plans have lost.
-    lost_earlier: u64,
+    /// Those of earlier plans' meters.
+    earlier_mishaps: Mishaps,
 }
 
 /// What a scope leaves to the next plan that counts cgroups. It holds no counter.
@@ -41,7 +41,7 @@ pub struct CgroupTotals {
     layout: Layout,
     /// With the time at which each was last counted.
     subjects: Vec<(PathBuf, Instant, Subject)>,
-    lost: u64,
+    mishaps: Mishaps,
 }
 
 struct Tracked {
@@ -92,7 +92,7 @@ impl CgroupScope {
             drop_cause: None,
             logged_causes: BTreeSet::new(),
             last_size: RowsSize::default(),
-            lost_earlier: 0,
+            earlier_mishaps: Mishaps::default(),
         };
         scope.follow_changes(environment);
         scope
@@ -268,17 +268,17 @@ impl CgroupScope {
     }
 
     pub fn into_totals(self) -> CgroupTotals {
-        let lost = self.lost_earlier + self.meter.lost().unwrap_or(0);
+        let mishaps = self.earlier_mishaps + self.meter.mishaps().unwrap_or_default();
         let tracked = self.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.subject));
         let ended = self.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.subject));
         let mut subjects: Vec<_> = tracked.chain(ended).collect();
         subjects.iter_mut().for_each(|(_, _, subject)| subject.close(|_| true));
-        CgroupTotals { layout: self.layout, subjects, lost }
+        CgroupTotals { layout: self.layout, subjects, mishaps }
     }
 
     /// Goes on from the totals of the same cgroups under an earlier plan.
     pub fn inherit(&mut self, old: CgroupTotals) {
-        self.lost_earlier = old.lost;
+        self.earlier_mishaps = old.mishaps;
         for (path, at, subject) in old.subjects {
             let layouts = [&old.layout, &self.layout];
             if let Some(tracked) = self.tracked.get_mut(&path) {
@@ -298,7 +298,7 @@ impl CgroupScope {
             (CgroupState::Ended, self.ended.len()),
             (CgroupState::Dropped, self.dropped.len()),
         ];
-        let lost = self.meter.lost().map(|lost| self.lost_earlier + lost);
-        CgroupReport { engine: self.meter.engine(), lost, by_state }
+        let mishaps = self.meter.mishaps().map(|own| self.earlier_mishaps + own);
+        CgroupReport { engine: self.meter.engine(), mishaps, by_state }
     }
 }

@@ -449,8 +449,8 @@ impl engine::Meter for Losing {
         CpuList::default()
     }
 
-    fn lost(&self) -> Option<u64> {
-        Some(self.0)
+    fn mishaps(&self) -> Option<Mishaps> {
+        Some(Mishaps { map_full: self.0, missed_switches: 2 * self.0 })
     }
 }
 
@@ -459,7 +459,8 @@ fn losses_to_a_full_map_add_up_over_plans() {
     let mut rig = Rig::new(Fixture::skylake(), "events: [cs]", accept);
     for (lost, total) in [(3, 3), (0, 3), (2, 5)] {
         rig.collector.scopes.cgroups.as_mut().unwrap().meter = Box::new(Losing(lost));
-        assert_eq!(rig.collector.read().cgroups.unwrap().lost, Some(total));
+        let expected = Mishaps { map_full: total, missed_switches: 2 * total };
+        assert_eq!(rig.collector.read().cgroups.unwrap().mishaps, Some(expected));
         rig.collector.plan_anew("a test");
     }
 }

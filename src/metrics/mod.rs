@@ -162,7 +162,7 @@ fn event_info(snapshot: &Snapshot) -> Family<'_> {
     Family::new(Kind::Gauge, "pmu_event_info", "The native events behind each event.", series)
 }
 
-fn health(snapshot: &Snapshot) -> [Family<'_>; 6] {
+fn health(snapshot: &Snapshot) -> [Family<'_>; 7] {
     let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
     let engine =
         snapshot.cgroups.iter().map(|c| Series::info(vec![("engine", c.engine.to_string())]));
@@ -170,8 +170,10 @@ fn health(snapshot: &Snapshot) -> [Family<'_>; 6] {
         snapshot.cgroups.iter().flat_map(|cgroups| cgroups.by_state).map(|(state, count)| {
             Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
         });
-    let lost =
-        snapshot.cgroups.iter().filter_map(|c| Some(Series::new(vec![], Value::Whole(c.lost?))));
+    let mishaps = |pick: fn(Mishaps) -> u64| {
+        let mishaps = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.mishaps);
+        mishaps.map(|mishaps| Series::new(vec![], Value::Whole(pick(mishaps))))
+    };
     [
         Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
         Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
@@ -180,7 +182,13 @@ fn health(snapshot: &Snapshot) -> [Family<'_>; 6] {
             Kind::Counter,
             "pmu_exporter_bpf_map_full",
             "Times that a cgroup's counts found no room in the BPF map, and were lost.",
-            lost,
+            mishaps(|mishaps| mishaps.map_full),
+        ),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_missed_switches",
+            "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
+            mishaps(|mishaps| mishaps.missed_switches),
         ),
         Family::single(
             Kind::Gauge,

@@ -20,9 +20,26 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub struct CgroupReport {
     pub engine: Engine,
-    /// How often counts found the BPF map full.
-    pub lost: Option<u64>,
+    pub mishaps: Option<Mishaps>,
     pub by_state: [(CgroupState, usize); 3],
+}
+
+/// How often the BPF engine could not charge exactly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mishaps {
+    pub map_full: u64,
+    pub missed_switches: u64,
+}
+
+impl std::ops::Add for Mishaps {
+    type Output = Mishaps;
+
+    fn add(self, other: Mishaps) -> Mishaps {
+        Mishaps {
+            map_full: self.map_full + other.map_full,
+            missed_switches: self.missed_switches + other.missed_switches,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use crate::collect::layout::Layout;
 use crate::collect::subject::Subject;
 use crate::collect::survey::GroupSurvey;
 use crate::config::CgroupConfig;
-use crate::model::{Attr, CpuList, Engine, State, Status, TYPE_SOFTWARE};
+use crate::model::{Attr, CpuList, Engine, Mishaps, State, Status, TYPE_SOFTWARE};
 use crate::perf::bpf::{Charger, ChunkCounters, LoadError, MAX_CHUNKS, Shape};
 use crate::perf::{CounterGroup, Errno};
 use std::os::fd::BorrowedFd;
@@ -178,7 +178,8 @@ impl Meter for BpfMeter {
         self.failure =
             self.charger.drain(counting.map(|c| c.cpu), &mut charges).err().or(self.failure);
         self.ledger.post(&charges);
-        if self.charger.lost() > 0 && !std::mem::replace(&mut self.has_logged_loss, true) {
+        if !self.has_logged_loss && self.charger.mishaps().map_full > 0 {
+            self.has_logged_loss = true;
             let remedy = "raise cgroups.limit, which sizes it, and give the exporter CPU time";
             tracing::warn!(remedy, "the BPF map was full, so some cgroups' counts are too low");
         }
@@ -230,7 +231,7 @@ impl Meter for BpfMeter {
         }
     }
 
-    fn lost(&self) -> Option<u64> {
-        Some(self.charger.lost())
+    fn mishaps(&self) -> Option<Mishaps> {
+        Some(self.charger.mishaps())
     }
 }

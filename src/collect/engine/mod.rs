@@ -11,7 +11,7 @@ use super::Environment;
 use super::layout::Layout;
 use super::subject::Subject;
 use super::survey::GroupSurvey;
-use crate::model::{Attr, CpuList, Engine, State};
+use crate::model::{Attr, CpuList, Engine, Mishaps, State};
 use crate::perf::Errno;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -70,8 +70,7 @@ pub trait Meter {
 
     fn attend(&mut self) {}
 
-    /// How often counts found no room in the kernel, where that can happen.
-    fn lost(&self) -> Option<u64> {
+    fn mishaps(&self) -> Option<Mishaps> {
         None
     }
 }

@@ -10,7 +10,7 @@
  */
 #include "kernel.h"
 
-/* These, and the two structs, are also in mod.rs. */
+/* These, and the next three structs, are also in mod.rs. */
 #define CHUNK_WIDTH 8
 #define CHUNK_SLOTS (CHUNK_WIDTH + 1)
 #define MAX_CHUNKS 64
@@ -31,9 +31,16 @@ struct charge {
 	u64 values[CHUNK_WIDTH];
 };
 
+struct mishaps {
+	u64 map_full;
+	u64 missed_switches;
+};
+
 struct cpu_state {
 	/* 0 while this CPU is stopped. */
 	u64 owner;
+	/* The task that was last seen to run here. */
+	s64 pid;
 	u64 side;
 };
 
@@ -48,7 +55,10 @@ struct {
 	u64 entries;
 	u64 has_woken;
 } filled[2];
-u64 lost;
+
+struct {
+	MAP(ARRAY, u32, struct mishaps);
+} mishaps SECTION(".maps");
 
 struct counter_array {
 	MAP(PERF_EVENT_ARRAY, u32, u32);
@@ -84,6 +94,14 @@ INLINE struct cpu_state *this_cpu(void)
 	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
 	return map_lookup(&cpu_states, &only);
 }
+
+#define NOTE(mishap)                                                \
+	do {                                                        \
+		u32 only = 0;                                       \
+		struct mishaps *all = map_lookup(&mishaps, &only);  \
+		if (all)                                            \
+			__sync_fetch_and_add(&all->mishap, 1);      \
+	} while (0)
 
 INLINE struct charge *find(u64 side, const struct key *key)
 {
@@ -127,7 +145,7 @@ INLINE void set_owner(struct cpu_state *state, const struct cgroup *cgroup)
 			break;
 		key.cgroup = parent;
 	}
-	__sync_fetch_and_add(&lost, 1);
+	NOTE(map_full);
 }
 
 /* A total that falls adds nothing. */
@@ -153,7 +171,7 @@ INLINE struct charge *owners_charge(const struct cpu_state *state, u32 chunk)
 		insert(state->side, &key, 0);
 		charge = find(state->side, &key);
 		if (!charge)
-			__sync_fetch_and_add(&lost, 1);
+			NOTE(map_full);
 	}
 	return charge;
 }
@@ -203,45 +221,79 @@ INLINE void charge_owner(const struct cpu_state *state)
 	}
 }
 
-INLINE int hand_over(const struct task_struct *task)
+/*
+ * A kernel may fail to report a switch. Where `running` came in unseen, the time since the last
+ * switch that was seen cannot be divided, and goes to the task that is known to have run in it.
+ */
+INLINE void mend_missed_switch(struct cpu_state *state, const struct task_struct *running)
+{
+	const struct cgroup *cgroup;
+
+	if (!state->owner || state->pid == running->pid)
+		return;
+	cgroup = running->cgroups->dfl_cgrp;
+	if (state->owner != cgroup->kn->id) {
+		NOTE(missed_switches);
+		set_owner(state, cgroup);
+	}
+}
+
+INLINE void hand_over(struct cpu_state *state, const struct task_struct *task)
 {
 	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-	struct cpu_state *state = this_cpu();
 
-	if (state && state->owner && state->owner != cgroup->kn->id) {
+	state->pid = task->pid;
+	if (state->owner && state->owner != cgroup->kn->id) {
 		charge_owner(state);
 		set_owner(state, cgroup);
 	}
-	return 0;
 }
 
 SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
 {
-	return hand_over((const struct task_struct *)args[2]);
+	struct cpu_state *state = this_cpu();
+
+	if (state) {
+		mend_missed_switch(state, (const struct task_struct *)args[1]);
+		hand_over(state, (const struct task_struct *)args[2]);
+	}
+	return 0;
 }
 
 /* Runs on the CPU of whoever moved a task, and so catches a task that moves itself. */
 SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
 {
-	return hand_over(get_current_task());
+	const struct task_struct *mover = get_current_task();
+	struct cpu_state *state = this_cpu();
+
+	if (state) {
+		/* What a task did before it moved itself must not follow it. */
+		if (args[0] != (u64)mover->cgroups->dfl_cgrp)
+			mend_missed_switch(state, mover);
+		hand_over(state, mover);
+	}
+	return 0;
 }
 
 /* User space runs this on each CPU, with the side to turn to, and whether to stop. */
 SECTION("raw_tp/flush") int flush(const u64 *args)
 {
+	const struct task_struct *running = get_current_task();
 	struct cpu_state *state = this_cpu();
 	u64 side = args[0] & 1;
 
 	if (!state)
 		return 0;
+	mend_missed_switch(state, running);
 	charge_owner(state);
 	filled[side ^ 1].entries = 0;
 	filled[side ^ 1].has_woken = 0;
 	state->side = side;
 	state->owner = 0;
+	state->pid = running->pid;
 	if (!args[1])
-		set_owner(state, get_current_task()->cgroups->dfl_cgrp);
-	return lost;
+		set_owner(state, running->cgroups->dfl_cgrp);
+	return 0;
 }
 
 /* The kernel lets only a GPL-compatible program read counters. */

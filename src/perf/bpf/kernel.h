@@ -17,7 +17,7 @@ typedef long long s64;
 	MAP_FIELD(key_size, sizeof(key_type));   \
 	MAP_FIELD(value_size, sizeof(value_type))
 
-enum { HASH = 1, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
+enum { HASH = 1, ARRAY = 2, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
 enum { NOEXIST = 1 };
 #define FIRST_ERRNO ((u64)-4095)
 
@@ -49,6 +49,7 @@ struct css_set {
 } RELOCATED;
 
 struct task_struct {
+	int pid;
 	struct css_set *cgroups;
 } RELOCATED;
 

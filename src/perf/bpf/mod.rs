@@ -1,7 +1,11 @@
 //! Loads `charge.bpf.c`, gives it counters, and takes the charges that it has made.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Errno, sys};
-use aya::maps::{Map, MapData, RingBuf};
+use crate::model::Mishaps;
+use aya::maps::{Array, Map, MapData, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf, EbpfLoader};
 use std::error::Error;
@@ -76,7 +80,7 @@ pub struct Charger {
     pub uses_clocks: bool,
     /// The map that the CPUs charge to.
     side: usize,
-    lost: u64,
+    mishaps: Array<MapData, [u64; 2]>,
 }
 
 impl Charger {
@@ -109,11 +113,14 @@ impl Charger {
             .load(aya::include_bytes_aligned!("charge.bpf.o"))?;
 
         let mut take = |name| match programs.take_map(name) {
-            Some(Map::HashMap(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map)) => map,
+            Some(
+                Map::Array(map) | Map::HashMap(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map),
+            ) => map,
             _ => unreachable!("the object has the map {name}"),
         };
         let (holder, charges) = (take("counters"), [take("charges0"), take("charges1")]);
         let wakeups = RingBuf::try_from(Map::RingBuf(take("wakeups")))?;
+        let mishaps = Array::try_from(Map::Array(take("mishaps")))?;
         sys::set_descriptor(holder.fd().as_fd(), 0, counters.as_raw_fd())
             .map_err(std::io::Error::from)?;
 
@@ -124,7 +131,7 @@ impl Charger {
         on_move.load()?;
         on_move.attach("cgroup_attach_task")?;
         <&mut RawTracePoint>::try_from(program(&mut programs, "flush"))?.load()?;
-        Ok(Charger { programs, counters, charges, wakeups, chunks, uses_clocks, side: 0, lost: 0 })
+        Ok(Charger { programs, counters, charges, wakeups, chunks, uses_clocks, side: 0, mishaps })
     }
 
     /// Stops `cpu` while `chunks` get new counters, and starts it from where they stand.
@@ -149,10 +156,7 @@ impl Charger {
         options.args[..2].copy_from_slice(&[self.side as u64, stop.into()]);
         let flush = <&mut RawTracePoint>::try_from(program(&mut self.programs, "flush"));
         let ran = flush.and_then(|flush| flush.test_run(options));
-        let lost =
-            ran.map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))?.return_value;
-        self.lost += u64::from(lost.wrapping_sub(self.lost as u32));
-        Ok(())
+        ran.map(drop).map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))
     }
 
     /// Everything up to now, which leaves the kernel with no entry for a cgroup that has gone.
@@ -191,9 +195,9 @@ impl Charger {
         self.wakeups.next().is_some()
     }
 
-    /// How often a charge found no room.
-    pub fn lost(&self) -> u64 {
-        self.lost
+    pub fn mishaps(&self) -> Mishaps {
+        let [map_full, missed_switches] = self.mishaps.get(&0, 0).expect("an array has its entry");
+        Mishaps { map_full, missed_switches }
     }
 }
 

@@ -2,16 +2,17 @@
 
 mod cgroup;
 mod exporter;
+mod needs;
 mod scrape;
 mod workload;
 
 pub use cgroup::Cgroup;
 pub use exporter::{Exporter, Process};
+pub use needs::{has_program, is_root, skip};
 pub use scrape::Scrape;
 pub use workload::{Pinned, SPIN, cpus, finish, spin, start_spin};
 
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -47,22 +48,6 @@ macro_rules! under_both_engines {
     };
 }
 pub(crate) use under_both_engines;
-
-pub fn skip(what: &str) {
-    let message =
-        format!("SKIPPED {}: needs {what}", std::thread::current().name().unwrap_or("a test"));
-    assert!(std::env::var_os("CI").is_none(), "{message}");
-    // Written past the test runner's capture, which would hide it.
-    std::io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
-}
-
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-pub fn has_program(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).exists())
-}
 
 /// Counts are system-wide, so tests that start programs take turns, across processes too.
 pub fn command(program: impl AsRef<Path>) -> Command {

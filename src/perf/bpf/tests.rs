@@ -1,0 +1,55 @@
+//! The program on the real kernel, in a case that cannot be brought about from outside.
+
+use super::*;
+use crate::catalog::CPU_CLOCK;
+use crate::model::{Attr, TYPE_SOFTWARE};
+use crate::perf::{Kernel, Linux};
+use crate::testing::{cgroup::Cgroup, needs};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+use std::time::Duration;
+
+fn move_to(cpu: u32) {
+    let mut only = CpuSet::new();
+    only.set(cpu as usize);
+    sched_setaffinity(None, &only).unwrap();
+}
+
+#[test]
+fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
+    let allowed = sched_getaffinity(None).unwrap();
+    let cpus: Vec<_> =
+        (0..CpuSet::MAX_CPU as u32).filter(|&n| allowed.is_set(n as usize)).collect();
+    let (true, [elsewhere, cpu, ..]) = (needs::is_root(), &cpus[..]) else {
+        return needs::skip("root and two CPUs");
+    };
+    let shape = Shape { widths: vec![1], cpus: cpu + 1, by_cpu: false, capacity: 4096 };
+    let mut charger = Charger::load(&shape).unwrap();
+    let on_switch = <&mut BtfTracePoint>::try_from(program(&mut charger.programs, "on_switch"));
+    on_switch.unwrap().unload().unwrap();
+    let clock = Linux::new().open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, None).unwrap();
+    let counters = ChunkCounters { chunk: 0, counters: &clock.descriptors(), clock: None };
+    charger.set_counters(*cpu, [counters]).unwrap();
+
+    let cgroup = Cgroup::new();
+    move_to(*cpu);
+    let mut task = Command::new("sh").args(["-c", "while :; do :; done"]).spawn().unwrap();
+    std::fs::write(cgroup.dir.join("cgroup.procs"), task.id().to_string()).unwrap();
+    let (id, turn) = (cgroup.dir.metadata().unwrap().ino(), Duration::from_millis(20));
+    // Tried again where the second drain finds another program on the CPU.
+    let outcome = (0..500).find_map(|_| {
+        move_to(*cpu);
+        charger.drain([*cpu].into_iter(), &mut Vec::new()).ok()?;
+        let (missed, mut charges) = (charger.mishaps().missed_switches, Vec::new());
+        move_to(*elsewhere);
+        std::thread::sleep(turn);
+        charger.drain([*cpu].into_iter(), &mut charges).ok()?;
+        let charge = charges.iter().find(|charge| charge.cgroup == id && charge.values[0] > 0)?;
+        Some((Duration::from_nanos(charge.values[0]), charger.mishaps().missed_switches - missed))
+    });
+    task.kill().and_then(|()| task.wait()).unwrap();
+    let (charged, missed) = outcome.expect("the task's cgroup is charged");
+    assert!(charged >= turn, "{charged:?}");
+    assert!(missed > 0);
+}
