@@ -1,0 +1,39 @@
+#!/usr/bin/env python3
+"""Writes the dashboards and the recording rules."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import fleet
+import health
+import node
+import recording
+import workloads
+
+
+def outputs() -> dict[str, str]:
+    files = {"deploy/rules/recording.yaml": recording.render()}
+    for board in (fleet, node, workloads, health):
+        files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=2) + "\n"
+    return files
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if a file is stale")
+    check = parser.parse_args().check
+    status = 0
+    for name, text in outputs().items():
+        path = Path(__file__).resolve().parents[2] / name
+        if not check:
+            path.write_text(text)
+        elif not path.exists() or path.read_text() != text:
+            print(f"{name} is stale: run dashboards/generator/generate.py", file=sys.stderr)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

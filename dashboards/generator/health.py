@@ -1,0 +1,81 @@
+"""The dashboard of the exporter itself."""
+
+from common import COVERAGE, EXPORTERS, NODE_LEGEND, SELECTED, Subjects, not_counted, target_variables
+from grafana import Column, Json, Panel, dashboard, graph, stat, table
+from promql import TARGET, series
+
+
+def own(metric: str, *matchers: str) -> str:
+    return series(metric, *matchers, SELECTED)
+
+
+def rate(metric: str) -> str:
+    return f"rate({own(metric)}[$__rate_interval])"
+
+
+def by_node(title: str, description: str, unit: str, query: str) -> Panel:
+    return graph(title, description, unit, {NODE_LEGEND: query})
+
+
+def of_exporters(query: str) -> str:
+    """Other jobs have `process_*` too."""
+    return f"{query} and on ({TARGET}) {EXPORTERS}"
+
+
+def build() -> Json:
+    seen = f"last_over_time({EXPORTERS}[$__range])"
+    down = f"sum(1 - {own('up')} and on ({TARGET}) {seen})"
+    reloads = f"sum(1 - {own('pmu_exporter_config_last_reload_successful')})"
+    dropped = own("pmu_exporter_cgroups", 'state="dropped"')
+    versions = f"count by (version) ({EXPORTERS})"
+    engines = f"count by (engine) ({own('pmu_exporter_engine_info')})"
+    approximate = own("pmu_event_info", 'fidelity="approximate"')
+    natives = f"count by (event, native) (group by ({TARGET}, event, native) ({approximate}))"
+    coverage = {
+        f"{NODE_LEGEND} {scope}": Subjects(scope, TARGET, NODE_LEGEND).coverage()
+        for scope in ("host", "cgroup", "uncore")
+    }
+    descriptors = f"{own('process_open_fds')} / ({own('process_max_fds')} > 0)"
+    return dashboard(
+        "health",
+        "Whether the exporters count what they were asked to, and what that costs.",
+        target_variables(),
+        [
+            [
+                stat("Exporters", "Exporters that answer their scrapes.", f"count({EXPORTERS})"),
+                stat("Down", "Targets that answered in this time range, and do not now.", down, alarming=True),
+                stat("Failed reloads", "Exporters that refused a new config, and run the old one.", reloads, alarming=True),
+                stat("Dropped cgroups", "Past `cgroups.limit` or the descriptor limit, so not counted.", f"sum({dropped})", alarming=True),
+            ],
+            [not_counted(SELECTED)],
+            "Counting",
+            [
+                graph("Coverage", COVERAGE, "percentunit", coverage),
+                graph("Cgroups", "Selected cgroups. An ended one stays for `cgroups.retention`.", "none", {"{{state}}": f"sum by (state) ({own('pmu_exporter_cgroups')})"}),
+                table(
+                    "Approximate events",
+                    "Their native events depart from the portable meaning. "
+"`pmu-exporter resolve` says how.",
+                    [Column("Nodes", "none", natives)],
+                    empty="None",
+                ),
+            ],
+            [
+                by_node("Read errors", "Groups that were found stopped and opened anew, per second.", "sishort", rate("pmu_exporter_read_errors_total")),
+                by_node("BPF map full", "Lost updates per second. Above 0, cgroup counts are too low.", "sishort", rate("pmu_exporter_bpf_map_full_total")),
+                by_node("Missed switches", "Switches between cgroups that the kernel did not report, per second.", "sishort", rate("pmu_exporter_bpf_missed_switches_total")),
+                by_node("OTLP failures", "Failed pushes per second. Empty where OTLP is off.", "sishort", rate("pmu_exporter_otlp_failures_total")),
+            ],
+            "Cost",
+            [
+                by_node("Read duration", "How long one reading of all counters took.", "s", own("pmu_exporter_read_duration_seconds")),
+                by_node("CPU", "The exporter's share of one CPU, without its work at context switches.", "percentunit", of_exporters(rate("process_cpu_seconds_total"))),
+                by_node("Memory", "Resident, without BPF maps.", "bytes", of_exporters(own("process_resident_memory_bytes"))),
+                by_node("Descriptors", "The share of the limit that is open.", "percentunit", of_exporters(descriptors)),
+            ],
+            [
+                table("Versions", "The releases that run.", [Column("Nodes", "none", versions)]),
+                table("Engines", "How cgroups are counted. `perf` costs descriptors for each one.", [Column("Nodes", "none", engines)]),
+            ],
+        ],
+    )
