@@ -30,10 +30,9 @@ impl Job {
     /// Opens the counters on this thread.
     pub fn start(self) -> Collector {
         let Job { flags, config, kernel, setup } = self;
-        let (privileges, same_config) = (kernel.privileges, config.clone());
-        let again = move |kernel: &dyn Kernel| {
-            survey(&flags, &Source::default(), &same_config, kernel)
-                .map_err(|error| error.to_string())
+        let privileges = kernel.privileges;
+        let again = move |kernel: &dyn Kernel, source: &Source, config: &Config| {
+            survey(&flags, source, config, kernel).map_err(|error| error.to_string())
         };
         Collector::start(setup, config, Rc::new(kernel), privileges, Box::new(again))
     }
@@ -41,8 +40,7 @@ impl Job {
     /// Opens them on a thread that then follows cgroups and CPUs.
     pub fn spawn(self) -> Result<Handle, Error> {
         let cpu_events = CpuEvents::new(&self.flags.sysfs, self.setup.host.online());
-        let min_read_interval = self.config.min_read_interval;
-        Ok(collect::spawn(move || self.start(), cpu_events, min_read_interval)?)
+        Ok(collect::spawn(move || self.start(), cpu_events)?)
     }
 }
 
@@ -64,7 +62,9 @@ fn survey(
     if !isolated.is_empty() {
         tracing::warn!(cpus = %isolated, "each reading interrupts these isolated CPUs; `cpus` can leave them out");
     }
-    Ok(Setup { cpus: cpu_labels(&host, config.cpus.as_ref()), host, for_bpf, for_perf })
+    let (cpus, container_logs) =
+        (cpu_labels(&host, config.cpus.as_ref()), flags.container_logs.clone());
+    Ok(Setup { host, cpus, container_logs, for_bpf, for_perf })
 }
 
 fn cpu_labels(host: &Host, allowed: Option<&CpuList>) -> Arc<[Labels]> {

@@ -2,7 +2,7 @@
 
 use super::Tree;
 use crate::config::{CgroupConfig, Globs};
-use crate::workload;
+use crate::workload::{self, Pods};
 use std::path::Path;
 
 #[derive(Debug)]
@@ -23,12 +23,16 @@ impl Selection {
     }
 
     /// May change when a cgroup below `cgroup` comes or goes.
-    pub fn selects(&self, cgroup: &Path, tree: &Tree) -> bool {
+    pub fn selects(&self, cgroup: &Path, tree: &Tree, pods: &Pods) -> bool {
         let is_workload = |path: &Path| workload::identify(path).is_some();
         let is_included = match &self.include {
             Some(globs) => globs.matches(cgroup),
             // A count includes all below it, so only the innermost can be summed.
-            None => is_workload(cgroup) && !tree.descendants(cgroup).any(is_workload),
+            None => {
+                is_workload(cgroup)
+                    && !pods.is_sandbox(cgroup)
+                    && !tree.descendants(cgroup).any(is_workload)
+            }
         };
         is_included && !self.exclude.matches(cgroup)
     }

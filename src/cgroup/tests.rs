@@ -93,7 +93,9 @@ fn by_default_the_innermost_containers_and_services_are_selected() {
     let exclude = config("cgroups: {exclude: '**/noisy.*'}").cgroups.exclude;
     let (selection, tree) =
         (Selection { include: None, exclude }, Tree::new(f.path("cgroup"), None));
-    let selected: Vec<_> =
-        all.into_iter().filter(|path| selection.selects(Path::new(path), &tree)).collect();
+    let selected: Vec<_> = all
+        .into_iter()
+        .filter(|path| selection.selects(Path::new(path), &tree, &Default::default()))
+        .collect();
     assert_eq!(selected, ["/system.slice/a.service", &nested]);
 }

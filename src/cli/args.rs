@@ -159,6 +159,10 @@ pub struct Flags {
     /// Where procfs is mounted
     #[arg(long = "path.procfs", global = true, value_name = "DIR", default_value = "/proc")]
     pub procfs: PathBuf,
+    /// The kubelet's links to container logs, whose names give the pod labels
+    #[arg(long = "path.container-logs", global = true, value_name = "DIR")]
+    #[arg(default_value = "/var/log/containers")]
+    pub container_logs: PathBuf,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

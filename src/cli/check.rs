@@ -3,7 +3,7 @@
 use super::args::Query;
 use super::{Error, Flags, output};
 use crate::catalog::Catalog;
-use crate::cgroup::{self, Selection, Tree};
+use crate::cgroup::{self, Names, Selection, Tree};
 use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
 use crate::model::*;
@@ -66,7 +66,7 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     if query.cpu.is_none() && !catalog.cores[0].is_present {
         refuse_core_events(&mut plan);
     }
-    let cgroups = root(engine).map_or(0, |root| count_selected(&root, &config));
+    let cgroups = root(engine).map_or(0, |root| count_selected(&root, &config, flags));
     let shares = plan::expected_coverage(&plan, &catalog);
     let report = Report {
         cpu: catalog.cores[0].id.to_string(),
@@ -123,11 +123,16 @@ fn refuse_core_events(plan: &mut Plan) {
     plan.groups.retain(|group| !group.members.is_empty());
 }
 
-fn count_selected(root: &Path, config: &Config) -> usize {
+fn count_selected(root: &Path, config: &Config, flags: &Flags) -> usize {
     let selection = Selection::of(&config.cgroups);
     let mut tree = Tree::new(root.to_owned(), selection.depth());
     let all = tree.take_changes();
-    all.iter().filter(|path| selection.selects(path, &tree)).count().min(config.cgroups.limit)
+    let mut names = Names::new(flags.container_logs.clone());
+    names.follow(&all, &tree);
+    all.iter()
+        .filter(|path| selection.selects(path, &tree, &names.pods))
+        .count()
+        .min(config.cgroups.limit)
 }
 
 fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {

@@ -126,9 +126,18 @@ fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
     if !report.groups.is_empty() {
         figures.push(("coverage_%".to_owned(), shares.min_by(f64::total_cmp)));
     }
-    // The path says what these labels say.
-    let labels = row.labels().filter(|(name, _)| !["unit", "container_id"].contains(name));
-    Line { labels: labels.map(|(name, value)| (name, value.to_owned())).collect(), figures }
+    Line { labels: short_labels(row), figures }
+}
+
+/// The same in every row of a scope. A container's names say more than its path.
+fn short_labels(row: Row) -> Vec<(&'static str, String)> {
+    let of_workload = ["namespace", "pod", "container", "unit", "container_id"];
+    let labels = row.labels().filter(|(name, _)| !of_workload.contains(name));
+    let short = |(name, value): (&'static str, &str)| match row.container_name() {
+        Some(container) if name == "cgroup" => (name, container),
+        _ => (name, value.to_owned()),
+    };
+    labels.map(short).collect()
 }
 
 fn number(value: f64) -> String {

@@ -69,13 +69,14 @@ impl Circumstances {
         match self.paranoid {
             Some(level @ 3..) if !sys_admin => format!(
                 "kernel.perf_event_paranoid is {level}, at which CAP_PERFMON is not enough; \
-                 grant CAP_SYS_ADMIN, or set it to 2 and grant CAP_PERFMON"
+                 grant CAP_SYS_ADMIN (Helm: --set sysAdmin=true), or set it to 2 and grant CAP_PERFMON"
             ),
             level if !perfmon && !sys_admin && (level > Some(0) || errno == Errno::ACCESS) => {
                 let level = level.map_or("unreadable".to_owned(), |level| level.to_string());
                 format!(
                     "this process lacks CAP_PERFMON and kernel.perf_event_paranoid is {level}; \
-                     grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8), or set it to 0"
+                     grant CAP_PERFMON (before Linux 5.8 CAP_SYS_ADMIN; Helm: --set sysAdmin=true), \
+                     or set it to 0"
                 )
             }
             _ => "a seccomp profile, security module or user namespace refuses the call; allow \

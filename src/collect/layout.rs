@@ -132,6 +132,7 @@ impl Layout {
             events: events.collect(),
             groups: self.covered.clone(),
             rows,
+            since: Vec::new(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Owns every counter, and turns readings into snapshots whose totals never fall.
 
 mod admit;
+mod beginnings;
 mod cgroups;
 mod engine;
 mod explain;
@@ -21,15 +22,16 @@ pub use explain::Circumstances;
 pub use service::{Handle, spawn};
 pub use startup::Setup;
 
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::model::*;
 use crate::perf::{Kernel, Privileges};
+use beginnings::Beginnings;
 use cgroups::{CgroupScope, CgroupTotals};
 use layout::Layout;
 use status_log::StatusLog;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use system::SystemScope;
 
 /// Splitting opens every counter anew, so the wait doubles for as long as it does not help.
@@ -43,8 +45,8 @@ pub struct Environment {
     pub circumstances: Circumstances,
 }
 
-/// Looks at the host again.
-pub type Survey = Box<dyn Fn(&dyn Kernel) -> Result<Setup, String>>;
+/// Looks at the host again. The source gives the lines for what is wrong in the config.
+pub type Survey = Box<dyn Fn(&dyn Kernel, &Source, &Config) -> Result<Setup, String>>;
 
 pub struct Collector {
     scopes: Scopes,
@@ -57,6 +59,7 @@ pub struct Collector {
     next_retry: Instant,
     read_errors: u64,
     status_log: StatusLog,
+    beginnings: Beginnings,
 }
 
 /// The counters of one plan.
@@ -74,6 +77,7 @@ struct Scopes {
     parked: Vec<admit::Parked>,
     /// Why `auto` is not the BPF engine.
     fallback_cause: Option<String>,
+    started: SystemTime,
 }
 
 impl Collector {
@@ -85,11 +89,8 @@ impl Collector {
         privileges: Privileges,
         survey: Survey,
     ) -> Collector {
-        let circumstances = Circumstances::of(&setup.host, privileges);
-        let scopes =
-            Scopes::start(setup, &config, Environment { kernel: kernel.clone(), circumstances });
+        let scopes = Scopes::start(setup, &config, kernel.clone(), privileges);
         scopes.log_engine();
-        let status_log = StatusLog::default();
         Collector {
             scopes,
             config,
@@ -100,7 +101,8 @@ impl Collector {
             split_wait: BETWEEN_SPLITS,
             next_retry: Instant::now() + BETWEEN_RETRIES,
             read_errors: 0,
-            status_log,
+            status_log: StatusLog::default(),
+            beginnings: Beginnings::default(),
         }
     }
 
@@ -115,7 +117,8 @@ impl Collector {
     }
 
     pub fn read(&mut self) -> Snapshot {
-        let snapshot = self.scopes.read(&mut self.read_errors);
+        let mut snapshot = self.scopes.read(&mut self.read_errors);
+        self.beginnings.stamp(&mut snapshot, self.scopes.started);
         self.status_log.note(&snapshot);
         self.follow_room();
         snapshot
@@ -153,13 +156,30 @@ impl Collector {
         }
     }
 
-    /// Every series goes on from where it stands. The old counters run until the new ones do.
     fn plan_anew(&mut self, why: &str) {
         tracing::info!(why, "planning the counters anew");
-        let setup = match (self.survey)(&*self.kernel) {
-            Ok(setup) => setup,
-            Err(reason) => return tracing::warn!(reason, "cannot plan anew"),
-        };
+        match (self.survey)(&*self.kernel, &Source::default(), &self.config) {
+            Ok(setup) => self.change_plan(setup),
+            Err(reason) => tracing::warn!(reason, "cannot plan anew"),
+        }
+    }
+
+    /// After a failure, the old config counts on.
+    fn reload(&mut self, source: &Source, config: Config) -> Result<(), String> {
+        let setup = (self.survey)(&*self.kernel, source, &config)?;
+        let engine = |scopes: &Scopes| scopes.cgroups.as_ref().map(|scope| scope.meter.engine());
+        let old_engine = engine(&self.scopes);
+        self.config = config;
+        self.change_plan(setup);
+        if engine(&self.scopes) != old_engine {
+            self.scopes.log_engine();
+        }
+        self.read();
+        Ok(())
+    }
+
+    /// Every series goes on from where it stands. The old counters run until the new ones do.
+    fn change_plan(&mut self, setup: Setup) {
         // A cgroup's starved group would make every trial of the new plan fail.
         let is_blocking =
             |scope: &CgroupScope| scope.meter.engine() == Engine::Perf && scope.is_starved();
@@ -169,20 +189,15 @@ impl Collector {
             self.scopes.read(&mut self.read_errors);
             self.scopes.close();
         }
-        let circumstances = Circumstances::of(&setup.host, self.privileges);
-        let mut new = Scopes::start(
-            setup,
-            &self.config,
-            Environment { kernel: self.kernel.clone(), circumstances },
-        );
+        let mut new = Scopes::start(setup, &self.config, self.kernel.clone(), self.privileges);
         new.read(&mut self.read_errors);
         if has_room {
             self.follow_changes();
-            self.scopes.read(&mut self.read_errors);
-            new.read(&mut self.read_errors);
+            self.scopes.read_beside(&mut new, &mut self.read_errors);
         }
         let old = std::mem::replace(&mut self.scopes, new);
         self.scopes.inherit(old);
+        crate::perf::release_free_memory();
     }
 }
 
@@ -194,11 +209,26 @@ impl Scopes {
         scopes.extend(self.cgroups.as_mut().map(|scope| scope.read(environment, errors)));
         scopes.extend(self.refused.as_ref().map(|layout| layout.report(&[], Rows::default())));
         Snapshot {
+            taken: SystemTime::now(),
             scopes,
             cpus: self.cpus.clone(),
             cgroups: self.cgroups.as_ref().map(CgroupScope::report),
             read_duration: started.elapsed(),
             read_errors: *errors,
+        }
+    }
+
+    /// Reads a last time, and `next` right after, so that next to nothing falls between the two.
+    fn read_beside(&mut self, next: &mut Scopes, errors: &mut u64) {
+        for old in &mut self.system {
+            let new = next.system.iter_mut().find(|new| new.layout.scope == old.layout.scope);
+            old.read(&self.environment, errors);
+            if let Some(new) = new {
+                new.read(&next.environment, errors);
+            }
+        }
+        if let Some(old) = &mut self.cgroups {
+            old.read_beside(next.cgroups.as_mut());
         }
     }
 

@@ -1,25 +1,45 @@
 //! The collector's thread. It sleeps until a reading is asked for or a cgroup changes.
 
 use super::Collector;
+use crate::config::{Config, Source};
 use crate::host::CpuEvents;
 use crate::model::Snapshot;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-type Reply = Box<dyn FnOnce(Arc<Snapshot>) + Send>;
+type Reply<T> = Box<dyn FnOnce(T) + Send>;
 
+enum Request {
+    Read(Reply<Arc<Snapshot>>),
+    Reload(Box<(Source, Config)>, Reply<Result<(), String>>),
+}
+
+/// Its methods never block, and each `reply` runs on the collector's thread.
+#[derive(Clone)]
 pub struct Handle {
-    requests: mpsc::Sender<Reply>,
+    requests: mpsc::Sender<Request>,
     wake: Arc<OwnedFd>,
 }
 
 impl Handle {
-    /// Never blocks. `reply` runs on the collector's thread.
     pub fn request(&self, reply: impl FnOnce(Arc<Snapshot>) + Send + 'static) {
-        if self.requests.send(Box::new(reply)).is_ok() {
+        self.send(Request::Read(Box::new(reply)));
+    }
+
+    pub fn reload(
+        &self,
+        source: Source,
+        config: Config,
+        reply: impl FnOnce(Result<(), String>) + Send + 'static,
+    ) {
+        self.send(Request::Reload(Box::new((source, config)), Box::new(reply)));
+    }
+
+    fn send(&self, request: Request) {
+        if self.requests.send(request).is_ok() {
             // Fails only when the count is full, and then a wake-up is pending anyway.
             rustix::io::write(&self.wake, &1u64.to_ne_bytes()).ok();
         }
@@ -30,22 +50,20 @@ impl Handle {
 pub fn spawn(
     start: impl FnOnce() -> Collector + Send + 'static,
     cpu_events: CpuEvents,
-    min_read_interval: Duration,
 ) -> io::Result<Handle> {
     let wake = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
     let (requests, inbox) = mpsc::channel();
     let handle = Handle { requests, wake: wake.clone() };
     let thread = std::thread::Builder::new().name("collector".into());
-    thread.spawn(move || serve(start(), cpu_events, &inbox, &wake, min_read_interval))?;
+    thread.spawn(move || serve(start(), cpu_events, &inbox, &wake))?;
     Ok(handle)
 }
 
 fn serve(
     mut collector: Collector,
     mut cpu_events: CpuEvents,
-    inbox: &mpsc::Receiver<Reply>,
+    inbox: &mpsc::Receiver<Request>,
     wake: &OwnedFd,
-    shared_for: Duration,
 ) {
     // Starts the BPF engine's counters, and logs each event's status without waiting for a scrape.
     collector.read();
@@ -53,18 +71,24 @@ fn serve(
     loop {
         let may_have_news = wait(&collector, &cpu_events, wake);
         // Taken before the changes, so that a reading shows all that happened before its request.
-        let replies: Vec<_> = inbox.try_iter().collect();
+        let requests: Vec<_> = inbox.try_iter().collect();
         collector.follow_changes();
         if may_have_news && let Some(online) = cpu_events.take_change() {
             collector.follow_cpus(online);
         }
-        if replies.is_empty() {
-            continue;
+        latest.take_if(|(at, _)| at.elapsed() >= collector.config.min_read_interval);
+        for request in requests {
+            match request {
+                Request::Read(reply) => {
+                    let read = || (Instant::now(), Arc::new(collector.read()));
+                    reply(latest.get_or_insert_with(read).1.clone());
+                }
+                Request::Reload(new, reply) => {
+                    latest = None;
+                    reply(collector.reload(&new.0, new.1));
+                }
+            }
         }
-        latest.take_if(|(at, _)| at.elapsed() >= shared_for);
-        let (_, snapshot) =
-            latest.get_or_insert_with(|| (Instant::now(), Arc::new(collector.read())));
-        replies.into_iter().for_each(|reply| reply(snapshot.clone()));
     }
 }
 

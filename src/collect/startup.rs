@@ -5,23 +5,25 @@ use super::cgroups::CgroupScope;
 use super::engine::{BpfMeter, Meter, PerfMeter};
 use super::layout::Layout;
 use super::system::SystemScope;
-use super::{Environment, Scopes};
+use super::{Circumstances, Environment, Scopes};
 use crate::cgroup;
 use crate::config::{CgroupConfig, Config};
 use crate::host::Host;
 use crate::model::text::path_text;
 use crate::model::{Engine, Labels, Scope, State, Status};
-use crate::perf::SharedKernel;
+use crate::perf::{Kernel, Privileges, SharedKernel};
 use crate::plan::Plan;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// The host as it is now, and what to count on it.
 pub struct Setup {
     pub host: Host,
     /// The labels of `pmu_cpu_info`.
     pub cpus: Arc<[Labels]>,
+    pub container_logs: PathBuf,
     pub for_bpf: Plan,
     pub for_perf: Plan,
 }
@@ -38,8 +40,16 @@ struct Prepared {
 type RootAndMeter = (PathBuf, Box<dyn Meter>);
 
 impl Scopes {
-    pub fn start(setup: Setup, config: &Config, mut environment: Environment) -> Scopes {
-        let Setup { host, cpus, for_bpf, for_perf } = setup;
+    pub fn start(
+        setup: Setup,
+        config: &Config,
+        kernel: Rc<dyn Kernel>,
+        privileges: Privileges,
+    ) -> Scopes {
+        let started = SystemTime::now();
+        let circumstances = Circumstances::of(&setup.host, privileges);
+        let mut environment = Environment { kernel, circumstances };
+        let Setup { host, cpus, container_logs, for_bpf, for_perf } = setup;
         let prepare = |plan: &Plan, engine| {
             prepare(plan.clone(), engine, &config.cgroups, &host, &environment)
         };
@@ -69,10 +79,10 @@ impl Scopes {
             .collect();
         // The cgroups come last, since they take what descriptors are left.
         let (cgroups, refused) = match meter {
-            Some(Ok((root, meter))) => (
-                Some(CgroupScope::start(cgroups, meter, root, &config.cgroups, &environment)),
-                None,
-            ),
+            Some(Ok((root, meter))) => {
+                let (names, config) = (cgroup::Names::new(container_logs), &config.cgroups);
+                (Some(CgroupScope::start(cgroups, meter, root, names, config, &environment)), None)
+            }
             Some(Err(state)) => (None, Some(cgroups.refused(state))),
             None => (None, Some(cgroups).filter(|layout| !layout.events.is_empty())),
         };
@@ -87,6 +97,7 @@ impl Scopes {
             known_cpus,
             parked,
             fallback_cause,
+            started,
         }
     }
 

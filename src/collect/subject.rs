@@ -130,7 +130,8 @@ impl Subject {
         }
     }
 
-    pub fn publish(&mut self, rows: &mut Rows) {
-        self.tallies.iter_mut().for_each(|tally| tally.publish(rows));
+    /// Each row gets `labels` before its own.
+    pub fn publish(&mut self, labels: &[(&'static str, String)], rows: &mut Rows) {
+        self.tallies.iter_mut().for_each(|tally| tally.publish(labels, rows));
     }
 }

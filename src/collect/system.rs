@@ -56,7 +56,7 @@ impl SystemScope {
             }
         }
         let mut rows = Rows::default();
-        subject.publish(&mut rows);
+        subject.publish(&[], &mut rows);
         layout.report(survey, rows)
     }
 }

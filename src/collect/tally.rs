@@ -5,12 +5,14 @@ use super::scale::{Activity, Interval};
 use super::survey::GroupSurvey;
 use crate::model::{Coverage, Labels, Rows};
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 /// A counter that has worked is doubted only after it has run this long for nothing.
 const STUCK_AFTER_NS: u64 = 1_000_000_000;
 
 pub struct Tally {
     pub labels: Labels,
+    since: SystemTime,
     totals: Vec<Total>,
     coverage: Vec<(Coverage, Heard)>,
     absent_totals: Absent<Total>,
@@ -68,6 +70,7 @@ impl Tally {
     pub fn new(labels: Labels, layout: &Layout) -> Tally {
         Tally {
             labels,
+            since: SystemTime::now(),
             totals: vec![Total::default(); layout.events.len()],
             coverage: vec![Default::default(); layout.covered.len()],
             absent_totals: Vec::new(),
@@ -77,6 +80,7 @@ impl Tally {
 
     /// Goes on from the totals that `old` had under another layout.
     pub fn inherit(&mut self, old: &Tally, layouts: [&Layout; 2]) {
+        self.since = old.since;
         let [old_metrics, metrics] = layouts.map(|l| l.events.iter().map(|event| &event.metric));
         self.absent_totals =
             carry(&old.absent_totals, old_metrics.zip(&old.totals), metrics.zip(&mut self.totals));
@@ -128,7 +132,7 @@ impl Tally {
         }
     }
 
-    pub fn publish(&mut self, rows: &mut Rows) {
+    pub fn publish(&mut self, shared: &[(&'static str, String)], rows: &mut Rows) {
         let counts = self.totals.iter_mut().map(|total| {
             total.published = total.published.max(total.sum.clamp(0, u64::MAX.into()) as u64);
             let Heard { anything, ran, starved } = total.heard;
@@ -138,6 +142,6 @@ impl Tally {
             (is_measured && !total.is_stuck).then_some(total.published)
         });
         let coverage = self.coverage.iter().map(|(time, heard)| heard.anything.then_some(*time));
-        rows.push(&self.labels, counts, coverage);
+        rows.push(shared.iter().chain(&*self.labels), self.since, counts, coverage);
     }
 }

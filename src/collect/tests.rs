@@ -95,15 +95,23 @@ impl Rig {
         std::fs::create_dir(fixture.path("cgroup/a.service")).unwrap();
         let (fixture, config) = (Rc::new(fixture), config(yaml));
         let kernel = Scripted { opened: Arc::default(), refuse, unpinned: Rc::new(Cell::new(3)) };
-        let (same_fixture, same_config) = (fixture.clone(), config.clone());
-        let survey = move |_: &dyn Kernel| {
+        let same_fixture = fixture.clone();
+        let survey = move |_: &dyn Kernel, _: &Source, config: &Config| {
             let (host, catalog) = (same_fixture.host(), same_fixture.catalog());
             let mut plan =
-                crate::plan::plan(&same_config, Engine::Perf, &host.online(), &catalog).unwrap();
+                crate::plan::plan(config, Engine::Perf, &host.online(), &catalog).unwrap();
             change(&mut plan);
-            Ok(Setup { host, cpus: Arc::new([]), for_bpf: plan.clone(), for_perf: plan })
+            let container_logs = same_fixture.path("containers");
+            Ok(Setup {
+                host,
+                cpus: Arc::new([]),
+                container_logs,
+                for_bpf: plan.clone(),
+                for_perf: plan,
+            })
         };
-        let (setup, privileges) = (survey(&kernel).unwrap(), Privileges::default());
+        let (setup, privileges) =
+            (survey(&kernel, &Source::default(), &config).unwrap(), Privileges::default());
         let collector =
             Collector::start(setup, config, Rc::new(kernel.clone()), privileges, Box::new(survey));
         Rig { kernel, collector, fixture }

@@ -3,14 +3,15 @@
 
 use super::Coverage;
 use std::ops::Range;
+use std::time::SystemTime;
 
 #[derive(Debug, Default)]
 pub struct Rows {
     /// Every label's value.
     text: String,
     labels: Vec<(&'static str, Range<usize>)>,
-    /// Each row's part of `labels`.
-    rows: Vec<Range<usize>>,
+    /// Each row's part of `labels`, and its start.
+    rows: Vec<(Range<usize>, SystemTime)>,
     counts: Vec<Option<u64>>,
     coverage: Vec<Option<Coverage>>,
 }
@@ -20,6 +21,8 @@ pub struct Rows {
 pub struct Row<'a> {
     text: &'a str,
     labels: &'a [(&'static str, Range<usize>)],
+    /// When its totals were 0.
+    pub since: Option<&'a SystemTime>,
     /// In the order of [`super::ScopeReport::events`].
     pub counts: &'a [Option<u64>],
     pub coverage: &'a [Option<Coverage>],
@@ -51,17 +54,19 @@ impl Rows {
     }
 
     /// Every row has as many counts, and as many coverages, as the first.
-    pub fn push(
+    pub fn push<'a>(
         &mut self,
-        labels: &[(&'static str, String)],
+        labels: impl Iterator<Item = &'a (&'static str, String)>,
+        since: SystemTime,
         counts: impl Iterator<Item = Option<u64>>,
         coverage: impl Iterator<Item = Option<Coverage>>,
     ) {
-        self.rows.push(self.labels.len()..self.labels.len() + labels.len());
+        let first = self.labels.len();
         for (name, value) in labels {
             self.labels.push((name, self.text.len()..self.text.len() + value.len()));
             self.text += value;
         }
+        self.rows.push((first..self.labels.len(), since));
         self.counts.extend(counts);
         self.coverage.extend(coverage);
     }
@@ -78,7 +83,8 @@ impl Rows {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         let (events, groups) = (self.width(&self.counts), self.width(&self.coverage));
-        self.rows.iter().enumerate().map(move |(index, labels)| Row {
+        self.rows.iter().enumerate().map(move |(index, (labels, since))| Row {
+            since: Some(since),
             text: &self.text,
             labels: &self.labels[labels.clone()],
             counts: &self.counts[index * events..][..events],
@@ -88,6 +94,15 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
+    pub fn label(self, name: &str) -> Option<&'a str> {
+        self.labels().find(|label| label.0 == name).map(|label| label.1)
+    }
+
+    /// `namespace/pod/container`, for people.
+    pub fn container_name(self) -> Option<String> {
+        Some([self.label("namespace")?, self.label("pod")?, self.label("container")?].join("/"))
+    }
+
     pub fn labels(self) -> impl Iterator<Item = (&'static str, &'a str)> {
         self.labels.iter().map(move |(name, value)| (*name, &self.text[value.clone()]))
     }

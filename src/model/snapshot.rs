@@ -2,12 +2,13 @@
 
 use super::{CgroupState, Encoding, Engine, Event, Rows, Scope, State};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub type Labels = Arc<[(&'static str, String)]>;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Snapshot {
+    pub taken: SystemTime,
     pub scopes: Vec<ScopeReport>,
     /// The labels of `pmu_cpu_info`.
     pub cpus: Arc<[Labels]>,
@@ -49,6 +50,8 @@ pub struct ScopeReport {
     /// The groups that have coverage, in the order of [`super::Row::coverage`].
     pub groups: Arc<[String]>,
     pub rows: Rows,
+    /// When each event was first counted, and then each group. A series starts no earlier.
+    pub since: Vec<SystemTime>,
 }
 
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ mod sys;
 pub use linux::{Linux, Privileges};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
-pub use sys::{Tasks, use_one_heap, workloads};
+pub use sys::{Tasks, release_free_memory, use_one_heap, workloads};
 
 use crate::model::{Attr, CpuList, Mode};
 use std::os::fd::BorrowedFd;

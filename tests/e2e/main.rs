@@ -14,6 +14,7 @@ mod hardware;
 mod http;
 mod install;
 mod moves;
+mod pods;
 mod prometheus;
 mod stat;
 mod support;

@@ -1,15 +1,20 @@
 //! The cgroup scope: which cgroups are counted, left out or kept after their end.
 
+mod handover;
+mod member;
+
+pub use handover::CgroupTotals;
+
 use super::Environment;
 use super::engine::Meter;
 use super::layout::Layout;
 use super::subject::Subject;
 use super::survey::GroupSurvey;
-use crate::cgroup::{Selection, Tree};
+use crate::cgroup::{Names, Selection, Tree};
 use crate::config::CgroupConfig;
 use crate::model::*;
 use crate::perf::{Errno, Reading};
-use crate::workload;
+use member::{Ended, Member, Tracked};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -23,6 +28,7 @@ pub struct CgroupScope {
     config: CgroupConfig,
     selection: Selection,
     pub tree: Tree,
+    names: Names,
     pub meter: Box<dyn Meter>,
     tracked: BTreeMap<PathBuf, Tracked>,
     ended: BTreeMap<PathBuf, Ended>,
@@ -36,45 +42,12 @@ pub struct CgroupScope {
     earlier_mishaps: Mishaps,
 }
 
-/// What a scope leaves to the next plan that counts cgroups. It holds no counter.
-pub struct CgroupTotals {
-    layout: Layout,
-    /// With the time at which each was last counted.
-    subjects: Vec<(PathBuf, Instant, Subject)>,
-    mishaps: Mishaps,
-}
-
-struct Tracked {
-    inode: u64,
-    subject: Subject,
-    /// Some counters failed to open again, and are tried at each reading.
-    is_incomplete: bool,
-    /// Its last reading showed no activity, so another such would change nothing.
-    was_idle: bool,
-}
-
-struct Ended {
-    at: Instant,
-    subject: Subject,
-    /// Its last counts are yet to be read.
-    is_open: bool,
-}
-
-impl Ended {
-    /// The meter must have settled since the cgroup's end.
-    fn finish(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) {
-        if std::mem::take(&mut self.is_open) {
-            self.subject.read(layout, survey, &mut Reading::default());
-            self.subject.close(|_| true);
-        }
-    }
-}
-
 impl CgroupScope {
     pub fn start(
         layout: Layout,
         meter: Box<dyn Meter>,
         root: PathBuf,
+        names: Names,
         config: &CgroupConfig,
         environment: &Environment,
     ) -> Self {
@@ -84,6 +57,7 @@ impl CgroupScope {
             layout,
             config: config.clone(),
             tree: Tree::new(root, selection.depth()),
+            names,
             selection,
             meter,
             tracked: BTreeMap::new(),
@@ -100,14 +74,47 @@ impl CgroupScope {
 
     pub fn follow_changes(&mut self, environment: &Environment) {
         let changed = self.tree.take_changes();
-        let affected: BTreeSet<_> = changed.iter().flat_map(|path| path.ancestors()).collect();
+        let sandboxes = self.names.follow(&changed, &self.tree);
+        self.reselect(&changed, sandboxes.as_deref().unwrap_or_default(), environment);
+        // The links of a pod that ends may be gone by the next reading.
+        if sandboxes.is_some() {
+            self.update_names();
+        }
+        self.meter.attend();
+    }
+
+    fn update_names(&mut self) {
+        let tracked = self.tracked.iter_mut().map(|(path, t)| (path, &mut t.member.plate));
+        let ended = self.ended.iter_mut().map(|(path, ended)| (path, &mut ended.member.plate));
+        let now = Instant::now();
+        for (path, plate) in tracked.chain(ended) {
+            self.names.update(plate, path, now);
+        }
+    }
+
+    /// `changed` have come or gone, and `sandboxes` have turned out to be one, or not to be.
+    fn reselect(
+        &mut self,
+        changed: &BTreeSet<PathBuf>,
+        sandboxes: &[PathBuf],
+        environment: &Environment,
+    ) {
+        let ancestors = changed.iter().flat_map(|path| path.ancestors());
+        let affected: BTreeSet<_> =
+            ancestors.chain(sandboxes.iter().map(PathBuf::as_path)).collect();
         let mut has_settled = false;
         for &path in &affected {
-            let wanted = self.tree.inode(path).filter(|_| self.selection.selects(path, &self.tree));
+            let wanted = self
+                .tree
+                .inode(path)
+                .filter(|_| self.selection.selects(path, &self.tree, &self.names.pods));
             if wanted != self.tracked.get(path).map(|tracked| tracked.inode) {
                 // A cgroup that lives on has lost or regained its place to one below it, and must
                 // not get that one's counts.
                 let lives_on = !changed.contains(path) && !self.dropped.contains(path);
+                if wanted.is_none() && self.names.pods.is_sandbox(path) {
+                    self.tracked.remove(path);
+                }
                 if lives_on && !std::mem::replace(&mut has_settled, true) {
                     self.meter.settle();
                 }
@@ -122,18 +129,21 @@ impl CgroupScope {
         if !affected.is_empty() {
             self.admit_dropped(environment);
         }
-        self.meter.attend();
     }
 
     /// Once settled, a cgroup is read a last time and closed, since counters would pin it.
     fn end(&mut self, path: &Path, is_settled: bool) {
-        let Some((path, Tracked { subject, .. })) = self.tracked.remove_entry(path) else {
+        let Some((path, Tracked { member, .. })) = self.tracked.remove_entry(path) else {
             return;
         };
-        let mut ended = Ended { at: Instant::now(), subject, is_open: true };
+        let mut ended = Ended { at: Instant::now(), member, is_open: true };
         if is_settled {
             ended.finish(&self.layout, &mut self.survey);
         }
+        self.keep(path, ended);
+    }
+
+    fn keep(&mut self, path: PathBuf, ended: Ended) {
         self.ended.insert(path, ended);
         if self.ended.len() > self.config.limit.max(MIN_ENDED_KEPT) {
             let oldest =
@@ -188,60 +198,70 @@ impl CgroupScope {
             ended.finish(&self.layout, &mut self.survey);
         }
         let ended_at = earlier.as_ref().map(|ended| ended.at);
-        let mut subject = earlier.map_or_else(|| self.new_subject(path), |ended| ended.subject);
+        let mut member = earlier.map_or_else(|| self.new_member(path), |ended| ended.member);
         let directory = self.tree.directory(path);
-        let outcome = self.meter.open(&directory, inode, &mut subject, &self.layout, environment);
+        let outcome =
+            self.meter.open(&directory, inode, &mut member.subject, &self.layout, environment);
         if outcome == Ok(true) {
             self.tracked.insert(
                 path.to_owned(),
-                Tracked { inode, subject, is_incomplete: false, was_idle: false },
+                Tracked { inode, member, is_incomplete: false, was_idle: false },
             );
         } else if let Some(at) = ended_at {
-            subject.close(|_| true);
-            self.ended.insert(path.to_owned(), Ended { at, subject, is_open: false });
+            member.subject.close(|_| true);
+            self.ended.insert(path.to_owned(), Ended { at, member, is_open: false });
         }
         outcome.map(drop)
     }
 
-    fn new_subject(&self, path: &Path) -> Subject {
-        let labels: Labels = workload::labels(path).into();
-        Subject::new(&self.layout, self.meter.counts_by_cpu(), |_, cpu| match self.config.per_cpu {
-            true => labels.iter().cloned().chain([("cpu", cpu.to_string())]).collect(),
-            false => labels.clone(),
-        })
+    fn new_member(&self, path: &Path) -> Member {
+        let labels = |_: &_, cpu: u32| match self.config.per_cpu {
+            true => Labels::from([("cpu", cpu.to_string())]),
+            false => Labels::default(),
+        };
+        Member {
+            plate: self.names.pods.nameplate(path, Instant::now()),
+            subject: Subject::new(&self.layout, self.meter.counts_by_cpu(), labels),
+        }
     }
 
     pub fn read(&mut self, environment: &Environment, errors: &mut u64) -> ScopeReport {
+        if let Some(sandboxes) = self.names.refresh() {
+            self.reselect(&BTreeSet::new(), &sandboxes, environment);
+        }
         self.admit_dropped(environment);
+        if self.names.has_seen_pods() {
+            self.update_names();
+        }
         self.survey.iter_mut().for_each(GroupSurvey::start_reading);
         let disturbed =
             self.meter.start_reading(&self.layout, environment, &mut self.survey, errors);
         let (mut rows, mut scratch) = (Rows::sized_like(self.last_size), Reading::default());
         for (path, tracked) in &mut self.tracked {
+            let subject = &mut tracked.member.subject;
             let is_idle = !self.meter.may_have_run(tracked.inode);
             let stopped = match std::mem::replace(&mut tracked.was_idle, is_idle) && is_idle {
                 true => 0,
-                false => tracked.subject.read(&self.layout, &mut self.survey, &mut scratch),
+                false => subject.read(&self.layout, &mut self.survey, &mut scratch),
             };
             *errors += stopped;
             if stopped > 0 || !disturbed.is_empty() || tracked.is_incomplete {
-                tracked.subject.close(|cpu| disturbed.contains(cpu));
-                let (directory, Tracked { inode, subject, .. }) =
-                    (self.tree.directory(path), &mut *tracked);
+                subject.close(|cpu| disturbed.contains(cpu));
+                let directory = self.tree.directory(path);
                 let outcome =
-                    self.meter.open(&directory, *inode, subject, &self.layout, environment);
+                    self.meter.open(&directory, tracked.inode, subject, &self.layout, environment);
                 tracked.is_incomplete = outcome.is_err();
                 if let Err(errno) = outcome {
                     let cause = environment.circumstances.explain_cgroup(errno);
                     self.survey.iter_mut().for_each(|group| group.failure = Some(cause.clone()));
                 }
             }
-            tracked.subject.publish(&mut rows);
+            tracked.member.publish(&mut rows);
         }
         self.ended.retain(|_, ended| ended.at.elapsed() < self.config.retention);
         for ended in self.ended.values_mut() {
             ended.finish(&self.layout, &mut self.survey);
-            ended.subject.publish(&mut rows);
+            ended.member.publish(&mut rows);
         }
 
         if self.tracked.is_empty() && !self.dropped.is_empty() {
@@ -257,45 +277,10 @@ impl CgroupScope {
         self.survey.iter().any(|group| group.starved)
     }
 
-    /// No fewer than it holds.
-    pub fn descriptors(&self) -> usize {
-        let copies = if self.meter.engine() == Engine::Perf { self.tracked.len() } else { 1 };
-        copies * self.layout.descriptors() + 2 * self.layout.cpus().iter().count()
-    }
-
-    pub fn close(&mut self) {
-        self.tracked.values_mut().for_each(|tracked| tracked.subject.close(|_| true));
-    }
-
-    pub fn into_totals(self) -> CgroupTotals {
-        let mishaps = self.earlier_mishaps + self.meter.mishaps().unwrap_or_default();
-        let tracked = self.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.subject));
-        let ended = self.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.subject));
-        let mut subjects: Vec<_> = tracked.chain(ended).collect();
-        subjects.iter_mut().for_each(|(_, _, subject)| subject.close(|_| true));
-        CgroupTotals { layout: self.layout, subjects, mishaps }
-    }
-
-    /// Goes on from the totals of the same cgroups under an earlier plan.
-    pub fn inherit(&mut self, old: CgroupTotals) {
-        self.earlier_mishaps = old.mishaps;
-        for (path, at, subject) in old.subjects {
-            let layouts = [&old.layout, &self.layout];
-            if let Some(tracked) = self.tracked.get_mut(&path) {
-                tracked.subject.inherit(subject, layouts);
-                tracked.was_idle = false;
-            } else {
-                let mut heir = self.new_subject(&path);
-                heir.inherit(subject, layouts);
-                self.ended.insert(path, Ended { at, subject: heir, is_open: false });
-            }
-        }
-    }
-
     pub fn report(&self) -> CgroupReport {
         let by_state = [
-            (CgroupState::Tracked, self.tracked.len()),
-            (CgroupState::Ended, self.ended.len()),
+            (CgroupState::Tracked, self.tracked.values().filter(|t| t.member.is_shown()).count()),
+            (CgroupState::Ended, self.ended.values().filter(|e| e.member.is_shown()).count()),
             (CgroupState::Dropped, self.dropped.len()),
         ];
         let mishaps = self.meter.mishaps().map(|own| self.earlier_mishaps + own);

@@ -1,0 +1,72 @@
+//! Carries the cgroups' totals from one plan to the next.
+
+use super::CgroupScope;
+use super::member::{Ended, Member};
+use crate::collect::layout::Layout;
+use crate::model::{Engine, Mishaps};
+use crate::perf::Reading;
+use std::path::PathBuf;
+use std::time::Instant;
+
+/// What a scope leaves to the next plan that counts cgroups. It holds no counter.
+pub struct CgroupTotals {
+    layout: Layout,
+    /// With the time at which each was last counted.
+    members: Vec<(PathBuf, Instant, Member)>,
+    mishaps: Mishaps,
+}
+
+impl CgroupScope {
+    /// No fewer than it holds.
+    pub fn descriptors(&self) -> usize {
+        let copies = if self.meter.engine() == Engine::Perf { self.tracked.len() } else { 1 };
+        copies * self.layout.descriptors() + 2 * self.layout.cpus().iter().count()
+    }
+
+    pub fn close(&mut self) {
+        self.tracked.values_mut().for_each(|tracked| tracked.member.subject.close(|_| true));
+    }
+
+    /// Reads each cgroup a last time, and under `next` right after, where that will go on from.
+    pub fn read_beside(&mut self, mut next: Option<&mut CgroupScope>) {
+        // The first round leaves the second little to take.
+        for _ in 0..2 {
+            self.meter.settle();
+            next.iter_mut().for_each(|next| next.meter.settle());
+        }
+        let mut scratch = Reading::default();
+        for (path, tracked) in &mut self.tracked {
+            tracked.member.subject.read(&self.layout, &mut self.survey, &mut scratch);
+            if let Some(next) = &mut next
+                && let Some(heir) = next.tracked.get_mut(path)
+            {
+                heir.member.subject.read(&next.layout, &mut next.survey, &mut scratch);
+            }
+        }
+        self.ended.values_mut().for_each(|ended| ended.finish(&self.layout, &mut self.survey));
+    }
+
+    pub fn into_totals(mut self) -> CgroupTotals {
+        self.close();
+        let mishaps = self.earlier_mishaps + self.meter.mishaps().unwrap_or_default();
+        let ended = self.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.member));
+        let tracked = self.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.member));
+        CgroupTotals { layout: self.layout, members: ended.chain(tracked).collect(), mishaps }
+    }
+
+    /// Goes on from the totals of the same cgroups under an earlier plan.
+    pub fn inherit(&mut self, old: CgroupTotals) {
+        self.earlier_mishaps = old.mishaps;
+        for (path, at, Member { plate, subject }) in old.members {
+            let layouts = [&old.layout, &self.layout];
+            if let Some(tracked) = self.tracked.get_mut(&path) {
+                tracked.member.subject.inherit(subject, layouts);
+                (tracked.member.plate, tracked.was_idle) = (plate, false);
+            } else {
+                let mut member = Member { plate, ..self.new_member(&path) };
+                member.subject.inherit(subject, layouts);
+                self.keep(path, Ended { at, member, is_open: false });
+            }
+        }
+    }
+}

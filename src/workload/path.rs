@@ -1,0 +1,69 @@
+//! What a cgroup's path says about the workload in it.
+
+use std::path::Path;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Workload<'a> {
+    Container { id: &'a str },
+    Service { unit: &'a str },
+}
+
+/// Where in a Kubernetes pod a cgroup lies.
+#[derive(Debug, PartialEq, Eq)]
+pub struct InPod<'a> {
+    pub uid: String,
+    /// The id of the pod's container that it is, or is inside.
+    pub container: Option<&'a str>,
+    pub is_container: bool,
+}
+
+/// Monitors such as `crio-conmon-<id>` are not among these.
+const RUNTIME_PREFIXES: [&str; 5] = ["", "cri-containerd-", "crio-", "docker-", "libpod-"];
+/// A static pod's uid; any other has four dashes more.
+const UID_DIGITS: usize = 32;
+
+pub fn identify(cgroup: &Path) -> Option<Workload<'_>> {
+    let name = cgroup.file_name()?.to_str()?;
+    if name.ends_with(".service") {
+        // systemd puts `_` before a name that could be taken for a file of the kernel's.
+        return Some(Workload::Service { unit: name.strip_prefix('_').unwrap_or(name) });
+    }
+    container_id(name).map(|id| Workload::Container { id })
+}
+
+fn container_id(name: &str) -> Option<&str> {
+    // containerd can name a cgroup `<pod slice>:cri-containerd:<id>`.
+    let name = name.rsplit(':').next()?;
+    let name = name.strip_suffix(".scope").unwrap_or(name);
+    let is_id = |id: &&str| id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    RUNTIME_PREFIXES.iter().filter_map(|prefix| name.strip_prefix(prefix)).find(is_id)
+}
+
+fn pod_uid(name: &str) -> Option<&str> {
+    let slice = name.split(':').next()?.strip_suffix(".slice");
+    let uid = slice.map_or(name.strip_prefix("pod"), |slice| Some(slice.rsplit_once("-pod")?.1))?;
+    let is_uid = uid.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));
+    Some(uid).filter(|uid| is_uid && !uid.is_empty())
+}
+
+/// The innermost pod, since a cluster may run inside a container of another.
+pub fn in_pod(cgroup: &Path) -> Option<InPod<'_>> {
+    let mut below = None;
+    for (height, path) in cgroup.ancestors().enumerate() {
+        let name = path.file_name()?.to_str().unwrap_or_default();
+        let is_of_kubelet = |uid: &&str| {
+            uid.len() >= UID_DIGITS || path.as_os_str().to_string_lossy().contains("kubepods")
+        };
+        if let Some(uid) = pod_uid(name).filter(is_of_kubelet) {
+            let (container, its_height) = container_id(name).map_or((below, 1), |id| (Some(id), 0));
+            let is_container = container.is_some() && height == its_height;
+            return Some(InPod { uid: uid.replace('_', "-"), container, is_container });
+        }
+        below = container_id(name);
+    }
+    None
+}
+
+pub fn is_in_pod(cgroup: &Path) -> bool {
+    in_pod(cgroup).is_some()
+}

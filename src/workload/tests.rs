@@ -1,0 +1,158 @@
+use super::path::Workload;
+use super::*;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const UID: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
+const NAMED: &str = "namespace=shop pod=web-0 container=app";
+
+fn id(digit: char) -> String {
+    digit.to_string().repeat(64)
+}
+
+/// `UID` and `U_D` are the pod's uid as each driver writes it; `ID` is the container's id.
+fn path(pattern: &str) -> PathBuf {
+    let text = pattern.replace("UID", UID).replace("U_D", &UID.replace('-', "_"));
+    text.replace("OUTER", &id('0')).replace("SANDBOX", &id('5')).replace("ID", &id('a')).into()
+}
+
+/// As the kubelet makes it.
+fn link(pod: &str, uid: &str, container: &str, id: &str) -> LogLink {
+    let mut name = format!("{pod}_shop_{container}-{id}");
+    name.truncate(251);
+    let target = format!("/var/log/pods/shop_{pod}_{uid}/{container}/0.log");
+    LogLink::parse(&format!("{name}.log"), Path::new(&target)).unwrap()
+}
+
+fn pods(links: &[LogLink]) -> Pods {
+    let mut pods = Pods::default();
+    pods.set_links(Some(links.iter()));
+    pods
+}
+
+/// The labels that the path does not show; `None` while they are awaited.
+fn names(plate: &Nameplate) -> Option<String> {
+    let names =
+        plate.labels()?.iter().filter(|(name, _)| !["cgroup", "container_id"].contains(name));
+    Some(names.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
+}
+
+fn names_of(pods: &Pods, pattern: &str) -> Option<String> {
+    names(&pods.nameplate(&path(pattern), Instant::now()))
+}
+
+#[test]
+fn containers_are_named_under_each_driver_runtime_and_qos_class() {
+    let pods = pods(&[link("web-0", UID, "app", &id('a'))]);
+    for pattern in [
+        "/kubepods/podUID/ID",
+        "/kubepods/burstable/podUID/ID",
+        "/kubepods/besteffort/podUID/crio-ID",
+        "/kubepods.slice/kubepods-podU_D.slice/cri-containerd-ID.scope",
+        "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podU_D.slice/crio-ID.scope",
+        "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-podU_D.slice/docker-ID.scope",
+        "/system.slice/containerd.service/kubepods-burstable-podU_D.slice:cri-containerd:ID",
+        "/kubelet/kubepods/podUID/ID",
+        "/system.slice/docker-OUTER.scope/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-podU_D.slice/cri-containerd-ID.scope",
+        "/kubepods/pod1/OUTER/kubelet/kubepods/podUID/ID",
+        "/burstable/podUID/ID",
+    ] {
+        assert_eq!(identify(&path(pattern)), Some(Workload::Container { id: &id('a') }));
+        assert_eq!(names_of(&pods, pattern).as_deref(), Some(NAMED), "{pattern}");
+    }
+}
+
+#[test]
+fn a_static_pod_is_named_by_its_hash() {
+    let hash = UID.replace('-', "");
+    let pods = pods(&[link("web-0", &hash, "app", &id('a'))]);
+    assert_eq!(names_of(&pods, &format!("/kubepods/pod{hash}/ID")).as_deref(), Some(NAMED));
+}
+
+#[test]
+fn only_a_workload_in_a_container_has_its_name() {
+    let pods = pods(&[link("web-0", UID, "app", &id('a'))]);
+    let of_pod = "namespace=shop pod=web-0";
+    for (pattern, expected) in [
+        ("/kubepods/podUID", of_pod),
+        ("/kubepods/podUID/crio-conmon-ID", of_pod),
+        ("/kubepods/podUID/crio-ID/container", of_pod),
+        ("/kubepods/podUID/ID/docker/OUTER", NAMED),
+        ("/kubepods/podUID/ID/system.slice/a.service", &format!("{NAMED} unit=a.service")),
+        ("/system.slice/ssh.service", "unit=ssh.service"),
+        ("/system.slice/_cpu.service", "unit=cpu.service"),
+        ("/podcafe", ""),
+        ("/", ""),
+    ] {
+        assert_eq!(names_of(&pods, pattern).as_deref(), Some(expected), "{pattern}");
+    }
+}
+
+#[test]
+fn plain_containers_have_their_id_and_their_monitors_do_not() {
+    let has_id = |pattern| {
+        let plate = pods(&[]).nameplate(&path(pattern), Instant::now());
+        plate.labels().unwrap().contains(&("container_id", id('a')))
+    };
+    for pattern in ["/docker/ID", "/system.slice/docker-ID.scope", "/machine.slice/libpod-ID.scope"]
+    {
+        assert!(has_id(pattern), "{pattern}");
+    }
+    for pattern in ["/crio-conmon-ID.scope", "/libpod-conmon-ID", "/libpod-ID/container", "/ID0"] {
+        assert!(!has_id(pattern), "{pattern}");
+    }
+}
+
+#[test]
+fn a_link_that_was_cut_names_its_container_while_enough_of_the_id_is_left() {
+    for (length, is_named) in [(200, true), (237, true), (238, false), (253, false)] {
+        let pod = "p".repeat(length);
+        let expected = format!("namespace=shop pod={pod} container=app");
+        let names = names_of(&pods(&[link(&pod, UID, "app", &id('a'))]), "/kubepods/podUID/ID");
+        assert_eq!(names, is_named.then_some(expected), "{length}");
+    }
+}
+
+#[test]
+fn names_are_awaited_for_a_minute_once_the_pod_has_started_and_then_kept() {
+    let (sandbox, app) = (path("/kubepods/podUID/SANDBOX"), path("/kubepods/podUID/ID"));
+    let (mut pods, start) = (pods(&[]), Instant::now());
+    let mut plate = pods.nameplate(&app, start);
+    let mut names_at = |pods: &Pods, seconds| {
+        pods.update(&mut plate, &app, start + Duration::from_secs(seconds));
+        names(&plate)
+    };
+    pods.note_cgroup(&app, Some(2));
+    assert_eq!(names_at(&pods, 1000), None, "alone, it may be a sandbox");
+    pods.note_cgroup(&sandbox, Some(1));
+    assert_eq!([1001, 1060, 1061].map(|at| names_at(&pods, at)), [None, None, Some("".into())]);
+    pods.set_links(Some([link("web-0", UID, "app", &id('a'))].iter()));
+    assert_eq!(names_at(&pods, 1062).as_deref(), Some(NAMED));
+    pods.set_links(Some([].iter()));
+    assert_eq!(names_at(&pods, 1063).as_deref(), Some(NAMED));
+}
+
+#[test]
+fn without_a_kubelet_nothing_is_awaited() {
+    assert_eq!(names_of(&Pods::default(), "/kubepods/podUID/ID").as_deref(), Some(""));
+}
+
+#[test]
+fn the_sandbox_is_the_oldest_container_unless_that_gets_a_link() {
+    let [sandbox, late, app] =
+        ["SANDBOX", "OUTER", "ID"].map(|id| path(&format!("/kubepods/podUID/{id}")));
+    let mut pods = pods(&[link("web-0", UID, "app", &id('a'))]);
+    pods.note_cgroup(&sandbox, Some(1));
+    assert!(pods.find_sandboxes().is_empty());
+    pods.note_cgroup(&app, Some(2));
+    pods.note_cgroup(&app, None);
+    assert_eq!(pods.find_sandboxes(), std::slice::from_ref(&sandbox));
+    pods.note_cgroup(&late, Some(3));
+    assert!(
+        pods.find_sandboxes().is_empty() && pods.is_sandbox(&sandbox) && !pods.is_sandbox(&late)
+    );
+
+    pods.set_links(Some([link("web-0", UID, "first", &id('5'))].iter()));
+    assert_eq!(pods.find_sandboxes(), std::slice::from_ref(&sandbox));
+    assert!(!pods.is_sandbox(&sandbox));
+}
