@@ -1,0 +1,104 @@
+# Needs recording.yaml. docs/dashboards.md describes the alerts.
+groups:
+  - name: pmu-exporter.alerts
+    rules:
+      # `unsupported` has no alert: one config is meant to serve CPUs that differ.
+      - alert: PmuEventsDenied
+        expr: count without (event, scope) (pmu_event_status{status="denied"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter lacks the privilege to count.
+          description: >-
+            Events are denied on {{ or $labels.node $labels.instance }}. Grant CAP_PERFMON, or
+            CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2 or Linux is older than 5.8.
+
+      - alert: PmuEventsStarved
+        expr: count without (event, scope) (pmu_event_status{status="starved"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Events get no hardware counter.
+          description: >-
+            Events are starved on {{ or $labels.node $labels.instance }}. Another program holds the
+            counters, or a group needs more than there are.
+
+      - alert: PmuEventsFailed
+        expr: count without (event, scope) (pmu_event_status{status="failed"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Events could not be counted.
+          description: >-
+            Events failed on {{ or $labels.node $labels.instance }}. The exporter's log says why.
+
+      - alert: PmuCoverageLow
+        expr: min without (group, scope) (instance:pmu_coverage:ratio_rate5m) < 0.25
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: Counts are mostly estimated.
+          description: >-
+            A group of events on {{ or $labels.node $labels.instance }} has counters
+            {{ $value | humanizePercentage }} of the time. Count fewer events.
+
+      - alert: PmuCgroupsDropped
+        expr: pmu_exporter_cgroups{state="dropped"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Selected cgroups are not counted.
+          description: >-
+            {{ $value }} cgroups on {{ or $labels.node $labels.instance }} are past cgroups.limit or
+            the descriptor limit. Raise it, or select fewer.
+
+      - alert: PmuBpfMapFull
+        expr: increase(pmu_exporter_bpf_map_full_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Cgroup counts were lost.
+          description: >-
+            The BPF map on {{ or $labels.node $labels.instance }} was full, so cgroup counts are too low.
+
+      - alert: PmuConfigReloadFailed
+        expr: pmu_exporter_config_last_reload_successful == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter refused its new config.
+          description: >-
+            The exporter on {{ or $labels.node $labels.instance }} runs its old config, and may not
+            start with the new one. Its log has the error.
+
+      # `for` outlasts the window, so that one failure does not fire it.
+      - alert: PmuOtlpPushesFailing
+        expr: rate(pmu_exporter_otlp_failures_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: OTLP pushes keep failing.
+          description: >-
+            The exporter on {{ or $labels.node $labels.instance }} cannot deliver to its OTLP endpoint.
+
+      # The offset keeps the fall out of its own baseline. A sample is a busy minute.
+      - alert: PmuPodIpcFell
+        expr: |
+          pod:pmu_busy_ipc:ratio_rate5m
+            / (quantile_over_time(0.5, pod:pmu_busy_ipc:ratio_rate5m[6h] offset 30m) > 0) < 0.7
+          and count_over_time(pod:pmu_busy_ipc:ratio_rate5m[6h] offset 30m) >= 60
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A pod does less work per cycle than it used to.
+          description: >-
+            The IPC of {{ $labels.namespace }}/{{ $labels.pod }} is {{ $value | humanizePercentage }}
+            of its median. Its work has changed, or a neighbour competes for its core, cache or memory.

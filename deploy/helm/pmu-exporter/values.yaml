@@ -1,0 +1,128 @@
+image:
+  # No image is published. Build one, push it, and name it here.
+  repository: pmu-exporter
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# The exporter's config file. Running pods reload it when it changes.
+config: {}
+
+# Grants SYS_ADMIN in place of PERFMON and BPF. Needed where kernel.perf_event_paranoid
+# is 3 or more (Debian, Ubuntu), and before Linux 5.8.
+sysAdmin: false
+
+# Mounts the node's /sys/kernel/tracing, which tracepoint events need.
+tracefs: false
+
+# The node's cgroups. On a hybrid or v1 node the hierarchies are mounts below this one, and
+# an older runtime leaves those writable: name the one hierarchy, as in /sys/fs/cgroup/unified.
+cgroupPath: /sys/fs/cgroup
+
+# Nothing is pushed without an endpoint, here or in config.otlp, which has the other settings.
+otlp:
+  # $(NODE_IP) and $(NODE_NAME) stand for the pod's node.
+  endpoint: ""
+  # http/protobuf (the default) or grpc.
+  protocol: ""
+  # Added to k8s.node.name and host.name.
+  resourceAttributes: {}
+  # A Secret whose key holds headers as name=value,name=value.
+  headersSecret:
+    name: ""
+    key: headers
+
+# TLS and passwords for the endpoint.
+webConfig:
+  # A Secret with an exporter-toolkit file as web-config.yaml, and the files that it names.
+  existingSecret: ""
+  # Whether that file turns TLS on. Probes and monitors then use HTTPS.
+  tls: false
+  # Whether it requires client certificates. The kubelet has none, so probes then use TCP.
+  clientCertificates: false
+
+# For the Prometheus Operator. Enable one of the two monitors.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+  scrapeTimeout: ""
+  # Default: https with webConfig.tls, else http.
+  scheme: ""
+  tlsConfig: {}
+  basicAuth: {}
+  # Applied after the chart's own.
+  relabelings: []
+  metricRelabelings: []
+
+# The same, through a headless Service.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+  scrapeTimeout: ""
+  scheme: ""
+  tlsConfig: {}
+  basicAuth: {}
+  relabelings: []
+  metricRelabelings: []
+
+# The recording rules and alerts.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for each dashboard, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# No CPU limit: a throttled exporter reads its CPUs at different times.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 128Mi
+
+podSecurityContext:
+  seccompProfile:
+    type: RuntimeDefault
+
+securityContext:
+  # Runtimes give added capabilities to uid 0 alone.
+  runAsUser: 0
+  privileged: false
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+    add: [PERFMON, BPF]
+
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+    effect: NoSchedule
+affinity: {}
+priorityClassName: ""
+# For admission policies that go by account. Its token is never mounted.
+serviceAccountName: ""
+podAnnotations: {}
+podLabels: {}
+
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
