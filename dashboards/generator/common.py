@@ -104,7 +104,9 @@ class Subjects:
         return f"{query}\nand on ({self.labels}) topk($top, {amount})"
 
     def top_graph(self, title: str, description: str, unit: str, event: str) -> Panel:
-        return graph(title, description, unit, {self.legend: self.top(self.view.rate(event), event)})
+        return graph(
+            title, description, unit, {self.legend: self.top(self.view.rate(event), event)}
+        )
 
     def busiest_graph(self, title: str, description: str, unit: str, query: str) -> Panel:
         legend = self.legend + (" ({{fidelity}})" if "fidelity" in query else "")
@@ -121,7 +123,9 @@ class Subjects:
 
 
 def pods(targets: str = SELECTED) -> Subjects:
-    return Subjects("cgroup", f"{TARGET}, namespace, pod", "{{namespace}}/{{pod}}", IN_NAMESPACE, targets)
+    return Subjects(
+        "cgroup", f"{TARGET}, namespace, pod", "{{namespace}}/{{pod}}", IN_NAMESPACE, targets
+    )
 
 
 def other_cgroups(targets: str = SELECTED) -> Subjects:

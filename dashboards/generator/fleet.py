@@ -64,14 +64,27 @@ def build() -> Json:
             ],
             "Namespaces",
             [
-                NAMESPACES.top_graph("CPU time by namespace", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"),
-                NAMESPACES.top_graph("Cycles by namespace", "Unhalted cycles per second.", "sishort", "cycles"),
-                NAMESPACES.busiest_graph("Coverage by namespace", COVERAGE, "percentunit", NAMESPACES.coverage()),
+                NAMESPACES.top_graph(
+                    "CPU time by namespace",
+                    "CPUs kept busy. Needs no PMU.",
+                    "none",
+                    "task_clock_seconds",
+                ),
+                NAMESPACES.top_graph(
+                    "Cycles by namespace", "Unhalted cycles per second.", "sishort", "cycles"
+                ),
+                NAMESPACES.busiest_graph(
+                    "Coverage by namespace", COVERAGE, "percentunit", NAMESPACES.coverage()
+                ),
             ],
             "Software events",
             [
-                NODES.top_graph("Context switches", "Per second. Needs no PMU.", "sishort", "context_switches"),
-                NODES.top_graph("Page faults", "Per second. Needs no PMU.", "sishort", "page_faults"),
+                NODES.top_graph(
+                    "Context switches", "Per second. Needs no PMU.", "sishort", "context_switches"
+                ),
+                NODES.top_graph(
+                    "Page faults", "Per second. Needs no PMU.", "sishort", "page_faults"
+                ),
             ],
         ],
     )

@@ -174,7 +174,10 @@ def table(
     titles = {name: column.title for name, column in zip(names, columns, strict=False)}
     steps = [
         {"id": "merge", "options": {}},
-        {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": titles}},
+        {
+            "id": "organize",
+            "options": {"excludeByName": {"Time": True, "job": True}, "renameByName": titles},
+        },
     ]
     model = _panel("table", title, description, targets, options, defaults, overrides)
     return Panel(model | {"transformations": steps})

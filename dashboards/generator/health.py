@@ -1,6 +1,14 @@
 """The dashboard of the exporter itself."""
 
-from common import COVERAGE, EXPORTERS, NODE_LEGEND, SELECTED, Subjects, not_counted, target_variables
+from common import (
+    COVERAGE,
+    EXPORTERS,
+    NODE_LEGEND,
+    SELECTED,
+    Subjects,
+    not_counted,
+    target_variables,
+)
 from grafana import Column, Json, Panel, dashboard, graph, stat, table
 from promql import TARGET, series
 
@@ -43,39 +51,103 @@ def build() -> Json:
         [
             [
                 stat("Exporters", "Exporters that answer their scrapes.", f"count({EXPORTERS})"),
-                stat("Down", "Targets that answered in this time range, and do not now.", down, alarming=True),
-                stat("Failed reloads", "Exporters that refused a new config, and run the old one.", reloads, alarming=True),
-                stat("Dropped cgroups", "Past `cgroups.limit` or the descriptor limit, so not counted.", f"sum({dropped})", alarming=True),
+                stat(
+                    "Down",
+                    "Targets that answered in this time range, and do not now.",
+                    down,
+                    alarming=True,
+                ),
+                stat(
+                    "Failed reloads",
+                    "Exporters that refused a new config, and run the old one.",
+                    reloads,
+                    alarming=True,
+                ),
+                stat(
+                    "Dropped cgroups",
+                    "Past `cgroups.limit` or the descriptor limit, so not counted.",
+                    f"sum({dropped})",
+                    alarming=True,
+                ),
             ],
             [not_counted(SELECTED)],
             "Counting",
             [
                 graph("Coverage", COVERAGE, "percentunit", coverage),
-                graph("Cgroups", "Selected cgroups. An ended one stays for `cgroups.retention`.", "none", {"{{state}}": f"sum by (state) ({own('pmu_exporter_cgroups')})"}),
+                graph(
+                    "Cgroups",
+                    "Selected cgroups. An ended one stays for `cgroups.retention`.",
+                    "none",
+                    {"{{state}}": f"sum by (state) ({own('pmu_exporter_cgroups')})"},
+                ),
                 table(
                     "Approximate events",
                     "Their native events depart from the portable meaning. "
-"`pmu-exporter resolve` says how.",
+                    "`pmu-exporter resolve` says how.",
                     [Column("Nodes", "none", natives)],
                     empty="None",
                 ),
             ],
             [
-                by_node("Read errors", "Groups that were found stopped and opened anew, per second.", "sishort", rate("pmu_exporter_read_errors_total")),
-                by_node("BPF map full", "Lost updates per second. Above 0, cgroup counts are too low.", "sishort", rate("pmu_exporter_bpf_map_full_total")),
-                by_node("Missed switches", "Switches between cgroups that the kernel did not report, per second.", "sishort", rate("pmu_exporter_bpf_missed_switches_total")),
-                by_node("OTLP failures", "Failed pushes per second. Empty where OTLP is off.", "sishort", rate("pmu_exporter_otlp_failures_total")),
+                by_node(
+                    "Read errors",
+                    "Groups that were found stopped and opened anew, per second.",
+                    "sishort",
+                    rate("pmu_exporter_read_errors_total"),
+                ),
+                by_node(
+                    "BPF map full",
+                    "Lost updates per second. Above 0, cgroup counts are too low.",
+                    "sishort",
+                    rate("pmu_exporter_bpf_map_full_total"),
+                ),
+                by_node(
+                    "Missed switches",
+                    "Switches between cgroups that the kernel did not report, per second.",
+                    "sishort",
+                    rate("pmu_exporter_bpf_missed_switches_total"),
+                ),
+                by_node(
+                    "OTLP failures",
+                    "Failed pushes per second. Empty where OTLP is off.",
+                    "sishort",
+                    rate("pmu_exporter_otlp_failures_total"),
+                ),
             ],
             "Cost",
             [
-                by_node("Read duration", "How long one reading of all counters took.", "s", own("pmu_exporter_read_duration_seconds")),
-                by_node("CPU", "The exporter's share of one CPU, without its work at context switches.", "percentunit", of_exporters(rate("process_cpu_seconds_total"))),
-                by_node("Memory", "Resident, without BPF maps.", "bytes", of_exporters(own("process_resident_memory_bytes"))),
-                by_node("Descriptors", "The share of the limit that is open.", "percentunit", of_exporters(descriptors)),
+                by_node(
+                    "Read duration",
+                    "How long one reading of all counters took.",
+                    "s",
+                    own("pmu_exporter_read_duration_seconds"),
+                ),
+                by_node(
+                    "CPU",
+                    "The exporter's share of one CPU, without its work at context switches.",
+                    "percentunit",
+                    of_exporters(rate("process_cpu_seconds_total")),
+                ),
+                by_node(
+                    "Memory",
+                    "Resident, without BPF maps.",
+                    "bytes",
+                    of_exporters(own("process_resident_memory_bytes")),
+                ),
+                by_node(
+                    "Descriptors",
+                    "The share of the limit that is open.",
+                    "percentunit",
+                    of_exporters(descriptors),
+                ),
             ],
             [
                 table("Versions", "The releases that run.", [Column("Nodes", "none", versions)]),
-                table("Engines", "How cgroups are counted. `perf` costs descriptors for each one.", [Column("Nodes", "none", engines)]),
+                table(
+                    "Engines",
+                    "How cgroups are counted. `perf` costs descriptors for each one.",
+                    [Column("Nodes", "none", engines)],
+                ),
             ],
         ],
     )

@@ -49,7 +49,10 @@ def build() -> Json:
         [*target_variables(multi=False), NAMESPACE],
         [
             [
-                replace(table("CPUs", "The CPU types of this node.", [Column("Count", "none", cpus)]), height=6),
+                replace(
+                    table("CPUs", "The CPU types of this node.", [Column("Count", "none", cpus)]),
+                    height=6,
+                ),
                 not_counted(THIS),
             ],
             "Whole node",
@@ -63,27 +66,58 @@ def build() -> Json:
                     topdown,
                     shares=True,
                 ),
-                graph("Coverage", "The share of the time that each group of events had counters. Below 100% "
-"the figures beside it are estimates.", "percentunit", {"{{group}}": groups.coverage()}),
+                graph(
+                    "Coverage",
+                    "The share of the time that each group of events had counters. Below 100% "
+                    "the figures beside it are estimates.",
+                    "percentunit",
+                    {"{{group}}": groups.coverage()},
+                ),
             ],
             [
-                graph("Misses per thousand instructions", MPKI + " `set: cache` and `set: tlb` add lines.", "none", misses),
-                graph("Branch miss ratio", "The share of branches that were mispredicted. Needs `set: branches`.", "percentunit", {"Mispredicted ({{fidelity}})": HOST.branch_miss_ratio()}),
-                graph("Effective frequency", FREQUENCY, "hertz", {"Frequency": CGROUPS.frequency()}),
+                graph(
+                    "Misses per thousand instructions",
+                    MPKI + " `set: cache` and `set: tlb` add lines.",
+                    "none",
+                    misses,
+                ),
+                graph(
+                    "Branch miss ratio",
+                    "The share of branches that were mispredicted. Needs `set: branches`.",
+                    "percentunit",
+                    {"Mispredicted ({{fidelity}})": HOST.branch_miss_ratio()},
+                ),
+                graph(
+                    "Effective frequency", FREQUENCY, "hertz", {"Frequency": CGROUPS.frequency()}
+                ),
             ],
             "By CPU",
             [
-                cpu_map("Cycles by CPU", "Unhalted cycles per second.", "sishort", PLACES.view.rate("cycles")),
+                cpu_map(
+                    "Cycles by CPU",
+                    "Unhalted cycles per second.",
+                    "sishort",
+                    PLACES.view.rate("cycles"),
+                ),
                 cpu_map("IPC by CPU", IPC, "none", PLACES.view.ipc()),
                 cpu_map("Coverage by CPU", COVERAGE, "percentunit", PLACES.coverage()),
             ],
             "Software events",
             [
                 graph("Kernel activity", "Per second. Needs no PMU.", "sishort", software),
-                cpu_map("Context switches by CPU", "Per second. Needs no PMU.", "sishort", PLACES.view.rate("context_switches")),
+                cpu_map(
+                    "Context switches by CPU",
+                    "Per second. Needs no PMU.",
+                    "sishort",
+                    PLACES.view.rate("context_switches"),
+                ),
             ],
             "Workloads",
             [workload_table("Pods", "The pods on this node.", pods(THIS))],
-            [workload_table("Services and other cgroups", "What is in no pod.", other_cgroups(THIS))],
+            [
+                workload_table(
+                    "Services and other cgroups", "What is in no pod.", other_cgroups(THIS)
+                )
+            ],
         ],
     )

@@ -26,14 +26,24 @@ def section(kind: str, description: str, subjects: Subjects) -> list[list[Panel]
     view = subjects.view
     return [
         [
-            subjects.top_graph(f"{kind}: cycles", "Unhalted cycles per second.", "sishort", "cycles"),
+            subjects.top_graph(
+                f"{kind}: cycles", "Unhalted cycles per second.", "sishort", "cycles"
+            ),
             subjects.busiest_graph(f"{kind}: IPC", IPC, "none", view.ipc()),
-            subjects.busiest_graph(f"{kind}: coverage", COVERAGE, "percentunit", subjects.coverage()),
+            subjects.busiest_graph(
+                f"{kind}: coverage", COVERAGE, "percentunit", subjects.coverage()
+            ),
         ],
         [
-            subjects.top_graph(f"{kind}: last-level cache misses", NEIGHBOUR, "sishort", "llc_misses"),
-            subjects.busiest_graph(f"{kind}: last-level cache MPKI", MPKI, "none", view.mpki("llc_misses")),
-            subjects.top_graph(f"{kind}: CPU time", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"),
+            subjects.top_graph(
+                f"{kind}: last-level cache misses", NEIGHBOUR, "sishort", "llc_misses"
+            ),
+            subjects.busiest_graph(
+                f"{kind}: last-level cache MPKI", MPKI, "none", view.mpki("llc_misses")
+            ),
+            subjects.top_graph(
+                f"{kind}: CPU time", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"
+            ),
         ],
         [workload_table(f"{kind}: all", description, subjects)],
     ]

@@ -29,7 +29,7 @@ groups:
           and ignoring (group)
           count without (group) (group without (pmu, native, config, fidelity) (pmu_event_info)) == 1
 
-      # A group of software events alone has no coverage, since it always runs.
+      # `^ 0` is a 1 with the labels of each count. Software events alone always run, and have no coverage.
       - record: container_perf_events_scaling_ratio
         expr: |
           sum without (group) (

@@ -1,0 +1,153 @@
+# What the dashboards show for fleet.yaml. A dashboard's first view must list every panel; a later
+# one lists those that it is about. A table's cell is "its labels' values | its column".
+fleet:
+  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop]}
+    panels:
+      Nodes: {value: 3}
+      Without hardware events: {value: 1}
+      Events that are not counted: &not_counted {cycles unsupported | Nodes: 1, fp_operations starved | Nodes: 1}
+      All nodes:
+        intel:1 intel | Cycles/s: 4.0e+9
+        intel:1 intel | IPC: 2
+        intel:1 intel | LLC MPKI: 1
+        intel:1 intel | Coverage: 0.4
+        intel:1 intel | Frequency: 2.5e+9
+        intel:1 intel | Switches/s: 300
+        intel:1 intel | CPUs: 2
+        amd:1 | Cycles/s: 2.0e+9
+        amd:1 | IPC: 1.5
+        amd:1 | LLC MPKI: 3
+        amd:1 | Frequency: 3.2e+9
+        amd:1 | CPUs: 1
+        vm:1 vm | Switches/s: 900
+      Cycles: {"intel intel:1": 4.0e+9, "amd:1": 2.0e+9}
+      IPC: {"intel intel:1": 2, "amd:1": 1.5}
+      Coverage: {"intel intel:1": 0.4}
+      Last-level cache MPKI: {"intel intel:1 (exact)": 1, "amd:1 (approximate)": 3}
+      Branch MPKI: {"intel intel:1 (exact)": 7}
+      Effective frequency: {"intel intel:1": 2.5e+9, "amd:1": 3.2e+9}
+      CPU time by namespace: {shop: 0.8, batch: 0.4}
+      Cycles by namespace: {shop: 2.0e+9, batch: 1.0e+9}
+      Coverage by namespace: {shop: 0.75}
+      Context switches: {"intel intel:1": 300, "vm vm:1": 900}
+      Page faults: {"intel intel:1": 50}
+  - chosen: {node: intel, namespace: batch}
+    options: {node: [intel, vm], instance: ["intel:1"], namespace: [batch, shop]}
+    panels:
+      Nodes: {value: 1}
+      Without hardware events: {value: 0}
+      IPC: {"intel intel:1": 2}
+      Cycles by namespace: {batch: 1.0e+9}
+
+workloads:
+  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop]}
+    panels:
+      Events that are not counted: *not_counted
+      "Pods: cycles": {shop/web: 2.0e+9, batch/scan: 1.0e+9, batch/done: 0}
+      "Pods: IPC": {shop/web: 3, batch/scan: 0.5}
+      "Pods: coverage": {shop/web: 0.75}
+      "Pods: last-level cache misses": {shop/web: 1.0e+6, batch/scan: 6.0e+6}
+      "Pods: last-level cache MPKI": {shop/web (exact): 0.2, batch/scan (exact): 12}
+      "Pods: CPU time": {shop/web: 0.8, batch/scan: 0.4}
+      "Pods: all": &pods
+        intel:1 shop intel web | CPUs: 0.8
+        intel:1 shop intel web | Cycles/s: 2.0e+9
+        intel:1 shop intel web | IPC: 3
+        intel:1 shop intel web | LLC MPKI: 0.2
+        intel:1 shop intel web | Coverage: 0.75
+        intel:1 shop intel web | Faults/s: 30
+        intel:1 batch intel scan | CPUs: 0.4
+        intel:1 batch intel scan | Cycles/s: 1.0e+9
+        intel:1 batch intel scan | IPC: 0.5
+        intel:1 batch intel scan | LLC MPKI: 12
+        intel:1 batch intel done | Cycles/s: 0
+      "Services: cycles": {"/db.service on amd:1": 1.6e+9}
+      "Services: IPC": {"/db.service on amd:1": 1.25}
+      "Services: coverage": {"/db.service on amd:1": 0.5}
+      "Services: last-level cache misses": {"/db.service on amd:1": 8.0e+6}
+      "Services: last-level cache MPKI": {"/db.service on amd:1 (approximate)": 4}
+      "Services: CPU time": {"/db.service on amd:1": 0.5}
+      "Services: all": &services
+        /db.service amd:1 | CPUs: 0.5
+        /db.service amd:1 | Cycles/s: 1.6e+9
+        /db.service amd:1 | IPC: 1.25
+        /db.service amd:1 | LLC MPKI: 4
+        /db.service amd:1 | Coverage: 0.5
+        /db.service amd:1 | Faults/s: 11
+  - chosen: {top: "1"}
+    panels:
+      "Pods: cycles": {shop/web: 2.0e+9}
+      "Pods: IPC": {shop/web: 3}
+      "Pods: last-level cache misses": {batch/scan: 6.0e+6}
+  - chosen: {top: "1", namespace: batch}
+    panels:
+      "Pods: IPC": {batch/scan: 0.5}
+
+node:
+  - chosen: {node: intel}
+    options: {node: [intel, vm], instance: ["intel:1"], namespace: [batch, shop]}
+    panels:
+      CPUs: {sapphirerapids | Count: 2}
+      Events that are not counted: {fp_operations starved | Nodes: 1}
+      IPC: {IPC: 2}
+      Top-down:
+        Retiring (exact): 0.4
+        Bad speculation (exact): 0.1
+        Front-end bound (exact): 0.2
+        Back-end bound (exact): 0.3
+      Coverage: {cycles: 0.8, topdown_slots: 0.4}
+      Misses per thousand instructions:
+        Last-level cache (exact): 1
+        L2 cache (exact): 2
+        L1 data cache (exact): 3
+        L1 instruction cache (exact): 4
+        Data TLB (exact): 5
+        Instruction TLB (exact): 6
+        Branch (exact): 7
+      Branch miss ratio: {Mispredicted (exact): 0.05}
+      Effective frequency: {Frequency: 2.5e+9}
+      Cycles by CPU: {"0": 1.0e+9, "1": 3.0e+9}
+      IPC by CPU: {"0": 0.5, "1": 2.5}
+      Coverage by CPU: {"0": 0.4, "1": 1}
+      Kernel activity: {Context switches: 300, CPU migrations: 7, Page faults: 50}
+      Context switches by CPU: {"0": 100, "1": 200}
+      Pods: *pods
+      Services and other cgroups: {}
+  - chosen: {instance: "amd:1"}
+    panels:
+      IPC: {IPC: 1.5}
+      IPC by CPU: {1/3: 1.5}
+      Misses per thousand instructions: {Last-level cache (approximate): 3}
+      Pods: {}
+      Services and other cgroups: *services
+  - chosen: {node: vm}
+    panels:
+      Events that are not counted: {cycles unsupported | Nodes: 1}
+      IPC: {}
+      Context switches by CPU: {"": 900}
+
+health:
+  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"]}
+    panels:
+      Exporters: {value: 3}
+      Down: {value: 1}
+      Failed reloads: {value: 1}
+      Dropped cgroups: {value: 2}
+      Events that are not counted: *not_counted
+      Coverage:
+        intel intel:1 host: 0.4
+        intel intel:1 cgroup: 0.75
+        intel intel:1 uncore: 0.9
+        amd:1 cgroup: 0.5
+      Cgroups: {tracked: 5, dropped: 2}
+      Approximate events: {llc_misses FILLS | Nodes: 1}
+      Read errors: {"intel intel:1": 0.1}
+      BPF map full: {"intel intel:1": 0.2}
+      Missed switches: {"intel intel:1": 0.3}
+      OTLP failures: {"intel intel:1": 0.4}
+      Read duration: {"intel intel:1": 0.004}
+      CPU: {"intel intel:1": 0.01}
+      Memory: {"intel intel:1": 9000000}
+      Descriptors: {"intel intel:1": 0.1}
+      Versions: {1.0.0 | Nodes: 2, 0.9.0 | Nodes: 1}
+      Engines: {bpf | Nodes: 1, perf | Nodes: 1}

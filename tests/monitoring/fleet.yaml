@@ -1,0 +1,119 @@
+# Made-up targets, for hardware that a test machine lacks. A counter's value is its rate.
+'job="pmu", instance="intel:1", node="intel"':
+  up: 1
+  pmu_exporter_build_info{version="1.0.0"}: 1
+  pmu_exporter_engine_info{engine="bpf"}: 1
+  pmu_exporter_config_last_reload_successful: 0
+  pmu_exporter_cgroups{state="tracked"}: 5
+  pmu_exporter_cgroups{state="dropped"}: 2
+  pmu_exporter_read_duration_seconds: 0.004
+  pmu_exporter_read_errors_total: 0.1
+  pmu_exporter_bpf_map_full_total: 0.2
+  pmu_exporter_bpf_missed_switches_total: 0.3
+  pmu_exporter_otlp_failures_total: 0.4
+  process_cpu_seconds_total: 0.01
+  process_resident_memory_bytes: 9000000
+  process_open_fds: 100
+  process_max_fds: 1000
+  pmu_cpu_info{cpu="0", cpu_type="sapphirerapids"}: 1
+  pmu_cpu_info{cpu="1", cpu_type="sapphirerapids"}: 1
+  pmu_event_status{event="cycles", scope="host", status="counting"}: 1
+  pmu_event_status{event="fp_operations", scope="host", status="starved"}: 1
+  pmu_event_info{event="cycles", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_event_info{event="instructions", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_event_info{event="instructions", scope="cgroup", pmu="cpu", fidelity="exact"}: 1
+  pmu_event_info{event="branches", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_event_info{event="topdown_slots", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_host_cycles_total{cpu="0"}: 1.0e+9
+  pmu_host_cycles_total{cpu="1"}: 3.0e+9
+  pmu_host_instructions_total{cpu="0"}: 0.5e+9
+  pmu_host_instructions_total{cpu="1"}: 7.5e+9
+  pmu_host_llc_misses_total{cpu="0"}: 1.0e+6
+  pmu_host_llc_misses_total{cpu="1"}: 7.0e+6
+  # On one CPU only, so they are set against that CPU's instructions.
+  pmu_host_l2_cache_misses_total{cpu="0"}: 1.0e+6
+  pmu_host_l1d_cache_misses_total{cpu="0"}: 1.5e+6
+  pmu_host_l1i_cache_misses_total{cpu="0"}: 2.0e+6
+  pmu_host_tlb_data_misses_total{cpu="0"}: 2.5e+6
+  pmu_host_tlb_instruction_misses_total{cpu="0"}: 3.0e+6
+  pmu_host_branch_misses_total{cpu="0"}: 3.5e+6
+  pmu_host_branches_total{cpu="0"}: 70.0e+6
+  pmu_host_topdown_slots_total{cpu="0"}: 1000
+  pmu_host_topdown_retiring_slots_total{cpu="0"}: 400
+  pmu_host_topdown_bad_speculation_slots_total{cpu="0"}: 100
+  pmu_host_topdown_frontend_bound_slots_total{cpu="0"}: 200
+  pmu_host_topdown_backend_bound_slots_total{cpu="0"}: 300
+  pmu_host_context_switches_total{cpu="0"}: 100
+  pmu_host_context_switches_total{cpu="1"}: 200
+  pmu_host_cpu_migrations_total{cpu="0"}: 7
+  pmu_host_page_faults_total{cpu="0"}: 50
+  pmu_coverage_host_enabled_seconds_total{group="cycles", cpu="0"}: 1
+  pmu_coverage_host_running_seconds_total{group="cycles", cpu="0"}: 0.6
+  pmu_coverage_host_enabled_seconds_total{group="cycles", cpu="1"}: 1
+  pmu_coverage_host_running_seconds_total{group="cycles", cpu="1"}: 1
+  pmu_coverage_host_enabled_seconds_total{group="topdown_slots", cpu="0"}: 1
+  pmu_coverage_host_running_seconds_total{group="topdown_slots", cpu="0"}: 0.4
+  pmu_coverage_uncore_enabled_seconds_total{group="memory_read_bytes", pmu="imc", package="0"}: 1
+  pmu_coverage_uncore_running_seconds_total{group="memory_read_bytes", pmu="imc", package="0"}: 0.9
+  # shop/web has two containers, and its own cgroup is selected too.
+  pmu_cgroup_cycles_total{cgroup="/web", namespace="shop", pod="web"}: 2.0e+9
+  pmu_cgroup_cycles_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 1.5e+9
+  pmu_cgroup_cycles_total{cgroup="/web/2", namespace="shop", pod="web", container="proxy"}: 0.5e+9
+  pmu_cgroup_instructions_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 5.0e+9
+  pmu_cgroup_instructions_total{cgroup="/web/2", namespace="shop", pod="web", container="proxy"}: 1.0e+9
+  pmu_cgroup_llc_misses_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 1.0e+6
+  pmu_cgroup_task_clock_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.6
+  pmu_cgroup_task_clock_seconds_total{cgroup="/web/2", namespace="shop", pod="web", container="proxy"}: 0.2
+  pmu_cgroup_page_faults_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 30
+  pmu_coverage_cgroup_enabled_seconds_total{group="cycles", cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.6
+  pmu_coverage_cgroup_running_seconds_total{group="cycles", cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.45
+  # The noisy neighbour: fewer cycles, and more misses.
+  pmu_cgroup_cycles_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 1.0e+9
+  pmu_cgroup_instructions_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 0.5e+9
+  pmu_cgroup_llc_misses_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 6.0e+6
+  pmu_cgroup_task_clock_seconds_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 0.4
+  # Ended, and so at rest.
+  pmu_cgroup_cycles_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0
+  pmu_cgroup_instructions_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0
+
+# A plain scrape, with `host.by: core` and the root cgroup selected.
+'job="pmu", instance="amd:1"':
+  up: 1
+  pmu_exporter_build_info{version="1.0.0"}: 1
+  pmu_exporter_engine_info{engine="perf"}: 1
+  pmu_exporter_config_last_reload_successful: 1
+  pmu_cpu_info{cpu="0", cpu_type="zen4"}: 1
+  pmu_event_status{event="llc_misses", scope="host", status="counting"}: 1
+  pmu_event_info{event="llc_misses", scope="host", pmu="cpu", native="FILLS", fidelity="approximate"}: 1
+  pmu_event_info{event="llc_misses", scope="cgroup", pmu="cpu", native="FILLS", fidelity="approximate"}: 1
+  pmu_event_info{event="instructions", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_host_cycles_total{package="1", core="3"}: 2.0e+9
+  pmu_host_instructions_total{package="1", core="3"}: 3.0e+9
+  pmu_host_llc_misses_total{package="1", core="3"}: 9.0e+6
+  pmu_cgroup_cycles_total{cgroup="/"}: 2.0e+9
+  pmu_cgroup_task_clock_seconds_total{cgroup="/"}: 1
+  pmu_cgroup_cycles_total{cgroup="/db.service", unit="db.service"}: 1.6e+9
+  pmu_cgroup_instructions_total{cgroup="/db.service", unit="db.service"}: 2.0e+9
+  pmu_cgroup_llc_misses_total{cgroup="/db.service", unit="db.service"}: 8.0e+6
+  pmu_cgroup_task_clock_seconds_total{cgroup="/db.service", unit="db.service"}: 0.5
+  pmu_cgroup_page_faults_total{cgroup="/db.service", unit="db.service"}: 11
+  pmu_coverage_cgroup_enabled_seconds_total{group="cycles", cgroup="/db.service", unit="db.service"}: 0.5
+  pmu_coverage_cgroup_running_seconds_total{group="cycles", cgroup="/db.service", unit="db.service"}: 0.25
+
+# No PMU, `host.by: host`, and its scrapes have just begun to fail.
+'job="pmu", instance="vm:1", node="vm"':
+  up: 0
+  pmu_exporter_build_info{version="0.9.0"}: 1
+  pmu_event_status{event="cycles", scope="host", status="unsupported"}: 1
+  pmu_event_status{event="cycles", scope="cgroup", status="unsupported"}: 1
+  pmu_event_status{event="context_switches", scope="host", status="counting"}: 1
+  pmu_event_info{event="context_switches", scope="host", pmu="software", fidelity="exact"}: 1
+  pmu_host_context_switches_total: 900
+
+# Not the exporter.
+'job="other", instance="other:1"':
+  up: 0
+  process_cpu_seconds_total: 1
+  process_resident_memory_bytes: 1
+  process_open_fds: 1
+  process_max_fds: 1

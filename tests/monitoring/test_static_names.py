@@ -1,0 +1,50 @@
+"""The metrics that rules and dashboards name, against what the exporter publishes."""
+
+import json
+import re
+import unittest
+
+from boards import BOARDS
+from harness import RULES, cgroup_root, default_exporter, load, resolve
+
+SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
+EVENT = r"pmu_(?:host|cgroup)_(\w+)_total"
+
+
+def rules(pattern: str) -> list[dict[str, str]]:
+    groups = [group for path in RULES.glob(pattern) for group in load(path)["groups"]]
+    return [rule for group in groups for rule in group["rules"]]
+
+
+def named() -> set[str]:
+    text = json.dumps(BOARDS) + " ".join(rule["expr"] for rule in rules("*.yaml"))
+    # Not part of a recorded name, nor the start of a regular expression.
+    return set(re.findall(r"(?<![:\w])(?:pmu|process)_\w+(?![\w(.:])", text.replace("\\n", " ")))
+
+
+def events(text: str) -> dict[str, str]:
+    """From a metric's <name> to the event."""
+    return {name: name.removesuffix("_seconds") for name in re.findall(EVENT, text)}
+
+
+class Names(unittest.TestCase):
+    def test_each_event_resolves_to_that_metric(self) -> None:
+        wanted = events(" ".join(named()))
+        self.assertIn("topdown_slots", wanted)
+        answers = resolve("sapphirerapids", list(wanted.values()))
+        self.assertEqual([a["metric"] for a in answers if a["status"] == "ok"], list(wanted))
+
+    def test_every_other_metric_is_published(self) -> None:
+        with cgroup_root() as root, default_exporter(root) as server:
+            published = {name for name, _, _ in server.scrape()}
+        # Only a host with a PMU publishes these.
+        coverage = r"pmu_coverage_(host|cgroup|uncore)_(enabled|running)_seconds_total"
+        others = {name for name in named() if not re.fullmatch(f"{EVENT}|{coverage}", name)}
+        self.assertIn("pmu_exporter_cgroups", others)
+        self.assertEqual(others - published, set())
+
+    def test_a_rule_without_a_fidelity_label_uses_exact_events(self) -> None:
+        plain = [rule["expr"] for rule in rules("recording.yaml") if "fidelity" not in rule["expr"]]
+        wanted = list(events(" ".join(plain)).values())
+        for cpu in SERVER_CPUS:
+            self.assertEqual({a["fidelity"] for a in resolve(cpu, wanted)}, {"exact"}, cpu)
