@@ -1,0 +1,26 @@
+# Set-up shared by the deployment tests. Source it; do not run it.
+# shellcheck shell=bash
+
+REPOSITORY=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+# shellcheck source=tests/rigs/lib.sh
+source "$REPOSITORY/tests/rigs/lib.sh"
+
+fail() {
+    log "FAILED: $*"
+    exit 1
+}
+
+make_venv() {
+    /usr/bin/python3 -m venv venv
+    timeout "$FETCH_TIMEOUT" venv/bin/pip install --no-compile -r "$1"
+}
+
+# Puts the tools of requirements.txt on PATH, and keeps their caches out of the checkout.
+use_python() {
+    local requirements=$REPOSITORY/tests/deploy/requirements.txt name
+    name=deploy-python-$(sha256sum <"$requirements" | cut -c1-12)
+    need_packages python3-venv
+    cached "$name" make_venv "$requirements"
+    export PATH=$CACHE/$name/venv/bin:$PATH PYTHONPYCACHEPREFIX=$CACHE/$name/bytecode
+    export PYTEST_ADDOPTS='-p no:cacheprovider' RUFF_NO_CACHE=true
+}
