@@ -18,6 +18,7 @@ mod plan;
 mod setup;
 #[cfg(test)]
 mod testing;
+mod tls;
 mod workload;
 
 fn main() -> std::process::ExitCode {

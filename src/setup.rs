@@ -4,7 +4,9 @@ use crate::catalog::CpuType;
 use crate::cli::{Error, Flags};
 use crate::collect::{self, Collector, Handle, Setup};
 use crate::config::{Config, Source};
+use crate::export::otlp::Destination;
 use crate::host::{CpuEvents, Host};
+use crate::http::Gate;
 use crate::model::{CpuList, Engine, Labels};
 use crate::perf::{Kernel, Linux};
 use crate::plan;
@@ -42,6 +44,20 @@ impl Job {
         let cpu_events = CpuEvents::new(&self.flags.sysfs, self.setup.host.online());
         Ok(collect::spawn(move || self.start(), cpu_events)?)
     }
+}
+
+/// Where the config and the environment ask to push.
+pub fn destination(config: &Config) -> Result<Option<Destination>, String> {
+    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    config.otlp.complete(&variable)?.map(Destination::new).transpose()
+}
+
+/// What `--web.config.file` asks for.
+pub fn gate(flags: &Flags) -> Result<(Source, Gate), Error> {
+    let source = flags.web_config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
+    let source = source.unwrap_or_default();
+    let gate = source.parse_web().and_then(Gate::new).map_err(Error::Usage)?;
+    Ok((source, gate))
 }
 
 fn survey(

@@ -1,7 +1,7 @@
 //! perf's generic cache and software events, which the kernel maps to native codes.
 
 use crate::model::text::{fold, same_name};
-use crate::model::{TYPE_CACHE, TYPE_SOFTWARE, Unit};
+use crate::model::{TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, Unit};
 use std::sync::LazyLock;
 
 #[derive(Debug)]
@@ -132,6 +132,14 @@ pub fn without_libpfm_prefix(name: &str) -> &str {
 
 pub fn by_code(kind: u32, config: u64) -> Option<&'static Generic> {
     ALL.iter().find(|event| (event.kind, event.config) == (kind, config))
+}
+
+/// The name of what the kernel knows by these numbers.
+pub fn generic_name(kind: u32, config: u64) -> Option<&'static str> {
+    match kind {
+        TYPE_HARDWARE => HARDWARE.get(usize::try_from(config).ok()?).copied(),
+        _ => by_code(kind, config).map(|event| event.name.as_str()),
+    }
 }
 
 fn cache_config(cache: usize, operation: usize, result: usize) -> u64 {

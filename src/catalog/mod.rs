@@ -23,7 +23,7 @@ mod unknown;
 pub use core::Core;
 pub use counters::{Counter, Demand};
 pub use cpu_type::CpuType;
-pub use generic::{CPU_CLOCK, DUMMY};
+pub use generic::{CPU_CLOCK, DUMMY, generic_name};
 pub use listing::Entry;
 pub use sets::{set_members, set_names};
 

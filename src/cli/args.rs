@@ -36,7 +36,7 @@ pub enum Command {
         json: bool,
     },
     /// Validate a config and print its plan and cost, opening no counter
-    Check(Query),
+    Check(CheckArgs),
     /// Try this host for real, and say what blocks counting and how to mend it
     Doctor {
         /// Print JSON
@@ -45,9 +45,25 @@ pub enum Command {
     },
     /// Show the configured counts and their ratios, live
     Stat(StatArgs),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, in roff
+    Manual,
     /// Internal: the workload with which `doctor` times a switch
     #[command(hide = true)]
     SwitchProbe { cgroup: PathBuf, peer: Option<PathBuf> },
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// Print the config that counts the events of cAdvisor's perf JSON
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub from_cadvisor: Option<PathBuf>,
+    #[command(flatten)]
+    pub query: Query,
 }
 
 #[derive(Args)]
@@ -139,6 +155,9 @@ pub struct Flags {
     #[arg(long = "web.telemetry-path", global = true, value_name = "PATH")]
     #[arg(default_value = "/metrics", value_parser = crate::http::parse_telemetry_path)]
     pub telemetry_path: String,
+    /// TLS and passwords, in the format of Prometheus's exporter-toolkit
+    #[arg(long = "web.config.file", global = true, value_name = "FILE")]
+    pub web_config: Option<PathBuf>,
     /// Leave out the process_* metrics
     #[arg(long = "web.disable-exporter-metrics", global = true)]
     pub disable_exporter_metrics: bool,

@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
 use crate::model::*;
 use crate::plan::{self, Cost, Group, Origin, Plan};
+use crate::setup;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -45,6 +46,8 @@ struct Problem {
 
 pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let ((source, config), mut host) = (flags.config()?, flags.host()?);
+    setup::gate(flags)?;
+    setup::destination(&config).map_err(Error::Usage)?;
     let mut catalog = flags.catalog(query.cpu.as_ref(), &host)?;
     catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
     if let Some(id) = &query.cpu {

@@ -44,6 +44,15 @@ pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
     failure.map_or(Ok(ExitCode::SUCCESS), |cause| Err(Error::Failed(cause)))
 }
 
+/// For the status page: the portable and native events that this CPU's tables have.
+pub fn all_as_json(flags: &Flags) -> Result<Vec<u8>, Error> {
+    let catalog = flags.catalog(None, &flags.host()?)?;
+    let availability = Availability::new(&catalog, None, false);
+    let mut entries = [catalog.portable_entries(), catalog.native_entries()].concat();
+    entries.retain(|entry| availability.of(entry));
+    Ok(serde_json::to_vec(&entries).map_err(std::io::Error::from)?)
+}
+
 fn select<'a>(
     args: &'a EventsArgs,
     catalog: &'a Catalog,

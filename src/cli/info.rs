@@ -60,6 +60,13 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// For the status page. It opens no counter.
+pub fn as_json(flags: &Flags) -> Result<Vec<u8>, Error> {
+    let host = flags.host()?;
+    Ok(serde_json::to_vec(&gather(&host, &flags.catalog(None, &host)?))
+        .map_err(std::io::Error::from)?)
+}
+
 fn gather(host: &Host, catalog: &Catalog) -> Info {
     let describe = |pmu: &Pmu| PmuInfo {
         name: pmu.name.clone(),

@@ -2,15 +2,19 @@
 
 mod args;
 mod availability;
+mod cadvisor;
 mod check;
 mod doctor;
 mod events;
 mod info;
+mod manual;
 mod output;
 mod resolve;
 mod stat;
 
 pub use args::{Flags, ListenAddress};
+pub use events::all_as_json as events_as_json;
+pub use info::as_json as info_as_json;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, Source};
@@ -22,7 +26,7 @@ use clap::Parser;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use tracing::Level;
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +54,12 @@ pub fn run() -> ExitCode {
         Command::Events(args) => events::run(&args, &flags),
         Command::Resolve(args) => resolve::run(&args, &flags),
         Command::Info { json } => info::run(json, &flags),
-        Command::Check(query) => check::run(&query, &flags),
+        Command::Check(args) => match &args.from_cadvisor {
+            Some(file) => cadvisor::run(file, &args.query, &flags),
+            None => check::run(&args.query, &flags),
+        },
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Manual => manual::page(),
         Command::Doctor { json } => doctor::run(json, &flags),
         Command::Stat(args) => stat::run(&args, &flags),
         Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
@@ -81,7 +90,9 @@ fn start_logging(level: LogLevel, format: LogFormat) {
             logfmt.log_internal_errors(false).with_writer(std::io::stderr).boxed()
         }
     };
-    tracing_subscriber::registry().with(layer).with(LevelFilter::from_level(level)).init();
+    // A library's log could show a header, or have a line for each connection.
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(layer).with(own).init();
 }
 
 impl Flags {

@@ -41,7 +41,6 @@ struct Line {
 
 pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let (source, mut config) = flags.config()?;
-    config.min_read_interval = Duration::ZERO;
     if let Some(by) = args.by {
         (config.host.enabled, config.cgroups.enabled) =
             (by != StatBy::Cgroup, by == StatBy::Cgroup);
@@ -70,7 +69,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
 
 fn read(collector: &Handle) -> Result<Arc<Snapshot>, Error> {
     let (reply, snapshot) = mpsc::channel();
-    collector.request(move |snapshot| drop(reply.send(snapshot)));
+    collector.request(true, move |snapshot| drop(reply.send(snapshot)));
     snapshot.recv().map_err(|_| Error::Failed("the collector has stopped".into()))
 }
 

@@ -13,7 +13,7 @@ use std::time::Instant;
 type Reply<T> = Box<dyn FnOnce(T) + Send>;
 
 enum Request {
-    Read(Reply<Arc<Snapshot>>),
+    Read { is_fresh: bool, reply: Reply<Arc<Snapshot>> },
     Reload(Box<(Source, Config)>, Reply<Result<(), String>>),
 }
 
@@ -25,8 +25,9 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn request(&self, reply: impl FnOnce(Arc<Snapshot>) + Send + 'static) {
-        self.send(Request::Read(Box::new(reply)));
+    /// Unless `is_fresh`, the reading may be as old as `min_read_interval`.
+    pub fn request(&self, is_fresh: bool, reply: impl FnOnce(Arc<Snapshot>) + Send + 'static) {
+        self.send(Request::Read { is_fresh, reply: Box::new(reply) });
     }
 
     pub fn reload(
@@ -79,7 +80,8 @@ fn serve(
         latest.take_if(|(at, _)| at.elapsed() >= collector.config.min_read_interval);
         for request in requests {
             match request {
-                Request::Read(reply) => {
+                Request::Read { is_fresh, reply } => {
+                    latest.take_if(|_| is_fresh);
                     let read = || (Instant::now(), Arc::new(collector.read()));
                     reply(latest.get_or_insert_with(read).1.clone());
                 }

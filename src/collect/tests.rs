@@ -332,7 +332,12 @@ fn uncore_counts_are_published_per_package_in_base_units() {
     let fixture = Fixture::skylake().with_memory_controllers();
     let snapshot =
         Rig::new(fixture, "events: [imc/cas_count_read/]", accept).advance(1, |_| (1, [3; 3]));
-    let family = crate::metrics::families(&snapshot).remove(0);
+    let report = crate::metrics::Report {
+        snapshot: snapshot.into(),
+        service: Service::default(),
+        process: None,
+    };
+    let family = crate::metrics::families(&report).remove(0);
     assert_eq!(family.name, "pmu_uncore_imc_cas_count_read_bytes");
     let series: Vec<_> = family.series.collect();
     assert_eq!((series.len(), series[1].value), (4, crate::metrics::Value::Real(192.0)));

@@ -6,7 +6,8 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
 
-pub const MAX_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
+const MAX_BRACKETS: usize = 2048;
 /// These two are counted with aliases expanded.
 const MAX_NODES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -42,18 +43,27 @@ pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
     read(text, None)
 }
 
-/// The YAML scanner takes quadratic time over open brackets, before any limit of ours applies. The
-/// margin is for brackets in comments and strings.
-pub fn line_of_runaway_brackets(text: &str) -> Option<usize> {
-    let mut open = 0_usize;
-    let runs_away = |line: &str| {
-        line.bytes().any(|byte| {
-            open = (open + usize::from(b"[{".contains(&byte)))
-                .saturating_sub(b"]}".contains(&byte).into());
-            open > 16 * MAX_DEPTH
-        })
-    };
-    text.lines().position(runs_away).map(|index| index + 1)
+/// The YAML scanner's time is that of the open brackets times the rest of the text, and passes
+/// before any limit of ours applies. Only it knows which brackets are in comments and strings, so
+/// their total is limited too. Returns the line, and what is wrong.
+pub fn runaway_brackets(text: &str) -> Option<(usize, String)> {
+    let (mut open, mut total) = (0_usize, 0);
+    let line_numbers =
+        text.lines().zip(1..).flat_map(|(line, n)| line.bytes().map(move |b| (b, n)));
+    for (byte, line) in line_numbers {
+        match byte {
+            b'[' | b'{' => (open, total) = (open + 1, total + 1),
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => continue,
+        }
+        if open > 16 * MAX_DEPTH {
+            return Some((line, format!("nesting is deeper than the limit of {MAX_DEPTH}")));
+        }
+        if total > MAX_BRACKETS {
+            return Some((line, format!("opening brackets are past the limit of {MAX_BRACKETS}")));
+        }
+    }
+    None
 }
 
 pub fn line_of(text: &str, place: Place) -> Option<usize> {

@@ -3,21 +3,24 @@
 mod document;
 mod events;
 mod globs;
+mod otlp;
+mod source;
 #[cfg(test)]
 mod tests;
 mod values;
+mod web;
 
 pub use document::Place;
 pub use events::{EventEntry, EventRequest};
 pub use globs::Globs;
+pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol};
+pub use source::{Source, read_at_most};
+pub use web::{ClientAuth, Pem, ServerTls, WebConfig};
 
 use crate::model::{CpuList, Engine, HostBy};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use values::{Block, Field};
-
-const MAX_FILE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -25,6 +28,7 @@ pub struct Config {
     pub host: HostConfig,
     pub cgroups: CgroupConfig,
     pub min_read_interval: Duration,
+    pub otlp: OtlpKeys,
 }
 
 #[derive(Clone, Debug)]
@@ -56,88 +60,23 @@ pub struct Problem {
     pub cause: String,
 }
 
-/// A config's text. The default is empty, which gives the default settings.
-#[derive(Default)]
-pub struct Source {
-    file: PathBuf,
-    text: String,
-}
-
 impl Source {
-    pub fn read(file: &Path) -> Result<Source, String> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(file)
-            .and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| format!("cannot read the config {}: {error}", file.display()))?;
-        if bytes.len() > MAX_FILE_BYTES {
-            let limit = MAX_FILE_BYTES >> 10;
-            return Err(format!("{}: the file is past the limit of {limit} KiB", file.display()));
-        }
-        Ok(Source::from_bytes(file, &bytes))
-    }
-
-    pub fn from_bytes(file: &Path, bytes: &[u8]) -> Source {
-        Source { file: file.to_owned(), text: encoding_rs::UTF_8.decode(bytes).0.into_owned() }
-    }
-
     pub fn parse(&self) -> Result<Config, String> {
-        if let Some(line) = document::line_of_runaway_brackets(&self.text) {
-            let limit = document::MAX_DEPTH;
-            return Err(
-                self.message(Some(line), &format!("nesting is deeper than the limit of {limit}"))
-            );
-        }
-        let root = document::parse(&self.text).map_err(|error| self.describe_syntax(&error))?;
-        settings(Field { key: "the config", node: &root })
-            .map_err(|problem| self.describe(&problem))
+        self.parse_with(settings)
     }
 
-    pub fn describe(&self, problem: &Problem) -> String {
-        self.message(document::line_of(&self.text, problem.place), &problem.cause)
-    }
-
-    fn describe_syntax(&self, error: &serde_yaml::Error) -> String {
-        let line = error.location().map(|location| location.line());
-        let text = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
-        let indent = &text[..text.len() - text.trim_start().len()];
-        let remedy = if indent.contains('\t') {
-            "; indent with spaces, not tabs"
-        } else if text.starts_with("```") {
-            "; remove the Markdown fence"
-        } else if text.contains('*') && !text.contains(['"', '\'']) {
-            "; put a glob in quotes"
-        } else {
-            ""
-        };
-        self.message(line, &format!("{error}{remedy}"))
-    }
-
-    fn message(&self, line: Option<usize>, cause: &str) -> String {
-        // It comes with text that is pasted from a web page, and cannot be seen.
-        let is_pasted =
-            |line: &str| line.split('#').next().is_some_and(|text| text.contains('\u{a0}'));
-        let cause = match self.text.lines().position(is_pasted) {
-            Some(index) => format!(
-                "{cause}; line {} has a no-break space, which YAML takes for a letter",
-                index + 1
-            ),
-            None => cause.to_owned(),
-        };
-        match line {
-            Some(line) => format!("{}, line {line}: {cause}", self.file.display()),
-            None => format!("{}: {cause}", self.file.display()),
-        }
+    pub fn parse_web(&self) -> Result<WebConfig, String> {
+        self.parse_with(web::settings)
     }
 }
 
-fn settings(root: Field) -> Result<Config, Problem> {
-    let top = root.block(&["events", "cpus", "host", "cgroups", "min_read_interval"])?;
-    let section = |key, keys: &[&str]| top.get(key).map_or(Ok(Block::EMPTY), |f| f.block(keys));
+fn settings(root: Field, directory: &Path) -> Result<Config, Problem> {
+    let top = root.block(&["events", "cpus", "host", "cgroups", "min_read_interval", "otlp"])?;
     let shared_events = top.read("events", events::read)?;
     let events = |block: &Block| Ok(block.read("events", events::read)?.or(shared_events.clone()));
 
-    let host = section("host", &["enabled", "by", "events"])?;
-    let cgroups = section(
+    let host = top.section("host", &["enabled", "by", "events"])?;
+    let cgroups = top.section(
         "cgroups",
         &[
             "enabled",
@@ -173,6 +112,7 @@ fn settings(root: Field) -> Result<Config, Problem> {
         },
         min_read_interval: (top.read("min_read_interval", Field::duration)?)
             .unwrap_or(Duration::from_millis(100)),
+        otlp: top.read("otlp", |field| otlp::read(field, directory))?.unwrap_or_default(),
     })
 }
 

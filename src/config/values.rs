@@ -18,12 +18,17 @@ pub struct Field<'a> {
 pub struct Block<'a>(&'a [Entry]);
 
 impl<'a> Block<'a> {
-    pub const EMPTY: Block<'static> = Block(&[]);
+    const EMPTY: Block<'static> = Block(&[]);
 
     /// A key with an empty value is the same as none.
     pub fn get(&self, key: &'a str) -> Option<Field<'a>> {
         let entry = self.0.iter().find(|entry| same_name(&entry.key, key))?;
         Some(Field { key, node: &entry.node }).filter(|field| !field.is_empty())
+    }
+
+    /// The block under `key`, which may be left out.
+    pub fn section(&self, key: &'a str, valid_keys: &[&str]) -> Result<Block<'a>, Problem> {
+        self.get(key).map_or(Ok(Block::EMPTY), |field| field.block(valid_keys))
     }
 
     pub fn read<T>(
@@ -78,13 +83,23 @@ impl<'a> Field<'a> {
             Value::List(items) => items.as_slice(),
             _ => std::slice::from_ref(self.node),
         };
-        if items.len() > limit {
-            return Err(
-                self.problem(format!("{} items are past the limit of {limit}", items.len()))
-            );
-        }
+        self.at_most(items.len(), limit)?;
         let items = items.iter().filter(|item| !matches!(item.value, Value::Null));
         Ok(items.map(|node| Field { node, ..self }).collect())
+    }
+
+    /// The values of a block whose keys are the user's own.
+    pub fn pairs(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
+        let Value::Map(entries) = &self.node.value else {
+            return Err(self.problem("expected lines of the form `name: value`"));
+        };
+        self.at_most(entries.len(), limit)?;
+        Ok(entries.iter().map(|entry| Field { key: &entry.key, node: &entry.node }).collect())
+    }
+
+    fn at_most(self, count: usize, limit: usize) -> Result<(), Problem> {
+        let past = || self.problem(format!("{count} items are past the limit of {limit}"));
+        (count <= limit).then_some(()).ok_or_else(past)
     }
 
     pub fn text(self) -> Result<&'a str, Problem> {

@@ -1,3 +1,36 @@
-//! Output formats.
+//! Output formats, and the one source that they are all made from.
 
+pub mod otlp;
 pub mod prometheus;
+
+use crate::metrics::{ProcessUsage, Report};
+use crate::model::{Service, Snapshot};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tokio::sync::oneshot;
+
+/// Asks for a snapshot without blocking; with `true`, for one that is taken now.
+type Request = Box<dyn Fn(bool, oneshot::Sender<Arc<Snapshot>>) + Send + Sync>;
+
+pub struct Reporter {
+    request: Request,
+    service: Mutex<Service>,
+    with_process: bool,
+}
+
+impl Reporter {
+    pub fn new(request: Request, with_process: bool) -> Reporter {
+        Reporter { request, service: Mutex::default(), with_process }
+    }
+
+    pub async fn report(&self, is_fresh: bool) -> Result<Report, &'static str> {
+        let (reply, snapshot) = oneshot::channel();
+        (self.request)(is_fresh, reply);
+        let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
+        let process = self.with_process.then(ProcessUsage::read).flatten();
+        Ok(Report { snapshot, service: self.service().clone(), process })
+    }
+
+    pub fn service(&self) -> MutexGuard<'_, Service> {
+        self.service.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

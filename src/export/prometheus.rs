@@ -1,7 +1,6 @@
 //! Prometheus text and OpenMetrics.
 
-use crate::metrics::{self, Family, Kind, ProcessUsage, Series, Value};
-use crate::model::Snapshot;
+use crate::metrics::{self, Family, Kind, Report, Series, Value};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, NoLabelSet, prometheus_text,
@@ -10,12 +9,11 @@ use prometheus_client::encoding::{
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use std::fmt;
-use std::sync::Arc;
 
 /// A guess that spares a large body most of its reallocations.
 const BYTES_PER_SERIES: usize = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     Text,
     OpenMetrics,
@@ -30,14 +28,10 @@ impl Format {
     }
 }
 
-pub fn encode(
-    snapshot: Arc<Snapshot>,
-    process: Option<ProcessUsage>,
-    format: Format,
-) -> Result<String, fmt::Error> {
-    let mut body = String::with_capacity(snapshot.size() * BYTES_PER_SERIES);
+pub fn encode(report: Report, format: Format) -> Result<String, fmt::Error> {
+    let mut body = String::with_capacity(report.snapshot.size() * BYTES_PER_SERIES);
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Scrape { snapshot, process }));
+    registry.register_collector(Box::new(report));
     match format {
         Format::Text => prometheus_text::encode(&mut body, &registry)?,
         Format::OpenMetrics => text::encode(&mut body, &registry)?,
@@ -45,17 +39,9 @@ pub fn encode(
     Ok(body)
 }
 
-#[derive(Debug)]
-struct Scrape {
-    snapshot: Arc<Snapshot>,
-    process: Option<ProcessUsage>,
-}
-
-impl Collector for Scrape {
+impl Collector for Report {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let process = self.process.iter().flat_map(ProcessUsage::families);
-        let mut families = metrics::families(&self.snapshot).into_iter().chain(process);
-        families.try_for_each(|family| encode_family(family, &mut encoder))
+        metrics::families(self).into_iter().try_for_each(|f| encode_family(f, &mut encoder))
     }
 }
 

@@ -49,7 +49,7 @@ pub async fn list(
     State(site): State<Arc<Site>>,
     Query(params): Query<Params>,
 ) -> Result<Response, Failure> {
-    let snapshot = site.snapshot().await?;
+    let snapshot = site.report().await?.snapshot;
     let mut events = merge_scopes(&snapshot);
     let total = events.len();
     events.truncate(params.limit.unwrap_or(total));

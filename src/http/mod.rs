@@ -1,19 +1,31 @@
-//! The HTTP routes.
+//! The HTTP server, and its routes.
 
+mod answers;
+mod connections;
 mod events;
+mod gate;
 mod negotiate;
+mod passwords;
+mod server;
+mod status;
+mod tls;
 
-use crate::export::prometheus;
-use crate::metrics::ProcessUsage;
-use crate::model::Snapshot;
-use axum::Router;
+pub use gate::Gate;
+pub use server::Server;
+
+use crate::export::Reporter;
+use crate::export::prometheus::{self, Format};
+use crate::metrics::Report;
+use answers::Answers;
+use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
+use connections::Connection;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use tokio::sync::oneshot;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::task::spawn_blocking;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
@@ -25,25 +37,78 @@ const EVENTS: &str = "/api/v1/events";
 /// Fewer series than this take about as long to encode as to hand to another thread.
 const ENCODED_IN_PLACE: usize = 500;
 
+/// Makes a JSON document that stays true while the process runs.
+pub type Describe = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
+
 pub struct Site {
-    /// Asks for a snapshot, without blocking.
-    pub request: Box<dyn Fn(oneshot::Sender<Arc<Snapshot>>) + Send + Sync>,
-    pub telemetry_path: String,
-    pub process_metrics: bool,
+    reporter: Arc<Reporter>,
+    telemetry_path: String,
+    answers: Answers<View>,
+    info: status::Fixed,
+    catalog: status::Fixed,
+}
+
+/// The answers that grow with the number of cgroups.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum View {
+    Metrics(Format),
+    Status,
 }
 
 type Failure = (StatusCode, String);
 
 impl Site {
-    async fn snapshot(&self) -> Result<Arc<Snapshot>, Failure> {
-        let (reply, snapshot) = oneshot::channel();
-        (self.request)(reply);
-        snapshot.await.map_err(|_| internal("the collector has stopped"))
+    pub fn new(
+        reporter: Arc<Reporter>,
+        telemetry_path: String,
+        info: Describe,
+        catalog: Describe,
+    ) -> Site {
+        let [info, catalog] = [info, catalog].map(status::Fixed::new);
+        Site { reporter, telemetry_path, answers: Answers::default(), info, catalog }
+    }
+
+    async fn report(&self) -> Result<Report, Failure> {
+        self.reporter.report(false).await.map_err(internal)
+    }
+
+    async fn view(&self, view: View, connection: Arc<Connection>) -> Result<Bytes, Failure> {
+        let make = async {
+            let report = self.report().await?;
+            let is_small = report.snapshot.size() < ENCODED_IN_PLACE;
+            let encode = move || match view {
+                View::Metrics(format) => {
+                    prometheus::encode(report, format).map(Vec::from).map_err(internal)
+                }
+                View::Status => status::encode(&report).map_err(internal),
+            };
+            if is_small { encode() } else { spawn_blocking(encode).await.map_err(internal)? }
+        };
+        self.answers.share(view, connection, make).await
+    }
+
+    fn into_router(self, gate: Arc<Gate>) -> Router {
+        let others =
+            [(HEALTHY, get("healthy\n")), (READY, get(ready)), (EVENTS, get(events::list))];
+        let all = others.into_iter().chain(status::routes(&self.telemetry_path));
+        // The metrics may have any path of the status page.
+        let routes = all.filter(|(path, _)| *path != self.telemetry_path);
+        routes
+            .fold(Router::new(), |router, (path, route)| router.route(path, route))
+            .route(&self.telemetry_path, get(metrics))
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+            .layer(axum::middleware::from_fn_with_state(gate, gate::admit))
+            .with_state(Arc::new(self))
     }
 }
 
 fn internal(cause: impl std::fmt::Display) -> Failure {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}\n"))
+}
+
+/// A panic ends the process, so a lock is never found poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Accepts what is safe both as a route and inside HTML.
@@ -59,47 +124,18 @@ pub fn parse_telemetry_path(path: &str) -> Result<String, String> {
     Ok(path.to_owned())
 }
 
-pub fn router(site: Site) -> Router {
-    let mut router = Router::new()
-        .route(&site.telemetry_path, get(metrics))
-        .route(HEALTHY, get("healthy\n"))
-        .route(READY, get(ready))
-        .route(EVENTS, get(events::list));
-    if site.telemetry_path != "/" {
-        router = router.route("/", get(Html(index(&site.telemetry_path))));
-    }
-    router
-        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        .with_state(Arc::new(site))
-}
-
-fn index(telemetry_path: &str) -> String {
-    let link = |path| format!("<li><a href=\"{path}\">{path}</a></li>");
-    let links = [telemetry_path, EVENTS, READY, HEALTHY].map(link).concat();
-    let name = concat!("pmu-exporter ", env!("CARGO_PKG_VERSION"));
-    format!(
-        "<!doctype html><html lang=\"en\"><title>{name}</title><h1>{name}</h1><ul>{links}</ul>\n"
-    )
-}
-
-async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Response, Failure> {
+async fn metrics(
+    State(site): State<Arc<Site>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    headers: HeaderMap,
+) -> Result<Response, Failure> {
     let format = negotiate::format(&headers);
-    let snapshot = site.snapshot().await?;
-    let is_small = snapshot.size() < ENCODED_IN_PLACE;
-    let encode = move || {
-        prometheus::encode(
-            snapshot,
-            site.process_metrics.then(ProcessUsage::read).flatten(),
-            format,
-        )
-    };
-    let body = if is_small { encode() } else { spawn_blocking(encode).await.map_err(internal)? };
-    let body = body.map_err(internal)?;
+    let body = site.view(View::Metrics(format), connection).await?;
     Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
 }
 
 async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Failure> {
-    let snapshot = site.snapshot().await?;
+    let snapshot = site.report().await?.snapshot;
     if snapshot.events().any(|(_, report)| report.state.status.has_counts()) {
         return Ok("ready\n");
     }

@@ -2,8 +2,8 @@
 
 use crate::export::prometheus::Format;
 use axum::http::{HeaderMap, header};
+use headers::Header;
 use headers_accept::Accept;
-use headers_core::Header;
 use mediatype::{MediaTypeBuf, Name, ReadParams};
 
 /// The supported type with the highest `q`, else Prometheus text. `Accept::negotiate` would not

@@ -1,17 +1,32 @@
 //! A snapshot as metric families, in no particular output format. Pure.
 
+mod health;
 mod process;
 
 pub use process::ProcessUsage;
 
 use crate::model::*;
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// All that is published at one time.
+#[derive(Debug)]
+pub struct Report {
+    pub snapshot: Arc<Snapshot>,
+    pub service: Service,
+    pub process: Option<ProcessUsage>,
+}
 
 pub struct Family<'a> {
     /// A counter's name is without `_total`.
     pub name: Cow<'static, str>,
     pub help: Cow<'a, str>,
     pub kind: Kind,
+    /// Empty for a plain number.
+    pub unit: &'static str,
+    /// No series starts earlier. `None` for those that start with the process.
+    pub since: Option<SystemTime>,
     pub series: Box<dyn Iterator<Item = Series<'a>> + 'a>,
 }
 
@@ -23,7 +38,7 @@ pub enum Kind {
 
 pub struct Series<'a> {
     /// Kept apart, so that a counter's series allocates nothing.
-    group: Option<&'a str>,
+    group: Option<(&'a str, SystemTime)>,
     row: Row<'a>,
     labels: Cow<'a, [(&'static str, String)]>,
     pub value: Value,
@@ -51,7 +66,12 @@ impl<'a> Family<'a> {
         help: impl Into<Cow<'a, str>>,
         series: impl IntoIterator<Item = Series<'a>> + 'a,
     ) -> Family<'a> {
-        Family { name: name.into(), help: help.into(), kind, series: Box::new(series.into_iter()) }
+        let series = Box::new(series.into_iter());
+        Family { name: name.into(), help: help.into(), kind, unit: "", since: None, series }
+    }
+
+    fn in_unit(self, unit: &'static str) -> Family<'a> {
+        Family { unit, ..self }
     }
 
     fn single(kind: Kind, name: &'static str, help: &'static str, value: Value) -> Family<'a> {
@@ -64,13 +84,21 @@ impl<'a> Series<'a> {
         Series { group: None, row: Row::default(), labels: labels.into(), value }
     }
 
-    fn of_row(row: Row<'a>, group: Option<&'a str>, value: Value) -> Series<'a> {
+    fn of_row(row: Row<'a>, group: Option<(&'a str, SystemTime)>, value: Value) -> Series<'a> {
         Series { group, row, labels: Cow::Borrowed(&[]), value }
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let own = self.labels.iter().map(|(name, value)| (*name, value.as_str()));
-        self.group.map(|group| ("group", group)).into_iter().chain(self.row.labels()).chain(own)
+        self.group
+            .map(|(group, _)| ("group", group))
+            .into_iter()
+            .chain(self.row.labels())
+            .chain(own)
+    }
+
+    pub fn since(&self) -> Option<SystemTime> {
+        self.row.since.copied().max(self.group.map(|(_, since)| since))
     }
 
     fn info(labels: impl Into<Cow<'a, [(&'static str, String)]>>) -> Series<'a> {
@@ -79,7 +107,7 @@ impl<'a> Series<'a> {
 }
 
 /// Some families may have no series.
-pub fn families(snapshot: &Snapshot) -> Vec<Family<'_>> {
+pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_>> {
     let mut families = Vec::new();
     for scope in &snapshot.scopes {
         families.extend(counts(scope));
@@ -93,7 +121,8 @@ pub fn families(snapshot: &Snapshot) -> Vec<Family<'_>> {
         "Where each CPU sits, and its type.",
         cpus,
     ));
-    families.extend(health(snapshot));
+    families.extend(health::families(snapshot, service));
+    families.extend(process.iter().flat_map(ProcessUsage::families));
     families
 }
 
@@ -106,7 +135,9 @@ fn counts(report: &ScopeReport) -> impl Iterator<Item = Family<'_>> {
             Mode::All => format!("{}.", event.description),
             mode => format!("{}, in {mode} mode.", event.description),
         };
-        Family::new(Kind::Counter, format!("pmu_{}_{}", report.scope, event.metric), help, series)
+        let name = format!("pmu_{}_{}", report.scope, event.metric);
+        let family = Family::new(Kind::Counter, name, help, series).in_unit(event.unit.name);
+        Family { since: report.since.get(index).copied(), ..family }
     })
 }
 
@@ -114,7 +145,9 @@ fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
     let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u64| {
         let rows = report.rows.iter().take_while(|row| !row.coverage.is_empty());
         let series = rows.flat_map(move |row| {
-            report.groups.iter().zip(row.coverage).filter_map(move |(group, time)| {
+            let starts = report.since[report.events.len()..].iter().copied();
+            let groups = report.groups.iter().map(String::as_str).zip(starts);
+            groups.zip(row.coverage).filter_map(move |(group, time)| {
                 let seconds = Value::in_unit(pick((*time)?), Unit::NANOSECONDS);
                 Some(Series::of_row(row, Some(group), seconds))
             })
@@ -125,6 +158,7 @@ fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
             help,
             series,
         )
+        .in_unit("seconds")
     };
     [
         family("enabled", "Time for which a group of events wanted counters.", |time| time.enabled),
@@ -151,8 +185,8 @@ fn event_info(snapshot: &Snapshot) -> Family<'_> {
             let mut labels = event_labels(scope, report);
             labels.extend([
                 ("pmu", pmu.clone()),
-                ("native", encoding.sum(|_, term| term.native.clone())),
-                ("config", encoding.sum(|_, term| format!("{:#x}", term.attr.config[0]))),
+                ("native", encoding.natives()),
+                ("config", encoding.codes()),
                 ("group", group.clone()),
                 ("fidelity", encoding.fidelity().to_string()),
             ]);
@@ -160,47 +194,4 @@ fn event_info(snapshot: &Snapshot) -> Family<'_> {
         })
     });
     Family::new(Kind::Gauge, "pmu_event_info", "The native events behind each event.", series)
-}
-
-fn health(snapshot: &Snapshot) -> [Family<'_>; 7] {
-    let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
-    let engine =
-        snapshot.cgroups.iter().map(|c| Series::info(vec![("engine", c.engine.to_string())]));
-    let cgroups =
-        snapshot.cgroups.iter().flat_map(|cgroups| cgroups.by_state).map(|(state, count)| {
-            Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
-        });
-    let mishaps = |pick: fn(Mishaps) -> u64| {
-        let mishaps = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.mishaps);
-        mishaps.map(|mishaps| Series::new(vec![], Value::Whole(pick(mishaps))))
-    };
-    [
-        Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
-        Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
-        Family::new(Kind::Gauge, "pmu_exporter_cgroups", "Selected cgroups, by state.", cgroups),
-        Family::new(
-            Kind::Counter,
-            "pmu_exporter_bpf_map_full",
-            "Times that a cgroup's counts found no room in the BPF map, and were lost.",
-            mishaps(|mishaps| mishaps.map_full),
-        ),
-        Family::new(
-            Kind::Counter,
-            "pmu_exporter_bpf_missed_switches",
-            "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
-            mishaps(|mishaps| mishaps.missed_switches),
-        ),
-        Family::single(
-            Kind::Gauge,
-            "pmu_exporter_read_duration_seconds",
-            "How long this reading of the counters took.",
-            Value::Real(snapshot.read_duration.as_secs_f64()),
-        ),
-        Family::single(
-            Kind::Counter,
-            "pmu_exporter_read_errors",
-            "Groups that were found stopped or unreadable, and so closed to be opened anew.",
-            Value::Whole(snapshot.read_errors),
-        ),
-    ]
 }

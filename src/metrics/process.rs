@@ -37,15 +37,19 @@ impl ProcessUsage {
             |name, help, value| Family::single(Kind::Gauge, name, help, Value::Whole(value));
         let (cpu, start) = (Value::Real(self.cpu_seconds), Value::Real(self.start_time_seconds));
         [
-            Family::single(Kind::Counter, "process_cpu_seconds", "CPU time used.", cpu),
+            Family::single(Kind::Counter, "process_cpu_seconds", "CPU time used.", cpu)
+                .in_unit("seconds"),
             Family::single(
                 Kind::Gauge,
                 "process_start_time_seconds",
                 "Unix time of the start.",
                 start,
-            ),
-            gauge("process_resident_memory_bytes", "Resident memory.", self.resident_bytes),
-            gauge("process_virtual_memory_bytes", "Virtual memory.", self.virtual_bytes),
+            )
+            .in_unit("seconds"),
+            gauge("process_resident_memory_bytes", "Resident memory.", self.resident_bytes)
+                .in_unit("bytes"),
+            gauge("process_virtual_memory_bytes", "Virtual memory.", self.virtual_bytes)
+                .in_unit("bytes"),
             gauge("process_open_fds", "Open descriptors.", self.open_descriptors),
             gauge("process_max_fds", "The limit on open descriptors.", self.max_descriptors),
         ]

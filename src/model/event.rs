@@ -94,6 +94,14 @@ impl Encoding {
         self.sum(|index, _| format!("N{index}"))
     }
 
+    pub fn natives(&self) -> String {
+        self.sum(|_, term| term.native.clone())
+    }
+
+    pub fn codes(&self) -> String {
+        self.sum(|_, term| format!("{:#x}", term.attr.config[0]))
+    }
+
     /// Writes the sum with each term spelled by `spell`.
     pub fn sum(&self, spell: impl Fn(usize, &Term) -> String) -> String {
         let mut text = String::new();

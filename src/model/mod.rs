@@ -4,6 +4,7 @@ mod cpu_list;
 mod event;
 mod names;
 mod rows;
+mod service;
 mod snapshot;
 pub mod text;
 
@@ -11,4 +12,5 @@ pub use cpu_list::CpuList;
 pub use event::*;
 pub use names::*;
 pub use rows::{Row, Rows, RowsSize};
+pub use service::{OtlpState, Service};
 pub use snapshot::*;

@@ -25,6 +25,11 @@ pub struct Linux {
     pub privileges: Privileges,
 }
 
+/// Those that no counter takes. Ask once [`Linux::new`] has raised the limit.
+pub fn reserved_descriptors() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(512, |limit| (limit / 4).clamp(40, 512) as usize)
+}
+
 impl Linux {
     /// Raises the soft descriptor limit to the hard one.
     pub fn new() -> Linux {
@@ -33,7 +38,7 @@ impl Linux {
             tracing::warn!(%error, "cannot raise the soft descriptor limit");
         }
         let descriptor_limit = getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into());
-        let reserve = (descriptor_limit / 4).clamp(24, 512);
+        let reserve = reserved_descriptors() as u64;
         let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
         Linux {
             spare: Arc::new(AtomicUsize::new(descriptor_limit.saturating_sub(reserve) as usize)),

@@ -5,7 +5,7 @@ mod linux;
 mod shared;
 mod sys;
 
-pub use linux::{Linux, Privileges};
+pub use linux::{Linux, Privileges, reserved_descriptors};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
 pub use sys::{Tasks, release_free_memory, use_one_heap, workloads};

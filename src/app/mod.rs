@@ -1,0 +1,119 @@
+//! `pmu-exporter serve`: wires the collector to the HTTP server and to OTLP, and handles signals.
+
+mod reload;
+mod watch;
+
+use crate::cli::{self, Error, Flags, ListenAddress};
+use crate::collect::Handle;
+use crate::config::Source;
+use crate::export::{Reporter, otlp};
+use crate::http::{Describe, Gate, Server, Site};
+use crate::setup::{self, Job};
+use reload::Reloader;
+use sd_notify::NotifyState;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+/// How long scrapes under way, and the last push, may take once the process is told to stop.
+const SCRAPE_GRACE: Duration = Duration::from_millis(500);
+const PUSH_GRACE: Duration = Duration::from_millis(1200);
+
+pub fn serve(flags: &Flags) -> Result<(), Error> {
+    // One thread for sockets keeps the cost the same on any number of CPUs.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(run(flags));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(flags: &Flags) -> Result<(), Error> {
+    let [mut terminate, mut interrupt] =
+        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let config_file = Reloader::new("--config", flags.config.as_deref())?;
+    let web_file = Reloader::new("--web.config.file", flags.web_config.as_deref())?;
+    let ((source, config), (web_source, gate)) = (flags.config()?, setup::gate(flags)?);
+    let destination = setup::destination(&config).map_err(Error::Usage)?;
+    let job = Job::new(flags, &source, config)?;
+    let listeners = listen(&flags.listen).await?;
+
+    let (collector, gate) = (job.spawn()?, Arc::new(gate));
+    let reporter = Arc::new(reporter(flags, collector.clone()));
+    let site = site(flags, reporter.clone());
+    let server = Server::start(site, gate.clone(), listeners, crate::perf::reserved_descriptors());
+    let mut pusher = otlp::Pusher::new(reporter.clone());
+    pusher.push_to(destination);
+
+    let reload = async |source: Source| {
+        let config = source.parse()?;
+        let (destination, (reply, outcome)) = (setup::destination(&config)?, oneshot::channel());
+        collector.reload(source, config, |outcome| drop(reply.send(outcome)));
+        outcome.await.map_err(|error| error.to_string())??;
+        pusher.push_to(destination);
+        Ok(())
+    };
+    let reload_web = async |source: Source| Gate::change(&gate, source.parse_web()?);
+    let follow_config = async {
+        reporter.report(false).await.ok();
+        notify(NotifyState::Ready);
+        config_file.run(source, &reporter, reload).await;
+    };
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = follow_config => {}
+        () = web_file.run(web_source, &reporter, reload_web) => {}
+    }
+    tracing::info!("stopping");
+    notify(NotifyState::Stopping);
+    let (_, pushed) =
+        tokio::join!(timeout(SCRAPE_GRACE, server.stop()), timeout(PUSH_GRACE, pusher.stop()));
+    pushed.unwrap_or_else(|_| tracing::warn!("the last OTLP push did not end in time"));
+    Ok(())
+}
+
+/// Does nothing unless systemd has asked for it.
+fn notify(state: NotifyState) {
+    sd_notify::notify(&[state])
+        .unwrap_or_else(|error| tracing::warn!(%error, "cannot notify systemd"));
+}
+
+fn reporter(flags: &Flags, collector: Handle) -> Reporter {
+    let request = move |is_fresh, reply: oneshot::Sender<_>| {
+        collector.request(is_fresh, |snapshot| drop(reply.send(snapshot)));
+    };
+    Reporter::new(Box::new(request), !flags.disable_exporter_metrics)
+}
+
+fn site(flags: &Flags, reporter: Arc<Reporter>) -> Site {
+    let describe = |make: fn(&Flags) -> Result<Vec<u8>, Error>| -> Describe {
+        let flags = flags.clone();
+        Box::new(move || {
+            let made = make(&flags).map_err(|error| error.to_string());
+            crate::perf::release_free_memory();
+            made
+        })
+    };
+    Site::new(
+        reporter,
+        flags.telemetry_path.clone(),
+        describe(cli::info_as_json),
+        describe(cli::events_as_json),
+    )
+}
+
+async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> {
+    let mut listeners = Vec::new();
+    for ListenAddress { text, candidates } in addresses {
+        let listener = TcpListener::bind(&candidates[..]).await.map_err(|error| {
+            Error::Failed(format!("cannot listen on {text}: {error}; set --web.listen-address"))
+        })?;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(address = %listener.local_addr()?, version, "listening");
+        listeners.push(listener);
+    }
+    Ok(listeners)
+}

@@ -1,0 +1,125 @@
+//! `pmu-exporter check --from-cadvisor`: cAdvisor's perf JSON as our config.
+
+use super::args::Query;
+use super::{Error, Flags};
+use crate::catalog::generic_name;
+use crate::config::Source;
+use crate::host::Host;
+use crate::model::text::{parse_number, snake_case};
+use crate::model::{CONFIG_FIELDS, Engine, TYPE_CACHE, TYPE_RAW};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PerfFile {
+    core: Option<Part>,
+    uncore: Option<Part>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    events: Option<Vec<Listed>>,
+    custom_events: Option<Vec<Custom>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected an event's name, or a list of names")]
+enum Listed {
+    One(String),
+    Group(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Custom {
+    name: String,
+    #[serde(rename = "type")]
+    kind: Option<u32>,
+    config: Vec<String>,
+}
+
+pub fn run(file: &Path, query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
+    let (text, host) = (Source::read(file).map_err(Error::Usage)?, flags.host()?);
+    let in_file = |cause| Error::Usage(format!("{}: {cause}", file.display()));
+    let yaml = convert(text.text(), &host).map_err(in_file)?;
+    let config = Source::from_bytes(Path::new("the converted config"), yaml.as_bytes()).parse();
+    let catalog = flags.catalog(query.cpu.as_ref(), &host)?;
+    crate::plan::plan(&config.map_err(in_file)?, Engine::Bpf, &host.online(), &catalog)
+        .map_err(|problem| in_file(problem.cause))?;
+    std::io::stdout().write_all(yaml.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn convert(json: &str, host: &Host) -> Result<String, String> {
+    let PerfFile { core, uncore } =
+        serde_json::from_str(json).map_err(|error| error.to_string())?;
+    let core = core.unwrap_or_default().entries(false, host)?;
+    let uncore = uncore.unwrap_or_default().entries(true, host)?;
+    if core.is_empty() && uncore.is_empty() {
+        return Err("no event is listed under core.events or uncore.events".into());
+    }
+    let off = json!({"enabled": false});
+    let config = json!({
+        "cgroups": if core.is_empty() { off.clone() } else { json!({"per_cpu": true, "events": core}) },
+        "host": if uncore.is_empty() { off } else { json!({"events": uncore}) },
+    });
+    serde_yaml::to_string(&config).map_err(|error| error.to_string())
+}
+
+impl Part {
+    fn entries(&self, is_uncore: bool, host: &Host) -> Result<Vec<Value>, String> {
+        let event =
+            |name: &String| match self.custom_events.iter().flatten().find(|c| c.name == *name) {
+                Some(custom) => {
+                    let event = custom
+                        .spelled(is_uncore, host)
+                        .map_err(|cause| format!("the custom event {name:?} {cause}"))?;
+                    Ok(json!({"event": event, "name": snake_case(name).trim_end_matches("_total")}))
+                }
+                None if is_uncore => Ok(json!(format!("{name}/"))),
+                None => Ok(json!(name)),
+            };
+        let entry = |listed: &Listed| match listed {
+            Listed::One(name) => event(name),
+            Listed::Group(names) if names.len() == 1 => event(&names[0]),
+            Listed::Group(names) => {
+                Ok(json!({"group": names.iter().map(event).collect::<Result<Vec<_>, String>>()?}))
+            }
+        };
+        self.events.iter().flatten().map(entry).collect()
+    }
+}
+
+impl Custom {
+    fn spelled(&self, is_uncore: bool, host: &Host) -> Result<String, String> {
+        let words = self.config.iter().map(|word| parse_number(word)).collect::<Option<Vec<_>>>();
+        let words = words.filter(|words| (1..=3).contains(&words.len()));
+        let words = words.ok_or("needs one to three numbers in `config`")?;
+        let on_pmu = |pmu: &str| {
+            let terms =
+                CONFIG_FIELDS.iter().zip(&words).map(|(field, word)| format!("{field}={word:#x}"));
+            format!("{pmu}/{}/", terms.collect::<Vec<_>>().join(","))
+        };
+        let prefix = self.name.split_once('/').filter(|_| is_uncore);
+        match (prefix, self.kind.unwrap_or(0), &words[..]) {
+            (Some((pmu, _)), ..) => Ok(on_pmu(pmu)),
+            (_, 0, _) if is_uncore => Err("needs a `type`, or a PMU before a `/` in its name".into()),
+            (_, kind @ ..=TYPE_CACHE, _) => generic_name(kind, words[0]).map(str::to_owned).ok_or(
+                "is no hardware, software or cache event of the kernel's; list a tracepoint as subsystem:name".into(),
+            ),
+            (_, TYPE_RAW, [config]) => Ok(format!("r{config:x}")),
+            (_, TYPE_RAW, [config, config1]) => Ok(format!("r{config:x}:{config1:#x}")),
+            (_, TYPE_RAW, _) => Ok(on_pmu("cpu")),
+            (_, kind, _) => {
+                let pmu = host.pmus.iter().find(|pmu| pmu.kind == kind);
+                let absent = || format!("has the type {kind}, which no PMU here has; convert it on the host that it is for");
+                pmu.map(|pmu| on_pmu(&pmu.name)).ok_or_else(absent)
+            }
+        }
+    }
+}

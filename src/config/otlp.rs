@@ -1,0 +1,266 @@
+//! The `otlp` block, and the standard variables that fill in what it leaves out.
+
+use super::values::Field;
+use super::{Pem, Problem};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
+use std::path::Path;
+use std::time::Duration;
+
+const MAX_HEADERS: usize = 100;
+const METRICS_PATH: &str = "/v1/metrics";
+const TIMES: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(10)..=Duration::from_hours(24);
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(ascii_case_insensitive)]
+pub enum Protocol {
+    #[strum(to_string = "http/protobuf")]
+    Http,
+    #[strum(to_string = "grpc")]
+    Grpc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Compression {
+    None,
+    Gzip,
+}
+
+/// What the file says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OtlpKeys {
+    endpoint: Option<Uri>,
+    protocol: Option<Protocol>,
+    interval: Option<Duration>,
+    timeout: Option<Duration>,
+    compression: Option<Compression>,
+    headers: HeaderMap,
+    /// The authority, the client's certificate and its key.
+    files: [Option<std::path::PathBuf>; 3],
+}
+
+#[derive(Clone, PartialEq)]
+pub struct OtlpConfig {
+    pub url: Uri,
+    pub protocol: Protocol,
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub compression: Compression,
+    /// Secret.
+    pub headers: HeaderMap,
+    pub authority: Option<Pem>,
+    /// The client's certificate and key.
+    pub identity: Option<(Pem, Pem)>,
+    /// Those that the user has set.
+    pub resource: Vec<(String, String)>,
+}
+
+pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, Problem> {
+    let keys = ["endpoint", "protocol", "interval", "timeout", "compression", "headers", "tls"];
+    let block = field.block(&keys)?;
+    let tls = block.section("tls", &["ca_file", "cert_file", "key_file"])?;
+    let file = |key| tls.read(key, |field| Ok(directory.join(field.text()?)));
+    let time = |field: Field| within_range(field.duration()?).map_err(|cause| field.problem(cause));
+    let headers = |field: Field| {
+        let pair = |pair: Field| {
+            let in_place = Field { key: field.key, ..pair };
+            header(pair.key, in_place.text()?).map_err(|cause| in_place.problem(cause))
+        };
+        field.pairs(MAX_HEADERS)?.into_iter().map(pair).collect()
+    };
+    Ok(OtlpKeys {
+        endpoint: block
+            .read("endpoint", |f| endpoint(f.text()?).map_err(|cause| f.problem(cause)))?,
+        protocol: block.read("protocol", Field::choice)?,
+        interval: block.read("interval", time)?,
+        timeout: block.read("timeout", time)?,
+        compression: block.read("compression", Field::choice)?,
+        headers: block.read("headers", headers)?.unwrap_or_default(),
+        files: [file("ca_file")?, file("cert_file")?, file("key_file")?],
+    })
+}
+
+// No message here repeats its input, which may hold a secret.
+
+fn endpoint(text: &str) -> Result<Uri, String> {
+    let is_web = |url: &Uri| url.scheme_str().is_none_or(|s| ["http", "https"].contains(&s));
+    let url = text
+        .parse()
+        .ok()
+        .filter(|url: &Uri| is_web(url) && url.host().is_some_and(|host| !host.is_empty()));
+    let url = url.ok_or("this is no URL such as http://localhost:4318")?;
+    match url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+        true => Err("put credentials in a header, not in the URL".to_owned()),
+        false => Ok(url),
+    }
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let name = HeaderName::try_from(name)
+        .map_err(|_| "a header's name has a character that HTTP forbids")?;
+    let mut value = HeaderValue::from_str(value)
+        .map_err(|_| format!("the value of {name} has a character that HTTP forbids"))?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+fn within_range(time: Duration) -> Result<Duration, String> {
+    Some(time).filter(|time| TIMES.contains(time)).ok_or("this must be from 10ms to 24h".to_owned())
+}
+
+fn milliseconds(text: &str) -> Result<Duration, String> {
+    within_range(Duration::from_millis(
+        text.parse().map_err(|_| "this is no number of milliseconds")?,
+    ))
+}
+
+fn choice<T: std::str::FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("{text:?} is not one of {}", T::VARIANTS.join(", ")))
+}
+
+fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
+    let decode =
+        |text: &str| Some(percent_decode_str(text.trim()).decode_utf8().ok()?.into_owned());
+    let pair = |item: &str| {
+        let (key, value) = item.split_once('=')?;
+        decode(key).filter(|key| !key.is_empty()).zip(decode(value))
+    };
+    let all =
+        text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect::<Option<_>>();
+    all.ok_or("this is not of the form key=value,key=value".to_owned())
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    fn get<T>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        let text = self.0(name).filter(|text| !text.trim().is_empty());
+        text.map(|text| parse(text.trim()).map_err(|cause| format!("{name}: {cause}"))).transpose()
+    }
+
+    fn is(&self, name: &str, test: impl Fn(&str) -> bool) -> bool {
+        self.get(name, |text| Ok(test(&text.to_lowercase()))) == Ok(Some(true))
+    }
+
+    /// `own` is the config's value, which wins; then comes the variable for metrics.
+    fn of_exporter<T>(
+        &self,
+        own: Option<T>,
+        suffix: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        let get =
+            |signal| self.get(&format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"), &parse).transpose();
+        own.map(Ok).or_else(|| get("METRICS_")).or_else(|| get("")).transpose()
+    }
+
+    /// For HTTP, a general endpoint gets the path of the metrics.
+    fn url(&self, own: Option<Uri>, protocol: Protocol) -> Result<Option<Uri>, String> {
+        let is_exact = own.is_none() && self.is("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", |_| true);
+        let Some(url) = self.of_exporter(own, "ENDPOINT", endpoint)? else { return Ok(None) };
+        let is_insecure =
+            self.of_exporter(None, "INSECURE", |text| Ok(text.eq_ignore_ascii_case("true")))?;
+        let scheme = match (url.scheme_str(), protocol) {
+            (Some(scheme), _) => scheme,
+            (None, Protocol::Grpc) if is_insecure == Some(true) => "http",
+            (None, Protocol::Grpc) => "https",
+            (None, _) => return Err("the OTLP endpoint must start with http:// or https://".into()),
+        };
+        let base = url.path().trim_end_matches('/');
+        let path = match protocol {
+            Protocol::Http if !is_exact => {
+                base.trim_end_matches(METRICS_PATH).to_owned() + METRICS_PATH
+            }
+            Protocol::Http => url.path().to_owned(),
+            Protocol::Grpc => base.to_owned(),
+        };
+        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let authority = url.authority().map_or("", |authority| authority.as_str());
+        endpoint(&format!("{scheme}://{authority}{path}{query}")).map(Some)
+    }
+}
+
+impl OtlpKeys {
+    /// `None` where nothing is to be pushed.
+    pub fn complete(
+        &self,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Option<OtlpConfig>, String> {
+        let (own, variables) = (self.clone(), Variables(variable));
+        let is_other = |list: &str| !list.split(',').any(|name| name.trim() == "otlp");
+        if variables.is("OTEL_SDK_DISABLED", |text| text == "true")
+            || variables.is("OTEL_METRICS_EXPORTER", is_other)
+        {
+            return Ok(None);
+        }
+        if variables.of_exporter(own.endpoint.clone(), "ENDPOINT", endpoint)?.is_none() {
+            if own != OtlpKeys::default() {
+                tracing::warn!("nothing is pushed, since the otlp block has no endpoint");
+            }
+            return Ok(None);
+        }
+        let preference = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE";
+        if variables.is(preference, |text| text != "cumulative") {
+            tracing::warn!("{preference} has no effect: sums are always cumulative");
+        }
+        let protocol =
+            variables.of_exporter(own.protocol, "PROTOCOL", choice)?.unwrap_or(Protocol::Http);
+        let Some(url) = variables.url(own.endpoint, protocol)? else { return Ok(None) };
+        let as_headers =
+            |text: &str| pairs(text)?.iter().map(|(name, value)| header(name, value)).collect();
+        let mut headers: HeaderMap =
+            variables.of_exporter(None, "HEADERS", as_headers)?.unwrap_or_default();
+        headers.extend(own.headers);
+        let file = |own, suffix| {
+            Ok::<_, String>(
+                variables.of_exporter(own, suffix, |text| Ok(text.into()))?.map(Pem::File),
+            )
+        };
+        let [authority, certificate, key] = own.files;
+        let identity = match (file(certificate, "CLIENT_CERTIFICATE")?, file(key, "CLIENT_KEY")?) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) => None,
+            _ => return Err("OTLP's client certificate and key must be set together".into()),
+        };
+        let authority = file(authority, "CERTIFICATE")?;
+        if url.scheme_str() == Some("http") && (authority.is_some() || identity.is_some()) {
+            return Err("OTLP has certificates, but its endpoint is not https://".into());
+        }
+        let mut resource = variables.get("OTEL_RESOURCE_ATTRIBUTES", pairs)?.unwrap_or_default();
+        resource.extend(
+            variables.get("OTEL_SERVICE_NAME", |name| Ok(("service.name".into(), name.into())))?,
+        );
+        let interval = own
+            .interval
+            .map(Ok)
+            .or_else(|| variables.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds).transpose());
+        Ok(Some(OtlpConfig {
+            url,
+            protocol,
+            interval: interval.transpose()?.unwrap_or(Duration::from_secs(15)),
+            timeout: variables
+                .of_exporter(own.timeout, "TIMEOUT", milliseconds)?
+                .unwrap_or(Duration::from_secs(10)),
+            compression: variables
+                .of_exporter(own.compression, "COMPRESSION", choice)?
+                .unwrap_or(Compression::None),
+            headers,
+            authority,
+            identity,
+            resource,
+        }))
+    }
+}
+
+impl OtlpConfig {
+    /// Without the query, which may hold a token.
+    pub fn shown_url(&self) -> String {
+        self.url.to_string().split('?').next().unwrap_or_default().to_owned()
+    }
+}

@@ -1,0 +1,171 @@
+//! When to push, and when to try again. Sums are cumulative, so a push that is given up loses
+//! nothing, and no queue is kept.
+
+use super::transport::{Failure, Transport};
+use super::{encode, resource};
+use crate::config::OtlpConfig;
+use crate::export::Reporter;
+use crate::model::OtlpState;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use std::time::{Duration, SystemTime};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// A receiver's mistake must not silence the exporter for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
+const MAX_REASON_CHARS: usize = 300;
+
+struct Session<'a> {
+    reporter: &'a Reporter,
+    config: OtlpConfig,
+    resource: Resource,
+    started: SystemTime,
+    /// Made anew after a failure, which drops a connection that hangs.
+    transport: Option<Transport>,
+    /// What the receiver has asked for.
+    not_before: Instant,
+    logged: Option<(String, Instant)>,
+}
+
+/// Ends, after a last push, when the sender of `destination` has gone.
+pub async fn run(
+    reporter: &Reporter,
+    mut destination: watch::Receiver<Option<OtlpConfig>>,
+    started: SystemTime,
+) {
+    let mut failures = 0;
+    loop {
+        let config = destination.borrow_and_update().clone();
+        {
+            let state = &mut reporter.service().otlp;
+            failures = state.as_ref().map_or(failures, |state| state.failures);
+            *state = config.as_ref().map(|config| OtlpState {
+                endpoint: config.shown_url(),
+                protocol: config.protocol.to_string(),
+                failures,
+                error: None,
+            });
+        }
+        let mut session = config.map(|config| Session::new(reporter, config, started));
+        let is_ending = match &mut session {
+            Some(session) => tokio::select! {
+                changed = destination.changed() => changed.is_err(),
+                () = session.push_at_intervals() => true,
+            },
+            None => destination.changed().await.is_err(),
+        };
+        if let Some(session) = session.as_mut().filter(|_| is_ending) {
+            session.push(true, Instant::now()).await;
+        }
+        if is_ending {
+            return;
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    fn new(reporter: &'a Reporter, config: OtlpConfig, started: SystemTime) -> Session<'a> {
+        tracing::info!(endpoint = config.shown_url(), protocol = %config.protocol, "pushing over OTLP");
+        let resource = resource::describe(&config.resource);
+        Session {
+            reporter,
+            config,
+            resource,
+            started,
+            transport: None,
+            not_before: Instant::now(),
+            logged: None,
+        }
+    }
+
+    async fn push_at_intervals(&mut self) {
+        loop {
+            let next = Instant::now() + self.config.interval;
+            self.push(false, next).await;
+            sleep_until(next.max(self.not_before)).await;
+        }
+    }
+
+    /// No retry starts after `deadline`.
+    async fn push(&mut self, is_fresh: bool, deadline: Instant) {
+        let Ok(report) = self.reporter.report(is_fresh).await else { return };
+        self.transport.take_if(|transport| transport.has_stale_certificates(&self.config));
+        let mut error = None;
+        for request in encode::requests(&report, self.resource.clone(), self.started) {
+            match self.deliver(&request, deadline).await {
+                Ok(()) => {}
+                Err(Failure { reason, retry: None }) => error = Some(reason),
+                // The rest would fare no better.
+                Err(Failure { reason, .. }) => return self.show(Some(reason)),
+            }
+        }
+        self.show(error);
+    }
+
+    async fn deliver(
+        &mut self,
+        request: &ExportMetricsServiceRequest,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF);
+        let mut delays = backoff.with_jitter().without_max_times().build();
+        loop {
+            let Err(failure) = self.send(request).await else { return Ok(()) };
+            self.reporter.service().otlp.iter_mut().for_each(|state| state.failures += 1);
+            let Some(asked) = failure.retry else { return Err(failure) };
+            (self.transport, self.not_before) = (None, Instant::now() + asked.min(MAX_RETRY_AFTER));
+            let retry = self.not_before.max(Instant::now() + delays.next().unwrap_or(MAX_BACKOFF));
+            if retry >= deadline {
+                return Err(failure);
+            }
+            self.show(Some(failure.reason));
+            sleep_until(retry).await;
+        }
+    }
+
+    async fn send(&mut self, request: &ExportMetricsServiceRequest) -> Result<(), Failure> {
+        let transport = match self.transport.take() {
+            Some(transport) => transport,
+            None => Transport::new(&self.config).map_err(Failure::passing)?,
+        };
+        let sent =
+            tokio::time::timeout(self.config.timeout, transport.send(&self.config, request)).await;
+        self.transport = Some(transport);
+        sent.unwrap_or_else(|_| Err(Failure::passing("no answer within the timeout")))
+    }
+
+    /// Logs a failure when it starts, and at most once a minute when its cause changes.
+    fn show(&mut self, error: Option<String>) {
+        let error = error.map(|reason| self.without_secrets(reason));
+        match (&error, &self.logged) {
+            (Some(reason), Some((old, at)))
+                if reason == old || at.elapsed() < Duration::from_mins(1) => {}
+            (Some(reason), _) => {
+                tracing::warn!(
+                    endpoint = self.config.shown_url(),
+                    reason,
+                    "an OTLP push has failed"
+                );
+                self.logged = Some((reason.clone(), Instant::now()));
+            }
+            (None, _) => {
+                _ = self.logged.take().inspect(|_| tracing::info!("OTLP pushes succeed again"))
+            }
+        }
+        self.reporter.service().otlp.iter_mut().for_each(|state| state.error = error.clone());
+    }
+
+    /// A receiver may quote the token that it refuses.
+    fn without_secrets(&self, mut reason: String) -> String {
+        for value in self.config.headers.values() {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            value.split_whitespace().for_each(|word| reason = reason.replace(word, "***"));
+        }
+        reason.chars().take(MAX_REASON_CHARS).collect()
+    }
+}

@@ -1,0 +1,226 @@
+//! Sends one request over HTTP or gRPC, and says whether the specification allows another try.
+
+use crate::config::{Compression, OtlpConfig, Protocol};
+use crate::tls::Contents;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use axum::http::uri::PathAndQuery;
+use axum::http::{HeaderMap, HeaderValue, Request};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use opentelemetry_proto::tonic::collector::metrics::v1::{
+    ExportMetricsServiceRequest, ExportMetricsServiceResponse,
+};
+use prost::Message;
+use rustls::{ClientConfig, RootCertStore};
+use std::error::Error;
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+use tonic::Code;
+use tonic::body::Body;
+use tonic::codec::CompressionEncoding;
+use tonic_types::StatusExt;
+
+const METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
+const AGENT: &str = concat!("pmu-exporter/", env!("CARGO_PKG_VERSION"));
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+pub struct Transport {
+    client: Client<HttpsConnector<HttpConnector>, Body>,
+    files: Files,
+}
+
+#[derive(PartialEq)]
+struct Files {
+    authority: Option<Contents>,
+    identity: Option<(Contents, Contents)>,
+}
+
+pub struct Failure {
+    pub reason: String,
+    /// The least wait before another try; `None` forbids one.
+    pub retry: Option<Duration>,
+}
+
+impl Failure {
+    pub fn passing(reason: impl Into<String>) -> Failure {
+        Failure { reason: reason.into(), retry: Some(Duration::ZERO) }
+    }
+
+    /// hyper's outer errors say little.
+    fn of_connection(error: &(dyn Error + 'static)) -> Failure {
+        let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
+        Failure::passing(innermost.unwrap_or(error).to_string())
+    }
+}
+
+impl Files {
+    fn read(config: &OtlpConfig) -> Result<Files, String> {
+        let pair = |(certificate, key): &_| {
+            Ok::<_, String>((Contents::read(certificate)?, Contents::read(key)?))
+        };
+        Ok(Files {
+            authority: config.authority.as_ref().map(Contents::read).transpose()?,
+            identity: config.identity.as_ref().map(pair).transpose()?,
+        })
+    }
+
+    fn client_config(&self, is_tls: bool) -> Result<ClientConfig, String> {
+        let mut roots =
+            self.authority.as_ref().map_or(Ok(RootCertStore::empty()), Contents::authorities)?;
+        if is_tls
+            && roots.is_empty()
+            && roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0
+                == 0
+        {
+            return Err("this system has no certificate authorities; set otlp.tls.ca_file".into());
+        }
+        let builder = ClientConfig::builder_with_provider(crate::tls::provider().into());
+        let builder =
+            builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = builder.with_root_certificates(roots);
+        let Some((certificate, key)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let config = builder.with_client_auth_cert(certificate.certificates()?, key.key()?);
+        config.map_err(|error| certificate.mismatch(key, error))
+    }
+}
+
+impl Transport {
+    /// Connects at the first request.
+    pub fn new(config: &OtlpConfig) -> Result<Transport, String> {
+        let (files, is_grpc) = (Files::read(config)?, config.protocol == Protocol::Grpc);
+        let tls = files.client_config(config.url.scheme_str() == Some("https"))?;
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        let connector = if is_grpc {
+            connector.enable_http2().wrap_connector(tcp)
+        } else {
+            connector.enable_http1().wrap_connector(tcp)
+        };
+        let client = Client::builder(TokioExecutor::new()).http2_only(is_grpc).build(connector);
+        Ok(Transport { client, files })
+    }
+
+    pub fn has_stale_certificates(&self, config: &OtlpConfig) -> bool {
+        Files::read(config).is_ok_and(|files| files != self.files)
+    }
+
+    pub async fn send(
+        &self,
+        config: &OtlpConfig,
+        request: &ExportMetricsServiceRequest,
+    ) -> Result<(), Failure> {
+        let mut headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(AGENT))]);
+        headers.extend(config.headers.clone());
+        let answer = match config.protocol {
+            Protocol::Http => self.post(config, headers, request).await?,
+            Protocol::Grpc => self.call(config, headers, request).await?,
+        };
+        let Some(partial) =
+            answer.partial_success.filter(|partial| partial.rejected_data_points > 0)
+        else {
+            return Ok(());
+        };
+        let reason = format!(
+            "the receiver rejected {} data points: {}",
+            partial.rejected_data_points, partial.error_message
+        );
+        Err(Failure { reason, retry: None })
+    }
+
+    async fn post(
+        &self,
+        config: &OtlpConfig,
+        mut headers: HeaderMap,
+        request: &ExportMetricsServiceRequest,
+    ) -> Result<ExportMetricsServiceResponse, Failure> {
+        let mut body = request.encode_to_vec();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+        if config.compression == Compression::Gzip {
+            let plain = std::mem::take(&mut body);
+            let mut encoder = flate2::read::GzEncoder::new(&plain[..], flate2::Compression::fast());
+            encoder.read_to_end(&mut body).map_err(|error| Failure::of_connection(&error))?;
+            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        let mut request = Request::post(&config.url)
+            .body(Body::new(Full::new(Bytes::from(body))))
+            .expect("the URL is valid");
+        *request.headers_mut() = headers;
+        let response =
+            self.client.request(request).await.map_err(|error| Failure::of_connection(&error))?;
+        let (head, body) = response.into_parts();
+        let body = Limited::new(body, MAX_ANSWER_BYTES)
+            .collect()
+            .await
+            .map(|body| body.to_bytes())
+            .unwrap_or_default();
+        if head.status.is_success() {
+            return Ok(Message::decode(body).unwrap_or_default());
+        }
+        let message = tonic_types::Status::decode(body).unwrap_or_default().message;
+        let reason = format!("HTTP {} {message}", head.status).trim_end().to_owned();
+        let may_retry = [429, 502, 503, 504].contains(&head.status.as_u16());
+        Err(Failure {
+            reason,
+            retry: may_retry.then(|| retry_after(&head.headers).unwrap_or_default()),
+        })
+    }
+
+    async fn call(
+        &self,
+        config: &OtlpConfig,
+        headers: HeaderMap,
+        request: &ExportMetricsServiceRequest,
+    ) -> Result<ExportMetricsServiceResponse, Failure> {
+        let mut grpc = tonic::client::Grpc::with_origin(self.client.clone(), config.url.clone())
+            .accept_compressed(CompressionEncoding::Gzip)
+            .max_decoding_message_size(MAX_ANSWER_BYTES);
+        if config.compression == Compression::Gzip {
+            grpc = grpc.send_compressed(CompressionEncoding::Gzip);
+        }
+        let mut request = tonic::Request::new(request.clone());
+        *request.metadata_mut() = tonic::metadata::MetadataMap::from_headers(headers);
+        request.set_timeout(config.timeout);
+        let answer = grpc.unary(
+            request,
+            PathAndQuery::from_static(METHOD),
+            tonic_prost::ProstCodec::default(),
+        );
+        answer.await.map(tonic::Response::into_inner).map_err(|status| of_status(&status))
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+fn of_status(status: &tonic::Status) -> Failure {
+    // Only a status that was made on this side has a source.
+    if let Some(error) = status.source() {
+        return Failure::of_connection(error);
+    }
+    let asked = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
+    let retry = match status.code() {
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Some(asked.unwrap_or_default()),
+        Code::ResourceExhausted => asked,
+        _ => None,
+    };
+    Failure {
+        reason: format!("gRPC {:?} {}", status.code(), status.message()).trim_end().to_owned(),
+        retry,
+    }
+}

@@ -1,0 +1,143 @@
+//! Accepts connections, and speaks TLS and HTTP on them.
+
+use super::connections::{Connection, Connections, Phase, Watched};
+use super::{Gate, Site};
+use axum::Router;
+use axum::http::{Request, Version};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use rustix::io::Errno;
+use std::error::Error;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+const MAX_HEADER_BYTES: usize = 16 << 10;
+const MAX_HTTP2_STREAMS: u32 = 8;
+/// Of the descriptors that counters leave, these are for all that is not a connection.
+const OTHER_DESCRIPTORS: usize = 32;
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
+
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+pub struct Server {
+    router: Router,
+    gate: Arc<Gate>,
+    connections: Connections,
+    /// Every task holds a receiver.
+    stop: watch::Sender<()>,
+}
+
+impl Server {
+    pub fn start(
+        site: Site,
+        gate: Arc<Gate>,
+        listeners: Vec<TcpListener>,
+        descriptors: usize,
+    ) -> Arc<Server> {
+        let server = Arc::new(Server {
+            router: site.into_router(gate.clone()),
+            gate,
+            connections: Connections::new(descriptors - OTHER_DESCRIPTORS),
+            stop: watch::Sender::new(()),
+        });
+        for listener in listeners {
+            let (server, mut stop) = (server.clone(), server.stop.subscribe());
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = server.accept(listener) => {}
+                    _ = stop.changed() => {}
+                }
+            });
+        }
+        server
+    }
+
+    /// Ends once the requests under way are answered.
+    pub async fn stop(&self) {
+        self.stop.send_replace(());
+        self.stop.closed().await;
+    }
+
+    async fn accept(self: &Arc<Self>, listener: TcpListener) {
+        loop {
+            let (stream, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    if let Some(Errno::MFILE | Errno::NFILE) = Errno::from_io_error(&error) {
+                        self.connections.close_one();
+                    }
+                    tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+                    continue;
+                }
+            };
+            let (server, connection) = (self.clone(), self.connections.admit(peer.ip()));
+            let stop = self.stop.subscribe();
+            tokio::spawn(async move {
+                tokio::select! {
+                    outcome = server.serve(stream, &connection, stop) => if let Err(error) = outcome {
+                        tracing::debug!(%peer, %error, "a connection has failed");
+                    },
+                    () = connection.expiry() => {}
+                }
+            });
+            // Lets a connection that was closed give its descriptor back.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn serve(
+        &self,
+        stream: TcpStream,
+        connection: &Arc<Connection>,
+        stop: watch::Receiver<()>,
+    ) -> Outcome {
+        stream.set_nodelay(true)?;
+        let stream = Watched(stream, connection.clone());
+        let Some(acceptor) = self.gate.tls_acceptor() else {
+            return self.speak(stream, false, connection, stop).await;
+        };
+        // Boxed, so that a plain connection does not carry the space for it.
+        Box::pin(async {
+            let stream = acceptor.accept(stream).await?;
+            let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+            self.speak(stream, is_http2, connection, stop).await
+        })
+        .await
+    }
+
+    async fn speak(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_http2: bool,
+        connection: &Arc<Connection>,
+        mut stop: watch::Receiver<()>,
+    ) -> Outcome {
+        let (router, connection) =
+            (TowerToHyperService::new(self.router.clone()), connection.clone());
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            let is_http2 = request.version() == Version::HTTP_2;
+            connection.enter(if is_http2 { Phase::AskedOverHttp2 } else { Phase::Asked });
+            request.extensions_mut().insert(connection.clone());
+            router.call(request)
+        });
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().max_buf_size(MAX_HEADER_BYTES);
+        http.http2()
+            .max_header_list_size(MAX_HEADER_BYTES as u32)
+            .max_concurrent_streams(MAX_HTTP2_STREAMS);
+        let http = if is_http2 { http.http2_only() } else { http.http1_only() };
+        let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            outcome = &mut serving => return outcome,
+            _ = stop.changed() => serving.as_mut().graceful_shutdown(),
+        }
+        serving.await
+    }
+}

@@ -1,0 +1,132 @@
+//! The status page, and the JSON that it shows.
+
+use super::connections::Connection;
+use super::{Describe, Failure, Site, View, internal};
+use crate::metrics::Report;
+use crate::model::{EventReport, Placement, Row, ScopeReport};
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::{Html, IntoResponse};
+use axum::routing::{MethodRouter, get};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'";
+
+/// A document that is made when it is first asked for.
+pub struct Fixed(Arc<Describe>, OnceCell<Bytes>);
+
+impl Fixed {
+    pub fn new(describe: Describe) -> Fixed {
+        Fixed(Arc::new(describe), OnceCell::new())
+    }
+
+    async fn answer(&self) -> Result<impl IntoResponse + use<>, Failure> {
+        let describe = self.0.clone();
+        let make = || async {
+            let made = tokio::task::spawn_blocking(move || describe()).await.map_err(internal)?;
+            made.map(Bytes::from).map_err(internal)
+        };
+        self.1.get_or_try_init(make).await.cloned().map(as_json)
+    }
+}
+
+fn as_json(body: Bytes) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], body)
+}
+
+pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<Site>>); 6] {
+    // Relative, so that the page works under a proxy's prefix.
+    let page = include_str!("page/index.html").replace("{metrics}", &format!(".{telemetry_path}"));
+    let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
+    let status = |State(site): State<Arc<Site>>,
+                  Extension(connection): Extension<Arc<Connection>>| async move {
+        site.view(View::Status, connection).await.map(as_json)
+    };
+    [
+        ("/", get(([(CONTENT_SECURITY_POLICY, POLICY)], Html(page)))),
+        ("/-/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css"))),
+        ("/-/page.js", asset("text/javascript; charset=utf-8", include_str!("page/page.js"))),
+        ("/api/v1/status", get(status)),
+        (
+            "/api/v1/info",
+            get(|State(site): State<Arc<Site>>| async move { site.info.answer().await }),
+        ),
+        (
+            "/api/v1/catalog",
+            get(|State(site): State<Arc<Site>>| async move { site.catalog.answer().await }),
+        ),
+    ]
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    #[serde(flatten)]
+    summary: Value,
+    scopes: Vec<Scope<'a>>,
+}
+
+#[derive(Serialize)]
+struct Scope<'a> {
+    scope: crate::model::Scope,
+    events: Vec<Value>,
+    groups: &'a [String],
+    /// Written one by one, since there may be thousands.
+    #[serde(serialize_with = "rows")]
+    rows: &'a ScopeReport,
+}
+
+pub fn encode(Report { snapshot, service, .. }: &Report) -> serde_json::Result<Vec<u8>> {
+    let cgroups = snapshot.cgroups.as_ref();
+    let by_state =
+        cgroups.map(|c| Value::from_iter(c.by_state.map(|(state, n)| (state.to_string(), n))));
+    let summary = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "time": snapshot.taken.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        "engine": cgroups.map(|cgroups| cgroups.engine),
+        "cgroups": by_state,
+        "reload_errors": service.reload_errors,
+        "otlp": service.otlp,
+    });
+    let scopes = snapshot.scopes.iter().map(|report| Scope {
+        scope: report.scope,
+        events: report.events.iter().map(event).collect(),
+        groups: &report.groups,
+        rows: report,
+    });
+    serde_json::to_vec(&Status { summary, scopes: scopes.collect() })
+}
+
+fn event(EventReport { event, state, placements }: &EventReport) -> Value {
+    let placement = |Placement { pmu, group, encoding }: &Placement| {
+        json!({
+            "pmu": pmu,
+            "group": group,
+            "native": encoding.natives(),
+            "config": encoding.codes(),
+            "departure": encoding.departure,
+        })
+    };
+    json!({
+        "input": event.input,
+        "name": event.metric,
+        "unit": event.unit.name,
+        "counts_per_unit": event.unit.counts_per_unit,
+        "status": state.status,
+        "reason": Some(&state.reason).filter(|reason| !reason.is_empty()),
+        "placements": Value::from_iter(placements.iter().map(placement)),
+    })
+}
+
+fn rows<S: Serializer>(report: &ScopeReport, serializer: S) -> Result<S::Ok, S::Error> {
+    let row = |row: Row| {
+        let coverage =
+            row.coverage.iter().map(|time| time.map(|time| [time.enabled, time.running]));
+        json!({"labels": Value::from_iter(row.labels()), "counts": row.counts, "coverage": Vec::from_iter(coverage)})
+    };
+    serializer.collect_seq(report.rows.iter().map(row))
+}

@@ -1,0 +1,64 @@
+//! The exporter's own health.
+
+use super::{Family, Kind, Series, Value};
+use crate::model::{Mishaps, Service, Snapshot};
+
+pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 9] {
+    let otlp_failures =
+        service.otlp.as_ref().map(|otlp| Series::new(vec![], Value::Whole(otlp.failures)));
+    let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
+    let engine =
+        snapshot.cgroups.as_ref().map(|c| Series::info(vec![("engine", c.engine.to_string())]));
+    let cgroups =
+        snapshot.cgroups.as_ref().map(|cgroups| cgroups.by_state).into_iter().flatten().map(
+            |(state, count)| {
+                Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
+            },
+        );
+    let mishaps = |pick: fn(Mishaps) -> u64| {
+        let mishaps = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.mishaps);
+        mishaps.map(|mishaps| Series::new(vec![], Value::Whole(pick(mishaps))))
+    };
+    [
+        Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
+        Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
+        Family::new(Kind::Gauge, "pmu_exporter_cgroups", "Selected cgroups, by state.", cgroups),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_map_full",
+            "Times that a cgroup's counts found no room in the BPF map, and were lost.",
+            mishaps(|mishaps| mishaps.map_full),
+        ),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_missed_switches",
+            "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
+            mishaps(|mishaps| mishaps.missed_switches),
+        ),
+        Family::single(
+            Kind::Gauge,
+            "pmu_exporter_read_duration_seconds",
+            "How long this reading of the counters took.",
+            Value::Real(snapshot.read_duration.as_secs_f64()),
+        )
+        .in_unit("seconds"),
+        Family::single(
+            Kind::Counter,
+            "pmu_exporter_read_errors",
+            "Groups that were found stopped or unreadable, and so closed to be opened anew.",
+            Value::Whole(snapshot.read_errors),
+        ),
+        Family::single(
+            Kind::Gauge,
+            "pmu_exporter_config_last_reload_successful",
+            "Whether the config and the web config that are saved are those in use.",
+            Value::Whole(service.reload_errors.is_empty().into()),
+        ),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_otlp_failures",
+            "OTLP requests that failed, or of which the receiver rejected a part.",
+            otlp_failures,
+        ),
+    ]
+}

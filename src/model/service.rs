@@ -1,0 +1,20 @@
+//! How the parts around the collector fare.
+
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Service {
+    /// For each file that is saved but not in use, the cause. The key is the file's flag.
+    pub reload_errors: BTreeMap<&'static str, String>,
+    /// Present while OTLP is on.
+    pub otlp: Option<OtlpState>,
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct OtlpState {
+    pub endpoint: String,
+    pub protocol: String,
+    pub failures: u64,
+    /// Of the last request.
+    pub error: Option<String>,
+}
