@@ -42,7 +42,7 @@ fn flags_after_the_subcommand_move_and_trim_the_metrics() {
     assert_eq!(exporter.get("/metrics").0, 404);
     let scrape = Scrape::parse(&exporter.get("/m").1);
     assert!(scrape.has_prefix("pmu_event_status") && !scrape.has_prefix("process_"));
-    assert!(exporter.get("/").1.contains("href=\"/m\""));
+    assert!(exporter.get("/").1.contains("href=\"./m\""));
     for line in exporter.log_lines("") {
         assert!(serde_json::from_str::<Value>(&line).unwrap()["message"].is_string(), "{line}");
     }

@@ -16,8 +16,8 @@ under_both_engines!(
 
 pub struct Node {
     pod: Cgroup,
-    top: Cgroup,
-    links: TempDir,
+    pub top: Cgroup,
+    pub links: TempDir,
 }
 
 impl Node {
@@ -37,10 +37,10 @@ impl Node {
             .unwrap();
     }
 
-    /// With the default selection. `more` are further lines of the config.
-    pub fn start(&self, mut command: Command, more: &str) -> Exporter {
+    /// With the default selection.
+    fn start(&self, mut command: Command) -> Exporter {
         command.arg("--path.container-logs").arg(self.links.path());
-        Exporter::start_as(command, &(self.top.config_selecting("null", "faults", "") + more))
+        Exporter::start_as(command, &self.top.config_selecting("null", "faults", ""))
     }
 
     fn series(&self, scrape: &Scrape) -> usize {
@@ -52,7 +52,7 @@ impl Node {
 fn a_late_name_leaves_no_twin_and_the_sandbox_has_no_series(engine: &'static str) {
     need_root!();
     let node = Node::new(engine);
-    let exporter = node.start(command(BINARY), "");
+    let exporter = node.start(command(BINARY));
     let without_pod = exporter.open_counters();
     let _sandbox = node.container("5");
     assert_eq!(node.series(&exporter.scrape()), 0);
@@ -73,7 +73,7 @@ fn a_late_name_leaves_no_twin_and_the_sandbox_has_no_series(engine: &'static str
 fn a_restarted_container_adds_to_its_pod_and_keeps_its_names(engine: &'static str) {
     need_root!();
     let node = Node::new(engine);
-    let exporter = node.start(command(BINARY), "");
+    let exporter = node.start(command(BINARY));
     let sandbox = node.container("5");
     for digit in ["a", "b"] {
         let app = node.container(digit);
@@ -107,7 +107,7 @@ fn the_hosts_cgroups_are_found_from_inside_a_cgroup_namespace(engine: &'static s
             test ! -d /sys/fs/cgroup/own; exec \"$@\"' sh \"$@\"";
     let mut unshare = command("unshare");
     unshare.args(["--mount", "sh", "-ec", script]).args([&own.dir, mounts.path()]).arg(BINARY);
-    let exporter = node.start(unshare, "");
+    let exporter = node.start(unshare);
     let rise = exporter.measure(|| spin("faults", 10_000, cpus()[0], &app));
     assert_within(1.0, 10_000.0, rise.value(FAULTS, &[&APP[..], &app.label()].concat()), "the pod");
 }

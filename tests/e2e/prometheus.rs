@@ -11,26 +11,8 @@ fn rate_returns_the_workloads_known_rate() {
     let cgroup = Cgroup::new();
     let _odd_name = cgroup.child("a \"quoted\" \\ name");
     let exporter = Exporter::start(&cgroup.config("page-faults, task-clock, cycles", ""));
-    let mut prometheus = command("prometheus");
-    prometheus.args([
-        "--config.file=config.yaml",
-        "--storage.tsdb.path=data",
-        "--web.listen-address=127.0.0.1:0",
-    ]);
-    let job = format!(
-        "{{job_name: pmu, scrape_interval: 500ms, static_configs: [targets: ['{}']]}}",
-        exporter.address
-    );
-    let mut prometheus = Process::start(prometheus, &format!("scrape_configs: [{job}]"));
-    let address = prometheus.logged_address("Listening on");
-    let query = |expression: &str| -> Option<f64> {
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        let request =
-            agent.get(format!("http://{address}/api/v1/query")).query("query", expression);
-        let body = request.call().ok()?.body_mut().read_to_string().ok()?;
-        let answer: serde_json::Value = serde_json::from_str(&body).unwrap();
-        answer["data"]["result"][0]["value"][1].as_str()?.parse().ok()
-    };
+    let prometheus = Prometheus::scraping("prometheus", &exporter.address, "");
+    let query = |expression: &str| prometheus.query(expression);
     assert_eq!(wait_for("the first scrape", || query("up")), 1.0);
 
     // 1,000 faults every 50 ms, on a schedule that a late start does not shift.

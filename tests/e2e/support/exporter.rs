@@ -1,7 +1,8 @@
-use super::{BINARY, Scrape, command, wait_for};
+use super::{BINARY, Scrape, agent, command, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use tempfile::TempDir;
 use ureq::http::Response;
@@ -21,8 +22,12 @@ impl Process {
         Process { child: command.current_dir(&dir).stderr(log).spawn().unwrap(), dir }
     }
 
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.dir.path().join(file)
+    }
+
     pub fn log(&self) -> String {
-        fs::read_to_string(self.dir.path().join("log")).unwrap()
+        fs::read_to_string(self.path("log")).unwrap()
     }
 
     /// The loopback address that follows `marker` in the log.
@@ -55,6 +60,10 @@ pub struct Exporter {
     pub address: String,
 }
 
+fn always_reading(config: &str) -> String {
+    format!("{config}\nmin_read_interval: 0s")
+}
+
 impl Exporter {
     /// Every scrape takes a reading of its own.
     pub fn start(config: &str) -> Exporter {
@@ -62,27 +71,39 @@ impl Exporter {
     }
 
     pub fn start_as(command: Command, config: &str) -> Exporter {
-        Exporter::start_verbatim(command, Some(&format!("{config}\nmin_read_interval: 0s")))
+        Exporter::start_verbatim(command, Some(&always_reading(config)))
     }
 
     /// Returns once the counters are open.
-    pub fn start_verbatim(mut command: Command, config: Option<&str>) -> Exporter {
-        command
-            .arg("--web.listen-address=127.0.0.1:0")
-            .args(config.map(|_| "--config=config.yaml"));
-        let mut process = Process::start(command, config.unwrap_or_default());
-        let exporter = Exporter { address: process.logged_address("listening"), process };
+    pub fn start_verbatim(command: Command, config: Option<&str>) -> Exporter {
+        let exporter = Exporter::listening(command, config);
         exporter.get("/-/ready");
         exporter
     }
 
+    pub fn listening(mut command: Command, config: Option<&str>) -> Exporter {
+        command
+            .arg("--web.listen-address=127.0.0.1:0")
+            .args(config.map(|_| "--config=config.yaml"));
+        let mut process = Process::start(command, config.unwrap_or_default());
+        Exporter { address: process.logged_address("listening"), process }
+    }
+
+    /// Saves a config that differs from the last, and returns once it is in use.
+    pub fn reload(&self, config: &str) {
+        let reloads = || self.log_lines("message=reloaded").len();
+        let before = reloads();
+        fs::write(self.process.path("config.yaml"), always_reading(config)).unwrap();
+        wait_for("the reload", || (reloads() > before).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, containing: &str) {
+        wait_for(containing, || self.log_lines(containing).pop());
+    }
+
     pub fn request(&self, path: &str, headers: &[(&str, &str)]) -> Response<Vec<u8>> {
-        let agent = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .build()
-            .new_agent();
-        let request = agent.get(format!("http://{}{path}", self.address));
+        let request = agent().get(format!("http://{}{path}", self.address));
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         request
@@ -110,10 +131,16 @@ impl Exporter {
     }
 
     /// Counted from outside, so that the exporter is not woken.
+    pub fn descriptors(&self) -> Vec<(u64, PathBuf)> {
+        let fds = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap().flatten();
+        let described = |fd: fs::DirEntry| {
+            Some((fd.file_name().to_str()?.parse().ok()?, fs::read_link(fd.path()).ok()?))
+        };
+        fds.filter_map(described).collect()
+    }
+
     pub fn open_counters(&self) -> usize {
-        let fds = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap();
-        let targets = fds.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
-        targets.filter(|target| target.to_string_lossy().contains("perf_event")).count()
+        self.descriptors().iter().filter(|fd| fd.1.to_string_lossy().contains("perf_event")).count()
     }
 
     /// A number from `/proc/<pid>/task/*/status`, for each thread.

@@ -3,17 +3,22 @@
 mod cgroup;
 mod exporter;
 mod needs;
+mod pki;
+mod prometheus;
+pub mod receiver;
 mod scrape;
 mod workload;
 
 pub use cgroup::Cgroup;
 pub use exporter::{Exporter, Process};
 pub use needs::{has_program, is_root, skip};
+pub use pki::Pki;
+pub use prometheus::Prometheus;
 pub use scrape::Scrape;
 pub use workload::{Pinned, SPIN, cpus, finish, spin, start_spin};
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -58,6 +63,29 @@ pub fn command(program: impl AsRef<Path>) -> Command {
     });
     TURN.with(|_| ());
     Command::new(program.as_ref())
+}
+
+/// The path that a rig prints once it has set itself up.
+pub fn rig(name: &str) -> PathBuf {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs").join(name);
+    Outcome::of(&mut command(script)).succeeded().stdout.trim().into()
+}
+
+pub fn agent() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    config.timeout_global(Some(Duration::from_secs(120))).build().new_agent()
+}
+
+/// Nothing listens there yet.
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+/// With [`long_named_children`], these make a large answer.
+pub const EIGHT_EVENTS: &str = "faults, faults:u, faults:k, cs, cs:u, cs:k, migrations, task-clock";
+
+pub fn long_named_children(parent: &Cgroup, count: usize) -> Vec<Cgroup> {
+    (0..count).map(|n| parent.child(format!("{n:0250}"))).collect()
 }
 
 pub struct Outcome {

@@ -7,16 +7,33 @@ pub struct Scrape(BTreeMap<(String, Labels), f64>);
 
 impl Scrape {
     /// Fails on a series that stands twice.
-    pub fn parse(text: &str) -> Scrape {
+    pub fn of(all: impl Iterator<Item = ((String, Labels), f64)>) -> Scrape {
         let mut samples = BTreeMap::new();
-        for line in text.lines().filter(|line| !line.starts_with('#')) {
-            let (series, value) = line.rsplit_once(' ').unwrap();
-            let (name, labels) = series.split_once('{').unwrap_or((series, "}"));
-            let earlier =
-                samples.insert((name.to_owned(), parse_labels(labels)), value.parse().unwrap());
-            assert!(earlier.is_none(), "duplicate series: {line}");
+        for (series, value) in all {
+            assert!(!samples.contains_key(&series), "duplicate series: {series:?}");
+            samples.insert(series, value);
         }
         Scrape(samples)
+    }
+
+    pub fn parse(text: &str) -> Scrape {
+        Scrape::of(text.lines().filter(|line| !line.starts_with('#')).map(|line| {
+            let (series, value) = line.rsplit_once(' ').unwrap();
+            let (name, labels) = series.split_once('{').unwrap_or((series, "}"));
+            ((name.to_owned(), parse_labels(labels)), value.parse().unwrap())
+        }))
+    }
+
+    pub fn samples(&self) -> &BTreeMap<(String, Labels), f64> {
+        &self.0
+    }
+
+    /// As Prometheus stores it.
+    pub fn without_empty_labels(self) -> Scrape {
+        Scrape::of(self.0.into_iter().map(|((name, mut labels), value)| {
+            labels.retain(|_, text| !text.is_empty());
+            ((name, labels), value)
+        }))
     }
 
     /// The series of a metric that have these labels, and maybe others.

@@ -1,0 +1,274 @@
+//! `--web.config.file`, as curl and Prometheus meet it.
+
+use crate::support::*;
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+const TLS: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n";
+const VERIFYING: &str =
+    "  client_ca_file: ca.crt\n  client_auth_type: RequireAndVerifyClientCert\n";
+
+fn users(password: &str, cost: u32) -> String {
+    let hash = bcrypt::hash_with_result(password, cost).unwrap();
+    format!("basic_auth_users:\n  prometheus: {}\n", hash.format_for_version(bcrypt::Version::TwoY))
+}
+
+struct Locked {
+    exporter: Exporter,
+    pki: Pki,
+    scheme: &'static str,
+}
+
+impl Locked {
+    fn start(web_config: &str) -> Locked {
+        let (pki, mut exporter) = (Pki::new(), command(BINARY));
+        fs::write(pki.path("web.yml"), web_config).unwrap();
+        exporter.args(["--web.config.file", &pki.path("web.yml")]);
+        let scheme = if web_config.contains(TLS) { "https" } else { "http" };
+        Locked { exporter: Exporter::listening(exporter, None), pki, scheme }
+    }
+
+    /// Returns what `--write-out` gives for `format`; the status is 000 without an answer.
+    fn curl(&self, format: &str, path: &str, args: &str) -> String {
+        let mut curl = command("curl");
+        curl.current_dir(self.pki.path("")).args(args.split_whitespace());
+        curl.args(["-s", "--noproxy", "*", "-o", "/dev/null", "--cacert", "ca.crt", "-w", format]);
+        Outcome::of(curl.arg(format!("{}://{}{path}", self.scheme, self.exporter.address))).stdout
+    }
+
+    fn status(&self, args: &str) -> String {
+        self.curl("%{http_code}", "/metrics", args)
+    }
+}
+
+#[test]
+fn every_route_but_the_probes_needs_the_password() {
+    need!(has_program("curl"), "curl");
+    let headers = "http_server_config: {headers: {X-Frame-Options: deny}}\n";
+    let locked = Locked::start(&format!("{TLS}{headers}{}", users("right", 4)));
+    let attempts = [
+        "-u prometheus:right",
+        "",
+        "-u prometheus:wrong",
+        "-u other:right",
+        "-H Authorization:Basic",
+    ];
+    assert_eq!(attempts.map(|args| locked.status(args)), ["200", "401", "401", "401", "401"]);
+    let format = "%{http_code} %header{www-authenticate} %header{x-frame-options}";
+    for path in [
+        "/",
+        "/-/ready",
+        "/-/page.js",
+        "/api/v1/status",
+        "/api/v1/events",
+        "/absent",
+        "/-/healthy/",
+    ] {
+        assert_eq!(
+            locked.curl(format, path, ""),
+            "401 Basic realm=\"pmu-exporter\" deny",
+            "{path}"
+        );
+    }
+    assert_eq!(locked.curl(format, "/-/healthy", ""), "200  deny");
+    assert_eq!(Locked { scheme: "http", ..locked }.status("-u prometheus:right"), "000");
+}
+
+#[test]
+fn each_client_policy_admits_whom_it_says() {
+    need!(has_program("curl"), "curl");
+    let policy = |name| format!("  client_auth_type: {name}\n");
+    let if_given = policy("VerifyClientCertIfGiven") + "  client_ca_file: ca.crt\n";
+    let sans = "  client_allowed_sans: [scraper.example, 10.0.0.1]\n";
+    let stranger = Pki::new();
+    // Without a certificate; with an allowed name, an allowed address, another name; a stranger's.
+    for (keys, expected) in [
+        (policy("RequestClientCert"), "yyyyy"),
+        (policy("RequireClientCert"), "-yyyy"),
+        (if_given.clone(), "yyyy-"),
+        (VERIFYING.to_owned(), "-yyy-"),
+        (format!("{VERIFYING}{sans}"), "-yy--"),
+        (if_given + sans, "-yy--"),
+    ] {
+        let locked = Locked::start(&format!("{TLS}{keys}"));
+        locked.pki.issue("address", "10.0.0.1");
+        locked.pki.issue("other", "other.example");
+        let clients = ["client", "address", "other", &stranger.path("client")];
+        let args = [String::new()]
+            .into_iter()
+            .chain(clients.map(|name| format!("--cert {name}.crt --key {name}.key")));
+        let admitted: String =
+            args.map(|args| if locked.status(&args) == "200" { 'y' } else { '-' }).collect();
+        assert_eq!(admitted, expected, "{keys}");
+    }
+}
+
+#[test]
+fn versions_suites_curves_and_http2_are_honoured() {
+    need!(has_program("curl"), "curl");
+    let suite = "--tls-max 1.2 --ciphers ECDHE-ECDSA-AES";
+    for (keys, good, bad) in [
+        ("min_version: TLS13", "--tlsv1.3", "--tls-max 1.2"),
+        ("max_version: tls12", "--tls-max 1.2", "--tlsv1.3"),
+        ("curve_preferences: [CurveP384]", "--curves P-384", "--curves X25519"),
+        (
+            "cipher_suites: [TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]",
+            &format!("{suite}256-GCM-SHA384"),
+            &format!("{suite}128-GCM-SHA256"),
+        ),
+    ] {
+        let locked = Locked::start(&format!("{TLS}  {keys}"));
+        assert_eq!([locked.status(good), locked.status(bad)], ["200", "000"], "{keys}");
+    }
+    for (keys, version) in [("", "2 200"), ("http_server_config: {http2: false}", "1.1 200")] {
+        assert_eq!(
+            Locked::start(&format!("{TLS}{keys}")).curl(
+                "%{http_version} %{http_code}",
+                "/metrics",
+                ""
+            ),
+            version
+        );
+    }
+}
+
+#[test]
+fn a_renewed_certificate_is_served_at_once_and_half_a_renewal_does_no_harm() {
+    need!(has_program("curl"), "curl");
+    let (locked, next) = (Locked::start(TLS), Pki::new());
+    let renew = |file| fs::copy(next.path(file), locked.pki.path(file)).unwrap();
+    renew("server.crt");
+    assert_eq!([locked.status(""), locked.status("")], ["200", "200"]);
+    assert_eq!(locked.exporter.log_lines("the earlier certificates stay").len(), 1);
+    renew("server.key");
+    assert_eq!(locked.status(""), "000", "the old authority does not know it");
+    renew("ca.crt");
+    assert_eq!(locked.status(""), "200");
+}
+
+#[test]
+fn a_changed_password_applies_and_an_emptied_file_unlocks_nothing() {
+    need!(has_program("curl"), "curl");
+    let locked = Locked::start(&format!("{TLS}{}", users("old", 4)));
+    let statuses =
+        || ["-u prometheus:old", "-u prometheus:new", ""].map(|args| locked.status(args));
+    assert_eq!(statuses(), ["200", "401", "401"]);
+    for (text, logged) in [
+        (format!("{TLS}{}", users("new", 4)), "message=reloaded"),
+        (String::new(), "is empty"),
+        ("{}".into(), "takes a restart"),
+    ] {
+        fs::write(locked.pki.path("web.yml"), text).unwrap();
+        locked.exporter.wait_for_log(logged);
+        assert_eq!(statuses(), ["401", "200", "401"]);
+    }
+}
+
+#[test]
+fn the_rate_limit_spares_the_probes() {
+    let locked = Locked::start("rate_limit: {interval: 1h, burst: 2}");
+    let statuses =
+        ["/metrics", "/", "/metrics", "/-/healthy"].map(|path| locked.exporter.get(path).0);
+    assert_eq!(statuses, [200, 200, 429, 200]);
+}
+
+#[test]
+fn a_flood_of_wrong_passwords_does_not_starve_a_scraper() {
+    need!(has_program("curl"), "curl");
+    const FLOODERS: u32 = 100;
+    let locked = Locked::start(&users("right", 10));
+    let (refused, is_over) = (AtomicU32::new(0), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        for _ in 0..FLOODERS {
+            scope.spawn(|| {
+                let url = format!("http://prometheus:wrong@{}/metrics", locked.exporter.address);
+                for _ in (0..20).take_while(|_| !is_over.load(Relaxed)) {
+                    let Ok(answer) = agent().get(&url).call() else { break };
+                    refused.fetch_add((answer.status() == 401).into(), Relaxed);
+                }
+            });
+        }
+        wait_for("the flood", || (refused.load(Relaxed) >= 5).then_some(()));
+        // Time is told in the checks that go before: a place in the queue would take 100.
+        let checks_during = |args| {
+            let before = refused.load(Relaxed);
+            (locked.status(args), refused.load(Relaxed) - before < FLOODERS / 2)
+        };
+        let first = checks_during("-u prometheus:right --interface 127.0.0.2");
+        let known_from_the_floods_address = checks_during("-u prometheus:right");
+        is_over.store(true, Relaxed);
+        locked.exporter.process.signal(rustix::process::Signal::KILL);
+        assert_eq!(
+            [first, known_from_the_floods_address],
+            [("200".into(), true), ("200".into(), true)]
+        );
+    });
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_at_the_start() {
+    let (pki, other) = (Pki::new(), Pki::new());
+    for (text, cause) in [
+        (format!("{TLS}  min_version: TLS10"), "line 4: min_version: \"TLS10\" is not offered"),
+        (format!("{TLS}  cipher_suites: [TLS_RSA_WITH_AES_128_CBC_SHA]"), "is not offered"),
+        (format!("{TLS}  curve_preferences: [CurveP521]"), "is not offered"),
+        (format!("{TLS}  min_version: TLS13\n  max_version: TLS12"), "is above `max_version`"),
+        (format!("{TLS}  client_ca_file: ca.crt"), "a client CA has no effect"),
+        (format!("{TLS}  client_auth_type: RequireAndVerifyClientCert"), "needs `client_ca_file`"),
+        (format!("{TLS}  client_allowed_sans: [a]"), "anyone could claim"),
+        (format!("{TLS}  client_auth: x"), "the nearest is \"client_auth_type\""),
+        (format!("{TLS}  cert: x"), "keep one"),
+        ("tls_server_config: {cert_file: server.crt}".into(), "TLS needs `key_file`"),
+        (TLS.replace("server.key", "absent.key"), "absent.key: No such file"),
+        (TLS.replace("server.key", "ca.crt"), "holds no unencrypted private key"),
+        (TLS.replace("server.key", &other.path("server.key")), "no usable pair"),
+        ("basic_auth_users: {a: hunter2}".into(), "a: this is no bcrypt hash"),
+        ("basic_auth_users: {a: }".into(), "a: this is no bcrypt hash"),
+        ("http_server_config: {headers: {Server: x}}".into(), "unknown key \"Server\""),
+        ("http_server_config: {headers: {X-Frame-Options: allow}}".into(), "deny, sameorigin"),
+        ("rate_limit: {interval: 1s}".into(), "needs a `burst`"),
+    ] {
+        fs::write(pki.path("web.yml"), &text).unwrap();
+        for subcommand in ["serve", "check"] {
+            let Outcome { status, stderr, .. } =
+                run(&[subcommand, "--web.config.file", &pki.path("web.yml")]);
+            assert!(
+                status == 2 && stderr.contains(cause) && !stderr.contains("hunter2"),
+                "{text}: {stderr}"
+            );
+        }
+    }
+}
+
+fn assert_is_scraped_by(program: impl AsRef<Path>) {
+    let locked = Locked::start(&format!("{TLS}{VERIFYING}{}", users("right", 4)));
+    let open = Exporter::start("");
+    let [ca, certificate, key] =
+        ["ca.crt", "client.crt", "client.key"].map(|file| locked.pki.path(file));
+    let job = format!(
+        "scheme: https, basic_auth: {{username: prometheus, password: right}}, \
+         tls_config: {{ca_file: {ca}, cert_file: {certificate}, key_file: {key}}}"
+    );
+    let servers = [(&locked.exporter, &*job), (&open, "")]
+        .map(|(exporter, job)| Prometheus::scraping(&program, &exporter.address, job));
+    for prometheus in servers {
+        wait_for("three scrapes", || {
+            prometheus.query("count_over_time(pmu_exporter_build_info[1m]) >= 3")
+        });
+        assert_eq!(prometheus.query("count(pmu_event_status)"), Some(15.0));
+    }
+}
+
+#[test]
+fn prometheus_2_scrapes_it_open_and_locked() {
+    need!(has_program("prometheus"), "prometheus");
+    assert_is_scraped_by("prometheus");
+}
+
+#[test]
+#[ignore = "fetches Prometheus 3"]
+fn prometheus_3_scrapes_it_open_and_locked() {
+    need_root!();
+    assert_is_scraped_by(rig("prometheus3").join("prometheus"));
+}
