@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # Every key. All may be left out; docs/configuration.md gives the defaults.
 events:
   - instructions
@@ -30,3 +31,12 @@ cgroups:
   events: [cycles, instructions, task-clock] # replaces the list above
 
 min_read_interval: 100ms # scrapes closer together share one reading
+
+otlp: # pushes only where this block or OTEL_EXPORTER_OTLP_ENDPOINT names an endpoint
+  # endpoint: https://collector.example:4318
+  protocol: http/protobuf # or grpc
+  interval: 15s
+  timeout: 10s
+  compression: gzip # or none
+  headers: {}
+  # tls: { ca_file: ca.crt, cert_file: client.crt, key_file: client.key }

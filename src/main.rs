@@ -1,6 +1,7 @@
-//! Counts CPU performance events per CPU and per cgroup, and serves them to Prometheus.
+//! Counts CPU performance events per CPU and per cgroup, for Prometheus and OpenTelemetry.
 //!
 //! The crate is a program only. Its Rust items are internal, and may change in any release.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod app;
 mod catalog;
@@ -23,5 +24,6 @@ mod workload;
 
 fn main() -> std::process::ExitCode {
     perf::use_one_heap();
+    perf::use_built_in_name_service();
     cli::run()
 }

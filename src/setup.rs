@@ -67,13 +67,12 @@ fn survey(
     kernel: &dyn Kernel,
 ) -> Result<Setup, Error> {
     let host = flags.probed_host(kernel, config.cpus.as_ref())?;
-    let catalog = flags.catalog(None, &host)?;
+    let catalog = flags.catalog_with_warning(None, &host)?;
     let plan = |engine| {
         plan::plan(config, engine, &host.online(), &catalog)
             .map_err(|problem| Error::Usage(source.describe(&problem)))
     };
     let (for_bpf, for_perf) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);
-    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
     let isolated = host.isolated.within(config.cpus.as_ref());
     if !isolated.is_empty() {
         tracing::warn!(cpus = %isolated, "each reading interrupts these isolated CPUs; `cpus` can leave them out");

@@ -82,6 +82,12 @@ impl Reloader {
             _ = self.hangup.recv() => true,
             () = watch.stirs() => false,
         };
-        (is_signal, watch.when_whole(|| Source::read(file)).await)
+        let is_open = || {
+            Err(format!("{} is still open for writing; close it, or send SIGHUP", file.display()))
+        };
+        (
+            is_signal,
+            watch.when_whole(is_signal, || Source::read(file)).await.unwrap_or_else(is_open),
+        )
     }
 }

@@ -23,6 +23,8 @@ pub struct Tree {
     /// When to list the tree again; `None` while inotify covers it.
     next_listing: Option<Instant>,
     changed: BTreeSet<PathBuf>,
+    has_logged_polling: bool,
+    has_logged_denial: bool,
 }
 
 struct Node {
@@ -40,6 +42,8 @@ impl Tree {
             watched: HashMap::new(),
             next_listing: None,
             changed: BTreeSet::new(),
+            has_logged_polling: false,
+            has_logged_denial: false,
         };
         tree.inotify = Inotify::init().inspect_err(|error| tree.start_polling(error)).ok();
         tree.sync(Path::new("/"));
@@ -75,9 +79,13 @@ impl Tree {
         for path in self.notified_paths() {
             self.sync(&path);
         }
-        if self.next_listing.is_some_and(|at| at <= Instant::now()) {
-            self.sync(Path::new("/"));
-            self.next_listing = Some(Instant::now() + POLL_INTERVAL);
+        // Nothing reports the root's own end, or its return.
+        let root = Path::new("/");
+        let is_due = self.next_listing.is_some_and(|at| at <= Instant::now());
+        if is_due || inode_of(&self.root) != self.inode(root) {
+            // Whatever still cannot be watched starts the polling again.
+            self.next_listing = self.inotify.is_none().then(|| Instant::now() + POLL_INTERVAL);
+            self.sync(root);
         }
         std::mem::take(&mut self.changed)
     }
@@ -102,18 +110,21 @@ impl Tree {
     /// Makes the copy of `cgroup` and all below it match the filesystem.
     fn sync(&mut self, cgroup: &Path) {
         let directory = self.directory(cgroup);
-        let inode = directory.metadata().ok().filter(|meta| meta.is_dir()).map(|meta| meta.ino());
+        let inode = inode_of(&directory);
         let children_matter = self.max_depth.is_none_or(|max| cgroup.components().count() <= max);
         if inode != self.inode(cgroup) {
             self.forget(cgroup);
             let Some(inode) = inode else { return };
-            // Watching comes before listing, or a child made between the two would be missed.
-            let watch = children_matter.then(|| self.watch(cgroup, &directory)).flatten();
-            self.nodes.insert(cgroup.to_owned(), Node { inode, watch });
+            self.nodes.insert(cgroup.to_owned(), Node { inode, watch: None });
             self.changed.insert(cgroup.to_owned());
         }
         if inode.is_none() || !children_matter {
             return;
+        }
+        // Watching comes before listing, or a child made between the two would be missed.
+        if self.nodes[cgroup].watch.is_none() {
+            let watch = self.watch(cgroup, &directory);
+            self.nodes.entry(cgroup.to_owned()).and_modify(|node| node.watch = watch);
         }
         let children: BTreeSet<_> = match subdirectories(&directory) {
             Ok(names) => names.into_iter().map(|name| cgroup.join(name)).collect(),
@@ -150,10 +161,12 @@ impl Tree {
             }
             Err(error) if is_gone(&error) => {}
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                tracing::warn!(
-                    cgroup = path_text(cgroup),
-                    "this user may not list the cgroups below this one"
-                );
+                if !std::mem::replace(&mut self.has_logged_denial, true) {
+                    tracing::warn!(
+                        first = path_text(cgroup),
+                        "this user may not list some cgroups"
+                    );
+                }
             }
             Err(error) => self.start_polling(&error),
         }
@@ -161,12 +174,17 @@ impl Tree {
     }
 
     fn start_polling(&mut self, error: &io::Error) {
-        if self.next_listing.is_none() {
-            self.next_listing = Some(Instant::now() + POLL_INTERVAL);
-            let remedy = "raise fs.inotify.max_user_watches and max_user_instances, and restart";
+        self.next_listing.get_or_insert_with(|| Instant::now() + POLL_INTERVAL);
+        if !std::mem::replace(&mut self.has_logged_polling, true) {
+            let remedy =
+                "raise fs.inotify.max_user_watches, max_user_instances or the descriptor limit";
             tracing::warn!(%error, remedy, "cannot watch every cgroup; listing them twice a second");
         }
     }
+}
+
+fn inode_of(directory: &Path) -> Option<u64> {
+    directory.metadata().ok().filter(|meta| meta.is_dir()).map(|meta| meta.ino())
 }
 
 fn is_gone(error: &io::Error) -> bool {

@@ -48,8 +48,7 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let ((source, config), mut host) = (flags.config()?, flags.host()?);
     setup::gate(flags)?;
     setup::destination(&config).map_err(Error::Usage)?;
-    let mut catalog = flags.catalog(query.cpu.as_ref(), &host)?;
-    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    let mut catalog = flags.catalog_with_warning(query.cpu.as_ref(), &host)?;
     if let Some(id) = &query.cpu {
         assume_cpus(id, &config, &mut host, &mut catalog);
     }

@@ -23,8 +23,7 @@ type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
 
 pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let (host, cpu) = (flags.host()?, args.query.cpu.as_ref());
-    let catalog = flags.catalog(cpu, &host)?;
-    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    let catalog = flags.catalog_with_warning(cpu, &host)?;
     let availability = Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
     let (entries, failure) = match select(args, &catalog, &availability) {
         Ok(entries) => (entries, None),

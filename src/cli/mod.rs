@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod events;
 mod info;
+mod logging;
 mod manual;
 mod output;
 mod resolve;
@@ -21,13 +22,10 @@ use crate::config::{Config, Source};
 use crate::host::{CpuId, Host, Processor};
 use crate::model::{CpuList, PmuClass};
 use crate::perf::{self, Kernel};
-use args::{Cli, Command, LogFormat, LogLevel};
+use args::{Cli, Command, LogLevel};
 use clap::Parser;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,7 +46,7 @@ pub fn run() -> ExitCode {
         Some(Command::Stat(_)) => LogLevel::Warn,
         _ => LogLevel::Info,
     };
-    start_logging(flags.log_level.unwrap_or(usual_level), flags.log_format);
+    logging::start(flags.log_level.unwrap_or(usual_level), flags.log_format);
     let outcome = match command.unwrap_or(Command::Serve) {
         Command::Serve => crate::app::serve(&flags).map(|()| ExitCode::SUCCESS),
         Command::Events(args) => events::run(&args, &flags),
@@ -73,28 +71,6 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn start_logging(level: LogLevel, format: LogFormat) {
-    let level = match level {
-        LogLevel::Debug => Level::DEBUG,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Warn => Level::WARN,
-        LogLevel::Error => Level::ERROR,
-    };
-    // Reporting a failed write would panic when stderr is the thing that has closed.
-    let layer =
-        tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
-    let layer = match format {
-        LogFormat::Json => layer.json().flatten_event(true).with_target(false).boxed(),
-        LogFormat::Logfmt => {
-            let logfmt = tracing_logfmt::builder().with_target(false).layer();
-            logfmt.log_internal_errors(false).with_writer(std::io::stderr).boxed()
-        }
-    };
-    // A library's log could show a header, or have a line for each connection.
-    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    tracing_subscriber::registry().with(layer).with(own).init();
-}
-
 impl Flags {
     fn host(&self) -> Result<Host, Error> {
         Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
@@ -116,6 +92,13 @@ impl Flags {
                 .load_event_dir(dir)
                 .map_err(|cause| Error::Usage(format!("--event-dir: {cause}")))?;
         }
+        Ok(catalog)
+    }
+
+    /// For commands whose result does not say that the CPU is unknown.
+    pub fn catalog_with_warning(&self, cpu: Option<&CpuId>, host: &Host) -> Result<Catalog, Error> {
+        let catalog = self.catalog(cpu, host)?;
+        catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
         Ok(catalog)
     }
 

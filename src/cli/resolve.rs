@@ -31,8 +31,7 @@ struct Answer {
 }
 
 pub fn run(args: &ResolveArgs, flags: &Flags) -> Result<ExitCode, Error> {
-    let catalog = flags.catalog(args.query.cpu.as_ref(), &flags.host()?)?;
-    catalog.unknown_cpu().inspect(|note| tracing::warn!("{note}"));
+    let catalog = flags.catalog_with_warning(args.query.cpu.as_ref(), &flags.host()?)?;
     let mut answers = Vec::new();
     for input in &args.events {
         match catalog.resolve(input) {

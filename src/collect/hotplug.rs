@@ -4,6 +4,7 @@
 use crate::catalog::DUMMY;
 use crate::model::{Attr, CpuList, TYPE_SOFTWARE};
 use crate::perf::{CounterGroup, Kernel, Reading};
+use crate::plan::SENTINELS;
 
 pub struct CpuWatch(Vec<Sentinel>);
 
@@ -46,7 +47,7 @@ impl Sentinel {
     fn open(cpu: u32, kernel: &dyn Kernel) -> Sentinel {
         // Going offline breaks a group up, which shows at once; a lone counter shows only a
         // reading later, when its time has stood still.
-        let group = kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY); 2], cpu, None).ok();
+        let group = kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY); SENTINELS], cpu, None).ok();
         Sentinel { cpu, group, enabled: 0 }
     }
 }

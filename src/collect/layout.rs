@@ -10,6 +10,8 @@ use std::sync::Arc;
 pub struct Layout {
     pub scope: Scope,
     pub events: Vec<Arc<Event>>,
+    /// For each event, what must be the same for a total to go on under another layout.
+    pub identities: Vec<String>,
     pub groups: Vec<GroupLayout>,
     /// The names of the groups with hardware events. Core types share a name and its series.
     pub covered: Arc<[String]>,
@@ -83,6 +85,11 @@ impl Layout {
         }
         Layout {
             scope,
+            identities: plan
+                .events
+                .iter()
+                .map(|p| format!("{} {:?}", p.event.metric, p.event.unit))
+                .collect(),
             events: plan.events.iter().map(|planned| planned.event.clone()).collect(),
             groups,
             covered: covered.into(),

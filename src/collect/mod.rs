@@ -29,6 +29,7 @@ use beginnings::Beginnings;
 use cgroups::{CgroupScope, CgroupTotals};
 use layout::Layout;
 use status_log::StatusLog;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -71,6 +72,10 @@ struct Scopes {
     refused: Option<Layout>,
     /// An earlier plan's, while this one counts no cgroups.
     cgroup_totals: Option<CgroupTotals>,
+    /// Closed scopes of earlier plans, which this one lacks.
+    system_totals: Vec<SystemScope>,
+    /// A `cgroups.root` that is not there yet.
+    awaited_root: Option<PathBuf>,
     cpus: Arc<[Labels]>,
     /// Those that were online when the plan was made.
     known_cpus: CpuList,
@@ -117,6 +122,9 @@ impl Collector {
     }
 
     pub fn read(&mut self) -> Snapshot {
+        if self.scopes.awaited_root.take_if(|root| root.exists()).is_some() {
+            self.plan_anew("cgroups.root has appeared");
+        }
         let mut snapshot = self.scopes.read(&mut self.read_errors);
         self.beginnings.stamp(&mut snapshot, self.scopes.started);
         self.status_log.note(&snapshot);
@@ -167,6 +175,7 @@ impl Collector {
     /// After a failure, the old config counts on.
     fn reload(&mut self, source: &Source, config: Config) -> Result<(), String> {
         let setup = (self.survey)(&*self.kernel, source, &config)?;
+        self.scopes.check_units(&setup)?;
         let engine = |scopes: &Scopes| scopes.cgroups.as_ref().map(|scope| scope.meter.engine());
         let old_engine = engine(&self.scopes);
         self.config = config;
@@ -232,6 +241,22 @@ impl Scopes {
         }
     }
 
+    /// A total cannot go on in another unit, and starting it anew would make it fall.
+    fn check_units(&self, next: &Setup) -> Result<(), String> {
+        let layouts = self.system.iter().map(|scope| &scope.layout);
+        for layout in layouts.chain(self.cgroups.iter().map(|scope| &scope.layout)) {
+            for new in next.for_bpf.events.iter().filter(|new| new.scope == layout.scope) {
+                let Event { metric, unit, .. } = &*new.event;
+                if layout.events.iter().any(|old| old.metric == *metric && old.unit != *unit) {
+                    return Err(format!(
+                        "the metric {metric} would change its unit; rename it, or restart"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn is_starved(&self) -> bool {
         self.system.iter().any(SystemScope::is_starved)
             || self.cgroups.iter().any(CgroupScope::is_starved)
@@ -250,11 +275,11 @@ impl Scopes {
     }
 
     fn inherit(&mut self, old: Scopes) {
-        for old in old.system {
-            if let Some(new) =
-                self.system.iter_mut().find(|new| new.layout.scope == old.layout.scope)
-            {
-                new.inherit(old);
+        for mut old in old.system.into_iter().chain(old.system_totals) {
+            old.close();
+            match self.system.iter_mut().find(|new| new.layout.scope == old.layout.scope) {
+                Some(new) => new.inherit(old),
+                None => self.system_totals.push(old),
             }
         }
         match (&mut self.cgroups, old.cgroups.map(CgroupScope::into_totals).or(old.cgroup_totals)) {

@@ -47,6 +47,7 @@ impl Scopes {
         privileges: Privileges,
     ) -> Scopes {
         let started = SystemTime::now();
+        let awaited_root = config.cgroups.root.clone().filter(|root| !root.exists());
         let circumstances = Circumstances::of(&setup.host, privileges);
         let mut environment = Environment { kernel, circumstances };
         let Setup { host, cpus, container_logs, for_bpf, for_perf } = setup;
@@ -93,6 +94,8 @@ impl Scopes {
             cgroups,
             refused,
             cgroup_totals: None,
+            system_totals: Vec::new(),
+            awaited_root,
             cpus,
             known_cpus,
             parked,

@@ -81,7 +81,7 @@ impl Tally {
     /// Goes on from the totals that `old` had under another layout.
     pub fn inherit(&mut self, old: &Tally, layouts: [&Layout; 2]) {
         self.since = old.since;
-        let [old_metrics, metrics] = layouts.map(|l| l.events.iter().map(|event| &event.metric));
+        let [old_metrics, metrics] = layouts.map(|layout| layout.identities.iter());
         self.absent_totals =
             carry(&old.absent_totals, old_metrics.zip(&old.totals), metrics.zip(&mut self.totals));
         let [old_groups, groups] = layouts.map(|layout| layout.covered.iter());

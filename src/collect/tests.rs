@@ -294,7 +294,7 @@ fn a_cpu_or_cgroup_that_refuses_is_reported_with_the_remedy() {
     assert_eq!(counts(&snapshot.scopes[0], 0), [Some(1), None, Some(1), Some(1)]);
     assert!(snapshot.scopes[0].events[0].state.reason.contains("raise the hard limit"));
     assert!(snapshot.scopes[1].events[0].state.reason.contains("cgroup.subtree_control"));
-    assert_eq!(snapshot.cgroups.unwrap().by_state[2], (CgroupState::Dropped, 1));
+    assert_eq!(snapshot.cgroups.unwrap().count(CgroupState::Dropped), 1);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::Path;
 
 const MAX_GLOBS: usize = 1024;
 const MAX_GLOB_BYTES: usize = 4096;
+const MAX_LIST_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
@@ -19,7 +20,12 @@ pub struct Globs {
 
 impl Globs {
     pub(super) fn read(list: Field) -> Result<Globs, Problem> {
-        let globs = list.list(MAX_GLOBS)?.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?;
+        let items = list.list(MAX_GLOBS)?;
+        if items.iter().flat_map(|item| item.text()).map(str::len).sum::<usize>() > MAX_LIST_BYTES {
+            return Err(list
+                .problem(format!("the globs are past the limit of {} KiB", MAX_LIST_BYTES >> 10)));
+        }
+        let globs = items.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?;
         let depth =
             |glob: &Glob| (!glob.glob().contains("**")).then(|| glob.glob().matches('/').count());
         Ok(Globs {

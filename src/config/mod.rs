@@ -4,6 +4,8 @@ mod document;
 mod events;
 mod globs;
 mod otlp;
+#[cfg(test)]
+mod otlp_tests;
 mod source;
 #[cfg(test)]
 mod tests;

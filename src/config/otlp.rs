@@ -4,7 +4,7 @@ use super::values::Field;
 use super::{Pem, Problem};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const MAX_HEADERS: usize = 100;
@@ -38,7 +38,7 @@ pub struct OtlpKeys {
     compression: Option<Compression>,
     headers: HeaderMap,
     /// The authority, the client's certificate and its key.
-    files: [Option<std::path::PathBuf>; 3],
+    files: [Option<PathBuf>; 3],
 }
 
 #[derive(Clone, PartialEq)]
@@ -90,7 +90,12 @@ fn endpoint(text: &str) -> Result<Uri, String> {
         .parse()
         .ok()
         .filter(|url: &Uri| is_web(url) && url.host().is_some_and(|host| !host.is_empty()));
-    let url = url.ok_or("this is no URL such as http://localhost:4318")?;
+    let has_bad_port = |url: &Uri| {
+        url.port().is_none() && url.authority().is_some_and(|a| !a.as_str().ends_with(a.host()))
+    };
+    let url = url
+        .filter(|url| !has_bad_port(url))
+        .ok_or("this is no URL such as http://localhost:4318")?;
     match url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
         true => Err("put credentials in a header, not in the URL".to_owned()),
         false => Ok(url),
@@ -135,37 +140,41 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
 
 impl Variables<'_> {
-    fn get<T>(
-        &self,
-        name: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        let text = self.0(name).filter(|text| !text.trim().is_empty());
-        text.map(|text| parse(text.trim()).map_err(|cause| format!("{name}: {cause}"))).transpose()
+    fn text(&self, name: &str) -> Option<String> {
+        Some(self.0(name)?.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The specification has a bad value ignored, since a platform may set it for every program.
+    fn get<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        parse(&self.text(name)?)
+            .inspect_err(|reason| tracing::warn!(reason, "{name} is ignored"))
+            .ok()
     }
 
     fn is(&self, name: &str, test: impl Fn(&str) -> bool) -> bool {
-        self.get(name, |text| Ok(test(&text.to_lowercase()))) == Ok(Some(true))
+        self.text(name).is_some_and(|text| test(&text.to_lowercase()))
     }
 
-    /// `own` is the config's value, which wins; then comes the variable for metrics.
-    fn of_exporter<T>(
-        &self,
-        own: Option<T>,
-        suffix: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        let get =
-            |signal| self.get(&format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"), &parse).transpose();
-        own.map(Ok).or_else(|| get("METRICS_")).or_else(|| get("")).transpose()
+    /// The variable for metrics wins over the general one.
+    fn of_exporter<T>(&self, suffix: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let get = |signal| self.get(&format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"), &parse);
+        get("METRICS_").or_else(|| get(""))
     }
 
-    /// For HTTP, a general endpoint gets the path of the metrics.
-    fn url(&self, own: Option<Uri>, protocol: Protocol) -> Result<Option<Uri>, String> {
-        let is_exact = own.is_none() && self.is("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", |_| true);
-        let Some(url) = self.of_exporter(own, "ENDPOINT", endpoint)? else { return Ok(None) };
+    /// Also says whether its path is to be used as it is.
+    fn endpoint(&self) -> Result<Option<(Uri, bool)>, String> {
+        let names =
+            [("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", true), ("OTEL_EXPORTER_OTLP_ENDPOINT", false)];
+        let read = |(name, is_exact)| {
+            let url = endpoint(&self.text(name)?).map_err(|cause| format!("{name}: {cause}"));
+            Some(url.map(|url| (url, is_exact)))
+        };
+        names.into_iter().find_map(read).transpose()
+    }
+
+    fn url(&self, (url, is_exact): (Uri, bool), protocol: Protocol) -> Result<Uri, String> {
         let is_insecure =
-            self.of_exporter(None, "INSECURE", |text| Ok(text.eq_ignore_ascii_case("true")))?;
+            self.of_exporter("INSECURE", |text| Ok(text.eq_ignore_ascii_case("true")));
         let scheme = match (url.scheme_str(), protocol) {
             (Some(scheme), _) => scheme,
             (None, Protocol::Grpc) if is_insecure == Some(true) => "http",
@@ -182,7 +191,13 @@ impl Variables<'_> {
         };
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
         let authority = url.authority().map_or("", |authority| authority.as_str());
-        endpoint(&format!("{scheme}://{authority}{path}{query}")).map(Some)
+        endpoint(&format!("{scheme}://{authority}{path}{query}"))
+    }
+
+    fn forbid_pushing(&self) -> bool {
+        let is_other = |list: &str| !list.split(',').any(|name| name.trim() == "otlp");
+        self.is("OTEL_SDK_DISABLED", |text| text == "true")
+            || self.is("OTEL_METRICS_EXPORTER", is_other)
     }
 }
 
@@ -192,64 +207,55 @@ impl OtlpKeys {
         &self,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Option<OtlpConfig>, String> {
-        let (own, variables) = (self.clone(), Variables(variable));
-        let is_other = |list: &str| !list.split(',').any(|name| name.trim() == "otlp");
-        if variables.is("OTEL_SDK_DISABLED", |text| text == "true")
-            || variables.is("OTEL_METRICS_EXPORTER", is_other)
-        {
+        let (own, env) = (self.clone(), Variables(variable));
+        if env.forbid_pushing() {
             return Ok(None);
         }
-        if variables.of_exporter(own.endpoint.clone(), "ENDPOINT", endpoint)?.is_none() {
-            if own != OtlpKeys::default() {
+        let Some(endpoint) =
+            own.endpoint.map_or_else(|| env.endpoint(), |url| Ok(Some((url, false))))?
+        else {
+            if *self != OtlpKeys::default() {
                 tracing::warn!("nothing is pushed, since the otlp block has no endpoint");
             }
             return Ok(None);
-        }
+        };
         let preference = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE";
-        if variables.is(preference, |text| text != "cumulative") {
-            tracing::warn!("{preference} has no effect: sums are always cumulative");
+        if env.is(preference, |text| text != "cumulative") {
+            tracing::warn!(reason = "sums are always cumulative", "{preference} is ignored");
         }
         let protocol =
-            variables.of_exporter(own.protocol, "PROTOCOL", choice)?.unwrap_or(Protocol::Http);
-        let Some(url) = variables.url(own.endpoint, protocol)? else { return Ok(None) };
+            own.protocol.or_else(|| env.of_exporter("PROTOCOL", choice)).unwrap_or(Protocol::Http);
+        let url = env.url(endpoint, protocol)?;
         let as_headers =
             |text: &str| pairs(text)?.iter().map(|(name, value)| header(name, value)).collect();
-        let mut headers: HeaderMap =
-            variables.of_exporter(None, "HEADERS", as_headers)?.unwrap_or_default();
+        let mut headers: HeaderMap = env.of_exporter("HEADERS", as_headers).unwrap_or_default();
         headers.extend(own.headers);
-        let file = |own, suffix| {
-            Ok::<_, String>(
-                variables.of_exporter(own, suffix, |text| Ok(text.into()))?.map(Pem::File),
-            )
+
+        let file = |own: Option<PathBuf>, suffix| {
+            own.or_else(|| env.of_exporter(suffix, |text| Ok(text.into()))).map(Pem::File)
         };
         let [authority, certificate, key] = own.files;
-        let identity = match (file(certificate, "CLIENT_CERTIFICATE")?, file(key, "CLIENT_KEY")?) {
+        let authority = file(authority, "CERTIFICATE");
+        let identity = match (file(certificate, "CLIENT_CERTIFICATE"), file(key, "CLIENT_KEY")) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
             _ => return Err("OTLP's client certificate and key must be set together".into()),
         };
-        let authority = file(authority, "CERTIFICATE")?;
         if url.scheme_str() == Some("http") && (authority.is_some() || identity.is_some()) {
             return Err("OTLP has certificates, but its endpoint is not https://".into());
         }
-        let mut resource = variables.get("OTEL_RESOURCE_ATTRIBUTES", pairs)?.unwrap_or_default();
-        resource.extend(
-            variables.get("OTEL_SERVICE_NAME", |name| Ok(("service.name".into(), name.into())))?,
-        );
-        let interval = own
-            .interval
-            .map(Ok)
-            .or_else(|| variables.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds).transpose());
+        let mut resource = env.get("OTEL_RESOURCE_ATTRIBUTES", pairs).unwrap_or_default();
+        resource.extend(env.text("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
+        let interval =
+            own.interval.or_else(|| env.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds));
+        let timeout = own.timeout.or_else(|| env.of_exporter("TIMEOUT", milliseconds));
+        let compression = own.compression.or_else(|| env.of_exporter("COMPRESSION", choice));
         Ok(Some(OtlpConfig {
             url,
             protocol,
-            interval: interval.transpose()?.unwrap_or(Duration::from_secs(15)),
-            timeout: variables
-                .of_exporter(own.timeout, "TIMEOUT", milliseconds)?
-                .unwrap_or(Duration::from_secs(10)),
-            compression: variables
-                .of_exporter(own.compression, "COMPRESSION", choice)?
-                .unwrap_or(Compression::None),
+            interval: interval.unwrap_or(Duration::from_secs(15)),
+            timeout: timeout.unwrap_or(Duration::from_secs(10)),
+            compression: compression.unwrap_or(Compression::None),
             headers,
             authority,
             identity,

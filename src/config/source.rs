@@ -63,6 +63,8 @@ impl Source {
         let indent = &text[..text.len() - text.trim_start().len()];
         let remedy = if indent.contains('\t') {
             "; indent with spaces, not tabs"
+        } else if error.to_string().starts_with("repetition limit") {
+            "; the config expands past 100 aliases for each of its values"
         } else if text.starts_with("```") {
             "; remove the Markdown fence"
         } else if text.contains('*') && !text.contains(['"', '\'']) {

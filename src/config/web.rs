@@ -44,7 +44,6 @@ pub enum Pem {
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(ascii_case_insensitive)]
-#[expect(clippy::enum_variant_names, reason = "they are the toolkit's")]
 pub enum ClientAuth {
     NoClientCert,
     RequestClientCert,
@@ -192,13 +191,16 @@ fn headers(field: Field) -> Result<HeaderMap, Problem> {
     Ok(headers)
 }
 
-/// The message leaves the value out, since it may be a password.
+/// The message leaves name and value out, since either may hold a password.
 fn users(field: Field) -> Result<BTreeMap<String, String>, Problem> {
     let user = |user: Field| {
         let has_cost = |parts: bcrypt::HashParts| (4..=31).contains(&parts.get_cost());
         let hash = user.text().ok().filter(|hash| hash.parse().is_ok_and(has_cost));
         let cause = "this is no bcrypt hash; make one with `htpasswd -nB NAME`";
-        Ok((user.key.to_owned(), hash.ok_or_else(|| user.problem(cause))?.to_owned()))
+        Ok((
+            user.key.to_owned(),
+            hash.ok_or_else(|| Field { key: field.key, ..user }.problem(cause))?.to_owned(),
+        ))
     };
     field.pairs(MAX_ITEMS)?.into_iter().map(user).collect()
 }

@@ -1,9 +1,10 @@
 //! Output formats, and the one source that they are all made from.
 
 pub mod otlp;
+mod process;
 pub mod prometheus;
 
-use crate::metrics::{ProcessUsage, Report};
+use crate::metrics::Report;
 use crate::model::{Service, Snapshot};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
@@ -26,7 +27,7 @@ impl Reporter {
         let (reply, snapshot) = oneshot::channel();
         (self.request)(is_fresh, reply);
         let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
-        let process = self.with_process.then(ProcessUsage::read).flatten();
+        let process = self.with_process.then(process::usage).flatten();
         Ok(Report { snapshot, service: self.service().clone(), process })
     }
 

@@ -58,6 +58,10 @@ impl Gate {
         if old.tls.is_some() != new.tls.is_some() {
             return Err("turning TLS on or off takes a restart".into());
         }
+        // A template that came out empty looks the same.
+        if old.passwords.is_some() && new.passwords.is_none() {
+            return Err("removing the last user takes a restart".into());
+        }
         *lock(&self.0) = Arc::new(new);
         Ok(())
     }

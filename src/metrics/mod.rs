@@ -3,8 +3,6 @@
 mod health;
 mod process;
 
-pub use process::ProcessUsage;
-
 use crate::model::*;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -122,7 +120,7 @@ pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_
         cpus,
     ));
     families.extend(health::families(snapshot, service));
-    families.extend(process.iter().flat_map(ProcessUsage::families));
+    families.extend(process.iter().flat_map(process::families));
     families
 }
 

@@ -12,5 +12,5 @@ pub use cpu_list::CpuList;
 pub use event::*;
 pub use names::*;
 pub use rows::{Row, Rows, RowsSize};
-pub use service::{OtlpState, Service};
+pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;

@@ -52,7 +52,13 @@ named! {
 
 named! {
     /// What has become of a selected cgroup.
-    CgroupState { Tracked, Ended, Dropped }
+    CgroupState {
+        Tracked,
+        /// Counted, and published once its pod's names are known.
+        Waiting,
+        Ended,
+        Dropped,
+    }
 }
 
 named! {

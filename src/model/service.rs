@@ -18,3 +18,13 @@ pub struct OtlpState {
     /// Of the last request.
     pub error: Option<String>,
 }
+
+#[derive(Debug)]
+pub struct ProcessUsage {
+    pub cpu_seconds: f64,
+    pub start_time_seconds: f64,
+    pub resident_bytes: u64,
+    pub virtual_bytes: u64,
+    pub open_descriptors: u64,
+    pub max_descriptors: u64,
+}

@@ -22,7 +22,7 @@ pub struct Snapshot {
 pub struct CgroupReport {
     pub engine: Engine,
     pub mishaps: Option<Mishaps>,
-    pub by_state: [(CgroupState, usize); 3],
+    pub by_state: [(CgroupState, usize); 4],
 }
 
 /// How often the BPF engine could not charge exactly.

@@ -8,7 +8,7 @@ mod sys;
 pub use linux::{Linux, Privileges, reserved_descriptors};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
-pub use sys::{Tasks, release_free_memory, use_one_heap, workloads};
+pub use sys::{Tasks, release_free_memory, use_built_in_name_service, use_one_heap, workloads};
 
 use crate::model::{Attr, CpuList, Mode};
 use std::os::fd::BorrowedFd;

@@ -159,6 +159,22 @@ pub fn use_one_heap() {
     };
 }
 
+/// Call it before any thread starts. A static glibc would load the host's name service modules,
+/// which are made for another glibc.
+pub fn use_built_in_name_service() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                services: *const libc::c_char,
+            ) -> libc::c_int;
+        }
+        // SAFETY: both strings end in NUL and live for good, and no other thread looks a name up.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
 /// Gives freed heap memory back to the kernel. musl does so by itself.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

@@ -7,7 +7,7 @@ use crate::model::{CpuList, Engine, Labels, Scope};
 use std::collections::HashSet;
 
 /// Each CPU on which cgroups are counted has a group of this many that watches for hotplug.
-const SENTINELS: usize = 2;
+pub const SENTINELS: usize = 2;
 
 #[derive(Debug, Default, PartialEq, serde::Serialize)]
 pub struct Cost {

@@ -9,7 +9,7 @@ mod packing;
 mod tests;
 mod wishes;
 
-pub use cost::{Cost, cost};
+pub use cost::{Cost, SENTINELS, cost};
 pub use coverage::expected_coverage;
 pub use labels::series_labels;
 

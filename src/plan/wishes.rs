@@ -83,14 +83,18 @@ impl Wishes {
     /// An event may come again through a set; an uncore event also through the other scope's list.
     fn add(&mut self, scope: Scope, event: Event, origin: Origin) -> Result<usize, String> {
         let scope = if event.class() == PmuClass::Uncore { Scope::Uncore } else { scope };
-        let has_name = |other: &Planned| other.scope == scope && other.event.metric == event.metric;
+        let has_name = |other: &Planned| {
+            other.scope == scope && words(&other.event.metric).eq(words(&event.metric))
+        };
         let Some(index) = self.events.iter().position(has_name) else {
             return Ok(self.push(scope, event, origin));
         };
         let earlier = &mut self.events[index];
         let is_listed_twice =
             scope != Scope::Uncore && [&origin, &earlier.origin] == [&Origin::Listed; 2];
-        if is_listed_twice || !text::same_name(&earlier.event.name, &event.name) {
+        let is_same = earlier.event.metric == event.metric
+            && text::same_name(&earlier.event.name, &event.name);
+        if is_listed_twice || !is_same {
             return Err(format!(
                 "{:?} and {:?} would both be published as {}; remove one, or rename it with {{event: ..., name: ...}}",
                 event.input, earlier.event.input, event.metric
@@ -122,6 +126,12 @@ impl Wishes {
             e.origin != Origin::Default || !DEFAULT_HARDWARE[count..].contains(&&*e.event.name)
         })
     }
+}
+
+/// What tells metrics apart in every format. OpenMetrics keeps `_created` for a counter's start, and
+/// the translation from OTLP drops the word `total`.
+fn words(metric: &str) -> impl Iterator<Item = &str> {
+    metric.trim_end_matches("_created").split('_').filter(|word| *word != "total")
 }
 
 fn built_in(name: &str, catalog: &Catalog) -> Event {

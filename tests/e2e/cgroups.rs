@@ -1,8 +1,6 @@
 //! Cgroups that come, go, and are too many.
 
 use crate::support::*;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -13,7 +11,7 @@ under_both_engines!(
     a_removed_cgroup_is_let_go_at_once_and_keeps_its_final_value,
     after_the_retention_time_a_series_ends_and_later_starts_anew,
     cgroups_past_the_limit_are_published_and_wait_for_room,
-    hostile_names_stay_distinct_text,
+    the_series_of_ended_cgroups_are_bounded_and_the_oldest_go_first,
     a_cgroup_that_is_back_before_the_next_scrape_has_both_lives,
     a_service_gets_none_of_the_counts_of_a_container_inside_it,
 );
@@ -102,17 +100,18 @@ fn the_soft_descriptor_limit_is_raised_and_the_hard_one_is_survived() {
     assert_eq!(exporter.log_lines("descriptor limit of 128").len(), 1);
 }
 
-fn hostile_names_stay_distinct_text(engine: &'static str) {
+fn the_series_of_ended_cgroups_are_bounded_and_the_oldest_go_first(engine: &'static str) {
     need_root!();
     let parent = Cgroup::counted_by(engine);
-    let names: [&[u8]; 5] =
-        [br#"a"b\c, d="} 1"#, b"<script>\x1b[2J\r", b"\xff", b"\xfe", &[b'x'; 255]];
-    let children = names.map(|name| parent.child(OsStr::from_bytes(name)));
-    let scrape = Exporter::start(&parent.config("faults", "")).scrape();
-    assert_eq!(scrape.select(FAULTS, &[]).len(), 6);
-    for child in [&children[0], &children[1], &children[4]] {
-        assert_eq!(scrape.value(FAULTS, &child.label()), 0.0);
+    let exporter = Exporter::start(&parent.config("faults", "limit: 101, retention: 1h"));
+    for batch in 0..12 {
+        let _children: Vec<_> = (0..100).map(|n| parent.child(format!("{batch}-{n}"))).collect();
+        assert_eq!(exporter.scrape().cgroups()[0], 101);
     }
+    let scrape = exporter.scrape();
+    let is_kept =
+        |name| !scrape.select(FAULTS, &[("cgroup", &format!("{}/{name}", parent.path))]).is_empty();
+    assert_eq!((scrape.cgroups(), is_kept("1-99"), is_kept("2-0")), ([1, 1000, 0], false, true));
 }
 
 #[test]
@@ -132,6 +131,46 @@ fn a_configured_root_is_where_paths_start() {
         ["counting", "failed"]
     );
     assert_eq!(exporter.log_lines("is not in the hierarchy that").len(), 1);
+}
+
+#[test]
+fn a_root_is_found_when_it_comes_late_and_when_it_comes_again() {
+    need_root!();
+    let parent = Cgroup::new();
+    let config = format!(
+        "events: [faults]\ncgroups: {{root: {}/late, include: [/*]}}",
+        parent.dir.display()
+    );
+    let exporter = Exporter::start(&config);
+    assert_eq!(exporter.scrape().status("page_faults", "cgroup"), "failed");
+    for name in ["/first", "/second"] {
+        let root = parent.child("late");
+        let child = root.child(&name[1..]);
+        let rise = exporter.measure(|| spin("faults", 10_000, cpus()[0], &child));
+        assert_within(1.0, 10_000.0, rise.value(FAULTS, &[("cgroup", name)]), name);
+    }
+}
+
+#[test]
+fn after_descriptors_ran_out_it_finds_the_cgroups_and_sleeps_again() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    need_root!();
+    let root = Cgroup::new();
+    let exporter =
+        Exporter::start(&format!("cgroups: {{root: {}, include: ['/**']}}", root.dir.display()));
+    let pid = Some(Pid::from_child(&exporter.process.child));
+    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(8), maximum }).unwrap();
+    let outer = root.child("outer");
+    let _inner = outer.child("inner");
+    exporter.wait_for_log("cannot watch every cgroup");
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+    wait_for("both", || (exporter.scrape().cgroups() == [2, 0, 0]).then_some(()));
+    wait_for("a second without a wake-up", || {
+        let before = exporter.thread_status("voluntary_ctxt_switches:");
+        sleep(Duration::from_secs(1));
+        (exporter.thread_status("voluntary_ctxt_switches:") == before).then_some(())
+    });
 }
 
 /// Lets the exporter see a change, without the reading that a scrape would bring.
@@ -162,6 +201,7 @@ fn a_service_gets_none_of_the_counts_of_a_container_inside_it(engine: &'static s
     let path = container.path.clone();
     catch_up();
     spin("faults", 50_000, cpus()[0], &container);
+    assert!(exporter.scrape().select(FAULTS, &service.label()).is_empty(), "it would be stale");
     drop(container);
     catch_up();
     spin("faults", 10_000, cpus()[0], &service);

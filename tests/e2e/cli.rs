@@ -56,6 +56,14 @@ fn a_bad_config_is_one_message_with_file_line_and_cause() {
             "bad.yaml, line 2: unknown key \"hots\"; the nearest is \"host\"",
         ),
         (
+            "events:\n- faults\n- {event: cs, name: page_faults_created}",
+            "line 3: \"cs\" and \"faults\" would both",
+        ),
+        (
+            "events:\n- faults\n- {event: cs, name: page_total_faults}",
+            "line 3: \"cs\" and \"faults\" would both",
+        ),
+        (
             "events:\n- cs\n- context-switches\n",
             "bad.yaml, line 3: \"context-switches\" and \"cs\" would both",
         ),
@@ -110,14 +118,39 @@ fn a_closed_pipe_is_no_error() {
 
 #[test]
 fn every_example_config_starts() {
-    let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap();
-    let started = examples.map(|example| {
-        let config = std::fs::read_to_string(example.unwrap().path()).unwrap();
+    for config in crate::configs::examples() {
         assert!(
             Exporter::start_verbatim(command(BINARY), Some(&config))
                 .scrape()
                 .has_prefix("pmu_event_status")
         );
-    });
-    assert!(started.count() >= 3);
+    }
+}
+
+#[test]
+fn the_manual_and_the_completions_have_every_subcommand_and_flag() {
+    let manual = run(&["manual"]).succeeded().stdout.replace("\\-", "-");
+    let scripts =
+        ["bash", "zsh", "fish"].map(|shell| run(&["completions", shell]).succeeded().stdout);
+    for text in scripts.iter().chain([&manual]) {
+        for word in ["doctor", "from-cadvisor", "web.config.file", "combinations"] {
+            assert!(text.contains(word), "{word} in {text}");
+        }
+    }
+    Outcome::of(command("bash").args(["-n", "-c", &scripts[0]])).succeeded();
+}
+
+#[test]
+fn without_tracefs_only_the_tracepoints_are_missing() {
+    need_root!();
+    let script = "umount -a -t tracefs,debugfs; exec \"$@\"";
+    let mut unshare = command("unshare");
+    unshare.args(["--mount", "sh", "-c", script, "sh", BINARY]);
+    let exporter = Exporter::start_as(unshare, "events: [sched:sched_switch, faults]");
+    let scrape = exporter.scrape();
+    assert_eq!(
+        ["sched_sched_switch", "page_faults"].map(|event| scrape.status(event, "host")),
+        ["unsupported", "counting"]
+    );
+    assert_eq!(exporter.log_lines("tracefs").len(), 1);
 }

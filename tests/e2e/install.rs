@@ -1,4 +1,4 @@
-//! The two ways in which users get a binary. Each is a release build, so `.ci/run` asks for them.
+//! The ways in which users get a binary. Each takes a build, so `.ci/run` asks for them.
 
 use crate::counting::assert_counts_page_faults;
 use crate::support::*;
@@ -18,12 +18,19 @@ fn install_and_count(sources: TempDir, from: &[&str]) {
     let root = TempDir::new().unwrap();
     cargo(
         sources.path(),
-        &[&["install", "--locked", "--root", root.path().to_str().unwrap()], from].concat(),
+        &[&["install", "--debug", "--locked", "--root", root.path().to_str().unwrap()], from]
+            .concat(),
     );
     drop(sources);
-    let binary = root.path().join("bin/pmu-exporter");
-    assert_counts_page_faults(command(&binary), "bpf");
+    assert_counts_page_faults(command(root.path().join("bin/pmu-exporter")), "bpf");
+}
 
+#[test]
+#[ignore = "needs a release build"]
+fn a_release_counts_and_is_small() {
+    need_root!();
+    let Some(binary) = release_binary() else { return skip("RELEASE_BINARY") };
+    assert_counts_page_faults(command(&binary), "bpf");
     let exporter = Exporter::start_verbatim(command(&binary), None);
     (0..20).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
     let resident = exporter.thread_status("VmRSS:")[0];
@@ -32,7 +39,7 @@ fn install_and_count(sources: TempDir, from: &[&str]) {
 }
 
 #[test]
-#[ignore = "builds a release"]
+#[ignore = "builds the crate anew"]
 fn from_git() {
     need_root!();
     // A repository of its own, since the checkout may be shallow or have changes.
@@ -45,7 +52,7 @@ fn from_git() {
 }
 
 #[test]
-#[ignore = "builds a release"]
+#[ignore = "builds the crate anew"]
 fn from_the_packaged_crate() {
     need_root!();
     cargo(Path::new(PROJECT), &["package", "--locked", "--no-verify", "--allow-dirty"]);

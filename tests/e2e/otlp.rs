@@ -119,13 +119,17 @@ fn the_standard_variables_set_it_up() {
     };
     assert!(!start(&[("OTEL_SDK_DISABLED", "TRUE")]).scrape().has_prefix(FAILURES));
     assert!(!Exporter::start("").scrape().has_prefix(FAILURES) && receiver.pushes().is_empty());
-    let _exporter = start(&[
+    let exporter = start(&[
         ("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Basic%20YQ==, x-tenant=7"),
         ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
         ("OTEL_METRIC_EXPORT_INTERVAL", "50"),
         ("OTEL_RESOURCE_ATTRIBUTES", "k8s.node.name=node-1,service.name=loses,team=a%2Cb"),
         ("OTEL_SERVICE_NAME", "wins"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+        ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", SECRET),
     ]);
+    assert_eq!([" is ignored", SECRET].map(|text| exporter.log_lines(text).len()), [3, 0]);
     let push = receiver.wait_for(3).remove(0);
     assert!(push.is_gzip && push.path == "/base/v1/metrics", "{}", push.path);
     assert_eq!([&push.headers["authorization"], &push.headers["x-tenant"]], ["Basic YQ==", "7"]);

@@ -62,6 +62,7 @@ fn a_late_name_leaves_no_twin_and_the_sandbox_has_no_series(engine: &'static str
     assert_eq!(node.series(&exporter.scrape()), 0);
     spin("faults", 10_000, cpus()[0], &app);
     assert_eq!(node.series(&exporter.scrape()), 0);
+    assert!(exporter.scrape().value("pmu_exporter_cgroups", &[("state", "waiting")]) >= 2.0);
 
     node.link("a");
     let scrape = exporter.scrape();

@@ -57,6 +57,26 @@ fn totals_go_on_under_the_other_engine() {
     assert_within(1.0, 20_000.0, counted, "faults under both");
 }
 
+#[test]
+fn what_is_no_longer_counted_has_no_series_and_goes_on_later() {
+    need_root!();
+    let cgroup = Cgroup::new();
+    let config = cgroup.config("{event: faults, name: x}", "");
+    let exporter = Exporter::start(&config);
+    spin("faults", 10_000, cpus()[0], &cgroup);
+    let before = exporter.scrape();
+    exporter.reload(
+        &(cgroup.config("{event: faults, name: x}", "exclude: '/**'") + "\nhost: {enabled: no}"),
+    );
+    assert!(!["pmu_host_x", "pmu_cgroup_x"].iter().any(|name| exporter.scrape().has_prefix(name)));
+    exporter.reload(&config);
+    assert_eq!(exporter.scrape().since(&before).value("pmu_cgroup_x_total", &[]), 0.0);
+
+    fs::write(exporter.process.path("config.yaml"), config.replace("faults", "task-clock"))
+        .unwrap();
+    exporter.wait_for_log("the metric x would change its unit");
+}
+
 fn events(exporter: &Exporter) -> String {
     exporter.scrape().label_values("pmu_event_status", "event").join(" ")
 }
@@ -117,6 +137,17 @@ fn a_save_counts_once_it_is_complete_and_sighup_waits_for_that_too() {
 }
 
 #[test]
+fn a_writer_that_never_closes_is_reported_and_sighup_overrules_it() {
+    let exporter = Exporter::start_verbatim(command(BINARY), Some(&only("faults")));
+    let mut file = fs::File::create(exporter.process.path("config.yaml")).unwrap();
+    file.write_all(only("cs").as_bytes()).unwrap();
+    exporter.wait_for_log("is still open for writing");
+    assert_eq!(exporter.scrape().value(SUCCESSFUL, &[]), 0.0);
+    exporter.process.signal(Signal::HUP);
+    wait_for_event(&exporter, "context_switches");
+}
+
+#[test]
 fn a_rename_and_a_configmaps_turn_are_noticed_every_time() {
     let dir = tempfile::TempDir::new().unwrap();
     let path = |name: &str| dir.path().join(name);
@@ -143,6 +174,10 @@ fn a_rename_and_a_configmaps_turn_are_noticed_every_time() {
         fs::rename(path("new"), path("c.yaml")).unwrap();
         wait_for_event(&exporter, event);
     }
+    fs::remove_dir_all(&dir).unwrap();
+    exporter.wait_for_log("cannot read");
+    fs::create_dir(&dir).and_then(|()| fs::write(path("c.yaml"), only("faults"))).unwrap();
+    wait_for_event(&exporter, "page_faults");
 }
 
 #[test]

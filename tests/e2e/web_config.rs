@@ -157,7 +157,8 @@ fn a_changed_password_applies_and_an_emptied_file_unlocks_nothing() {
     for (text, logged) in [
         (format!("{TLS}{}", users("new", 4)), "message=reloaded"),
         (String::new(), "is empty"),
-        ("{}".into(), "takes a restart"),
+        ("{}".into(), "turning TLS on or off takes a restart"),
+        (format!("{TLS}basic_auth_users:"), "removing the last user takes a restart"),
     ] {
         fs::write(locked.pki.path("web.yml"), text).unwrap();
         locked.exporter.wait_for_log(logged);
@@ -223,8 +224,8 @@ fn what_cannot_be_honoured_is_refused_at_the_start() {
         (TLS.replace("server.key", "absent.key"), "absent.key: No such file"),
         (TLS.replace("server.key", "ca.crt"), "holds no unencrypted private key"),
         (TLS.replace("server.key", &other.path("server.key")), "no usable pair"),
-        ("basic_auth_users: {a: hunter2}".into(), "a: this is no bcrypt hash"),
-        ("basic_auth_users: {a: }".into(), "a: this is no bcrypt hash"),
+        ("basic_auth_users: {a: hunter2}".into(), "line 1: basic_auth_users: this is no bcrypt"),
+        ("basic_auth_users: {a:hunter2}".into(), "line 1: basic_auth_users: this is no bcrypt"),
         ("http_server_config: {headers: {Server: x}}".into(), "unknown key \"Server\""),
         ("http_server_config: {headers: {X-Frame-Options: allow}}".into(), "deny, sameorigin"),
         ("rate_limit: {interval: 1s}".into(), "needs a `burst`"),

@@ -5,14 +5,14 @@ use super::member::{Ended, Member};
 use crate::collect::layout::Layout;
 use crate::model::{Engine, Mishaps};
 use crate::perf::Reading;
+use crate::plan::SENTINELS;
 use std::path::PathBuf;
 use std::time::Instant;
 
 /// What a scope leaves to the next plan that counts cgroups. It holds no counter.
 pub struct CgroupTotals {
     layout: Layout,
-    /// With the time at which each was last counted.
-    members: Vec<(PathBuf, Instant, Member)>,
+    members: Vec<(PathBuf, Ended)>,
     mishaps: Mishaps,
 }
 
@@ -20,7 +20,7 @@ impl CgroupScope {
     /// No fewer than it holds.
     pub fn descriptors(&self) -> usize {
         let copies = if self.meter.engine() == Engine::Perf { self.tracked.len() } else { 1 };
-        copies * self.layout.descriptors() + 2 * self.layout.cpus().iter().count()
+        copies * self.layout.descriptors() + SENTINELS * self.layout.cpus().iter().count()
     }
 
     pub fn close(&mut self) {
@@ -49,15 +49,20 @@ impl CgroupScope {
     pub fn into_totals(mut self) -> CgroupTotals {
         self.close();
         let mishaps = self.earlier_mishaps + self.meter.mishaps().unwrap_or_default();
-        let ended = self.ended.into_iter().map(|(path, ended)| (path, ended.at, ended.member));
-        let tracked = self.tracked.into_iter().map(|(path, t)| (path, Instant::now(), t.member));
-        CgroupTotals { layout: self.layout, members: ended.chain(tracked).collect(), mishaps }
+        let living = |member| Ended { at: Instant::now(), member, is_open: false, lives_on: true };
+        let tracked =
+            self.tracked.into_iter().map(|(path, tracked)| (path, living(tracked.member)));
+        CgroupTotals {
+            layout: self.layout,
+            members: self.ended.into_iter().chain(tracked).collect(),
+            mishaps,
+        }
     }
 
     /// Goes on from the totals of the same cgroups under an earlier plan.
     pub fn inherit(&mut self, old: CgroupTotals) {
         self.earlier_mishaps = old.mishaps;
-        for (path, at, Member { plate, subject }) in old.members {
+        for (path, Ended { at, member: Member { plate, subject }, lives_on, .. }) in old.members {
             let layouts = [&old.layout, &self.layout];
             if let Some(tracked) = self.tracked.get_mut(&path) {
                 tracked.member.subject.inherit(subject, layouts);
@@ -65,7 +70,8 @@ impl CgroupScope {
             } else {
                 let mut member = Member { plate, ..self.new_member(&path) };
                 member.subject.inherit(subject, layouts);
-                self.keep(path, Ended { at, member, is_open: false });
+                let lives_on = lives_on && !self.ended.contains_key(&path);
+                self.keep(path, Ended { at, member, is_open: false, lives_on });
             }
         }
     }

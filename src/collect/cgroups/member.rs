@@ -27,6 +27,8 @@ pub struct Ended {
     pub member: Member,
     /// Its last counts are yet to be read.
     pub is_open: bool,
+    /// It is no longer selected, but still works. Its total is kept, and would be stale if shown.
+    pub lives_on: bool,
 }
 
 impl Member {
@@ -42,6 +44,10 @@ impl Member {
 }
 
 impl Ended {
+    pub fn is_shown(&self) -> bool {
+        !self.lives_on && self.member.is_shown()
+    }
+
     /// The meter must have settled since the cgroup's end.
     pub fn finish(&mut self, layout: &Layout, survey: &mut [GroupSurvey]) {
         if std::mem::take(&mut self.is_open) {

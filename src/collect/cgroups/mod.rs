@@ -23,7 +23,7 @@ use std::time::Instant;
 const MIN_ENDED_KEPT: usize = 1000;
 
 pub struct CgroupScope {
-    layout: Layout,
+    pub layout: Layout,
     survey: Vec<GroupSurvey>,
     config: CgroupConfig,
     selection: Selection,
@@ -118,7 +118,7 @@ impl CgroupScope {
                 if lives_on && !std::mem::replace(&mut has_settled, true) {
                     self.meter.settle();
                 }
-                self.end(path, lives_on || !self.meter.lags());
+                self.end(path, lives_on);
             }
             if wanted.is_none() {
                 self.dropped.remove(path);
@@ -132,12 +132,12 @@ impl CgroupScope {
     }
 
     /// Once settled, a cgroup is read a last time and closed, since counters would pin it.
-    fn end(&mut self, path: &Path, is_settled: bool) {
+    fn end(&mut self, path: &Path, lives_on: bool) {
         let Some((path, Tracked { member, .. })) = self.tracked.remove_entry(path) else {
             return;
         };
-        let mut ended = Ended { at: Instant::now(), member, is_open: true };
-        if is_settled {
+        let mut ended = Ended { at: Instant::now(), member, is_open: true, lives_on };
+        if lives_on || !self.meter.lags() {
             ended.finish(&self.layout, &mut self.survey);
         }
         self.keep(path, ended);
@@ -197,7 +197,7 @@ impl CgroupScope {
             self.meter.settle();
             ended.finish(&self.layout, &mut self.survey);
         }
-        let ended_at = earlier.as_ref().map(|ended| ended.at);
+        let ended_at = earlier.as_ref().map(|ended| (ended.at, ended.lives_on));
         let mut member = earlier.map_or_else(|| self.new_member(path), |ended| ended.member);
         let directory = self.tree.directory(path);
         let outcome =
@@ -207,9 +207,9 @@ impl CgroupScope {
                 path.to_owned(),
                 Tracked { inode, member, is_incomplete: false, was_idle: false },
             );
-        } else if let Some(at) = ended_at {
+        } else if let Some((at, lives_on)) = ended_at {
             member.subject.close(|_| true);
-            self.ended.insert(path.to_owned(), Ended { at, member, is_open: false });
+            self.ended.insert(path.to_owned(), Ended { at, member, is_open: false, lives_on });
         }
         outcome.map(drop)
     }
@@ -261,7 +261,9 @@ impl CgroupScope {
         self.ended.retain(|_, ended| ended.at.elapsed() < self.config.retention);
         for ended in self.ended.values_mut() {
             ended.finish(&self.layout, &mut self.survey);
-            ended.member.publish(&mut rows);
+            if ended.is_shown() {
+                ended.member.publish(&mut rows);
+            }
         }
 
         if self.tracked.is_empty() && !self.dropped.is_empty() {
@@ -278,9 +280,11 @@ impl CgroupScope {
     }
 
     pub fn report(&self) -> CgroupReport {
+        let shown = self.tracked.values().filter(|tracked| tracked.member.is_shown()).count();
         let by_state = [
-            (CgroupState::Tracked, self.tracked.values().filter(|t| t.member.is_shown()).count()),
-            (CgroupState::Ended, self.ended.values().filter(|e| e.member.is_shown()).count()),
+            (CgroupState::Tracked, shown),
+            (CgroupState::Waiting, self.tracked.len() - shown),
+            (CgroupState::Ended, self.ended.values().filter(|ended| ended.is_shown()).count()),
             (CgroupState::Dropped, self.dropped.len()),
         ];
         let mishaps = self.meter.mishaps().map(|own| self.earlier_mishaps + own);

@@ -71,6 +71,11 @@ pub fn rig(name: &str) -> PathBuf {
     Outcome::of(&mut command(script)).succeeded().stdout.trim().into()
 }
 
+/// A release build, where `RELEASE_BINARY` names one.
+pub fn release_binary() -> Option<PathBuf> {
+    Some(Path::new(&std::env::var_os("RELEASE_BINARY")?).canonicalize().unwrap())
+}
+
 pub fn agent() -> ureq::Agent {
     let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
     config.timeout_global(Some(Duration::from_secs(120))).build().new_agent()
