@@ -18,7 +18,7 @@ make_venv() {
 # Puts the tools of requirements.txt on PATH, and keeps their caches out of the checkout.
 use_python() {
     local requirements=$REPOSITORY/tests/deploy/requirements.txt name
-    name=deploy-python-$(sha256sum <"$requirements" | cut -c1-12)
+    name=deploy-python-$(digest <"$requirements")
     need_packages python3-venv
     cached "$name" make_venv "$requirements"
     export PATH=$CACHE/$name/venv/bin:$PATH PYTHONPYCACHEPREFIX=$CACHE/$name/bytecode

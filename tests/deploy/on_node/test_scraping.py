@@ -51,6 +51,7 @@ def test_target_labels_do_not_clash_with_ours(default, start_workload, start_pro
     assert not [name for name in labels if name.startswith("exported_")]
     for labels in query("pmu_host_page_faults_total"):
         assert labels.keys() == {"__name__", "cpu", "instance", "job", "node"}
+        assert labels["instance"] == labels["node"]
         assert (labels["job"], labels["node"]) == ("pmu-exporter", NODE)
 
 

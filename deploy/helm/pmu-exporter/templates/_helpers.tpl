@@ -74,6 +74,10 @@ recursiveReadOnly: IfPossible
     - action: replace
       sourceLabels: [__meta_kubernetes_pod_node_name]
       targetLabel: node
+    # A pod's address would split the node's history at each rollout.
+    - action: replace
+      sourceLabels: [__meta_kubernetes_pod_node_name]
+      targetLabel: instance
     {{- with $monitor.relabelings }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
