@@ -7,7 +7,9 @@ use std::collections::HashSet;
 use std::fmt;
 
 const MAX_DEPTH: usize = 16;
+const TOO_DEEP: &str = "nesting is deeper than the limit";
 const MAX_BRACKETS: usize = 2048;
+const BRACKETS_PER_TRY: usize = 256;
 /// These two are counted with aliases expanded.
 const MAX_NODES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -39,31 +41,22 @@ pub struct Entry {
     pub node: Node,
 }
 
+/// The YAML scanner's time is that of the open brackets times the rest of the text, and it passes
+/// before any limit of ours applies. So the text is first tried up to every so many brackets.
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
-    read(text, None)
-}
-
-/// The YAML scanner's time is that of the open brackets times the rest of the text, and passes
-/// before any limit of ours applies. Only it knows which brackets are in comments and strings, so
-/// their total is limited too. Returns the line, and what is wrong.
-pub fn runaway_brackets(text: &str) -> Option<(usize, String)> {
-    let (mut open, mut total) = (0_usize, 0);
-    let line_numbers =
-        text.lines().zip(1..).flat_map(|(line, n)| line.bytes().map(move |b| (b, n)));
-    for (byte, line) in line_numbers {
-        match byte {
-            b'[' | b'{' => (open, total) = (open + 1, total + 1),
-            b']' | b'}' => open = open.saturating_sub(1),
-            _ => continue,
-        }
-        if open > 16 * MAX_DEPTH {
-            return Some((line, format!("nesting is deeper than the limit of {MAX_DEPTH}")));
-        }
-        if total > MAX_BRACKETS {
-            return Some((line, format!("opening brackets are past the limit of {MAX_BRACKETS}")));
+    let openers = text.match_indices(['[', '{']).map(|(at, _)| at).enumerate();
+    for (count, end) in openers.step_by(BRACKETS_PER_TRY).skip(1) {
+        match read(&text[..end], None) {
+            Err(error) if error.to_string().contains(TOO_DEEP) => return Err(error),
+            _ if count >= MAX_BRACKETS => {
+                return Err(de::Error::custom(format!(
+                    "opening brackets are past the limit of {MAX_BRACKETS}"
+                )));
+            }
+            _ => {}
         }
     }
-    None
+    read(text, None)
 }
 
 pub fn line_of(text: &str, place: Place) -> Option<usize> {
@@ -111,7 +104,7 @@ impl<'a> Reader<'a> {
         } else if self.is_extra {
             Err(E::custom("a second YAML document starts; keep one, without the `---` between"))
         } else if self.depth > MAX_DEPTH {
-            Err(E::custom(format!("nesting is deeper than the limit of {MAX_DEPTH}")))
+            Err(E::custom(format!("{TOO_DEEP} of {MAX_DEPTH}")))
         } else if place.0 > MAX_NODES || total.get() > MAX_TEXT_BYTES {
             let mib = MAX_TEXT_BYTES >> 20;
             Err(E::custom(format!("the config expands past {MAX_NODES} values or {mib} MiB")))

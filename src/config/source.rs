@@ -44,9 +44,6 @@ impl Source {
         &self,
         settings: fn(Field, &Path) -> Result<T, Problem>,
     ) -> Result<T, String> {
-        if let Some((line, cause)) = document::runaway_brackets(&self.text) {
-            return Err(self.message(Some(line), &cause));
-        }
         let root = document::parse(&self.text).map_err(|error| self.describe_syntax(&error))?;
         let directory = self.file.parent().unwrap_or(Path::new(""));
         settings(Field { key: "the config", node: &root }, directory)
@@ -67,7 +64,8 @@ impl Source {
             "; the config expands past 100 aliases for each of its values"
         } else if text.starts_with("```") {
             "; remove the Markdown fence"
-        } else if text.contains('*') && !text.contains(['"', '\'']) {
+        } else if ["an alias", "unknown anchor"].iter().any(|part| error.to_string().contains(part))
+        {
             "; put a glob in quotes"
         } else {
             ""

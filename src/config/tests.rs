@@ -124,7 +124,7 @@ fn input_past_a_limit_is_refused() {
         format!("a0: &a0 {}\n{}", "x".repeat(9999), (1..9).map(tenfold).collect::<String>());
     for (text, cause) in [
         (aliases, "expands past"),
-        (format!("cpus: {}", "[".repeat(200_000)), "line 1: nesting is deeper"),
+        (format!("cpus: {}", "[".repeat(200_000)), "nesting is deeper"),
         (format!("cpus: {}{}", "[".repeat(20), "]".repeat(20)), "deeper than the limit of 16"),
         (format!("events: [{}]", "cs,".repeat(1025)), "past the limit of 1024"),
         (format!("cgroups: {{exclude: [{}]}}", "/a,".repeat(1025)), "past the limit of 1024"),

@@ -4,7 +4,7 @@ use super::{Member, attrs_of};
 use crate::catalog::{Core, Demand};
 use crate::model::{Attr, CounterKind};
 
-/// Enough to find the best packing of a dozen bundles; for more, the best that turns up is taken.
+/// After these, the best packing that has turned up is taken.
 const SEARCH_STEPS: usize = 20_000;
 
 /// The hardware counters of some events, each once.

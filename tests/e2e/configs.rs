@@ -73,13 +73,14 @@ fn every_example_gives_the_same_plan_in_every_saved_form() {
 #[test]
 fn input_past_a_limit_is_refused_within_100_mib() {
     let tenfold = |n: usize| format!("- &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
-    let glob = format!("'/{}'", "{a,b}*".repeat(300));
+    let glob = format!("'/{}'", "a?*".repeat(1000));
     for (config, cause) in [
         ("#".repeat(300_000), "limit of 256 KiB"),
         (format!("cpus:\n- &a0 x\n{}", (1..12).map(tenfold).collect::<String>()), "expands past"),
         (format!("cpus: &a [{}*a]", "0,".repeat(100_000)), "expands past"),
         (format!("cpus: {}", "[".repeat(250_000)), "nesting is deeper"),
-        (format!("cpus: {}", "[ # ]\n ".repeat(30_000)), "brackets are past the limit"),
+        (format!("cpus: {}", "[ # ]\n ".repeat(30_000)), "nesting is deeper"),
+        (format!("cpus: [{}]", "[],".repeat(2048)), "brackets are past the limit"),
         (format!("cpus:\n{}", "- ".repeat(120_000)), "nesting is deeper"),
         ("cpus: 0-4294967295".into(), "16383"),
         (format!("events: [{}]", "cs,".repeat(80_000)), "limit of 1024"),
