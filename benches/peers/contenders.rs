@@ -33,7 +33,8 @@ impl Server {
 
     pub fn ours(config: &str) -> Server {
         let cgroup = Cgroup::new();
-        let mut command = command_in(&cgroup, BINARY);
+        let mut command =
+            command_in(&cgroup, release_binary().unwrap_or(BINARY.into()).to_str().unwrap());
         command.arg("--web.disable-exporter-metrics");
         Server::new(Exporter::start_as(command, config), cgroup)
     }

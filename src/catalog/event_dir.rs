@@ -4,12 +4,15 @@ use super::native::perf_json::{self, PerfEvent};
 use super::native::read_table;
 use super::portable;
 use super::{Core, data};
+use crate::config::read_at_most;
 use crate::host::CpuId;
-use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 const DEFINITIONS: &str = "portable.txt";
-const MAX_TEXT_BYTES: u64 = 256 << 10;
+const MAX_TEXT_BYTES: usize = 256 << 10;
+/// These two bound the time that compiling a map takes.
+const MAX_PATTERNS: usize = 1024;
+const MAX_COMPILED_BYTES: usize = 32 << 10;
 /// The variant and revision, which perf's map leaves zero.
 const MIDR_REVISION: u64 = 0x00f0_000f;
 
@@ -49,17 +52,10 @@ pub fn load(dir: &Path, core: &mut Core) -> Result<(), String> {
 }
 
 fn read_text(file: &Path) -> Result<Option<String>, String> {
-    let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(file).and_then(|f| f.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(format!("{}: {error}", file.display())),
-        Ok(length) if length as u64 > MAX_TEXT_BYTES => {
-            Err(format!("{} is past the limit of {} KiB", file.display(), MAX_TEXT_BYTES >> 10))
-        }
-        Ok(_) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+    if matches!(file.try_exists(), Ok(false)) {
+        return Ok(None);
     }
+    Ok(Some(encoding_rs::UTF_8.decode(&read_at_most(file, MAX_TEXT_BYTES)?).0.into_owned()))
 }
 
 fn mapped_folder(map: &str, root: &Path, id: &CpuId) -> Result<Option<PathBuf>, String> {
@@ -68,20 +64,78 @@ fn mapped_folder(map: &str, root: &Path, id: &CpuId) -> Result<Option<PathBuf>, 
         CpuId::X86 { vendor, family, model, stepping } => [Some(stepping.unwrap_or(0)), None]
             .map(|stepping| CpuId::X86 { vendor: vendor.clone(), family, model, stepping }),
     };
+    let mut patterns = 0;
     for (number, line) in data::lines(map) {
         let [pattern, _, folder, "core"] = line.split(',').collect::<Vec<_>>()[..] else {
             continue;
         };
+        let at_line =
+            |cause: &str| format!("{}/mapfile.csv, line {number}: {cause}", root.display());
+        patterns += 1;
+        if patterns > MAX_PATTERNS {
+            return Err(at_line(&format!("the patterns are past the limit of {MAX_PATTERNS}")));
+        }
         let pattern = regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$"))
             .unicode(false)
             .case_insensitive(true)
+            .size_limit(MAX_COMPILED_BYTES)
             .build()
-            .map_err(|_| {
-                format!("{}/mapfile.csv, line {number}: malformed pattern", root.display())
+            .map_err(|error| match error {
+                regex::Error::CompiledTooBig(_) => at_line("the pattern is too large"),
+                _ => at_line("malformed pattern"),
             })?;
         if spellings.iter().any(|id| pattern.is_match(id.to_string().as_bytes())) {
             return Ok(Some(root.join(folder)));
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::catalog::Catalog;
+    use crate::testing::{Fixture, catalog_of, codes};
+
+    fn loaded(cpu: &str, file: &str, text: &str) -> Result<Catalog, String> {
+        let (fixture, mut catalog) = (Fixture::new(""), catalog_of(cpu));
+        fixture.write(&format!("events/{file}"), text);
+        catalog.load_event_dir(&fixture.path("events")).map(|()| catalog)
+    }
+
+    #[test]
+    fn what_is_malformed_or_would_take_long_is_refused() {
+        let named =
+            |name: &str| format!(r#"[{{"ArchStdEvent":"CPU_CYCLES","EventName":"{name}"}}]"#);
+        for (file, text, cause) in [
+            ("portable.txt", "cycles !  ; x".into(), "a reason must follow"),
+            ("portable.txt", "cycles = CPU_CYCLES ~  ; x".into(), "a reason must follow"),
+            ("portable.txt", "include arm\n".repeat(13_000), "past the limit of 1024"),
+            ("portable.txt", format!("cycles = A{}", ".A".repeat(120_000)), "has no event A.A."),
+            ("a.json", named("A B"), "printable ASCII"),
+            ("a.json", named(&"A".repeat(257)), "past the limit of 256 bytes"),
+            ("a.json", format!("[{}0]", "{},".repeat(1 << 15)), "brackets are past the limit"),
+            ("a.json", format!("[{}0,0]", "0,".repeat(1 << 19)), "commas are past the limit"),
+            ("mapfile.csv", "(.{99}){999},v1,a,core".into(), "line 1: the pattern is too large"),
+            ("mapfile.csv", "a,v1,a,core\n".repeat(1025), "line 1025: the patterns are past"),
+        ] {
+            let error = loaded("neoverse-n1", file, &text).map(drop).unwrap_err();
+            assert!(error.contains(cause), "{cause}: {error:.200}");
+        }
+    }
+
+    #[test]
+    fn a_sum_may_define_any_number_of_events() {
+        let sum = ["UOPS_RETIRED.SLOTS"; 32].join(" + ");
+        let line = format!("{}cycles = {sum}", "cycles,".repeat(30_000));
+        let catalog = loaded("sapphirerapids", "portable.txt", &line).unwrap();
+        assert_eq!(codes(&catalog, "cycles"), Ok(["0x2c2"; 32].join(" + ")));
+    }
+
+    #[test]
+    fn a_long_description_is_cut_between_characters() {
+        let long = "€".repeat(1000);
+        let json = format!(r#"[{{"EventName":"A","EventCode":1,"BriefDescription":"{long}"}}]"#);
+        let event = loaded("neoverse-n1", "a.json", &json).unwrap().resolve("A").unwrap();
+        assert_eq!(event.description, "€".repeat(682));
+    }
 }

@@ -32,17 +32,24 @@ pub fn parse(input: &str) -> Result<Name, String> {
     if let Some(stray) = input.chars().find(|&c| !c.is_ascii_graphic() && c != ' ') {
         return Err(format!("{input:?} holds {stray:?}, which is in no event's name"));
     }
-    if let Some((pmu, rest)) = input.split_once('/') {
-        return sysfs(input, pmu, rest);
+    let name = match input.split_once('/') {
+        Some((pmu, rest)) => sysfs(input, pmu, rest)?,
+        None => word_or_code(input)?,
+    };
+    // Its metric is named after these.
+    if snake_case(&name.text).is_empty() {
+        return Err(format!("{input:?} has no letter or digit in its name"));
     }
+    Ok(name)
+}
+
+fn word_or_code(input: &str) -> Result<Name, String> {
     let mut parts = input.split(':');
     let mut kept = vec![parts.next().unwrap_or_default()];
     let mut levels = Levels::default();
     kept.extend(parts.filter(|part| !levels.take(part)));
     let text = kept.join(":");
-    if !text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        || snake_case(&text).is_empty()
-    {
+    if !text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') {
         return Err(format!("{input:?} does not start with an event's name"));
     }
     let form = code(&text).map_or(Form::Word, Form::Raw);

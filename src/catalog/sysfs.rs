@@ -103,8 +103,9 @@ fn unit_of(event: &SysfsEvent) -> Unit {
         Some("ns") => ("seconds", 1e-9),
         _ => ("", 1.0),
     };
-    let scale = event.scale.filter(|scale| scale.is_normal() && *scale > 0.0).unwrap_or(1.0);
-    Unit { name, counts_per_unit: 1.0 / (scale * factor) }
+    let scaled = event.scale.map(|scale| 1.0 / (scale * factor));
+    let usable = scaled.filter(|counts| counts.is_normal() && *counts > 0.0);
+    Unit { name, counts_per_unit: usable.unwrap_or(1.0 / factor) }
 }
 
 fn lacks(pmu: &Pmu, what: &str, name: &str) -> String {

@@ -90,6 +90,9 @@ fn malformed_and_unknown_names_are_errors() {
         ("../../etc:passwd", "only u and k"),
         ("cycles\u{1b}[2J", "in no event's name"),
         ("", "does not start with"),
+        ("_/_/", "no letter or digit"),
+        ("_/_/u", "no letter or digit"),
+        ("_:u", "no letter or digit"),
     ] {
         let error = catalog.resolve(name).unwrap_err();
         assert!(error.contains(cause), "{name}: {error}");
@@ -130,4 +133,15 @@ fn any_text_gives_an_error_or_a_usable_metric_name() {
             prop_assert!(!metric.is_empty() && text::snake_case(&metric) == metric);
         }
     });
+}
+
+#[test]
+fn a_scale_that_leaves_no_finite_count_is_passed_over() {
+    for (scale, unit, counts) in
+        [("1e308", "MiB", 1.0 / 1048576.0), ("1e-307", "ns", 1.0 / 1e-9), ("0.5", "Joules", 2.0)]
+    {
+        let files = [("events/e", "config=1"), ("events/e.scale", scale), ("events/e.unit", unit)];
+        let event = Fixture::skylake().pmu("box", 20, &files).catalog().resolve("box/e/").unwrap();
+        assert_eq!(event.unit.counts_per_unit, counts, "{scale} {unit}");
+    }
 }

@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const MAX_HEADERS: usize = 100;
+/// Of headers, and of resource attributes.
+const MAX_PAIRS: usize = 100;
 const METRICS_PATH: &str = "/v1/metrics";
 const TIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_hours(24);
@@ -68,7 +69,7 @@ pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, Problem> 
             let in_place = Field { key: field.key, ..pair };
             header(pair.key, in_place.text()?).map_err(|cause| in_place.problem(cause))
         };
-        field.pairs(MAX_HEADERS)?.into_iter().map(pair).collect()
+        field.pairs(MAX_PAIRS)?.into_iter().map(pair).collect()
     };
     Ok(OtlpKeys {
         endpoint: block
@@ -134,7 +135,12 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     };
     let all =
         text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect::<Option<_>>();
-    all.ok_or("this is not of the form key=value,key=value".to_owned())
+    match all.ok_or("this is not of the form key=value,key=value")? {
+        all if Vec::len(&all) > MAX_PAIRS => {
+            Err(format!("the pairs are past the limit of {MAX_PAIRS}"))
+        }
+        all => Ok(all),
+    }
 }
 
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);

@@ -77,3 +77,10 @@ fn errors_name_the_cause_and_no_secret() {
         assert!(error.contains(cause) && !error.contains("SECRET"), "{error}");
     }
 }
+
+#[test]
+fn more_headers_than_http_can_hold_are_ignored() {
+    let headers: String = (0..30_000).map(|n| format!("h{n}=,")).collect();
+    let config = complete("endpoint: 'http://a'", &format!("*HEADERS={headers}"));
+    assert!(config.unwrap().unwrap().headers.is_empty());
+}

@@ -4,6 +4,7 @@ use super::Mount;
 use super::files::entries;
 use crate::model::text::{did_you_mean, same_name};
 use crate::model::{State, Status};
+use std::cell::OnceCell;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,8 @@ use std::path::{Path, PathBuf};
 pub struct Tracefs {
     /// The `events` directory, or why there is none to read.
     events: Result<PathBuf, State>,
+    /// Listing them takes milliseconds, and each name that is missing asks for it.
+    all: OnceCell<Vec<String>>,
 }
 
 impl Tracefs {
@@ -22,12 +25,12 @@ impl Tracefs {
         );
         for dir in usual.into_iter().chain(mounted).map(|root| root.join("events")) {
             match dir.read_dir() {
-                Ok(_) => return Tracefs { events: Ok(dir) },
+                Ok(_) => return Tracefs { events: Ok(dir), all: OnceCell::new() },
                 Err(e) if e.kind() == ErrorKind::PermissionDenied => failure = denied(&dir),
                 Err(_) => {}
             }
         }
-        Tracefs { events: Err(failure) }
+        Tracefs { events: Err(failure), all: OnceCell::new() }
     }
 
     /// The kernel's own spelling of a tracepoint, and its id.
@@ -37,7 +40,10 @@ impl Tracefs {
         let found = child(events, subsystem)
             .and_then(|(subsystem, dir)| Some((subsystem, child(&dir, name)?)));
         let lacking = || {
-            let (name, all) = (format!("{subsystem}:{name}"), self.names().unwrap_or_default());
+            let (name, all) = (
+                format!("{subsystem}:{name}"),
+                self.all.get_or_init(|| self.names().unwrap_or_default()),
+            );
             let hint = did_you_mean(&name, all.iter().map(String::as_str));
             State::unsupported(format!("this kernel has no tracepoint {name}{hint}"))
         };

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 /// Twice the most that Linux can be built for.
 const CPU_LIMIT: usize = 16384;
+/// Bounds the work on a list whose ranges overlap.
+const MAX_MENTIONS: usize = 4 * CPU_LIMIT;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuList(Vec<u32>);
@@ -42,7 +44,7 @@ impl FromStr for CpuList {
 
     /// Reads `0,2-6`, and node_exporter's stride, `8-16:2`.
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut listed = vec![false; CPU_LIMIT];
+        let mut listed = Vec::new();
         for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let number = |digits: &str| {
                 let malformed = |_| format!("{item:?} is not a CPU number or a range such as 0-15");
@@ -57,9 +59,12 @@ impl FromStr for CpuList {
             if last >= CPU_LIMIT {
                 return Err(format!("CPU {last} is past the limit of {}", CPU_LIMIT - 1));
             }
-            listed[first..=last].iter_mut().step_by(stride).for_each(|cpu| *cpu = true);
+            listed.extend((first as u32..=last as u32).step_by(stride));
+            if listed.len() > MAX_MENTIONS {
+                return Err(format!("the ranges add up to more than {MAX_MENTIONS} CPUs"));
+            }
         }
-        Ok((0..).zip(listed).filter_map(|(cpu, listed)| listed.then_some(cpu)).collect())
+        Ok(listed.into_iter().collect())
     }
 }
 
@@ -82,6 +87,7 @@ mod tests {
     fn reads_ranges_strides_and_spaces() {
         let cpus: CpuList = "8-12:2, 0 - 2,1,\n".parse().unwrap();
         assert_eq!(cpus.to_string(), "0-2,8,10,12");
+        assert_eq!("0-16383,".repeat(4).parse::<CpuList>().unwrap().to_string(), "0-16383");
     }
 
     #[test]
@@ -92,6 +98,7 @@ mod tests {
             ("one", "not a CPU number"),
             ("-1", "not a CPU number"),
             ("0-4000000000", "past the limit of 16383"),
+            (&"0-16383,".repeat(5), "add up to more than 65536"),
         ] {
             let error = text.parse::<CpuList>().unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");

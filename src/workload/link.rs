@@ -23,6 +23,10 @@ impl LogLink {
         let (container, pod_directory) = (directories.next()??, directories.next()??);
         let (namespace, rest) = pod_directory.split_once('_')?;
         let (pod, uid) = rest.split_once('_')?;
+        // To Prometheus, an empty label is none.
+        if [namespace, pod, uid].contains(&"") {
+            return None;
+        }
         let id =
             name.strip_suffix(".log")?.strip_prefix(&format!("{pod}_{namespace}_{container}-"));
         let [namespace, pod, uid, container, id] =

@@ -1,11 +1,13 @@
 //! What a cgroup's path says about the workload in it.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Workload<'a> {
     Container { id: &'a str },
-    Service { unit: &'a str },
+    Service { unit: &'a Path },
 }
 
 /// Where in a Kubernetes pod a cgroup lies.
@@ -23,12 +25,13 @@ const RUNTIME_PREFIXES: [&str; 5] = ["", "cri-containerd-", "crio-", "docker-", 
 const UID_DIGITS: usize = 32;
 
 pub fn identify(cgroup: &Path) -> Option<Workload<'_>> {
-    let name = cgroup.file_name()?.to_str()?;
-    if name.ends_with(".service") {
+    let name = cgroup.file_name()?.as_bytes();
+    if name.ends_with(b".service") {
         // systemd puts `_` before a name that could be taken for a file of the kernel's.
-        return Some(Workload::Service { unit: name.strip_prefix('_').unwrap_or(name) });
+        let unit = OsStr::from_bytes(name.strip_prefix(b"_").unwrap_or(name));
+        return Some(Workload::Service { unit: Path::new(unit) });
     }
-    container_id(name).map(|id| Workload::Container { id })
+    container_id(str::from_utf8(name).ok()?).map(|id| Workload::Container { id })
 }
 
 fn container_id(name: &str) -> Option<&str> {

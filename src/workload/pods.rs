@@ -170,7 +170,7 @@ fn labels(
     labels.extend(own.map(|link| ("container", link.container.clone())));
     labels.extend(workload.map(|workload| match workload {
         Workload::Container { id } => ("container_id", id.to_owned()),
-        Workload::Service { unit } => ("unit", unit.to_owned()),
+        Workload::Service { unit } => ("unit", path_text(unit)),
     }));
     labels.into()
 }

@@ -156,3 +156,22 @@ fn the_sandbox_is_the_oldest_container_unless_that_gets_a_link() {
     assert_eq!(pods.find_sandboxes(), std::slice::from_ref(&sandbox));
     assert!(!pods.is_sandbox(&sandbox));
 }
+
+#[test]
+fn a_link_with_an_empty_name_is_not_the_kubelets() {
+    for (directory, is_link) in [("n_p_u", true), ("_p_u", false), ("n__u", false), ("n_p_", false)]
+    {
+        let target = format!("/var/log/pods/{directory}/app/0.log");
+        assert_eq!(LogLink::parse("a.log", Path::new(&target)).is_some(), is_link, "{directory}");
+    }
+}
+
+#[test]
+fn a_service_whose_name_is_not_utf8_is_one_too() {
+    use std::os::unix::ffi::OsStrExt;
+    let cgroup = Path::new(std::ffi::OsStr::from_bytes(b"/\xff.service"));
+    assert_eq!(
+        names(&pods(&[]).nameplate(cgroup, Instant::now())).unwrap(),
+        "unit=\u{fffd}ff.service"
+    );
+}

@@ -4,14 +4,19 @@ use super::modifiers::Modifiers;
 use super::perf_json::PerfEvent;
 use super::{Code, Layout, Miss, Native, listed};
 use crate::model::text::same_name;
+use std::cmp::Reverse;
 
 /// Reads `:` as `.`, so that libpfm4's spelling works on the CPUs that only perf knows.
 pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native, Miss> {
     let words: Vec<_> = text.split(['.', ':']).collect();
-    let longest = (1..=words.len()).rev().find_map(|length| {
-        let name = words[..length].join(".");
-        Some((table.iter().find(|event| same_name(&event.name, &name))?, &words[length..]))
-    });
+    let dotted = words.join(".");
+    let starts_it = |event: &&PerfEvent| {
+        dotted.split_at_checked(event.name.len()).is_some_and(|(start, rest)| {
+            (rest.is_empty() || rest.starts_with('.')) && same_name(&event.name, start)
+        })
+    };
+    let longest = (table.iter().filter(starts_it).min_by_key(|event| Reverse(event.name.len())))
+        .map(|event| (event, &words[event.name.split('.').count()..]));
     let no_mask = |word: &str| Miss::no_mask(words[0], word, &masks(table, words[0]));
     let Some((event, rest)) = longest else {
         return Err(match (&masks(table, words[0])[..], &words[1..]) {

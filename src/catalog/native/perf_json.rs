@@ -7,6 +7,13 @@ use std::io::Read;
 use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
+/// Parsed, a list or an object takes hundreds of bytes, and an item tens. Those in strings count
+/// too, since this is checked first.
+const MAX_MARKS: [(&str, &[u8], usize); 2] =
+    [("opening brackets", b"[{", 1 << 15), ("commas", b",", 1 << 19)];
+const MAX_NAME_BYTES: usize = 256;
+/// Each reference to an architectural event copies its description.
+const MAX_DESCRIPTION_BYTES: usize = 2048;
 /// In a counter mask, fixed counter N is bit 32 + N.
 pub const FIRST_FIXED: u32 = 32;
 
@@ -100,6 +107,11 @@ fn entries(file: &Path) -> Result<Vec<Value>, String> {
     if read.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
         return Err(format!("the file is past the limit of {} MiB", MAX_FILE_BYTES >> 20));
     }
+    for (name, marks, most) in MAX_MARKS {
+        if bytes.iter().filter(|byte| marks.contains(byte)).count() > most {
+            return Err(format!("{name} are past the limit of {most}"));
+        }
+    }
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let mut json: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
     // Intel's own files wrap the list; other objects, such as metricgroups.json, hold no events.
@@ -157,7 +169,15 @@ impl Entry<'_> {
             }
             (None, None) => return Ok(None),
         };
+        if event.name.len() > MAX_NAME_BYTES {
+            return Err(format!("an event's name is past the limit of {MAX_NAME_BYTES} bytes"));
+        }
+        if !event.name.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(format!("{:?}: a name holds printable ASCII and no spaces", event.name));
+        }
         let description = self.text("BriefDescription").or(self.text("PublicDescription"));
+        let description =
+            description.map(|text| &text[..text.floor_char_boundary(MAX_DESCRIPTION_BYTES)]);
         event.description =
             description.map(|text| text.trim_end_matches('.').into()).or(event.description);
         event.pmu = pmu.map(str::to_owned);
@@ -166,9 +186,6 @@ impl Entry<'_> {
     }
 
     fn coded(&self, name: &str, is_x86: bool) -> Result<PerfEvent, String> {
-        if !name.chars().all(|c| c.is_ascii_graphic()) {
-            return Err("a name holds printable ASCII and no spaces".into());
-        }
         let event = PerfEvent { name: name.to_owned(), ..Default::default() };
         let rewritten = rewritten(name).filter(|_| is_x86);
         if rewritten.is_none() && ["EventCode", "UMask"].iter().all(|key| self.0.get(key).is_none())

@@ -6,6 +6,8 @@ use crate::model::text::did_you_mean;
 use crate::model::{Encoding, TYPE_HARDWARE, Term};
 
 const MAX_TERMS: usize = 32;
+/// With those that are included.
+const MAX_RULES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -75,6 +77,9 @@ pub fn read_rules(file: &str, text: &str) -> Result<Vec<Rule>, String> {
             None => read_rule(place.clone(), line).map(|rule| vec![rule]),
         };
         rules.extend(read.map_err(|cause| format!("{place}: {cause}"))?);
+        if rules.len() > MAX_RULES {
+            return Err(format!("{place}: the definitions are past the limit of {MAX_RULES}"));
+        }
     }
     Ok(rules)
 }
@@ -87,7 +92,7 @@ fn read_rule(place: String, line: &str) -> Result<Rule, String> {
         None => (None, line),
     };
     let (line, correction) = split_off(line, " ; ");
-    if line.ends_with(['~', '!']) {
+    if line.trim_end().ends_with(['~', '!']) {
         return Err("a reason must follow ~ and !".to_owned());
     }
     let at =
@@ -164,9 +169,12 @@ impl Rule {
         let Action::Define { source, only_if_missing: false, .. } = &self.action else {
             return Ok(());
         };
+        // A sum is the same for each of its events.
+        let distinct = if matches!(source, Source::Sum(_)) { 1 } else { self.events.len() };
         let checked = self
             .events
             .iter()
+            .take(distinct)
             .filter(|_| self.holds_for(core))
             .try_for_each(|event| source.encode(event, core).map(drop));
         checked.map_err(|cause| format!("{}: {cause}", self.place))

@@ -1,0 +1,48 @@
+//! The program's parsers under libFuzzer. `fuzz/run` builds it, and names the parser in `PARSER`.
+
+#![no_main]
+#![allow(dead_code, unused_imports, reason = "the program uses the rest of its modules")]
+#![allow(unfulfilled_lint_expectations, reason = "the program's own check covers them")]
+
+#[path = "../src/catalog/mod.rs"]
+mod catalog;
+#[path = "../src/config/mod.rs"]
+mod config;
+#[path = "../src/host/mod.rs"]
+mod host;
+#[path = "../src/model/mod.rs"]
+mod model;
+#[warn(dead_code, unused_imports)]
+mod parsers;
+#[path = "../src/plan/mod.rs"]
+mod plan;
+#[path = "../src/testing.rs"]
+mod testing;
+#[path = "../src/workload/mod.rs"]
+mod workload;
+
+use rustix::time::{ClockId, clock_gettime};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+#[global_allocator]
+static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
+
+static PARSER: LazyLock<fn(&[u8])> =
+    LazyLock::new(|| parsers::named(&std::env::var("PARSER").expect("PARSER names a parser")));
+
+/// libFuzzer's own limit is on the wall clock, which a busy machine would pass.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap()
+}
+
+fn run(input: &[u8]) {
+    HEAP.reset_peak_usage();
+    let (start, held) = (cpu_time(), HEAP.current_usage());
+    PARSER(input);
+    let (time, mib) = (cpu_time() - start, HEAP.peak_usage().saturating_sub(held) >> 20);
+    assert!(time < Duration::from_secs(1) && mib < 100, "the input took {time:?} and {mib} MiB");
+}
+
+#[cfg(feature = "libfuzzer-sys")]
+libfuzzer_sys::fuzz_target!(|input: &[u8]| run(input));
