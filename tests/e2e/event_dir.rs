@@ -73,7 +73,8 @@ fn a_bad_directory_is_refused_with_the_file_and_cause() {
     for (file, text, cause) in [
         ("a.json", "[{", "a.json: EOF while parsing an object at line 1"),
         ("a.json", r#"[{"EventName": "A", "EventCode": "0x1ffff"}]"#, "A: EventCode is"),
-        ("a.json", &"[".repeat(100_000), "recursion limit"),
+        ("a.json", &"[".repeat(10_000), "recursion limit"),
+        ("a.json", &"[".repeat(100_000), "brackets are past the limit of 32768"),
         ("notes.txt", "", "holds no core events"),
         ("portable.txt", "\ncycles = NO_SUCH", "portable.txt, line 2: "),
         ("portable.txt", &"#".repeat(300_000), "past the limit of 256 KiB"),
