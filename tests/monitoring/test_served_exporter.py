@@ -68,7 +68,9 @@ class RealExporter(unittest.TestCase):
             for title, values in panels.items():
                 self.assertTrue(all(map(math.isfinite, values.values())), (name, title, values))
         self.assertEqual(shown["fleet"]["Nodes"], {"value": 1})
-        self.assertEqual(shown["health"]["Cgroups"], {"tracked": 2, "ended": 0, "dropped": 0})
+        self.assertEqual(
+            shown["health"]["Cgroups"], {"tracked": 2, "waiting": 0, "ended": 0, "dropped": 0}
+        )
         self.assertEqual(
             Viewer(server, "workloads", time.time(), {}).options(),
             {"node": [], "instance": [exporter.address], "namespace": ["shop"]},
