@@ -8,9 +8,11 @@ use tempfile::TempDir;
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn cargo(dir: &Path, args: &[&str]) {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
-    Outcome::of(command(env!("CARGO")).current_dir(dir).env("CARGO_TARGET_DIR", target).args(args))
-        .succeeded();
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let mut cargo = command(env!("CARGO"));
+    cargo.current_dir(dir).args(args).env("CARGO_TARGET_DIR", scratch.join("install"));
+    // The dependencies that the tests were built with need no second build.
+    Outcome::of(cargo.env("CARGO_BUILD_BUILD_DIR", scratch.parent().unwrap())).succeeded();
 }
 
 /// `sources` is removed before the binary runs, so that it cannot lean on them.
