@@ -207,3 +207,6 @@ impl Fixture {
         .map_err(|p| p.cause)
     }
 }
+
+/// For [`cgroup`]. No unit test watches the cgroups of another, so none has to wait.
+fn take_turn() {}

@@ -29,6 +29,7 @@ impl Cgroup {
 
     pub fn under(root: &Path) -> Cgroup {
         static MADE: AtomicU32 = AtomicU32::new(0);
+        super::take_turn();
         let name = format!("pmu-test-{}-{}", std::process::id(), MADE.fetch_add(1, Relaxed));
         Cgroup::make(root, "", name.as_ref())
     }

@@ -54,14 +54,19 @@ macro_rules! under_both_engines {
 }
 pub(crate) use under_both_engines;
 
-/// Counts are system-wide, so tests that start programs take turns, across processes too.
-pub fn command(program: impl AsRef<Path>) -> Command {
+/// Counts and cgroups are system-wide, so tests that start programs or make cgroups take turns,
+/// across processes too. A turn ends with its thread.
+fn take_turn() {
     thread_local!(static TURN: File = {
         let file = File::open(BINARY).unwrap();
         file.lock().unwrap();
         file
     });
     TURN.with(|_| ());
+}
+
+pub fn command(program: impl AsRef<Path>) -> Command {
+    take_turn();
     Command::new(program.as_ref())
 }
 
