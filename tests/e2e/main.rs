@@ -27,3 +27,4 @@ mod stat;
 mod support;
 mod unprivileged;
 mod web_config;
+mod x86;

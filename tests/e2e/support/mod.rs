@@ -8,6 +8,7 @@ mod prometheus;
 pub mod receiver;
 mod scrape;
 mod workload;
+mod x86_model;
 
 pub use cgroup::Cgroup;
 pub use exporter::{Exporter, Process};
@@ -16,6 +17,7 @@ pub use pki::Pki;
 pub use prometheus::Prometheus;
 pub use scrape::Scrape;
 pub use workload::{Pinned, SPIN, cpus, finish, spin, start_spin};
+pub use x86_model::X86Model;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
