@@ -47,11 +47,12 @@ impl Catalog {
         let unit_name = if stem.ends_with(unit.name) { "" } else { unit.name };
         Ok(Event {
             input: input.to_owned(),
-            name: format!("{base}{}", name.mode.modifier()),
+            name: format!("{base}{}", name.mode.modifiers(GuestFilter::All)),
             metric: snake_case(&format!("{stem} {unit_name}")),
             description,
             unit,
             mode: name.mode,
+            guest_filter: GuestFilter::All,
             is_code,
             targets,
         })

@@ -71,7 +71,9 @@ fn answer(event: &Event, target: &Target) -> Answer {
         Ok(encoding) => Answer {
             status: Verdict::Ok,
             name: Some(match event.is_code {
-                true => encoding.terms[0].native.clone() + event.mode.modifier(),
+                true => {
+                    encoding.terms[0].native.clone() + &event.mode.modifiers(event.guest_filter)
+                }
                 false => event.name.clone(),
             }),
             reason: encoding.departure.clone(),

@@ -1,6 +1,6 @@
 //! An event once its name has been resolved for a CPU.
 
-use super::{CpuList, Fidelity, Mode, PmuClass, Status};
+use super::{CpuList, Fidelity, GuestFilter, Mode, PmuClass, Status};
 use serde::{Serialize, Serializer};
 
 pub const TYPE_HARDWARE: u32 = 0;
@@ -16,11 +16,12 @@ pub struct Attr {
     /// `config`, and `config1` to `config4`.
     pub config: [u64; 5],
     pub mode: Mode,
+    pub guest_filter: GuestFilter,
 }
 
 impl Attr {
     pub fn new(kind: u32, config: u64) -> Attr {
-        Attr { kind, config: [config, 0, 0, 0, 0], mode: Mode::All }
+        Attr { kind, config: [config, 0, 0, 0, 0], mode: Mode::All, guest_filter: GuestFilter::All }
     }
 }
 
@@ -53,6 +54,11 @@ impl Serialize for Term {
         }
         if let Some(config) = self.native_config {
             map.serialize_entry("native_config", &format!("{config:#x}"))?;
+        }
+        match self.attr.guest_filter {
+            GuestFilter::All => {}
+            GuestFilter::Guest => map.serialize_entry("exclude_host", &true)?,
+            GuestFilter::Host => map.serialize_entry("exclude_guest", &true)?,
         }
         map.end()
     }
@@ -176,6 +182,7 @@ pub struct Event {
     pub description: String,
     pub unit: Unit,
     pub mode: Mode,
+    pub guest_filter: GuestFilter,
     /// Written as a raw code, whose name each target's term has.
     pub is_code: bool,
     /// Never empty. Several on a hybrid CPU, or for uncore PMUs that share a prefix.

@@ -36,6 +36,11 @@ named! {
 }
 
 named! {
+    /// Whose work an event counts on a hypervisor: its virtual machines' (`:G`) or its own (`:H`).
+    GuestFilter { All, Guest, Host }
+}
+
+named! {
     /// How well the native events match a portable event's meaning.
     Fidelity { Exact, Approximate }
 }
@@ -118,12 +123,18 @@ impl PmuClass {
 }
 
 impl Mode {
-    /// What the mode adds to an event's name.
-    pub fn modifier(self) -> &'static str {
-        match self {
+    /// What the mode and the filter add to an event's name, such as `:uG`.
+    pub fn modifiers(self, guest_filter: GuestFilter) -> String {
+        let level = match self {
             Mode::All => "",
-            Mode::User => ":u",
-            Mode::Kernel => ":k",
+            Mode::User => "u",
+            Mode::Kernel => "k",
+        };
+        match guest_filter {
+            GuestFilter::All if level.is_empty() => String::new(),
+            GuestFilter::All => format!(":{level}"),
+            GuestFilter::Guest => format!(":{level}G"),
+            GuestFilter::Host => format!(":{level}H"),
         }
     }
 }

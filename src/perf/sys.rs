@@ -1,7 +1,7 @@
 //! The raw system calls. This is the only module that may use `unsafe`.
 #![allow(unsafe_code)]
 
-use crate::model::{Attr, Mode};
+use crate::model::{Attr, GuestFilter, Mode};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use rustix::io::Errno;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -42,6 +42,8 @@ pub fn open(
     raw.set_exclude_user((attr.mode == Mode::Kernel).into());
     raw.set_exclude_kernel((attr.mode == Mode::User).into());
     raw.set_exclude_hv((attr.mode != Mode::All).into());
+    raw.set_exclude_host((attr.guest_filter == GuestFilter::Guest).into());
+    raw.set_exclude_guest((attr.guest_filter == GuestFilter::Host).into());
 
     let (pid, flags) = match tasks {
         Tasks::All => (-1, 0),
