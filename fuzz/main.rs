@@ -1,25 +1,12 @@
 //! The program's parsers under libFuzzer. `fuzz/run` builds it, and names the parser in `PARSER`.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the program uses the rest of its modules")]
-#![allow(unfulfilled_lint_expectations, reason = "the program's own check covers them")]
+#![cfg_attr(
+    not(feature = "libfuzzer-sys"),
+    expect(dead_code, reason = "only libFuzzer calls `run`")
+)]
 
-#[path = "../src/catalog/mod.rs"]
-mod catalog;
-#[path = "../src/config/mod.rs"]
-mod config;
-#[path = "../src/host/mod.rs"]
-mod host;
-#[path = "../src/model/mod.rs"]
-mod model;
-#[warn(dead_code, unused_imports)]
 mod parsers;
-#[path = "../src/plan/mod.rs"]
-mod plan;
-#[path = "../src/testing.rs"]
-mod testing;
-#[path = "../src/workload/mod.rs"]
-mod workload;
 
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::LazyLock;

@@ -1,13 +1,6 @@
 //! What each parser is given, and what must hold of its answer. NUL parts the fields of an input.
 
-use crate::catalog::{Catalog, CpuType, set_members};
-use crate::config::Source;
-use crate::host::{CpuId, Format, Host};
-use crate::model::text::{path_text, snake_case};
-use crate::model::{CpuList, Engine, Event};
-use crate::plan;
-use crate::testing::Fixture;
-use crate::workload::{LogLink, Pods};
+use pmu_exporter::fuzzing::*;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -183,7 +176,7 @@ fn config(input: &[u8]) {
         }
         config.cgroups.exclude.matches(Path::new("/system.slice/cron.service"));
         let engine = if config.cgroups.engine == Engine::Perf { Engine::Perf } else { Engine::Bpf };
-        let plan = match plan::plan(&config, engine, &host.online(), catalog) {
+        let plan = match plan(&config, engine, &host.online(), catalog) {
             Ok(plan) => plan,
             Err(problem) => return assert!(source.describe(&problem).contains(", line ")),
         };
@@ -192,8 +185,8 @@ fn config(input: &[u8]) {
             let is_placed = plan.groups.iter().flat_map(|g| &g.members).any(|m| m.event == index);
             assert!(is_placed || planned.refusal.is_some(), "{planned:?}");
         }
-        let shares = plan::expected_coverage(&plan, catalog);
+        let shares = expected_coverage(&plan, catalog);
         assert!(shares.iter().all(|share| (0.0..=1.0).contains(share)), "{shares:?}");
-        plan::cost(&plan, engine, &config, host, 100);
+        cost(&plan, engine, &config, host, 100);
     });
 }

@@ -1,10 +1,11 @@
 //! From the flags to a running collector: what `serve`, `stat` and `doctor` share.
 
 use crate::catalog::CpuType;
-use crate::cli::{Error, Flags};
 use crate::collect::{self, Collector, Handle, Setup};
 use crate::config::{Config, Source};
+use crate::error::Error;
 use crate::export::otlp::Destination;
+use crate::flags::Flags;
 use crate::host::{CpuEvents, Host};
 use crate::http::Gate;
 use crate::model::{CpuList, Engine, Labels};

@@ -1,24 +1,20 @@
-//! Fixtures for unit tests: hosts that are not here, written as the kernel lays out sysfs.
-
-#[path = "../tests/e2e/support/cgroup.rs"]
-#[expect(dead_code, reason = "the end-to-end tests use the rest")]
-pub mod cgroup;
-#[path = "../tests/e2e/support/needs.rs"]
-#[expect(dead_code, reason = "the end-to-end tests use the rest")]
-pub mod needs;
+//! Fixtures for unit tests and fuzzing: hosts that are not here, written as the kernel lays out sysfs.
 
 use crate::catalog::{Catalog, CpuType};
 use crate::config::{Config, Source};
 use crate::host::{Host, Processor};
 use crate::model::{Engine, Term};
 use crate::plan::{self, Plan};
-use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
-pub fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(10910),
+#[cfg(test)]
+pub use test_support::{cgroup, needs};
+
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(10910),
         failure_persistence: None,
         ..Default::default()
     }
@@ -207,6 +203,3 @@ impl Fixture {
         .map_err(|p| p.cause)
     }
 }
-
-/// For [`cgroup`]. No unit test watches the cgroups of another, so none has to wait.
-fn take_turn() {}

@@ -2,13 +2,11 @@
 
 mod libpfm;
 mod papi;
-#[allow(dead_code)]
-#[path = "../src/catalog/native/perf_json.rs"]
-mod perf_json;
 mod tables;
 mod verify;
 
 use clap::Parser;
+use pmu_exporter::perf_json;
 use std::path::PathBuf;
 
 /// SOURCES is a directory that xtask/fetch-sources has filled.

@@ -1,11 +1,16 @@
 //! The programs that are compared. Each runs in a cgroup of its own, whose `cpu.stat` gives its cost.
 
-use crate::support::*;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
+use test_support::*;
 
 pub const NODE_EXPORTER: &str = "prometheus-node-exporter";
+
+pub fn binary() -> PathBuf {
+    release_binary().unwrap_or(env!("CARGO_BIN_EXE_pmu-exporter").into())
+}
 
 fn command_in(cgroup: &Cgroup, program: &str) -> Command {
     let mut shell = command("sh");
@@ -33,8 +38,7 @@ impl Server {
 
     pub fn ours(config: &str) -> Server {
         let cgroup = Cgroup::new();
-        let mut command =
-            command_in(&cgroup, release_binary().unwrap_or(BINARY.into()).to_str().unwrap());
+        let mut command = command_in(&cgroup, binary().to_str().unwrap());
         command.arg("--web.disable-exporter-metrics");
         Server::new(Exporter::start_as(command, config), cgroup)
     }

@@ -3,14 +3,11 @@
 
 mod contenders;
 mod report;
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../../tests/e2e/support/mod.rs"]
-mod support;
 
 use contenders::{NODE_EXPORTER, PerfStat, Server};
 use report::{Table, Target, medians};
 use std::time::{Duration, Instant};
-use support::*;
+use test_support::*;
 
 const CGROUP_EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 
@@ -170,7 +167,8 @@ fn brief(table: &mut Table) {
     const FAULTS: u64 = 2000;
     const LIVES: u64 = 50;
     let parent = Cgroup::counted_by("bpf");
-    let exporter = Exporter::start(&parent.config_selecting("[PATH]", "page-faults", ""));
+    let config = parent.config_selecting("[PATH]", "page-faults", "");
+    let exporter = Exporter::start_as(command(contenders::binary()), &config);
     let rise = exporter.measure(|| {
         for life in 0..LIVES {
             let (born, child) = (Instant::now(), parent.child(life.to_string()));

@@ -3,10 +3,11 @@
 mod reload;
 mod watch;
 
-use crate::cli::{self, Error, Flags, ListenAddress};
 use crate::collect::Handle;
 use crate::config::Source;
+use crate::error::Error;
 use crate::export::{Reporter, otlp};
+use crate::flags::{Flags, ListenAddress};
 use crate::http::{Describe, Gate, Server, Site};
 use crate::setup::{self, Job};
 use reload::Reloader;
@@ -22,15 +23,18 @@ use tokio::time::timeout;
 const SCRAPE_GRACE: Duration = Duration::from_millis(500);
 const PUSH_GRACE: Duration = Duration::from_millis(1200);
 
-pub fn serve(flags: &Flags) -> Result<(), Error> {
+/// Makes the JSON of a subcommand, which the HTTP API serves too.
+type MakeJson = fn(&Flags) -> Result<Vec<u8>, Error>;
+
+pub fn serve(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
     // One thread for sockets keeps the cost the same on any number of CPUs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(run(flags));
+    let outcome = runtime.block_on(run(flags, info, events));
     runtime.shutdown_background();
     outcome
 }
 
-async fn run(flags: &Flags) -> Result<(), Error> {
+async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
     let [mut terminate, mut interrupt] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let config_file = Reloader::new("--config", flags.config.as_deref())?;
@@ -42,7 +46,7 @@ async fn run(flags: &Flags) -> Result<(), Error> {
 
     let (collector, gate) = (job.spawn()?, Arc::new(gate));
     let reporter = Arc::new(reporter(flags, collector.clone()));
-    let site = site(flags, reporter.clone());
+    let site = site(flags, reporter.clone(), info, events);
     let server = Server::start(site, gate.clone(), listeners, crate::perf::reserved_descriptors());
     let mut pusher = otlp::Pusher::new(reporter.clone());
     pusher.push_to(destination);
@@ -88,8 +92,8 @@ fn reporter(flags: &Flags, collector: Handle) -> Reporter {
     Reporter::new(Box::new(request), !flags.disable_exporter_metrics)
 }
 
-fn site(flags: &Flags, reporter: Arc<Reporter>) -> Site {
-    let describe = |make: fn(&Flags) -> Result<Vec<u8>, Error>| -> Describe {
+fn site(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: MakeJson) -> Site {
+    let describe = |make: MakeJson| -> Describe {
         let flags = flags.clone();
         Box::new(move || {
             let made = make(&flags).map_err(|error| error.to_string());
@@ -97,12 +101,7 @@ fn site(flags: &Flags, reporter: Arc<Reporter>) -> Site {
             made
         })
     };
-    Site::new(
-        reporter,
-        flags.telemetry_path.clone(),
-        describe(cli::info_as_json),
-        describe(cli::events_as_json),
-    )
+    Site::new(reporter, flags.telemetry_path.clone(), describe(info), describe(events))
 }
 
 async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> {

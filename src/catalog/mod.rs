@@ -25,6 +25,7 @@ pub use counters::{Counter, Demand};
 pub use cpu_type::CpuType;
 pub use generic::{CPU_CLOCK, DUMMY, generic_name};
 pub use listing::Entry;
+pub use native::perf_json;
 pub use sets::{set_members, set_names};
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};

@@ -1,13 +1,13 @@
-//! Flags and subcommands.
+//! The subcommands and their own arguments. `flags` has those that all of them take.
 
 use crate::catalog::CpuType;
+use crate::flags::Flags;
 use crate::host::CpuId;
 use crate::model::Component;
 use crate::model::text::{did_you_mean, fold};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use globset::{Glob, GlobMatcher};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 use strum::VariantNames;
@@ -139,82 +139,6 @@ pub struct Query {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Common options")]
-pub struct Flags {
-    /// The YAML config; without one, the default events are counted
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// Where to listen; may be repeated
-    #[arg(long = "web.listen-address", global = true, value_name = "[HOST]:PORT")]
-    #[arg(default_value = ":10910", value_parser = parse_address)]
-    pub listen: Vec<ListenAddress>,
-    /// The path of the metrics
-    #[arg(long = "web.telemetry-path", global = true, value_name = "PATH")]
-    #[arg(default_value = "/metrics", value_parser = crate::http::parse_telemetry_path)]
-    pub telemetry_path: String,
-    /// TLS and passwords, in the format of Prometheus's exporter-toolkit
-    #[arg(long = "web.config.file", global = true, value_name = "FILE")]
-    pub web_config: Option<PathBuf>,
-    /// Leave out the process_* metrics
-    #[arg(long = "web.disable-exporter-metrics", global = true)]
-    pub disable_exporter_metrics: bool,
-    /// The least severe level to log [default: info; error for doctor, warn for stat]
-    #[arg(long = "log.level", global = true, value_name = "LEVEL")]
-    #[arg(ignore_case = true)]
-    pub log_level: Option<LogLevel>,
-    /// The format of the log, which goes to stderr
-    #[arg(long = "log.format", global = true, value_name = "FORMAT")]
-    #[arg(default_value = "logfmt", ignore_case = true)]
-    pub log_format: LogFormat,
-    /// More events, in Linux perf's JSON, for a CPU that is newer than this release
-    #[arg(long, global = true, value_name = "DIR")]
-    pub event_dir: Option<PathBuf>,
-    /// Where sysfs is mounted
-    #[arg(long = "path.sysfs", global = true, value_name = "DIR", default_value = "/sys")]
-    pub sysfs: PathBuf,
-    /// Where procfs is mounted
-    #[arg(long = "path.procfs", global = true, value_name = "DIR", default_value = "/proc")]
-    pub procfs: PathBuf,
-    /// The kubelet's links to container logs, whose names give the pod labels
-    #[arg(long = "path.container-logs", global = true, value_name = "DIR")]
-    #[arg(default_value = "/var/log/containers")]
-    pub container_logs: PathBuf,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogLevel {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    Logfmt,
-    Json,
-}
-
-#[derive(Clone)]
-pub struct ListenAddress {
-    pub text: String,
-    /// The first that binds is used.
-    pub candidates: Vec<SocketAddr>,
-}
-
-fn parse_address(text: &str) -> Result<ListenAddress, String> {
-    let malformed = |error: &dyn std::error::Error| format!("{error}; write :10910 or HOST:10910");
-    let candidates = match text.strip_prefix(':').filter(|port| !port.contains(':')) {
-        Some(port) => {
-            let port: u16 = port.parse().map_err(|error| malformed(&error))?;
-            vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
-        }
-        None => text.to_socket_addrs().map_err(|error| malformed(&error))?.collect(),
-    };
-    Ok(ListenAddress { text: text.to_owned(), candidates })
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {

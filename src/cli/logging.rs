@@ -1,6 +1,6 @@
 //! The log, on stderr.
 
-use super::args::{LogFormat, LogLevel};
+use crate::flags::{LogFormat, LogLevel};
 use std::io::{self, Write};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;

@@ -1,30 +1,30 @@
-//! What the tests share.
+//! What the end-to-end tests share. `tests/support` has what the benchmarks and unit tests use too.
 
-mod cgroup;
-mod exporter;
-mod needs;
 mod pki;
 mod prometheus;
 pub mod receiver;
-mod scrape;
-mod workload;
 mod x86_model;
 
-pub use cgroup::Cgroup;
-pub use exporter::{Exporter, Process};
-pub use needs::{has_program, is_root, skip};
 pub use pki::Pki;
 pub use prometheus::Prometheus;
-pub use scrape::Scrape;
-pub use workload::{Pinned, SPIN, cpus, finish, spin, start_spin};
+pub use test_support::*;
 pub use x86_model::X86Model;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_pmu-exporter");
+
+/// Cargo gives the binary's path to this package only, so `tests/support` cannot have this method.
+pub trait StartBinary {
+    /// Every scrape takes a reading of its own.
+    fn start(config: &str) -> Self;
+}
+
+impl StartBinary for Exporter {
+    fn start(config: &str) -> Exporter {
+        Exporter::start_as(command(BINARY), config)
+    }
+}
 
 /// Ends the test, saying that it skipped, unless the condition holds. In CI it fails instead.
 macro_rules! need {
@@ -56,36 +56,10 @@ macro_rules! under_both_engines {
 }
 pub(crate) use under_both_engines;
 
-/// Counts and cgroups are system-wide, so tests that start programs or make cgroups take turns,
-/// across processes too. A turn ends with its thread.
-fn take_turn() {
-    thread_local!(static TURN: File = {
-        let file = File::open(BINARY).unwrap();
-        file.lock().unwrap();
-        file
-    });
-    TURN.with(|_| ());
-}
-
-pub fn command(program: impl AsRef<Path>) -> Command {
-    take_turn();
-    Command::new(program.as_ref())
-}
-
 /// The path that a rig prints once it has set itself up.
 pub fn rig(name: &str) -> PathBuf {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs").join(name);
     Outcome::of(&mut command(script)).succeeded().stdout.trim().into()
-}
-
-/// A release build, where `RELEASE_BINARY` names one.
-pub fn release_binary() -> Option<PathBuf> {
-    Some(Path::new(&std::env::var_os("RELEASE_BINARY")?).canonicalize().unwrap())
-}
-
-pub fn agent() -> ureq::Agent {
-    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-    config.timeout_global(Some(Duration::from_secs(120))).build().new_agent()
 }
 
 /// Nothing listens there yet.
@@ -100,31 +74,6 @@ pub fn long_named_children(parent: &Cgroup, count: usize) -> Vec<Cgroup> {
     (0..count).map(|n| parent.child(format!("{n:0250}"))).collect()
 }
 
-pub struct Outcome {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Outcome {
-    pub fn of(command: &mut Command) -> Outcome {
-        let output = command.output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
-        Outcome { status: output.status.code().unwrap(), stdout, stderr }
-    }
-
-    #[track_caller]
-    pub fn succeeded(self) -> Outcome {
-        assert_eq!(self.status, 0, "{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    pub fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|e| panic!("{e}: {}", self.stderr))
-    }
-}
-
 /// Runs the exporter to its end.
 pub fn run(args: &[&str]) -> Outcome {
     Outcome::of(command(BINARY).args(args))
@@ -135,18 +84,6 @@ pub fn run_with(config: &str, args: &[&str]) -> Outcome {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config).unwrap();
     run(&[args, &["--config", file.path().to_str().unwrap()]].concat())
-}
-
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = attempt() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 #[track_caller]

@@ -1,7 +1,6 @@
 //! An OTLP receiver on the official definitions, for both protocols, whose answers a test chooses.
 
-use super::scrape::Labels;
-use super::{Pki, Scrape, wait_for};
+use super::{Labels, Pki, Scrape, wait_for};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;

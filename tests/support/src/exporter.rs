@@ -1,4 +1,4 @@
-use super::{BINARY, Scrape, agent, command, wait_for};
+use super::{Scrape, agent, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -66,10 +66,6 @@ fn always_reading(config: &str) -> String {
 
 impl Exporter {
     /// Every scrape takes a reading of its own.
-    pub fn start(config: &str) -> Exporter {
-        Exporter::start_as(command(BINARY), config)
-    }
-
     pub fn start_as(command: Command, config: &str) -> Exporter {
         Exporter::start_verbatim(command, Some(&always_reading(config)))
     }

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 
 /// The emulated guest has no compiler, and brings the program.
 pub static SPIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs/spin.c");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../rigs/spin.c");
     if !source.exists() {
         return "spin".into();
     }
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("spin");
+    let program = std::env::current_exe().unwrap().with_file_name("spin");
     Outcome::of(command("cc").args(["-O2", "-o"]).arg(&program).arg(source)).succeeded();
     program
 });

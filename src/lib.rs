@@ -1,0 +1,52 @@
+//! Counts CPU performance events per CPU and per cgroup, for Prometheus and OpenTelemetry.
+//!
+//! This crate is a program. The library exists only so that the program, `cargo xtask` and the
+//! fuzzer can share code. All its items are internal, and may change in any release.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
+mod app;
+mod catalog;
+mod cgroup;
+mod cli;
+mod collect;
+mod config;
+mod error;
+mod export;
+mod flags;
+mod host;
+mod http;
+mod metrics;
+mod model;
+mod perf;
+mod plan;
+mod setup;
+#[cfg(any(test, feature = "fuzzing"))]
+mod testing;
+mod tls;
+mod workload;
+
+/// For `cargo xtask`, which writes the event tables.
+#[doc(hidden)]
+pub use catalog::perf_json;
+
+/// For `fuzz/`.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::catalog::{Catalog, CpuType, set_members};
+    pub use crate::config::Source;
+    pub use crate::host::{CpuId, Format, Host};
+    pub use crate::model::text::{path_text, snake_case};
+    pub use crate::model::{CpuList, Engine, Event};
+    pub use crate::plan::{cost, expected_coverage, plan};
+    pub use crate::testing::*;
+    pub use crate::workload::{LogLink, Pods};
+}
+
+/// The whole program.
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    perf::use_one_heap();
+    perf::use_built_in_name_service();
+    cli::run()
+}
