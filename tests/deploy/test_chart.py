@@ -1,7 +1,9 @@
 """What the chart renders, without a cluster."""
 
 import json
+import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 
 import kubernetes_validate
@@ -46,8 +48,8 @@ EVERYTHING = {
 }
 
 
-def template(values, *flags):
-    command = ["helm", "template", "pmu", CHART, "--kube-version", KUBERNETES, "--values", "-", *flags]
+def template(values, *flags, chart=CHART):
+    command = ["helm", "template", "pmu", chart, "--kube-version", KUBERNETES, "--values", "-", *flags]
     return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
 
 
@@ -123,6 +125,29 @@ def test_the_rules_and_dashboards_come_through_whole():
     sources = (REPOSITORY / "dashboards").glob("*.json")
     assert shipped
     assert shipped == {f"pmu-exporter-{file.name}": json.loads(file.read_text()) for file in sources}
+
+
+def test_the_packaged_chart_holds_the_linked_files_and_no_others(tmp_path):
+    subprocess.run(["helm", "package", CHART, "--destination", tmp_path], check=True)
+    [package] = tmp_path.iterdir()
+    assert list(yaml.safe_load_all(template(EVERYTHING, chart=package).stdout)) == render(EVERYTHING)
+    with tarfile.open(package) as archive:
+        packed = {Path(item.name).name for item in archive if item.isfile() and "/files/" in item.name}
+    dashboards = {file.name for file in (REPOSITORY / "dashboards").glob("*.json")}
+    assert packed == {"alerts.yaml", "recording.yaml", *dashboards}
+
+
+@pytest.mark.parametrize(
+    ("value", "link"), [("dashboards", "files/dashboards"), ("prometheusRule", "files/rules")]
+)
+def test_a_checkout_without_symbolic_links_is_refused_with_the_cause(tmp_path, value, link):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.rmtree(chart / link)
+    (chart / link).write_text(str((CHART / link).readlink()))
+    assert template({}, chart=chart).returncode == 0
+    result = template({value: {"enabled": True}}, chart=chart)
+    assert result.returncode != 0
+    assert f"{link} must be a symbolic link" in result.stderr
 
 
 @pytest.mark.parametrize(

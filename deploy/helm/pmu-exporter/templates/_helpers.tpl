@@ -87,3 +87,8 @@ recursiveReadOnly: IfPossible
   {{- end }}
   {{- end }}
 {{- end }}
+
+{{/* Git writes a link as a plain file where core.symlinks is off, as it often is on Windows. */}}
+{{- define "pmu-exporter.brokenLink" -}}
+{{- fail (printf "the chart's %s must be a symbolic link to a directory; clone with `git clone -c core.symlinks=true`, or install the packaged chart" .) }}
+{{- end }}

@@ -1,5 +1,7 @@
 {{- if .Values.dashboards.enabled }}
-{{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- $files := .Files.Glob "files/dashboards/*.json" }}
+{{- if not $files }}{{ include "pmu-exporter.brokenLink" "files/dashboards" }}{{ end }}
+{{- range $path, $_ := $files }}
 {{- $name := base $path | trimSuffix ".json" }}
 ---
 apiVersion: v1

@@ -1,7 +1,9 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $groups := list }}
 {{- range list "recording" "alerts" }}
-{{- $groups = concat $groups (printf "files/rules/%s.yaml" . | $.Files.Get | fromYaml).groups }}
+{{- $text := printf "files/rules/%s.yaml" . | $.Files.Get }}
+{{- if not $text }}{{ include "pmu-exporter.brokenLink" "files/rules" }}{{ end }}
+{{- $groups = concat $groups (fromYaml $text).groups }}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
