@@ -1,5 +1,7 @@
 //! Compares the catalogue with answer tables that were made independently of it. They are not
-//! part of the project: `PMU_ORACLE` names their directory.
+//! part of the project, so `cargo test` reports these tests as ignored. With the tables, run:
+//!
+//!     PMU_ORACLE=DIRECTORY cargo test --lib -- --ignored oracle_tests::
 
 use super::Catalog;
 use crate::model::text::parse_number;
@@ -7,7 +9,6 @@ use crate::model::{Encoding, Term};
 use crate::testing::catalog_of;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::Write;
 use std::path::PathBuf;
 
 struct Row<'a> {
@@ -42,11 +43,10 @@ fn code(term: &Term) -> (u64, u64) {
 
 /// Checks that exactly the `explained` rows differ. `differs` gives a differing row's label.
 fn compare(file: &str, explained: &[&str], differs: impl Fn(&Row) -> Option<String>) {
-    let dir = std::env::var_os("PMU_ORACLE").map_or("../shared/oracle".into(), PathBuf::from);
-    let Ok(text) = std::fs::read_to_string(dir.join(file)) else {
-        // Past the test runner's capture, which would hide it.
-        return writeln!(std::io::stderr(), "SKIPPED: no answer table {file}").unwrap();
-    };
+    let dir = std::env::var_os("PMU_ORACLE").expect("PMU_ORACLE must name the tables' directory");
+    let path = PathBuf::from(dir).join(file);
+    let text = std::fs::read_to_string(&path)
+        .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
     let mut lines = text.lines().map(|line| line.split('\t').collect::<Vec<_>>());
     let (header, mut catalogs) = (lines.next().unwrap(), HashMap::new());
     let outcomes: Vec<_> = lines
@@ -55,12 +55,14 @@ fn compare(file: &str, explained: &[&str], differs: impl Fn(&Row) -> Option<Stri
             differs(&Row { fields: header.iter().copied().zip(values).collect(), catalog })
         })
         .collect();
+    assert!(!outcomes.is_empty(), "{file} has no rows");
     let differing: Vec<_> = outcomes.iter().flatten().collect();
     println!("{file}: {} of {} rows differ", differing.len(), outcomes.len());
     assert_eq!(differing, explained);
 }
 
 #[test]
+#[ignore = "SKIPPED: needs --ignored, and the answer tables in PMU_ORACLE"]
 fn perf_names() {
     compare("perf-native.tsv", &[], |row| {
         (!row.has_codes_of(row.fields["name"])).then(|| row.label("name"))
@@ -68,6 +70,7 @@ fn perf_names() {
 }
 
 #[test]
+#[ignore = "SKIPPED: needs --ignored, and the answer tables in PMU_ORACLE"]
 fn libpfm_names() {
     // These spell perf's generic dTLB-load-misses and dTLB-store-misses, which are looked up first.
     let loads = ["1A", "1E", "1F", "2E", "25", "2C", "2F", "3F", "97"].map(|model| (model, "LOAD"));
@@ -81,6 +84,7 @@ fn libpfm_names() {
 }
 
 #[test]
+#[ignore = "SKIPPED: needs --ignored, and the answer tables in PMU_ORACLE"]
 fn cycles_instructions_and_offcore() {
     compare("basic.tsv", &[], |row| {
         let is_offcore = row.fields["event"] == "offcore";
@@ -122,6 +126,7 @@ fn papis_value(row: &Row) -> i64 {
 }
 
 #[test]
+#[ignore = "SKIPPED: needs --ignored, and the answer tables in PMU_ORACLE"]
 fn presets() {
     let explained = [
         // We take the event that the kernel takes, which the answers for `cycles` have too.
