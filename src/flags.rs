@@ -4,9 +4,10 @@ use crate::catalog::Catalog;
 use crate::config::{Config, Source};
 use crate::error::Error;
 use crate::host::{CpuId, Host, Processor};
+use crate::logging::{LogFormat, LogLevel};
 use crate::model::{CpuList, PmuClass};
 use crate::perf::{self, Kernel};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
@@ -51,20 +52,6 @@ pub struct Flags {
     #[arg(long = "path.container-logs", global = true, value_name = "DIR")]
     #[arg(default_value = "/var/log/containers")]
     pub container_logs: PathBuf,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogLevel {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    Logfmt,
-    Json,
 }
 
 #[derive(Clone)]

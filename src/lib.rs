@@ -15,6 +15,7 @@ mod export;
 mod flags;
 mod host;
 mod http;
+mod logging;
 mod metrics;
 mod model;
 mod perf;

@@ -27,6 +27,7 @@ const PUSH_GRACE: Duration = Duration::from_millis(1200);
 type MakeJson = fn(&Flags) -> Result<Vec<u8>, Error>;
 
 pub fn serve(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
+    crate::logging::start_queue()?;
     // One thread for sockets keeps the cost the same on any number of CPUs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(run(flags, info, events));

@@ -7,7 +7,6 @@ mod check;
 mod doctor;
 mod events;
 mod info;
-mod logging;
 mod manual;
 mod output;
 mod resolve;
@@ -15,10 +14,11 @@ mod stat;
 
 use crate::app;
 use crate::error::Error;
-use crate::flags::{Flags, LogLevel};
+use crate::flags::Flags;
+use crate::logging::{self, LogLevel};
 use args::{Cli, Command};
 use clap::Parser;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 pub fn run() -> ExitCode {
@@ -47,11 +47,13 @@ pub fn run() -> ExitCode {
         Command::Stat(args) => stat::run(&args, &flags),
         Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
     };
-    outcome.unwrap_or_else(|error| match error {
+    let status = outcome.unwrap_or_else(|error| match error {
         Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {
-            writeln!(std::io::stderr(), "error: {}", output::printable(&error.to_string())).ok();
+            logging::write_line(format!("error: {}\n", output::printable(&error.to_string())));
             ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
         }
-    })
+    });
+    logging::flush();
+    status
 }

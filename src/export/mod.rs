@@ -28,7 +28,9 @@ impl Reporter {
         (self.request)(is_fresh, reply);
         let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
         let process = self.with_process.then(process::usage).flatten();
-        Ok(Report { snapshot, service: self.service().clone(), process })
+        let log_lines_dropped = crate::logging::dropped_lines();
+        let service = Service { log_lines_dropped, ..self.service().clone() };
+        Ok(Report { snapshot, service, process })
     }
 
     pub fn service(&self) -> MutexGuard<'_, Service> {

@@ -3,7 +3,7 @@
 use super::{Family, Kind, Series, Value};
 use crate::model::{Mishaps, Service, Snapshot};
 
-pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 9] {
+pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 10] {
     let otlp_failures =
         service.otlp.as_ref().map(|otlp| Series::new(vec![], Value::Whole(otlp.failures)));
     let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
@@ -59,6 +59,12 @@ pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 9] {
             "pmu_exporter_otlp_failures",
             "OTLP requests that failed, or of which the receiver rejected a part.",
             otlp_failures,
+        ),
+        Family::single(
+            Kind::Counter,
+            "pmu_exporter_log_lines_dropped",
+            "Log lines that were dropped because stderr was full or closed.",
+            Value::Whole(service.log_lines_dropped),
         ),
     ]
 }

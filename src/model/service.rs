@@ -8,6 +8,7 @@ pub struct Service {
     pub reload_errors: BTreeMap<&'static str, String>,
     /// Present while OTLP is on.
     pub otlp: Option<OtlpState>,
+    pub log_lines_dropped: u64,
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize)]

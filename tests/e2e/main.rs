@@ -15,6 +15,7 @@ mod guest_hard_hosts;
 mod hardware;
 mod http;
 mod install;
+mod logging;
 mod moves;
 mod names;
 mod otlp;
