@@ -128,7 +128,8 @@ impl Server {
             router.call(request)
         });
         let mut http = Builder::new(TokioExecutor::new());
-        http.http1().max_buf_size(MAX_HEADER_BYTES);
+        // A client may close its sending side after the request, and still wait for the response.
+        http.http1().max_buf_size(MAX_HEADER_BYTES).half_close(true);
         http.http2()
             .max_header_list_size(MAX_HEADER_BYTES as u32)
             .max_concurrent_streams(MAX_HTTP2_STREAMS);

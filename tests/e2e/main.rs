@@ -12,6 +12,7 @@ mod engines;
 mod event_dir;
 mod guest;
 mod guest_hard_hosts;
+mod half_close;
 mod hardware;
 mod http;
 mod install;
