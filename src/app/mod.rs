@@ -1,5 +1,6 @@
 //! `pmu-exporter serve`: wires the collector to the HTTP server and to OTLP, and handles signals.
 
+mod path_walk;
 mod reload;
 mod watch;
 

@@ -1,6 +1,6 @@
 //! Applies a config file anew when it is saved, and on SIGHUP.
 
-use super::watch::Watch;
+use super::watch::FileWatcher;
 use crate::config::Source;
 use crate::export::Reporter;
 use crate::model::text::path_text;
@@ -10,23 +10,27 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub struct Reloader {
     flag: &'static str,
     file: Option<PathBuf>,
-    watch: Option<Watch>,
+    watcher: Option<FileWatcher>,
     hangup: Signal,
 }
 
 impl Reloader {
     /// Make it before the file is first read, so that no save falls between the two.
     pub fn new(flag: &'static str, file: Option<&Path>) -> std::io::Result<Reloader> {
-        // A pipe has nothing more to give.
-        let file = file.filter(|file| file.is_file());
-        let watch = file.and_then(|file| {
-            let warn = |error: &_| tracing::warn!(file = path_text(file), %error, "cannot watch the file; SIGHUP reloads it");
-            Watch::new(file).inspect_err(warn).ok()
+        // A pipe can be read only once.
+        let file = file.filter(|file| {
+            if file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+                tracing::info!(
+                    file = path_text(file),
+                    "{flag} is not a regular file, so it is never reloaded"
+                );
+            }
+            file.is_file()
         });
         Ok(Reloader {
             flag,
             file: file.map(Path::to_owned),
-            watch,
+            watcher: file.and_then(FileWatcher::new),
             hangup: signal(SignalKind::hangup())?,
         })
     }
@@ -74,20 +78,20 @@ impl Reloader {
 
     /// Also returns whether a signal asked for it.
     async fn next(&mut self, file: &Path) -> (bool, Result<Source, String>) {
-        let Some(watch) = &mut self.watch else {
+        let Some(watcher) = &mut self.watcher else {
             self.hangup.recv().await;
             return (true, Source::read(file));
         };
         let is_signal = tokio::select! {
             _ = self.hangup.recv() => true,
-            () = watch.stirs() => false,
+            () = watcher.changed() => false,
         };
         let is_open = || {
             Err(format!("{} is still open for writing; close it, or send SIGHUP", file.display()))
         };
         (
             is_signal,
-            watch.when_whole(is_signal, || Source::read(file)).await.unwrap_or_else(is_open),
+            watcher.read_when_saved(is_signal, || Source::read(file)).await.unwrap_or_else(is_open),
         )
     }
 }

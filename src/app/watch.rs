@@ -1,6 +1,11 @@
-//! Tells when a file has been saved: in place, by a rename, or by a ConfigMap's turn of a link.
+//! Notices through inotify that a path may lead to other contents: the file was written, or the
+//! file, a directory or a symbolic link on the way to it was replaced.
 
+use super::path_walk::{Inode, PathWalk};
+use crate::model::text::path_text;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
+use rustix::io::Errno;
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -8,121 +13,206 @@ use std::time::Duration;
 use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep};
 
-/// For editors that save in several steps.
-const SETTLING: Duration = Duration::from_millis(200);
+/// Editors save in several steps, so the file is read only after this time without a change.
+const DEBOUNCE: Duration = Duration::from_millis(200);
+/// How long a writer may keep the file open without writing, before that is reported.
+const WRITER_TIMEOUT: Duration = Duration::from_secs(5);
+/// Some filesystems give a file a new inode number at every look.
+const MAX_WALKS: usize = 10;
 
-/// How long a writer may be silent with the file open, before that is reported.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// While the file's directory is missing.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+/// inotify does not see what another machine writes to these. The numbers are those of `statfs`.
+const NETWORK_FILESYSTEMS: [(u32, &str); 5] = [
+    (0x6969, "NFS"),
+    (0xff53_4d42, "CIFS"),
+    (0xfe53_4d42, "SMB"),
+    (0x00c3_6400, "Ceph"),
+    (0x0102_1997, "9p"),
+];
 
-pub struct Watch {
+pub struct FileWatcher {
     file: PathBuf,
     inotify: Inotify,
-    /// The same descriptor. tokio waits on any other kind only through `unsafe`.
+    /// A copy of inotify's descriptor. tokio can wait on a pipe without `unsafe`.
     readiness: pipe::Receiver,
-    /// On the file itself, and on the directories of its name and of its target.
-    watches: [Option<WatchDescriptor>; 3],
-    target: PathBuf,
-    /// Written to, and not closed yet.
-    is_being_written: bool,
+    walk: PathWalk,
+    watches: HashSet<WatchDescriptor>,
+    /// Reports on all files in `walk.directory`, of which only `walk.name` matters.
+    directory_watch: Option<WatchDescriptor>,
+    /// The watches that have reported a write, and no close after it.
+    open_for_writing: HashSet<WatchDescriptor>,
+    /// The last reason that was logged for why changes could be missed.
+    warning: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum News {
-    None,
-    /// A link on the way to the file may have turned.
-    Nearby,
-    OfFile,
-}
-
-impl Watch {
-    pub fn new(file: &Path) -> io::Result<Watch> {
-        let (file, inotify) = (std::path::absolute(file)?, Inotify::init()?);
-        let readiness =
-            pipe::Receiver::from_owned_fd_unchecked(inotify.as_fd().try_clone_to_owned()?)?;
-        let mut watch = Watch {
-            file,
+impl FileWatcher {
+    /// Logs the reason if it returns `None`.
+    pub fn new(file: &Path) -> Option<FileWatcher> {
+        let open = || {
+            let inotify = Inotify::init()?;
+            let copy = inotify.as_fd().try_clone_to_owned()?;
+            io::Result::Ok((inotify, pipe::Receiver::from_owned_fd_unchecked(copy)?))
+        };
+        let (inotify, readiness) =
+            open().inspect_err(|error| warn(file, &explain(file, error))).ok()?;
+        let mut watcher = FileWatcher {
+            file: file.to_owned(),
             inotify,
             readiness,
-            watches: Default::default(),
-            target: PathBuf::new(),
-            is_being_written: false,
+            walk: PathWalk::default(),
+            watches: HashSet::new(),
+            directory_watch: None,
+            open_for_writing: HashSet::new(),
+            warning: None,
         };
-        watch.follow_links().map(|()| watch)
+        watcher.follow_path();
+        Some(watcher)
     }
 
-    fn follow_links(&mut self) -> io::Result<()> {
-        let mut watches = self.inotify.watches();
-        self.target = self.resolve();
-        let mask =
-            WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::CREATE | WatchMask::MOVED_TO;
-        let paths = [Some(&*self.file), self.file.parent(), self.target.parent()];
-        let [own, beside, beside_target] =
-            paths.map(|path| watches.add(path.unwrap_or(&self.file), mask));
-        let new = [own.ok(), beside.as_ref().ok().cloned(), beside_target.ok()];
-        let old = std::mem::replace(&mut self.watches, new).into_iter().flatten();
-        old.filter(|old| !self.watches.iter().flatten().any(|new| new == old))
-            .for_each(|old| drop(watches.remove(old)));
-        beside.map(drop)
-    }
-
-    fn take_news(&mut self) -> News {
-        let (mut news, mut buffer) = (News::None, [0; 4096]);
-        while let Ok(events) = self.inotify.read_events(&mut buffer) {
-            for event in events {
-                let is_own = match event.name {
-                    None => self.watches[0].as_ref() == Some(&event.wd),
-                    name => name == self.file.file_name() || name == self.target.file_name(),
-                };
-                if is_own || event.mask.contains(EventMask::Q_OVERFLOW) {
-                    (news, self.is_being_written) =
-                        (News::OfFile, event.mask.contains(EventMask::MODIFY));
-                } else if event
-                    .mask
-                    .intersects(EventMask::CREATE | EventMask::MOVED_TO | EventMask::IGNORED)
-                {
-                    news = news.max(News::Nearby);
-                }
-            }
-        }
-        news
-    }
-
-    /// Ends a moment after the file may have changed.
-    pub async fn stirs(&mut self) {
-        if self.watches[1].is_none() {
-            return sleep(BETWEEN_LOOKS).await;
-        }
-        while self.take_news() == News::None {
+    /// Returns as soon as the contents may have changed.
+    pub async fn changed(&mut self) {
+        while !self.read_events() {
             self.readiness.readable().await.ok();
+            // Makes tokio forget that the descriptor was readable.
             self.readiness.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
         }
-        sleep(SETTLING).await;
     }
 
-    /// Calls `read` until no writer has touched the file around the call. Gives `None` where a
-    /// silent writer keeps it open, unless `is_forced`.
-    pub async fn when_whole<T>(&mut self, is_forced: bool, read: impl Fn() -> T) -> Option<T> {
-        let mut last_write = Instant::now();
+    /// Calls `read` once the save is complete, and again if the file changes during the call.
+    /// If a writer keeps the file open without writing, it returns `None`, unless `is_forced`.
+    pub async fn read_when_saved<T>(&mut self, is_forced: bool, read: impl Fn() -> T) -> Option<T> {
+        let (mut last_change, mut waits) = (Instant::now(), !is_forced);
         loop {
-            if self.take_news() == News::OfFile {
-                last_write = Instant::now();
-            } else if self.is_being_written && last_write.elapsed() >= PATIENCE {
-                self.is_being_written = !is_forced;
-                is_forced.then_some(())?;
-            } else if !self.is_being_written {
-                self.follow_links().ok();
-                let contents = read();
-                if self.take_news() != News::OfFile && self.resolve() == self.target {
-                    return Some(contents);
-                }
+            self.follow_path();
+            if std::mem::replace(&mut waits, true) {
+                sleep(DEBOUNCE).await;
             }
-            sleep(SETTLING).await;
+            if self.read_events() {
+                last_change = Instant::now();
+                continue;
+            }
+            if !self.open_for_writing.is_empty() {
+                if last_change.elapsed() < WRITER_TIMEOUT {
+                    continue;
+                }
+                is_forced.then_some(())?;
+                self.open_for_writing.clear();
+            }
+            let contents = read();
+            if !self.read_events() {
+                return Some(contents);
+            }
         }
     }
 
-    fn resolve(&self) -> PathBuf {
-        self.file.canonicalize().unwrap_or(self.file.clone())
+    /// Takes all waiting events, and says whether any concerns the file or its path.
+    fn read_events(&mut self) -> bool {
+        let (mut has_changed, mut buffer) = (false, [0; 4096]);
+        let ends_a_write = EventMask::CLOSE_WRITE
+            | EventMask::CREATE
+            | EventMask::DELETE
+            | EventMask::MOVED_FROM
+            | EventMask::MOVED_TO;
+        while let Ok(events) = self.inotify.read_events(&mut buffer) {
+            for event in events {
+                let is_other_file = event.name.is_some_and(|name| name != self.walk.name);
+                if event.mask.contains(EventMask::Q_OVERFLOW) {
+                    // The close may be among the events that were lost.
+                    self.open_for_writing.clear();
+                } else if is_other_file || !self.watches.contains(&event.wd) {
+                    continue;
+                } else if event.mask.contains(EventMask::MODIFY) {
+                    self.open_for_writing.insert(event.wd);
+                } else if event.mask.intersects(ends_a_write) {
+                    self.open_for_writing.remove(&event.wd);
+                }
+                has_changed = true;
+            }
+        }
+        has_changed
     }
+
+    /// Moves the watches to where the path leads now.
+    fn follow_path(&mut self) {
+        let mut warning = None;
+        // A change between the walk and the watches would cause no event, so the walk is repeated.
+        for _ in 0..MAX_WALKS {
+            warning = self.watch(PathWalk::of(&self.file));
+            if PathWalk::of(&self.file) == self.walk {
+                break;
+            }
+        }
+        let warning = warning.or_else(|| self.walk.inodes.last().and_then(blind_spot));
+        if let Some(reason) = warning.as_ref().filter(|_| warning != self.warning) {
+            warn(&self.file, reason);
+        }
+        self.warning = warning;
+    }
+
+    /// Watches as much as it can, and returns the first failure.
+    fn watch(&mut self, walk: PathWalk) -> Option<String> {
+        let (mut watches, mut directory_watch, mut failure) = (HashSet::new(), None, None);
+        for inode in &walk.inodes {
+            let holds_file = walk.directory.as_ref().is_some_and(|last| last.id == inode.id);
+            match self.inotify.watches().add(&inode.path, events_of(inode, holds_file)) {
+                Ok(watch) => {
+                    directory_watch = holds_file.then(|| watch.clone()).or(directory_watch);
+                    watches.insert(watch);
+                }
+                Err(error) => failure = failure.or(Some(explain(&inode.path, &error))),
+            }
+        }
+        for old in self.watches.difference(&watches) {
+            self.inotify.watches().remove(old.clone()).ok();
+        }
+        // A writer of the file that the path led to before no longer matters.
+        self.open_for_writing.retain(|watch| watches.contains(watch));
+        if let Some(old) = &self.directory_watch
+            && (Some(old) != directory_watch.as_ref() || self.walk.name != walk.name)
+        {
+            self.open_for_writing.remove(old);
+        }
+        (self.walk, self.watches, self.directory_watch) = (walk, watches, directory_watch);
+        failure
+    }
+}
+
+/// Only the last directory reports on its entries. Otherwise every new file in `/etc` or `/tmp`
+/// would wake the exporter.
+fn events_of(inode: &Inode, holds_file: bool) -> WatchMask {
+    let of_any = WatchMask::DONT_FOLLOW | WatchMask::MOVE_SELF | WatchMask::DELETE_SELF;
+    let writes = WatchMask::MODIFY | WatchMask::CLOSE_WRITE;
+    let entries = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE | WatchMask::EXCL_UNLINK;
+    match (holds_file, inode.file_type.is_dir()) {
+        (true, _) => of_any | writes | entries,
+        (false, true) => of_any,
+        // ATTRIB reports that a file or link has lost its name, even while it is still open.
+        (false, false) => of_any | writes | WatchMask::ATTRIB,
+    }
+}
+
+/// Why changes of this file would be missed, although inotify accepts it.
+fn blind_spot(file: &Inode) -> Option<String> {
+    if file.is_deleted && file.file_type.is_file() {
+        return Some(
+            "it is mounted as a single file and was replaced outside, so even SIGHUP reads the \
+             old one; mount its directory instead, or restart"
+                .into(),
+        );
+    }
+    let filesystem = rustix::fs::statfs(&file.path).ok()?.f_type as u32;
+    let (_, name) = NETWORK_FILESYSTEMS.iter().find(|(number, _)| *number == filesystem)?;
+    Some(format!("it is on {name}; send SIGHUP after another machine has changed it"))
+}
+
+fn explain(path: &Path, error: &io::Error) -> String {
+    let cause = match Errno::from_io_error(error) {
+        Some(Errno::NOSPC) => "fs.inotify.max_user_watches is used up".into(),
+        Some(Errno::MFILE) => "fs.inotify.max_user_instances or `ulimit -n` is used up".into(),
+        _ => error.to_string(),
+    };
+    format!("cannot watch {}: {cause}; send SIGHUP after a change", path_text(path))
+}
+
+fn warn(file: &Path, reason: &str) {
+    tracing::warn!(file = path_text(file), reason, "changes of the file may go unnoticed");
 }

@@ -24,6 +24,7 @@ mod pods;
 mod prometheus;
 mod public_names;
 mod reload;
+mod reload_paths;
 mod soak;
 mod stat;
 mod support;

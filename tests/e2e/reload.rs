@@ -81,11 +81,11 @@ fn events(exporter: &Exporter) -> String {
     exporter.scrape().label_values("pmu_event_status", "event").join(" ")
 }
 
-fn only(event: &str) -> String {
+pub fn only(event: &str) -> String {
     format!("cgroups: {{enabled: no}}\nevents: [{event}]\nmin_read_interval: 0s\n")
 }
 
-fn wait_for_event(exporter: &Exporter, event: &str) {
+pub fn wait_for_event(exporter: &Exporter, event: &str) {
     wait_for(event, || (events(exporter) == event).then_some(()));
 }
 
