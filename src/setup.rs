@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::export::otlp::Destination;
 use crate::flags::Flags;
 use crate::host::{CpuEvents, Host};
-use crate::http::Gate;
+use crate::http::AccessControl;
 use crate::model::{CpuList, Engine, Labels};
 use crate::perf::{Kernel, Linux};
 use crate::plan;
@@ -54,11 +54,11 @@ pub fn destination(config: &Config) -> Result<Option<Destination>, String> {
 }
 
 /// What `--web.config.file` asks for.
-pub fn gate(flags: &Flags) -> Result<(Source, Gate), Error> {
+pub fn access_control(flags: &Flags) -> Result<(Source, AccessControl), Error> {
     let source = flags.web_config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
     let source = source.unwrap_or_default();
-    let gate = source.parse_web().and_then(Gate::new).map_err(Error::Usage)?;
-    Ok((source, gate))
+    let access = source.parse_web().and_then(AccessControl::new).map_err(Error::Usage)?;
+    Ok((source, access))
 }
 
 fn survey(

@@ -5,14 +5,14 @@ use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-/// What a [`Pem`] holds now. Two are equal until a certificate is renewed.
+/// The current contents of a [`Pem`]. Comparing two shows whether a certificate was renewed.
 #[derive(PartialEq)]
-pub struct Contents {
+pub struct PemData {
     origin: String,
     bytes: Vec<u8>,
 }
 
-/// A bundle of every public authority has a quarter of this.
+/// A bundle of all public certificate authorities is about a quarter of this size.
 const MAX_BYTES: usize = 1 << 20;
 
 #[expect(
@@ -23,15 +23,15 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-impl Contents {
-    pub fn read(pem: &Pem) -> Result<Contents, String> {
+impl PemData {
+    pub fn read(pem: &Pem) -> Result<PemData, String> {
         Ok(match pem {
-            Pem::File(path) => Contents {
+            Pem::File(path) => PemData {
                 origin: path.display().to_string(),
                 bytes: crate::config::read_at_most(path, MAX_BYTES)?,
             },
             Pem::Inline { key, text } => {
-                Contents { origin: format!("`{key}`"), bytes: text.clone().into() }
+                PemData { origin: format!("`{key}`"), bytes: text.clone().into() }
             }
         })
     }
@@ -55,8 +55,8 @@ impl Contents {
         Ok(store)
     }
 
-    /// For a key that does not go with this certificate.
-    pub fn mismatch(&self, key: &Contents, error: rustls::Error) -> String {
+    /// The error message for a key that does not belong to this certificate.
+    pub fn mismatch_message(&self, key: &PemData, error: rustls::Error) -> String {
         format!(
             "{} and {} are no usable pair of certificate and key: {error}",
             self.origin, key.origin

@@ -9,7 +9,7 @@ use crate::config::Source;
 use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
-use crate::http::{Describe, Gate, Server, Site};
+use crate::http::{AccessControl, AppState, JsonSource, Server};
 use crate::setup::{self, Job};
 use reload::Reloader;
 use sd_notify::NotifyState;
@@ -29,7 +29,7 @@ type MakeJson = fn(&Flags) -> Result<Vec<u8>, Error>;
 
 pub fn serve(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
     crate::logging::start_queue()?;
-    // One thread for sockets keeps the cost the same on any number of CPUs.
+    // With one thread for all sockets, the cost does not grow with the number of CPUs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(run(flags, info, events));
     runtime.shutdown_background();
@@ -41,15 +41,16 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let config_file = Reloader::new("--config", flags.config.as_deref())?;
     let web_file = Reloader::new("--web.config.file", flags.web_config.as_deref())?;
-    let ((source, config), (web_source, gate)) = (flags.config()?, setup::gate(flags)?);
+    let ((source, config), (web_source, access)) = (flags.config()?, setup::access_control(flags)?);
     let destination = setup::destination(&config).map_err(Error::Usage)?;
     let job = Job::new(flags, &source, config)?;
     let listeners = listen(&flags.listen).await?;
 
-    let (collector, gate) = (job.spawn()?, Arc::new(gate));
+    let (collector, access) = (job.spawn()?, Arc::new(access));
     let reporter = Arc::new(reporter(flags, collector.clone()));
-    let site = site(flags, reporter.clone(), info, events);
-    let server = Server::start(site, gate.clone(), listeners, crate::perf::reserved_descriptors());
+    let state = app_state(flags, reporter.clone(), info, events);
+    let server =
+        Server::start(state, access.clone(), listeners, crate::perf::reserved_descriptors());
     let mut pusher = otlp::Pusher::new(reporter.clone());
     pusher.push_to(destination);
 
@@ -61,8 +62,9 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
         pusher.push_to(destination);
         Ok(())
     };
-    let reload_web = async |source: Source| Gate::change(&gate, source.parse_web()?);
+    let reload_web = async |source: Source| AccessControl::reload(&access, source.parse_web()?);
     let follow_config = async {
+        // The first report arrives once the counters are open.
         reporter.report(false).await.ok();
         notify(NotifyState::Ready);
         config_file.run(source, &reporter, reload).await;
@@ -88,22 +90,22 @@ fn notify(state: NotifyState) {
 }
 
 fn reporter(flags: &Flags, collector: Handle) -> Reporter {
-    let request = move |is_fresh, reply: oneshot::Sender<_>| {
-        collector.request(is_fresh, |snapshot| drop(reply.send(snapshot)));
+    let request = move |needs_new_reading, reply: oneshot::Sender<_>| {
+        collector.request(needs_new_reading, |snapshot| drop(reply.send(snapshot)));
     };
     Reporter::new(Box::new(request), !flags.disable_exporter_metrics)
 }
 
-fn site(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: MakeJson) -> Site {
-    let describe = |make: MakeJson| -> Describe {
+fn app_state(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: MakeJson) -> AppState {
+    let json_source = |make_json: MakeJson| -> JsonSource {
         let flags = flags.clone();
         Box::new(move || {
-            let made = make(&flags).map_err(|error| error.to_string());
+            let json = make_json(&flags).map_err(|error| error.to_string());
             crate::perf::release_free_memory();
-            made
+            json
         })
     };
-    Site::new(reporter, flags.telemetry_path.clone(), describe(info), describe(events))
+    AppState::new(reporter, flags.telemetry_path.clone(), json_source(info), json_source(events))
 }
 
 async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> {

@@ -1,4 +1,4 @@
-//! Applies a config file anew when it is saved, and on SIGHUP.
+//! Reloads a config file when it changes, and on SIGHUP.
 
 use super::watch::FileWatcher;
 use crate::config::Source;
@@ -15,7 +15,7 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// Make it before the file is first read, so that no save falls between the two.
+    /// Call this before the file is first read, or a change between the two would be missed.
     pub fn new(flag: &'static str, file: Option<&Path>) -> std::io::Result<Reloader> {
         // A pipe can be read only once.
         let file = file.filter(|file| {
@@ -35,7 +35,7 @@ impl Reloader {
         })
     }
 
-    /// Never ends. Where `apply` fails, it must leave all as it was.
+    /// Never returns. `first` is the config in use. If `apply` fails, it must change nothing.
     pub async fn run(
         mut self,
         first: Source,
@@ -44,21 +44,21 @@ impl Reloader {
     ) {
         let Some(file) = self.file.take() else { return std::future::pending().await };
         let is_empty = |source: &Source| source.text().trim().is_empty();
-        let (mut runs_empty, mut last_seen) = (is_empty(&first), Ok(first));
+        let (mut running_is_empty, mut last_read) = (is_empty(&first), Ok(first));
         loop {
-            let (is_signal, seen) = self.next(&file).await;
-            if !is_signal && seen == last_seen {
+            let (is_signal, contents) = self.next_contents(&file).await;
+            if !is_signal && contents == last_read {
                 continue;
             }
-            last_seen = seen.clone();
-            let outcome = match seen {
-                Ok(source) if is_empty(&source) && !runs_empty => Err(format!(
+            last_read = contents.clone();
+            let outcome = match contents {
+                Ok(source) if is_empty(&source) && !running_is_empty => Err(format!(
                     "{} is empty, as in the middle of a save; `{{}}` asks for the defaults",
                     file.display()
                 )),
                 Ok(source) => {
                     let was_empty = is_empty(&source);
-                    apply(source).await.inspect(|()| runs_empty = was_empty)
+                    apply(source).await.inspect(|()| running_is_empty = was_empty)
                 }
                 Err(reason) => Err(reason),
             };
@@ -76,8 +76,8 @@ impl Reloader {
         }
     }
 
-    /// Also returns whether a signal asked for it.
-    async fn next(&mut self, file: &Path) -> (bool, Result<Source, String>) {
+    /// Waits for a change or for SIGHUP, and reads the file. The flag is true after SIGHUP.
+    async fn next_contents(&mut self, file: &Path) -> (bool, Result<Source, String>) {
         let Some(watcher) = &mut self.watcher else {
             self.hangup.recv().await;
             return (true, Source::read(file));
@@ -86,12 +86,15 @@ impl Reloader {
             _ = self.hangup.recv() => true,
             () = watcher.changed() => false,
         };
-        let is_open = || {
+        let still_open = || {
             Err(format!("{} is still open for writing; close it, or send SIGHUP", file.display()))
         };
         (
             is_signal,
-            watcher.read_when_saved(is_signal, || Source::read(file)).await.unwrap_or_else(is_open),
+            watcher
+                .read_when_saved(is_signal, || Source::read(file))
+                .await
+                .unwrap_or_else(still_open),
         )
     }
 }

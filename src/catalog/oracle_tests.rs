@@ -11,12 +11,12 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
-struct Row<'a> {
+struct TableRow<'a> {
     fields: HashMap<&'a str, &'a str>,
     catalog: &'a Catalog,
 }
 
-impl Row<'_> {
+impl TableRow<'_> {
     fn encoding(&self, name: &str) -> Option<Encoding> {
         let targets = self.catalog.resolve(name).ok()?.targets;
         targets.into_iter().find(|target| target.pmu == self.fields["pmu"])?.encoding.ok()
@@ -42,7 +42,7 @@ fn code(term: &Term) -> (u64, u64) {
 }
 
 /// Checks that exactly the `explained` rows differ. `differs` gives a differing row's label.
-fn compare(file: &str, explained: &[&str], differs: impl Fn(&Row) -> Option<String>) {
+fn compare(file: &str, explained: &[&str], differs: impl Fn(&TableRow) -> Option<String>) {
     let dir = std::env::var_os("PMU_ORACLE").expect("PMU_ORACLE must name the tables' directory");
     let path = PathBuf::from(dir).join(file);
     let text = std::fs::read_to_string(&path)
@@ -52,7 +52,7 @@ fn compare(file: &str, explained: &[&str], differs: impl Fn(&Row) -> Option<Stri
     let outcomes: Vec<_> = lines
         .map(|values| {
             let catalog = catalogs.entry(values[0]).or_insert_with(|| catalog_of(values[0]));
-            differs(&Row { fields: header.iter().copied().zip(values).collect(), catalog })
+            differs(&TableRow { fields: header.iter().copied().zip(values).collect(), catalog })
         })
         .collect();
     assert!(!outcomes.is_empty(), "{file} has no rows");
@@ -102,7 +102,7 @@ fn arbitrary_count(code: (u64, u64)) -> i64 {
     (BuildHasherDefault::<DefaultHasher>::default().hash_one(code) >> 24) as i64
 }
 
-fn papis_value(row: &Row) -> i64 {
+fn papis_value(row: &TableRow) -> i64 {
     let counts: Vec<_> = row.codes().into_iter().map(arbitrary_count).collect();
     let mut stack = Vec::new();
     for token in row.fields["formula"].split('|').filter(|token| !token.is_empty()) {

@@ -15,28 +15,28 @@ use std::process::ExitCode;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct PerfFile {
-    core: Option<Part>,
-    uncore: Option<Part>,
+struct CadvisorFile {
+    core: Option<CadvisorSection>,
+    uncore: Option<CadvisorSection>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Part {
-    events: Option<Vec<Listed>>,
-    custom_events: Option<Vec<Custom>>,
+struct CadvisorSection {
+    events: Option<Vec<CadvisorEntry>>,
+    custom_events: Option<Vec<CustomEvent>>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected an event's name, or a list of names")]
-enum Listed {
+enum CadvisorEntry {
     One(String),
     Group(Vec<String>),
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Custom {
+struct CustomEvent {
     name: String,
     #[serde(rename = "type")]
     kind: Option<u32>,
@@ -56,7 +56,7 @@ pub fn run(file: &Path, query: &Query, flags: &Flags) -> Result<ExitCode, Error>
 }
 
 fn convert(json: &str, host: &Host) -> Result<String, String> {
-    let PerfFile { core, uncore } =
+    let CadvisorFile { core, uncore } =
         serde_json::from_str(json).map_err(|error| error.to_string())?;
     let core = core.unwrap_or_default().entries(false, host)?;
     let uncore = uncore.unwrap_or_default().entries(true, host)?;
@@ -71,23 +71,23 @@ fn convert(json: &str, host: &Host) -> Result<String, String> {
     serde_yaml::to_string(&config).map_err(|error| error.to_string())
 }
 
-impl Part {
+impl CadvisorSection {
     fn entries(&self, is_uncore: bool, host: &Host) -> Result<Vec<Value>, String> {
         let event =
             |name: &String| match self.custom_events.iter().flatten().find(|c| c.name == *name) {
                 Some(custom) => {
                     let event = custom
-                        .spelled(is_uncore, host)
+                        .event_name(is_uncore, host)
                         .map_err(|cause| format!("the custom event {name:?} {cause}"))?;
                     Ok(json!({"event": event, "name": snake_case(name).trim_end_matches("_total")}))
                 }
                 None if is_uncore => Ok(json!(format!("{name}/"))),
                 None => Ok(json!(name)),
             };
-        let entry = |listed: &Listed| match listed {
-            Listed::One(name) => event(name),
-            Listed::Group(names) if names.len() == 1 => event(&names[0]),
-            Listed::Group(names) => {
+        let entry = |listed: &CadvisorEntry| match listed {
+            CadvisorEntry::One(name) => event(name),
+            CadvisorEntry::Group(names) if names.len() == 1 => event(&names[0]),
+            CadvisorEntry::Group(names) => {
                 Ok(json!({"group": names.iter().map(event).collect::<Result<Vec<_>, String>>()?}))
             }
         };
@@ -95,8 +95,8 @@ impl Part {
     }
 }
 
-impl Custom {
-    fn spelled(&self, is_uncore: bool, host: &Host) -> Result<String, String> {
+impl CustomEvent {
+    fn event_name(&self, is_uncore: bool, host: &Host) -> Result<String, String> {
         let words = self.config.iter().map(|word| parse_number(word)).collect::<Option<Vec<_>>>();
         let words = words.filter(|words| (1..=3).contains(&words.len()));
         let words = words.ok_or("needs one to three numbers in `config`")?;

@@ -46,7 +46,7 @@ struct Problem {
 
 pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let ((source, config), mut host) = (flags.config()?, flags.host()?);
-    setup::gate(flags)?;
+    setup::access_control(flags)?;
     setup::destination(&config).map_err(Error::Usage)?;
     let mut catalog = flags.catalog_with_warning(query.cpu.as_ref(), &host)?;
     if let Some(id) = &query.cpu {

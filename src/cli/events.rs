@@ -13,7 +13,7 @@ use std::process::ExitCode;
 const ROWS_PER_TABLE: usize = 4096;
 
 #[derive(Serialize)]
-struct Row {
+struct EventRow {
     #[serde(flatten)]
     entry: Entry,
     available: bool,
@@ -29,7 +29,7 @@ pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
         Ok(entries) => (entries, None),
         Err(cause) => (Box::new(std::iter::empty()) as Entries, Some(cause)),
     };
-    let rows = entries.map(|entry| Row { available: availability.of(&entry), entry });
+    let rows = entries.map(|entry| EventRow { available: availability.of(&entry), entry });
     let rows = rows.filter(|row| row.available || !args.available);
     let mut rows = rows.take(args.limit.unwrap_or(usize::MAX)).peekable();
     if args.query.json {
@@ -60,9 +60,9 @@ fn select<'a>(
     if let Some(event) = &args.combinations {
         let combinations = catalog.combination_entries(event, args.after.as_deref())?;
         // Where no mask opens, a search for a combination that does would never end.
-        let is_hopeless =
+        let has_no_available_mask =
             args.available && !catalog.unit_mask_entries(event)?.iter().any(|e| availability.of(e));
-        return Ok(Box::new(combinations.take_while(move |_| !is_hopeless)));
+        return Ok(Box::new(combinations.take_while(move |_| !has_no_available_mask)));
     }
     let mut entries = match (&args.umasks, args.component) {
         (Some(event), _) => catalog.unit_mask_entries(event)?,
@@ -87,7 +87,7 @@ fn select<'a>(
     Ok(Box::new(entries.into_iter()))
 }
 
-fn cells(Row { entry, available }: Row) -> [String; 4] {
+fn cells(EventRow { entry, available }: EventRow) -> [String; 4] {
     let Entry { name, aliases, code, mut description, .. } = entry;
     // libpfm4's spelling of the same name would only be noise.
     let aliases: Vec<_> = aliases.into_iter().filter(|alias| !alias.contains(':')).collect();

@@ -8,7 +8,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-const MORE: [(&str, &[(&str, &str)]); 3] = [
+const EXTRA_SECTIONS: [(&str, &[(&str, &str)]); 3] = [
     (
         "EXIT STATUS",
         &[
@@ -60,7 +60,7 @@ pub fn page() -> Result<ExitCode, Error> {
             .get_arguments()
             .for_each(|arg| item(&mut rest, &arg.to_string(), &text(arg.get_help())));
     }
-    for (section, items) in MORE {
+    for (section, items) in EXTRA_SECTIONS {
         rest.control("SH", [section]);
         items.iter().for_each(|(name, text)| item(&mut rest, name, text));
     }

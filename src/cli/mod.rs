@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 pub fn run() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
-    // These two report by themselves what the collector logs.
+    // `doctor` and `stat` print the statuses themselves, so the collector's log would repeat them.
     let usual_level = match command {
         Some(Command::Doctor { .. }) => LogLevel::Error,
         Some(Command::Stat(_)) => LogLevel::Warn,

@@ -36,7 +36,7 @@ pub fn lay_out(rows: impl Iterator<Item = Vec<String>>) -> String {
     table.trim_fmt()
 }
 
-/// Keeps a user's text from steering the terminal.
+/// Escapes control characters, so that a user's text cannot send commands to the terminal.
 pub fn printable(text: &str) -> String {
     let escape =
         |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };

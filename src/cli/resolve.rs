@@ -9,7 +9,7 @@ use std::process::ExitCode;
 #[derive(Clone, Copy, Default, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-enum Verdict {
+enum ResolveStatus {
     Ok,
     Unsupported,
     #[default]
@@ -17,12 +17,12 @@ enum Verdict {
 }
 
 #[derive(Default, Serialize)]
-struct Answer {
+struct Resolution {
     input: String,
     name: Option<String>,
     metric: Option<String>,
     pmu: Option<String>,
-    status: Verdict,
+    status: ResolveStatus,
     reason: Option<String>,
     mode: Option<Mode>,
     fidelity: Option<Fidelity>,
@@ -32,12 +32,14 @@ struct Answer {
 
 pub fn run(args: &ResolveArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let catalog = flags.catalog_with_warning(args.query.cpu.as_ref(), &flags.host()?)?;
-    let mut answers = Vec::new();
+    let mut resolutions = Vec::new();
     for input in &args.events {
         match catalog.resolve(input) {
-            Ok(event) => answers.extend(event.targets.iter().map(|target| answer(&event, target))),
+            Ok(event) => {
+                resolutions.extend(event.targets.iter().map(|target| resolution(&event, target)))
+            }
             Err(reason) => {
-                answers.push(Answer {
+                resolutions.push(Resolution {
                     input: input.clone(),
                     reason: Some(reason),
                     ..Default::default()
@@ -46,16 +48,16 @@ pub fn run(args: &ResolveArgs, flags: &Flags) -> Result<ExitCode, Error> {
         }
     }
     if args.query.json {
-        output::json(&answers)?;
+        output::json(&resolutions)?;
     } else {
-        output::table(None, answers.iter().flat_map(rows))?;
+        output::table(None, resolutions.iter().flat_map(rows))?;
     }
-    let all_ok = answers.iter().all(|answer| answer.status == Verdict::Ok);
+    let all_ok = resolutions.iter().all(|resolution| resolution.status == ResolveStatus::Ok);
     Ok(if all_ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn answer(event: &Event, target: &Target) -> Answer {
-    let known = Answer {
+fn resolution(event: &Event, target: &Target) -> Resolution {
+    let known = Resolution {
         input: event.input.clone(),
         name: Some(event.name.clone()),
         metric: Some(event.metric.clone()),
@@ -65,11 +67,12 @@ fn answer(event: &Event, target: &Target) -> Answer {
     };
     match &target.encoding {
         Err(state) => {
-            let status = if target.is_misused { Verdict::Invalid } else { Verdict::Unsupported };
-            Answer { status, reason: Some(state.reason.clone()), ..known }
+            let status =
+                if target.is_misused { ResolveStatus::Invalid } else { ResolveStatus::Unsupported };
+            Resolution { status, reason: Some(state.reason.clone()), ..known }
         }
-        Ok(encoding) => Answer {
-            status: Verdict::Ok,
+        Ok(encoding) => Resolution {
+            status: ResolveStatus::Ok,
             name: Some(match event.is_code {
                 true => {
                     encoding.terms[0].native.clone() + &event.mode.modifiers(event.guest_filter)
@@ -85,21 +88,22 @@ fn answer(event: &Event, target: &Target) -> Answer {
     }
 }
 
-fn rows(answer: &Answer) -> Vec<[String; 2]> {
-    let verdict =
-        answer.fidelity.map_or(answer.status.to_string(), |f| format!("{}, {f}", answer.status));
-    let mut rows = vec![[answer.input.clone(), verdict]];
+fn rows(resolution: &Resolution) -> Vec<[String; 2]> {
+    let status = resolution
+        .fidelity
+        .map_or(resolution.status.to_string(), |f| format!("{}, {f}", resolution.status));
+    let mut rows = vec![[resolution.input.clone(), status]];
     let details = [
-        ("name", &answer.name),
-        ("metric", &answer.metric),
-        ("pmu", &answer.pmu),
-        ("reason", &answer.reason),
-        ("formula", &answer.formula.clone().filter(|formula| formula != "N0")),
+        ("name", &resolution.name),
+        ("metric", &resolution.metric),
+        ("pmu", &resolution.pmu),
+        ("reason", &resolution.reason),
+        ("formula", &resolution.formula.clone().filter(|formula| formula != "N0")),
     ];
     rows.extend(
         details.iter().filter_map(|(key, value)| Some([format!("  {key}"), (*value).clone()?])),
     );
-    for (index, Term { native, attr, native_config, .. }) in answer.terms.iter().enumerate() {
+    for (index, Term { native, attr, native_config, .. }) in resolution.terms.iter().enumerate() {
         let words = CONFIG_FIELDS.into_iter().zip(attr.config).enumerate();
         let words =
             words.filter(|(index, (_, value))| *index == 0 || *value != 0).map(|(_, word)| word);

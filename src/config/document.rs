@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 16;
 const TOO_DEEP: &str = "nesting is deeper than the limit";
 const MAX_BRACKETS: usize = 2048;
 const BRACKETS_PER_TRY: usize = 256;
-/// These two are counted with aliases expanded.
+/// These two limits apply with aliases expanded.
 const MAX_NODES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
@@ -20,30 +20,31 @@ const MAX_TEXT_BYTES: usize = 4 << 20;
 pub struct Place(usize);
 
 #[derive(Clone, Debug, Default)]
-pub struct Node {
+pub struct YamlNode {
     pub place: Place,
-    pub value: Value,
+    pub value: YamlValue,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Value {
+pub enum YamlValue {
     #[default]
     Null,
     Scalar(String),
-    List(Vec<Node>),
-    Map(Vec<Entry>),
+    List(Vec<YamlNode>),
+    Map(Vec<YamlEntry>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct YamlEntry {
     pub key: String,
     pub key_place: Place,
-    pub node: Node,
+    pub node: YamlNode,
 }
 
-/// The YAML scanner's time is that of the open brackets times the rest of the text, and it passes
-/// before any limit of ours applies. So the text is first tried up to every so many brackets.
-pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
+/// The YAML scanner's time grows with the number of open brackets times the length of the text, and
+/// it scans everything before our limits apply. So growing prefixes of the text are parsed first,
+/// to refuse deep nesting early.
+pub fn parse(text: &str) -> Result<YamlNode, serde_yaml::Error> {
     let openers = text.match_indices(['[', '{']).map(|(at, _)| at).enumerate();
     for (count, end) in openers.step_by(BRACKETS_PER_TRY).skip(1) {
         match read(&text[..end], None) {
@@ -63,45 +64,46 @@ pub fn line_of(text: &str, place: Place) -> Option<usize> {
     Some(read(text, Some(place)).err()?.location()?.line())
 }
 
-fn read(text: &str, fail_at: Option<Place>) -> Result<Node, serde_yaml::Error> {
-    let progress = Progress { nodes: Cell::new(0), bytes: Cell::new(0), fail_at };
-    let mut root = Node::default();
+fn read(text: &str, fail_at: Option<Place>) -> Result<YamlNode, serde_yaml::Error> {
+    let progress = ReadProgress { nodes: Cell::new(0), bytes: Cell::new(0), fail_at };
+    let mut root = YamlNode::default();
     for document in serde_yaml::Deserializer::from_str(text) {
-        let is_extra = !matches!(root.value, Value::Null);
-        let reader = Reader { progress: &progress, depth: 0, is_extra, earlier_keys: None };
+        let is_second_document = !matches!(root.value, YamlValue::Null);
+        let reader =
+            NodeReader { progress: &progress, depth: 0, is_second_document, earlier_keys: None };
         let node = reader.deserialize(document)?;
-        if !is_extra {
+        if !is_second_document {
             root = node;
         }
     }
     Ok(root)
 }
 
-struct Progress {
+struct ReadProgress {
     nodes: Cell<usize>,
     bytes: Cell<usize>,
     fail_at: Option<Place>,
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
-    progress: &'a Progress,
+struct NodeReader<'a> {
+    progress: &'a ReadProgress,
     depth: usize,
     /// Reads a document after the one that holds the config.
-    is_extra: bool,
-    /// Set while reading a key.
+    is_second_document: bool,
+    /// While a key is read: the earlier keys of its mapping, to find duplicates.
     earlier_keys: Option<&'a HashSet<String>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> NodeReader<'a> {
     fn enter<E: de::Error>(&self, bytes: usize) -> Result<Place, E> {
-        let Progress { nodes, bytes: total, fail_at } = self.progress;
+        let ReadProgress { nodes, bytes: total, fail_at } = self.progress;
         let place = Place(nodes.get());
         nodes.set(place.0 + 1);
         total.set(total.get() + bytes);
         if *fail_at == Some(place) {
             Err(E::custom("here"))
-        } else if self.is_extra {
+        } else if self.is_second_document {
             Err(E::custom("a second YAML document starts; keep one, without the `---` between"))
         } else if self.depth > MAX_DEPTH {
             Err(E::custom(format!("{TOO_DEEP} of {MAX_DEPTH}")))
@@ -113,15 +115,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn child(&self) -> Reader<'a> {
-        Reader { depth: self.depth + 1, earlier_keys: None, ..*self }
+    fn child(&self) -> NodeReader<'a> {
+        NodeReader { depth: self.depth + 1, earlier_keys: None, ..*self }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
-    type Value = Node;
+impl<'de> DeserializeSeed<'de> for NodeReader<'_> {
+    type Value = YamlNode;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<YamlNode, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
@@ -129,14 +131,14 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 /// Scalars are kept as text, so a quoted number is the same as a bare one.
 macro_rules! visit_as_text {
     ($($method:ident: $type:ty),+) => {$(
-        fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
+        fn $method<E: de::Error>(self, value: $type) -> Result<YamlNode, E> {
             self.visit_str(&value.to_string())
         }
     )+};
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
-    type Value = Node;
+impl<'de> Visitor<'de> for NodeReader<'_> {
+    type Value = YamlNode;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a value without a `!` tag")
@@ -145,54 +147,57 @@ impl<'de> Visitor<'de> for Reader<'_> {
     visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
     visit_as_text!(visit_i128: i128, visit_u128: u128);
 
-    fn visit_none<E: de::Error>(self) -> Result<Node, E> {
+    fn visit_none<E: de::Error>(self) -> Result<YamlNode, E> {
         self.visit_unit()
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
-        Ok(Node { place: Reader { is_extra: false, ..self }.enter(0)?, value: Value::Null })
+    fn visit_unit<E: de::Error>(self) -> Result<YamlNode, E> {
+        Ok(YamlNode {
+            place: NodeReader { is_second_document: false, ..self }.enter(0)?,
+            value: YamlValue::Null,
+        })
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<YamlNode, E> {
         let place = self.enter(text.len())?;
         if self.earlier_keys.is_some_and(|keys| keys.contains(&fold(text))) {
             return Err(E::custom(format!("duplicate key {text:?}")));
         }
-        Ok(Node { place, value: Value::Scalar(text.to_owned()) })
+        Ok(YamlNode { place, value: YamlValue::Scalar(text.to_owned()) })
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<YamlNode, A::Error> {
         let place = self.enter(0)?;
         let mut items = Vec::new();
         while let Some(item) = access.next_element_seed(self.child())? {
             items.push(item);
         }
-        Ok(Node { place, value: Value::List(items) })
+        Ok(YamlNode { place, value: YamlValue::List(items) })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<YamlNode, A::Error> {
         let place = self.enter(0)?;
         let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         while let Some(key) =
-            access.next_key_seed(Reader { earlier_keys: Some(&keys), ..self.child() })?
+            access.next_key_seed(NodeReader { earlier_keys: Some(&keys), ..self.child() })?
         {
-            let Node { place: key_place, value: Value::Scalar(key) } = key else {
+            let YamlNode { place: key_place, value: YamlValue::Scalar(key) } = key else {
                 return Err(de::Error::custom("a key must be a word"));
             };
             keys.insert(fold(&key));
             let node = access.next_value_seed(self.child())?;
             match node.value {
-                Value::List(sources) if key == "<<" => merged.extend(sources),
+                YamlValue::List(sources) if key == "<<" => merged.extend(sources),
                 _ if key == "<<" => merged.push(node),
-                _ => entries.push(Entry { key, key_place, node }),
+                _ => entries.push(YamlEntry { key, key_place, node }),
             }
         }
         for source in merged {
-            let Value::Map(inherited) = source.value else {
+            let YamlValue::Map(inherited) = source.value else {
                 return Err(de::Error::custom("`<<` merges blocks of keys only"));
             };
             entries.extend(inherited.into_iter().filter(|entry| keys.insert(fold(&entry.key))));
         }
-        Ok(Node { place, value: Value::Map(entries) })
+        Ok(YamlNode { place, value: YamlValue::Map(entries) })
     }
 }

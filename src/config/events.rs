@@ -9,7 +9,7 @@ const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EventEntry {
-    /// Always counted over the same time. Most entries hold one.
+    /// One event, or the events of a `group`, which are always counted at the same time.
     Events(Vec<EventRequest>),
     Set {
         name: String,

@@ -7,10 +7,10 @@ use percent_encoding::percent_decode_str;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Of headers, and of resource attributes.
+/// The limit for headers, and for resource attributes.
 const MAX_PAIRS: usize = 100;
 const METRICS_PATH: &str = "/v1/metrics";
-const TIMES: std::ops::RangeInclusive<Duration> =
+const DURATION_RANGE: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -29,7 +29,7 @@ pub enum Compression {
     Gzip,
 }
 
-/// What the file says.
+/// The keys of the file's `otlp` block. [`Self::complete`] adds the variables and the defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtlpKeys {
     endpoint: Option<Uri>,
@@ -49,12 +49,12 @@ pub struct OtlpConfig {
     pub interval: Duration,
     pub timeout: Duration,
     pub compression: Compression,
-    /// Secret.
+    /// These can hold secrets, so they must not be logged.
     pub headers: HeaderMap,
     pub authority: Option<Pem>,
     /// The client's certificate and key.
     pub identity: Option<(Pem, Pem)>,
-    /// Those that the user has set.
+    /// The resource attributes that the user has set.
     pub resource: Vec<(String, String)>,
 }
 
@@ -113,7 +113,9 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> 
 }
 
 fn within_range(time: Duration) -> Result<Duration, String> {
-    Some(time).filter(|time| TIMES.contains(time)).ok_or("this must be from 10ms to 24h".to_owned())
+    Some(time)
+        .filter(|time| DURATION_RANGE.contains(time))
+        .ok_or("this must be from 10ms to 24h".to_owned())
 }
 
 fn milliseconds(text: &str) -> Result<Duration, String> {
@@ -143,14 +145,14 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     }
 }
 
-struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);
 
-impl Variables<'_> {
+impl Environment<'_> {
     fn text(&self, name: &str) -> Option<String> {
         Some(self.0(name)?.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    /// The specification has a bad value ignored, since a platform may set it for every program.
+    /// The specification says to ignore a bad value, since a platform may set it for every program.
     fn get<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
         parse(&self.text(name)?)
             .inspect_err(|reason| tracing::warn!(reason, "{name} is ignored"))
@@ -162,12 +164,16 @@ impl Variables<'_> {
     }
 
     /// The variable for metrics wins over the general one.
-    fn of_exporter<T>(&self, suffix: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+    fn exporter_setting<T>(
+        &self,
+        suffix: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
         let get = |signal| self.get(&format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"), &parse);
         get("METRICS_").or_else(|| get(""))
     }
 
-    /// Also says whether its path is to be used as it is.
+    /// The flag is true if the path must be used as it is, without adding `/v1/metrics`.
     fn endpoint(&self) -> Result<Option<(Uri, bool)>, String> {
         let names =
             [("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", true), ("OTEL_EXPORTER_OTLP_ENDPOINT", false)];
@@ -180,7 +186,7 @@ impl Variables<'_> {
 
     fn url(&self, (url, is_exact): (Uri, bool), protocol: Protocol) -> Result<Uri, String> {
         let is_insecure =
-            self.of_exporter("INSECURE", |text| Ok(text.eq_ignore_ascii_case("true")));
+            self.exporter_setting("INSECURE", |text| Ok(text.eq_ignore_ascii_case("true")));
         let scheme = match (url.scheme_str(), protocol) {
             (Some(scheme), _) => scheme,
             (None, Protocol::Grpc) if is_insecure == Some(true) => "http",
@@ -200,7 +206,7 @@ impl Variables<'_> {
         endpoint(&format!("{scheme}://{authority}{path}{query}"))
     }
 
-    fn forbid_pushing(&self) -> bool {
+    fn forbids_pushing(&self) -> bool {
         let is_other = |list: &str| !list.split(',').any(|name| name.trim() == "otlp");
         self.is("OTEL_SDK_DISABLED", |text| text == "true")
             || self.is("OTEL_METRICS_EXPORTER", is_other)
@@ -208,17 +214,17 @@ impl Variables<'_> {
 }
 
 impl OtlpKeys {
-    /// `None` where nothing is to be pushed.
+    /// Fills in what the file leaves out. Returns `None` if OTLP is off.
     pub fn complete(
         &self,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Option<OtlpConfig>, String> {
-        let (own, env) = (self.clone(), Variables(variable));
-        if env.forbid_pushing() {
+        let (from_file, env) = (self.clone(), Environment(variable));
+        if env.forbids_pushing() {
             return Ok(None);
         }
         let Some(endpoint) =
-            own.endpoint.map_or_else(|| env.endpoint(), |url| Ok(Some((url, false))))?
+            from_file.endpoint.map_or_else(|| env.endpoint(), |url| Ok(Some((url, false))))?
         else {
             if *self != OtlpKeys::default() {
                 tracing::warn!("nothing is pushed, since the otlp block has no endpoint");
@@ -229,18 +235,23 @@ impl OtlpKeys {
         if env.is(preference, |text| text != "cumulative") {
             tracing::warn!(reason = "sums are always cumulative", "{preference} is ignored");
         }
-        let protocol =
-            own.protocol.or_else(|| env.of_exporter("PROTOCOL", choice)).unwrap_or(Protocol::Http);
+        let protocol = from_file
+            .protocol
+            .or_else(|| env.exporter_setting("PROTOCOL", choice))
+            .unwrap_or(Protocol::Http);
         let url = env.url(endpoint, protocol)?;
         let as_headers =
             |text: &str| pairs(text)?.iter().map(|(name, value)| header(name, value)).collect();
-        let mut headers: HeaderMap = env.of_exporter("HEADERS", as_headers).unwrap_or_default();
-        headers.extend(own.headers);
+        let mut headers: HeaderMap =
+            env.exporter_setting("HEADERS", as_headers).unwrap_or_default();
+        headers.extend(from_file.headers);
 
-        let file = |own: Option<PathBuf>, suffix| {
-            own.or_else(|| env.of_exporter(suffix, |text| Ok(text.into()))).map(Pem::File)
+        let file = |from_file: Option<PathBuf>, suffix| {
+            from_file
+                .or_else(|| env.exporter_setting(suffix, |text| Ok(text.into())))
+                .map(Pem::File)
         };
-        let [authority, certificate, key] = own.files;
+        let [authority, certificate, key] = from_file.files;
         let authority = file(authority, "CERTIFICATE");
         let identity = match (file(certificate, "CLIENT_CERTIFICATE"), file(key, "CLIENT_KEY")) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
@@ -253,9 +264,10 @@ impl OtlpKeys {
         let mut resource = env.get("OTEL_RESOURCE_ATTRIBUTES", pairs).unwrap_or_default();
         resource.extend(env.text("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
         let interval =
-            own.interval.or_else(|| env.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds));
-        let timeout = own.timeout.or_else(|| env.of_exporter("TIMEOUT", milliseconds));
-        let compression = own.compression.or_else(|| env.of_exporter("COMPRESSION", choice));
+            from_file.interval.or_else(|| env.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds));
+        let timeout = from_file.timeout.or_else(|| env.exporter_setting("TIMEOUT", milliseconds));
+        let compression =
+            from_file.compression.or_else(|| env.exporter_setting("COMPRESSION", choice));
         Ok(Some(OtlpConfig {
             url,
             protocol,

@@ -74,7 +74,7 @@ impl Source {
     }
 
     fn message(&self, line: Option<usize>, cause: &str) -> String {
-        // It comes with text that is pasted from a web page, and cannot be seen.
+        // A no-break space is invisible, and often comes with text that is pasted from a web page.
         let is_pasted =
             |line: &str| line.split('#').next().is_some_and(|text| text.contains('\u{a0}'));
         let cause = match self.text.lines().position(is_pasted) {

@@ -1,21 +1,21 @@
-//! Typed values out of YAML nodes, with the place of whatever is wrong.
+//! Reads typed values from YAML nodes. An error says where in the file the value is.
 
 use super::Problem;
-use super::document::{Entry, Node, Value};
+use super::document::{YamlEntry, YamlNode, YamlValue};
 use crate::model::text::{nearest, same_name};
 use std::str::FromStr;
 use std::time::Duration;
 use strum::VariantNames;
 
-/// A node with the key that it stands under, for messages.
+/// A value together with its key, which error messages name.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub key: &'a str,
-    pub node: &'a Node,
+    pub node: &'a YamlNode,
 }
 
 /// A mapping whose keys are all known.
-pub struct Block<'a>(&'a [Entry]);
+pub struct Block<'a>(&'a [YamlEntry]);
 
 impl<'a> Block<'a> {
     const EMPTY: Block<'static> = Block(&[]);
@@ -47,25 +47,27 @@ impl<'a> Field<'a> {
 
     fn is_empty(self) -> bool {
         match &self.node.value {
-            Value::Null => true,
-            Value::Scalar(text) => text.trim().is_empty(),
-            Value::List(items) => items.iter().all(|item| matches!(item.value, Value::Null)),
-            Value::Map(entries) => entries.is_empty(),
+            YamlValue::Null => true,
+            YamlValue::Scalar(text) => text.trim().is_empty(),
+            YamlValue::List(items) => {
+                items.iter().all(|item| matches!(item.value, YamlValue::Null))
+            }
+            YamlValue::Map(entries) => entries.is_empty(),
         }
     }
 
     pub fn is_block(self) -> bool {
-        matches!(self.node.value, Value::Map(_))
+        matches!(self.node.value, YamlValue::Map(_))
     }
 
     pub fn block(self, valid_keys: &[&str]) -> Result<Block<'a>, Problem> {
         let entries = match &self.node.value {
-            Value::Map(entries) => entries,
+            YamlValue::Map(entries) => entries,
             _ if self.is_empty() => return Ok(Block::EMPTY),
             _ => return Err(self.problem(format!("expected the keys {}", valid_keys.join(", ")))),
         };
-        let is_known = |entry: &&Entry| valid_keys.iter().any(|key| same_name(key, &entry.key));
-        let Some(Entry { key, key_place, .. }) = entries.iter().find(|entry| !is_known(entry))
+        let is_known = |entry: &&YamlEntry| valid_keys.iter().any(|key| same_name(key, &entry.key));
+        let Some(YamlEntry { key, key_place, .. }) = entries.iter().find(|entry| !is_known(entry))
         else {
             return Ok(Block(entries));
         };
@@ -80,17 +82,17 @@ impl<'a> Field<'a> {
     /// The items of a list. A lone value is a list of one.
     pub fn list(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
         let items = match &self.node.value {
-            Value::List(items) => items.as_slice(),
+            YamlValue::List(items) => items.as_slice(),
             _ => std::slice::from_ref(self.node),
         };
         self.at_most(items.len(), limit)?;
-        let items = items.iter().filter(|item| !matches!(item.value, Value::Null));
+        let items = items.iter().filter(|item| !matches!(item.value, YamlValue::Null));
         Ok(items.map(|node| Field { node, ..self }).collect())
     }
 
     /// The values of a block whose keys are the user's own.
     pub fn pairs(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
-        let Value::Map(entries) = &self.node.value else {
+        let YamlValue::Map(entries) = &self.node.value else {
             return Err(self.problem("expected lines of the form `name: value`"));
         };
         self.at_most(entries.len(), limit)?;
@@ -104,10 +106,10 @@ impl<'a> Field<'a> {
 
     pub fn text(self) -> Result<&'a str, Problem> {
         match &self.node.value {
-            Value::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+            YamlValue::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
                 Err(self.problem("this value is not UTF-8; save the file as UTF-8"))
             }
-            Value::Scalar(text) => Ok(text.trim()),
+            YamlValue::Scalar(text) => Ok(text.trim()),
             _ => Err(self.problem("expected one value, not a list or a block")),
         }
     }

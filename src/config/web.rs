@@ -32,7 +32,7 @@ pub struct ServerTls {
     /// For TLS 1.2.
     pub suites: Option<Vec<CipherSuite>>,
     pub curves: Option<Vec<NamedGroup>>,
-    pub prefers_own_suites: bool,
+    pub prefers_server_suites: bool,
     pub http2: bool,
 }
 
@@ -70,7 +70,7 @@ const CURVES: [(&str, NamedGroup); 3] = [
     ("CurveP256", NamedGroup::secp256r1),
     ("CurveP384", NamedGroup::secp384r1),
 ];
-/// With the values that each may have; none stands for any.
+/// Each header with its allowed values. An empty list allows any value.
 const HEADERS: [(&str, &[&str]); 5] = [
     ("Content-Security-Policy", &[]),
     ("Strict-Transport-Security", &[]),
@@ -113,7 +113,7 @@ fn tls(field: Field, directory: &Path, http2: bool) -> Result<ServerTls, Problem
         pem(&block, file_key, key, directory)?
             .ok_or_else(|| field.problem(format!("TLS needs `{file_key}` or `{key}`")))
     };
-    let version = |key| block.read(key, |field| offered(field, &VERSIONS).map(u16::from));
+    let version = |key| block.read(key, |field| one_of(field, &VERSIONS).map(u16::from));
     let range = version("min_version")?.unwrap_or(0)..=version("max_version")?.unwrap_or(u16::MAX);
     let suites = rustls::crypto::ring::ALL_CIPHER_SUITES.iter().map(|suite| suite.suite());
     let suites: Vec<_> = suites.filter_map(|suite| Some((suite.as_str()?, suite))).collect();
@@ -133,9 +133,11 @@ fn tls(field: Field, directory: &Path, http2: bool) -> Result<ServerTls, Problem
             .into_iter()
             .filter(|&v| range.contains(&v.into()))
             .collect(),
-        suites: block.read("cipher_suites", |field| all_offered(field, &suites))?,
-        curves: block.read("curve_preferences", |field| all_offered(field, &CURVES))?,
-        prefers_own_suites: block.read("prefer_server_cipher_suites", Field::flag)?.unwrap_or(true),
+        suites: block.read("cipher_suites", |field| list_of(field, &suites))?,
+        curves: block.read("curve_preferences", |field| list_of(field, &CURVES))?,
+        prefers_server_suites: block
+            .read("prefer_server_cipher_suites", Field::flag)?
+            .unwrap_or(true),
         http2,
     };
     let verifying = "`client_auth_type` RequireAndVerifyClientCert or VerifyClientCertIfGiven";
@@ -165,17 +167,17 @@ fn pem(
     }
 }
 
-fn offered<T: Copy>(field: Field, offers: &[(&str, T)]) -> Result<T, Problem> {
+fn one_of<T: Copy>(field: Field, choices: &[(&str, T)]) -> Result<T, Problem> {
     let text = field.text()?;
-    let found = offers.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     found.map(|(_, value)| *value).ok_or_else(|| {
-        let names: Vec<_> = offers.iter().map(|offer| offer.0).collect();
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
         field.problem(format!("{text:?} is not offered; these are: {}", names.join(", ")))
     })
 }
 
-fn all_offered<T: Copy>(list: Field, offers: &[(&str, T)]) -> Result<Vec<T>, Problem> {
-    list.list(MAX_ITEMS)?.into_iter().map(|item| offered(item, offers)).collect()
+fn list_of<T: Copy>(list: Field, choices: &[(&str, T)]) -> Result<Vec<T>, Problem> {
+    list.list(MAX_ITEMS)?.into_iter().map(|item| one_of(item, choices)).collect()
 }
 
 fn headers(field: Field) -> Result<HeaderMap, Problem> {
@@ -183,7 +185,7 @@ fn headers(field: Field) -> Result<HeaderMap, Problem> {
     for (name, values) in HEADERS {
         let Some(field) = block.get(name) else { continue };
         if !values.is_empty() {
-            offered(field, &Vec::from_iter(values.iter().map(|value| (*value, ()))))?;
+            one_of(field, &Vec::from_iter(values.iter().map(|value| (*value, ()))))?;
         }
         let value = HeaderValue::from_str(field.text()?).map_err(|error| field.problem(error))?;
         headers.insert(HeaderName::try_from(name).expect("the names are valid"), value);

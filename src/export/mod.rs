@@ -1,4 +1,4 @@
-//! Output formats, and the one source that they are all made from.
+//! The output formats, and the report that all of them are made from.
 
 pub mod otlp;
 mod process;
@@ -9,23 +9,25 @@ use crate::model::{Service, Snapshot};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 
-/// Asks for a snapshot without blocking; with `true`, for one that is taken now.
-type Request = Box<dyn Fn(bool, oneshot::Sender<Arc<Snapshot>>) + Send + Sync>;
+/// Asks the collector for a snapshot, without blocking. With `true`, the counters are read even if
+/// `min_read_interval` has not passed.
+type RequestSnapshot = Box<dyn Fn(bool, oneshot::Sender<Arc<Snapshot>>) + Send + Sync>;
 
+/// Combines the collector's snapshot with the state of the rest of the process.
 pub struct Reporter {
-    request: Request,
+    request_snapshot: RequestSnapshot,
     service: Mutex<Service>,
     with_process: bool,
 }
 
 impl Reporter {
-    pub fn new(request: Request, with_process: bool) -> Reporter {
-        Reporter { request, service: Mutex::default(), with_process }
+    pub fn new(request_snapshot: RequestSnapshot, with_process: bool) -> Reporter {
+        Reporter { request_snapshot, service: Mutex::default(), with_process }
     }
 
-    pub async fn report(&self, is_fresh: bool) -> Result<Report, &'static str> {
+    pub async fn report(&self, needs_new_reading: bool) -> Result<Report, &'static str> {
         let (reply, snapshot) = oneshot::channel();
-        (self.request)(is_fresh, reply);
+        (self.request_snapshot)(needs_new_reading, reply);
         let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
         let process = self.with_process.then(process::usage).flatten();
         let log_lines_dropped = crate::logging::dropped_lines();

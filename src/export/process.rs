@@ -1,11 +1,11 @@
-//! What this process uses.
+//! The figures for the `process_*` metrics.
 
 use crate::model::ProcessUsage;
 use procfs::process::Process;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-/// `None` without `/proc`, or while descriptors are short.
+/// `None` without `/proc`, or if no file descriptor is free.
 pub fn usage() -> Option<ProcessUsage> {
     let process = Process::myself().ok()?;
     let stat = process.stat().ok()?;

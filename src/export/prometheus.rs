@@ -10,31 +10,33 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use std::fmt;
 
-/// A guess that spares a large body most of its reallocations.
+/// An estimate, which avoids most reallocations of a large body.
 const BYTES_PER_SERIES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
+pub enum ExpositionFormat {
     Text,
     OpenMetrics,
 }
 
-impl Format {
+impl ExpositionFormat {
     pub fn content_type(self) -> &'static str {
         match self {
-            Format::Text => prometheus_text::CONTENT_TYPE,
-            Format::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            ExpositionFormat::Text => prometheus_text::CONTENT_TYPE,
+            ExpositionFormat::OpenMetrics => {
+                "application/openmetrics-text; version=1.0.0; charset=utf-8"
+            }
         }
     }
 }
 
-pub fn encode(report: Report, format: Format) -> Result<String, fmt::Error> {
+pub fn encode(report: Report, format: ExpositionFormat) -> Result<String, fmt::Error> {
     let mut body = String::with_capacity(report.snapshot.size() * BYTES_PER_SERIES);
     let mut registry = Registry::default();
     registry.register_collector(Box::new(report));
     match format {
-        Format::Text => prometheus_text::encode(&mut body, &registry)?,
-        Format::OpenMetrics => text::encode(&mut body, &registry)?,
+        ExpositionFormat::Text => prometheus_text::encode(&mut body, &registry)?,
+        ExpositionFormat::OpenMetrics => text::encode(&mut body, &registry)?,
     }
     Ok(body)
 }

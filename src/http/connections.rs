@@ -1,4 +1,4 @@
-//! The open connections: how long each may wait, and which goes when there are too many.
+//! The open connections: their timeouts, and which one is closed when there are too many.
 
 use super::lock;
 use std::io::{self, IoSlice};
@@ -13,46 +13,46 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 /// From the connection's start, or a later request's first byte, to the end of its headers.
-const TIME_TO_ASK: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// From a request to the start of the next.
-const TIME_TO_IDLE: Duration = Duration::from_mins(5);
+const IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub struct Connection {
     pub peer: IpAddr,
-    phase: Mutex<(Phase, Instant)>,
+    phase: Mutex<(ConnectionPhase, Instant)>,
     changed: Notify,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
-    Asking,
-    /// The next byte starts a request.
-    Asked,
-    /// HTTP/2 has frames between requests, so a byte says nothing.
-    AskedOverHttp2,
+pub enum ConnectionPhase {
+    ReadingRequest,
+    /// A request's headers have arrived, so the next byte starts a new request.
+    BetweenRequests,
+    /// HTTP/2 also sends frames between requests, so a new byte does not start the header timeout.
+    Http2,
     Closed,
 }
 
 impl Connection {
-    pub fn enter(&self, phase: Phase) {
+    pub fn set_phase(&self, phase: ConnectionPhase) {
         let mut own = lock(&self.phase);
-        if own.0 != Phase::Closed {
+        if own.0 != ConnectionPhase::Closed {
             *own = (phase, Instant::now());
             self.changed.notify_one();
         }
     }
 
     pub fn close(&self) {
-        self.enter(Phase::Closed);
+        self.set_phase(ConnectionPhase::Closed);
     }
 
-    /// Ends when it is closed, or its time is up.
-    pub async fn expiry(&self) {
+    /// Returns when [`Self::close`] is called, or a timeout passes.
+    pub async fn expired(&self) {
         loop {
             let deadline = match *lock(&self.phase) {
-                (Phase::Closed, _) => return,
-                (Phase::Asking, since) => since + TIME_TO_ASK,
-                (_, since) => since + TIME_TO_IDLE,
+                (ConnectionPhase::Closed, _) => return,
+                (ConnectionPhase::ReadingRequest, since) => since + HEADER_TIMEOUT,
+                (_, since) => since + IDLE_TIMEOUT,
             };
             tokio::select! {
                 biased;
@@ -73,51 +73,51 @@ impl Connections {
         Connections { open: Mutex::default(), limit }
     }
 
-    /// A new client always gets in, so idle ones cannot shut a scraper out.
+    /// Always accepts the new client, so that idle connections cannot lock a scraper out.
     pub fn admit(&self, peer: IpAddr) -> Arc<Connection> {
         self.keep_at_most(self.limit - 1);
-        let phase = Mutex::new((Phase::Asking, Instant::now()));
+        let phase = Mutex::new((ConnectionPhase::ReadingRequest, Instant::now()));
         let connection = Arc::new(Connection { peer, phase, changed: Notify::new() });
         lock(&self.open).push(Arc::downgrade(&connection));
         connection
     }
 
-    /// For when descriptors have run out.
+    /// Frees a file descriptor, when `accept` has none left.
     pub fn close_one(&self) {
         let count = lock(&self.open).iter().filter(|open| open.strong_count() > 0).count();
         self.keep_at_most(count.saturating_sub(1));
     }
 
-    /// Closes those that have not begun a request for the longest.
+    /// Closes first the connections whose last request is the oldest.
     fn keep_at_most(&self, count: usize) {
         let mut open = lock(&self.open);
         open.retain(|connection| connection.strong_count() > 0);
         while open.len() > count {
             let since = |index: &usize| open[*index].upgrade().map(|c| lock(&c.phase).1);
-            let Some(stalest) = (0..open.len()).min_by_key(since) else { return };
-            open.swap_remove(stalest).upgrade().inspect(|connection| connection.close());
+            let Some(quietest) = (0..open.len()).min_by_key(since) else { return };
+            open.swap_remove(quietest).upgrade().inspect(|connection| connection.close());
         }
     }
 }
 
-/// Tells the connection when a request starts to arrive.
-pub struct Watched(pub TcpStream, pub Arc<Connection>);
+/// A socket that starts the header timeout when the first byte of a request arrives.
+pub struct TrackedStream(pub TcpStream, pub Arc<Connection>);
 
-impl AsyncRead for Watched {
+impl AsyncRead for TrackedStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         into: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let outcome = Pin::new(&mut self.0).poll_read(cx, into);
-        if outcome.is_ready() && lock(&self.1.phase).0 == Phase::Asked {
-            self.1.enter(Phase::Asking);
+        if outcome.is_ready() && lock(&self.1.phase).0 == ConnectionPhase::BetweenRequests {
+            self.1.set_phase(ConnectionPhase::ReadingRequest);
         }
         outcome
     }
 }
 
-impl AsyncWrite for Watched {
+impl AsyncWrite for TrackedStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -126,7 +126,7 @@ impl AsyncWrite for Watched {
         Pin::new(&mut self.0).poll_write(cx, bytes)
     }
 
-    // Without these two, hyper would copy each answer.
+    // Without these two, hyper would copy each response body.
     fn is_write_vectored(&self) -> bool {
         true
     }

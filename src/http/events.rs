@@ -1,6 +1,6 @@
-//! `/api/v1/events`: the running event set.
+//! `/api/v1/events`: the configured events, and whether each is counted.
 
-use super::{Failure, Site};
+use super::{AppState, HttpError};
 use crate::model::{EventReport, Mode, Scope, Snapshot, Status, Term};
 use axum::Json;
 use axum::extract::{Query, State};
@@ -9,79 +9,79 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 #[derive(Deserialize)]
-pub struct Params {
+pub struct EventsQuery {
     limit: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct EventSet<'a> {
+struct EventListJson<'a> {
     total: usize,
-    events: Vec<Listed<'a>>,
+    events: Vec<EventJson<'a>>,
 }
 
-/// `group`, `state` and `reason` are those of the scope in which the event fares best.
+/// `group`, `state` and `reason` are those of the scope where the event has the best status.
 #[derive(Serialize)]
-struct Listed<'a> {
+struct EventJson<'a> {
     input: &'a str,
     name: &'a str,
     terms: Vec<&'a Term>,
     mode: Mode,
     #[serde(flatten)]
-    best: Standing<'a>,
-    scopes: Vec<InScope<'a>>,
+    best: EventStatusJson<'a>,
+    scopes: Vec<ScopeStatusJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct InScope<'a> {
+struct ScopeStatusJson<'a> {
     scope: Scope,
     #[serde(flatten)]
-    standing: Standing<'a>,
+    status: EventStatusJson<'a>,
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Standing<'a> {
+struct EventStatusJson<'a> {
     group: Option<&'a str>,
     state: Status,
     reason: Option<&'a str>,
 }
 
 pub async fn list(
-    State(site): State<Arc<Site>>,
-    Query(params): Query<Params>,
-) -> Result<Response, Failure> {
-    let snapshot = site.report().await?.snapshot;
+    State(state): State<Arc<AppState>>,
+    Query(params): Query<EventsQuery>,
+) -> Result<Response, HttpError> {
+    let snapshot = state.report().await?.snapshot;
     let mut events = merge_scopes(&snapshot);
     let total = events.len();
     events.truncate(params.limit.unwrap_or(total));
-    Ok(Json(EventSet { total, events }).into_response())
+    Ok(Json(EventListJson { total, events }).into_response())
 }
 
-fn merge_scopes(snapshot: &Snapshot) -> Vec<Listed<'_>> {
-    let mut listed: Vec<Listed> = Vec::new();
+fn merge_scopes(snapshot: &Snapshot) -> Vec<EventJson<'_>> {
+    let mut listed: Vec<EventJson> = Vec::new();
     for (scope, EventReport { event, state, placements }) in snapshot.events() {
-        let standing = Standing {
+        let status = EventStatusJson {
             group: placements.first().map(|placement| placement.group.as_str()),
             state: state.status,
             reason: Some(state.reason.as_str()).filter(|reason| !reason.is_empty()),
         };
-        let in_scope = InScope { scope, standing };
+        let in_scope = ScopeStatusJson { scope, status };
         match listed
             .iter_mut()
             .find(|known| known.name == event.metric && known.input == event.input)
         {
             Some(known) => {
-                known.best = std::cmp::min_by_key(known.best, standing, |standing| standing.state);
+                known.best = std::cmp::min_by_key(known.best, status, |status| status.state);
                 known.scopes.push(in_scope);
             }
             None => {
                 let encodings =
                     event.targets.iter().filter_map(|target| target.encoding.as_ref().ok());
-                listed.push(Listed {
+                listed.push(EventJson {
                     input: &event.input,
                     name: &event.metric,
                     terms: encodings.flat_map(|encoding| &encoding.terms).collect(),
                     mode: event.mode,
-                    best: standing,
+                    best: status,
                     scopes: vec![in_scope],
                 });
             }

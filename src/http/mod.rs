@@ -1,28 +1,28 @@
 //! The HTTP server, and its routes.
 
-mod answers;
+mod access;
+mod bodies;
 mod connections;
 mod events;
-mod gate;
 mod negotiate;
 mod passwords;
 mod server;
 mod status;
 mod tls;
 
-pub use gate::Gate;
+pub use access::AccessControl;
 pub use server::Server;
 
 use crate::export::Reporter;
-use crate::export::prometheus::{self, Format};
+use crate::export::prometheus::{self, ExpositionFormat};
 use crate::metrics::Report;
-use answers::Answers;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
+use bodies::SharedBodies;
 use connections::Connection;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,75 +34,85 @@ const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
 const EVENTS: &str = "/api/v1/events";
 
-/// Fewer series than this take about as long to encode as to hand to another thread.
-const ENCODED_IN_PLACE: usize = 500;
+/// A larger response is encoded on another thread. For a small one, that handover would cost as
+/// much as the encoding.
+const MAX_SERIES_ENCODED_INLINE: usize = 500;
 
-/// Makes a JSON document that stays true while the process runs.
-pub type Describe = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
+/// Makes a JSON document that does not change while the process runs.
+pub type JsonSource = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
 
-pub struct Site {
+/// What the handlers of all routes share.
+pub struct AppState {
     reporter: Arc<Reporter>,
     telemetry_path: String,
-    answers: Answers<View>,
-    info: status::Fixed,
-    catalog: status::Fixed,
+    bodies: SharedBodies<BodyKind>,
+    info: status::CachedJson,
+    catalog: status::CachedJson,
 }
 
-/// The answers that grow with the number of cgroups.
+/// The response bodies whose size grows with the number of cgroups.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum View {
-    Metrics(Format),
+enum BodyKind {
+    Metrics(ExpositionFormat),
     Status,
 }
 
-type Failure = (StatusCode, String);
+type HttpError = (StatusCode, String);
 
-impl Site {
+impl AppState {
     pub fn new(
         reporter: Arc<Reporter>,
         telemetry_path: String,
-        info: Describe,
-        catalog: Describe,
-    ) -> Site {
-        let [info, catalog] = [info, catalog].map(status::Fixed::new);
-        Site { reporter, telemetry_path, answers: Answers::default(), info, catalog }
+        info: JsonSource,
+        catalog: JsonSource,
+    ) -> AppState {
+        let [info, catalog] = [info, catalog].map(status::CachedJson::new);
+        AppState { reporter, telemetry_path, bodies: SharedBodies::default(), info, catalog }
     }
 
-    async fn report(&self) -> Result<Report, Failure> {
-        self.reporter.report(false).await.map_err(internal)
+    async fn report(&self) -> Result<Report, HttpError> {
+        self.reporter.report(false).await.map_err(internal_error)
     }
 
-    async fn view(&self, view: View, connection: Arc<Connection>) -> Result<Bytes, Failure> {
+    async fn shared_body(
+        &self,
+        kind: BodyKind,
+        connection: Arc<Connection>,
+    ) -> Result<Bytes, HttpError> {
         let make = async {
             let report = self.report().await?;
-            let is_small = report.snapshot.size() < ENCODED_IN_PLACE;
-            let encode = move || match view {
-                View::Metrics(format) => {
-                    prometheus::encode(report, format).map(Vec::from).map_err(internal)
+            let is_small = report.snapshot.size() < MAX_SERIES_ENCODED_INLINE;
+            let encode = move || match kind {
+                BodyKind::Metrics(format) => {
+                    prometheus::encode(report, format).map(Vec::from).map_err(internal_error)
                 }
-                View::Status => status::encode(&report).map_err(internal),
+                BodyKind::Status => status::encode(&report).map_err(internal_error),
             };
-            if is_small { encode() } else { spawn_blocking(encode).await.map_err(internal)? }
+            if is_small {
+                encode()
+            } else {
+                spawn_blocking(encode).await.map_err(internal_error)?
+            }
         };
-        self.answers.share(view, connection, make).await
+        self.bodies.get_or_encode(kind, connection, make).await
     }
 
-    fn into_router(self, gate: Arc<Gate>) -> Router {
+    fn into_router(self, access: Arc<AccessControl>) -> Router {
         let others =
             [(HEALTHY, get("healthy\n")), (READY, get(ready)), (EVENTS, get(events::list))];
         let all = others.into_iter().chain(status::routes(&self.telemetry_path));
-        // The metrics may have any path of the status page.
+        // If --web.telemetry-path names a route of the status page, the metrics replace it.
         let routes = all.filter(|(path, _)| *path != self.telemetry_path);
         routes
             .fold(Router::new(), |router, (path, route)| router.route(path, route))
             .route(&self.telemetry_path, get(metrics))
             .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-            .layer(axum::middleware::from_fn_with_state(gate, gate::admit))
+            .layer(axum::middleware::from_fn_with_state(access, access::authorize))
             .with_state(Arc::new(self))
     }
 }
 
-fn internal(cause: impl std::fmt::Display) -> Failure {
+fn internal_error(cause: impl std::fmt::Display) -> HttpError {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}\n"))
 }
 
@@ -111,7 +121,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Accepts what is safe both as a route and inside HTML.
+/// Allows only characters that are safe in a route, and in the status page's HTML.
 pub fn parse_telemetry_path(path: &str) -> Result<String, String> {
     if !path.starts_with('/')
         || !path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c))
@@ -125,17 +135,17 @@ pub fn parse_telemetry_path(path: &str) -> Result<String, String> {
 }
 
 async fn metrics(
-    State(site): State<Arc<Site>>,
+    State(state): State<Arc<AppState>>,
     Extension(connection): Extension<Arc<Connection>>,
     headers: HeaderMap,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     let format = negotiate::format(&headers);
-    let body = site.view(View::Metrics(format), connection).await?;
+    let body = state.shared_body(BodyKind::Metrics(format), connection).await?;
     Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
 }
 
-async fn ready(State(site): State<Arc<Site>>) -> Result<&'static str, Failure> {
-    let snapshot = site.report().await?.snapshot;
+async fn ready(State(state): State<Arc<AppState>>) -> Result<&'static str, HttpError> {
+    let snapshot = state.report().await?.snapshot;
     if snapshot.events().any(|(_, report)| report.state.status.has_counts()) {
         return Ok("ready\n");
     }

@@ -1,27 +1,29 @@
 //! Which exposition format a scraper prefers.
 
-use crate::export::prometheus::Format;
+use crate::export::prometheus::ExpositionFormat;
 use axum::http::{HeaderMap, header};
 use headers::Header;
 use headers_accept::Accept;
 use mediatype::{MediaTypeBuf, Name, ReadParams};
 
-/// The supported type with the highest `q`, else Prometheus text. `Accept::negotiate` would not
-/// do: it matches no type that carries a parameter unknown to us, such as `escaping`.
-pub fn format(headers: &HeaderMap) -> Format {
+/// The supported type with the highest `q`, else Prometheus text. `Accept::negotiate` cannot be
+/// used: it matches no type that carries a parameter unknown to us, such as `escaping`.
+pub fn format(headers: &HeaderMap) -> ExpositionFormat {
     let accept = Accept::decode(&mut headers.get_all(header::ACCEPT).iter());
     let offers = accept.iter().flat_map(Accept::media_types).filter_map(offer);
     let best = offers.reduce(|best, next| if next.1 > best.1 { next } else { best });
-    best.map_or(Format::Text, |(format, _)| format)
+    best.map_or(ExpositionFormat::Text, |(format, _)| format)
 }
 
-fn offer(media: &MediaTypeBuf) -> Option<(Format, f32)> {
+fn offer(media: &MediaTypeBuf) -> Option<(ExpositionFormat, f32)> {
     let param =
         |name| media.get_param(Name::new_unchecked(name)).map(|v| v.unquoted_str().into_owned());
     let essence = media.essence().to_string().to_ascii_lowercase();
     let format = match (essence.as_str(), param("version").as_deref()) {
-        ("application/openmetrics-text", None | Some("1.0.0" | "0.0.1")) => Format::OpenMetrics,
-        ("text/plain", None | Some("0.0.4")) | ("text/*" | "*/*", _) => Format::Text,
+        ("application/openmetrics-text", None | Some("1.0.0" | "0.0.1")) => {
+            ExpositionFormat::OpenMetrics
+        }
+        ("text/plain", None | Some("0.0.4")) | ("text/*" | "*/*", _) => ExpositionFormat::Text,
         _ => return None,
     };
     let quality = param("q").map_or(Some(1.0), |q| q.parse().ok())?;
@@ -38,17 +40,20 @@ mod tests {
             application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.5,\
             text/plain;version=1.0.0;escaping=allow-utf-8;q=0.4,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
         for (accept, expected) in [
-            (prometheus_3, Format::OpenMetrics),
-            ("Application/OpenMetrics-Text", Format::OpenMetrics),
-            ("application/openmetrics-text;version=1.0.0;q=0.3, text/plain;q=0.9", Format::Text),
-            ("application/openmetrics-text;version=2.0.0", Format::Text),
-            ("application/openmetrics-text;q=0", Format::Text),
-            ("*/*", Format::Text),
-            (";;;", Format::Text),
+            (prometheus_3, ExpositionFormat::OpenMetrics),
+            ("Application/OpenMetrics-Text", ExpositionFormat::OpenMetrics),
+            (
+                "application/openmetrics-text;version=1.0.0;q=0.3, text/plain;q=0.9",
+                ExpositionFormat::Text,
+            ),
+            ("application/openmetrics-text;version=2.0.0", ExpositionFormat::Text),
+            ("application/openmetrics-text;q=0", ExpositionFormat::Text),
+            ("*/*", ExpositionFormat::Text),
+            (";;;", ExpositionFormat::Text),
         ] {
             let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
             assert_eq!(format(&headers), expected, "{accept}");
         }
-        assert_eq!(format(&HeaderMap::new()), Format::Text);
+        assert_eq!(format(&HeaderMap::new()), ExpositionFormat::Text);
     }
 }

@@ -1,7 +1,7 @@
-//! Accepts connections, and speaks TLS and HTTP on them.
+//! Accepts connections, and serves TLS and HTTP on them.
 
-use super::connections::{Connection, Connections, Phase, Watched};
-use super::{Gate, Site};
+use super::connections::{Connection, ConnectionPhase, Connections, TrackedStream};
+use super::{AccessControl, AppState};
 use axum::Router;
 use axum::http::{Request, Version};
 use hyper::body::Incoming;
@@ -20,30 +20,31 @@ use tokio::sync::watch;
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
 const MAX_HTTP2_STREAMS: u32 = 8;
-/// Of the descriptors that counters leave, these are for all that is not a connection.
+/// So many of the reserved file descriptors are kept for files, inotify and OTLP. Connections get
+/// the rest.
 const OTHER_DESCRIPTORS: usize = 32;
-const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
-type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+type ConnectionResult = Result<(), Box<dyn Error + Send + Sync>>;
 
 pub struct Server {
     router: Router,
-    gate: Arc<Gate>,
+    access: Arc<AccessControl>,
     connections: Connections,
-    /// Every task holds a receiver.
+    /// Every task holds a receiver, so the channel closes when the last task has ended.
     stop: watch::Sender<()>,
 }
 
 impl Server {
     pub fn start(
-        site: Site,
-        gate: Arc<Gate>,
+        state: AppState,
+        access: Arc<AccessControl>,
         listeners: Vec<TcpListener>,
         descriptors: usize,
     ) -> Arc<Server> {
         let server = Arc::new(Server {
-            router: site.into_router(gate.clone()),
-            gate,
+            router: state.into_router(access.clone()),
+            access,
             connections: Connections::new(descriptors - OTHER_DESCRIPTORS),
             stop: watch::Sender::new(()),
         });
@@ -59,7 +60,7 @@ impl Server {
         server
     }
 
-    /// Ends once the requests under way are answered.
+    /// Returns once the requests in progress are answered.
     pub async fn stop(&self) {
         self.stop.send_replace(());
         self.stop.closed().await;
@@ -73,7 +74,7 @@ impl Server {
                     if let Some(Errno::MFILE | Errno::NFILE) = Errno::from_io_error(&error) {
                         self.connections.close_one();
                     }
-                    tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+                    tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                     continue;
                 }
             };
@@ -84,10 +85,10 @@ impl Server {
                     outcome = server.serve(stream, &connection, stop) => if let Err(error) = outcome {
                         tracing::debug!(%peer, %error, "a connection has failed");
                     },
-                    () = connection.expiry() => {}
+                    () = connection.expired() => {}
                 }
             });
-            // Lets a connection that was closed give its descriptor back.
+            // If `admit` closed a connection, its task must run to free the file descriptor.
             tokio::task::yield_now().await;
         }
     }
@@ -97,33 +98,37 @@ impl Server {
         stream: TcpStream,
         connection: &Arc<Connection>,
         stop: watch::Receiver<()>,
-    ) -> Outcome {
+    ) -> ConnectionResult {
         stream.set_nodelay(true)?;
-        let stream = Watched(stream, connection.clone());
-        let Some(acceptor) = self.gate.tls_acceptor() else {
-            return self.speak(stream, false, connection, stop).await;
+        let stream = TrackedStream(stream, connection.clone());
+        let Some(acceptor) = self.access.tls_acceptor() else {
+            return self.serve_http(stream, false, connection, stop).await;
         };
-        // Boxed, so that a plain connection does not carry the space for it.
+        // Boxed, so that a connection without TLS does not need the memory for it.
         Box::pin(async {
             let stream = acceptor.accept(stream).await?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            self.speak(stream, is_http2, connection, stop).await
+            self.serve_http(stream, is_http2, connection, stop).await
         })
         .await
     }
 
-    async fn speak(
+    async fn serve_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         is_http2: bool,
         connection: &Arc<Connection>,
         mut stop: watch::Receiver<()>,
-    ) -> Outcome {
+    ) -> ConnectionResult {
         let (router, connection) =
             (TowerToHyperService::new(self.router.clone()), connection.clone());
         let service = service_fn(move |mut request: Request<Incoming>| {
             let is_http2 = request.version() == Version::HTTP_2;
-            connection.enter(if is_http2 { Phase::AskedOverHttp2 } else { Phase::Asked });
+            connection.set_phase(if is_http2 {
+                ConnectionPhase::Http2
+            } else {
+                ConnectionPhase::BetweenRequests
+            });
             request.extensions_mut().insert(connection.clone());
             router.call(request)
         });

@@ -1,9 +1,9 @@
 //! The status page, and the JSON that it shows.
 
 use super::connections::Connection;
-use super::{Describe, Failure, Site, View, internal};
+use super::{AppState, BodyKind, HttpError, JsonSource, internal_error};
 use crate::metrics::Report;
-use crate::model::{EventReport, Placement, Row, ScopeReport};
+use crate::model::{EventReport, Placement, Row, Scope, ScopeReport};
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -15,21 +15,22 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 
-const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'";
+const PAGE_POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'";
 
-/// A document that is made when it is first asked for.
-pub struct Fixed(Arc<Describe>, OnceCell<Bytes>);
+/// A document that is made at the first request, and then kept.
+pub struct CachedJson(Arc<JsonSource>, OnceCell<Bytes>);
 
-impl Fixed {
-    pub fn new(describe: Describe) -> Fixed {
-        Fixed(Arc::new(describe), OnceCell::new())
+impl CachedJson {
+    pub fn new(source: JsonSource) -> CachedJson {
+        CachedJson(Arc::new(source), OnceCell::new())
     }
 
-    async fn answer(&self) -> Result<impl IntoResponse + use<>, Failure> {
-        let describe = self.0.clone();
+    async fn response(&self) -> Result<impl IntoResponse + use<>, HttpError> {
+        let source = self.0.clone();
         let make = || async {
-            let made = tokio::task::spawn_blocking(move || describe()).await.map_err(internal)?;
-            made.map(Bytes::from).map_err(internal)
+            let json =
+                tokio::task::spawn_blocking(move || source()).await.map_err(internal_error)?;
+            json.map(Bytes::from).map_err(internal_error)
         };
         self.1.get_or_try_init(make).await.cloned().map(as_json)
     }
@@ -39,43 +40,43 @@ fn as_json(body: Bytes) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], body)
 }
 
-pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<Site>>); 6] {
+pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState>>); 6] {
     // Relative, so that the page works under a proxy's prefix.
     let page = include_str!("page/index.html").replace("{metrics}", &format!(".{telemetry_path}"));
     let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
-    let status = |State(site): State<Arc<Site>>,
+    let status = |State(state): State<Arc<AppState>>,
                   Extension(connection): Extension<Arc<Connection>>| async move {
-        site.view(View::Status, connection).await.map(as_json)
+        state.shared_body(BodyKind::Status, connection).await.map(as_json)
     };
     [
-        ("/", get(([(CONTENT_SECURITY_POLICY, POLICY)], Html(page)))),
+        ("/", get(([(CONTENT_SECURITY_POLICY, PAGE_POLICY)], Html(page)))),
         ("/-/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css"))),
         ("/-/page.js", asset("text/javascript; charset=utf-8", include_str!("page/page.js"))),
         ("/api/v1/status", get(status)),
         (
             "/api/v1/info",
-            get(|State(site): State<Arc<Site>>| async move { site.info.answer().await }),
+            get(|State(state): State<Arc<AppState>>| async move { state.info.response().await }),
         ),
         (
             "/api/v1/catalog",
-            get(|State(site): State<Arc<Site>>| async move { site.catalog.answer().await }),
+            get(|State(state): State<Arc<AppState>>| async move { state.catalog.response().await }),
         ),
     ]
 }
 
 #[derive(Serialize)]
-struct Status<'a> {
+struct StatusJson<'a> {
     #[serde(flatten)]
     summary: Value,
-    scopes: Vec<Scope<'a>>,
+    scopes: Vec<ScopeJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Scope<'a> {
-    scope: crate::model::Scope,
+struct ScopeJson<'a> {
+    scope: Scope,
     events: Vec<Value>,
     groups: &'a [String],
-    /// Written one by one, since there may be thousands.
+    /// Serialized one by one without a copy, because there may be thousands.
     #[serde(serialize_with = "rows")]
     rows: &'a ScopeReport,
 }
@@ -92,13 +93,13 @@ pub fn encode(Report { snapshot, service, .. }: &Report) -> serde_json::Result<V
         "reload_errors": service.reload_errors,
         "otlp": service.otlp,
     });
-    let scopes = snapshot.scopes.iter().map(|report| Scope {
+    let scopes = snapshot.scopes.iter().map(|report| ScopeJson {
         scope: report.scope,
         events: report.events.iter().map(event).collect(),
         groups: &report.groups,
         rows: report,
     });
-    serde_json::to_vec(&Status { summary, scopes: scopes.collect() })
+    serde_json::to_vec(&StatusJson { summary, scopes: scopes.collect() })
 }
 
 fn event(EventReport { event, state, placements }: &EventReport) -> Value {

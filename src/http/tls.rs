@@ -2,7 +2,7 @@
 
 use super::lock;
 use crate::config::{ClientAuth, ServerTls};
-use crate::tls::Contents;
+use crate::tls::PemData;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
@@ -19,24 +19,24 @@ use std::sync::{Arc, Mutex};
 use tokio_rustls::TlsAcceptor;
 use x509_parser::extensions::GeneralName;
 
-pub struct Tls {
+pub struct ReloadingTls {
     settings: ServerTls,
-    /// The files as they were last seen, and the last acceptor that they made.
-    latest: Mutex<(Result<Files, String>, TlsAcceptor)>,
+    /// The files as they were last seen, and the acceptor from the last files that were valid.
+    latest: Mutex<(Result<ServerPemFiles, String>, TlsAcceptor)>,
 }
 
 #[derive(PartialEq)]
-struct Files {
-    certificate: Contents,
-    key: Contents,
-    client_ca: Option<Contents>,
+struct ServerPemFiles {
+    certificate: PemData,
+    key: PemData,
+    client_ca: Option<PemData>,
 }
 
-impl Tls {
-    pub fn new(settings: ServerTls) -> Result<Tls, String> {
+impl ReloadingTls {
+    pub fn new(settings: ServerTls) -> Result<ReloadingTls, String> {
         let files = read(&settings)?;
         let acceptor = build(&settings, &files)?;
-        Ok(Tls { settings, latest: Mutex::new((Ok(files), acceptor)) })
+        Ok(ReloadingTls { settings, latest: Mutex::new((Ok(files), acceptor)) })
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -59,54 +59,58 @@ impl Tls {
     }
 }
 
-fn read(settings: &ServerTls) -> Result<Files, String> {
-    Ok(Files {
-        certificate: Contents::read(&settings.certificate)?,
-        key: Contents::read(&settings.key)?,
-        client_ca: settings.client_ca.as_ref().map(Contents::read).transpose()?,
+fn read(settings: &ServerTls) -> Result<ServerPemFiles, String> {
+    Ok(ServerPemFiles {
+        certificate: PemData::read(&settings.certificate)?,
+        key: PemData::read(&settings.key)?,
+        client_ca: settings.client_ca.as_ref().map(PemData::read).transpose()?,
     })
 }
 
 fn provider(settings: &ServerTls) -> CryptoProvider {
     let mut provider = crate::tls::provider();
     if let Some(suites) = &settings.suites {
-        provider.cipher_suites.retain(|own| own.tls13().is_some() || suites.contains(&own.suite()));
         provider
             .cipher_suites
-            .sort_by_key(|own| suites.iter().position(|suite| *suite == own.suite()));
+            .retain(|offered| offered.tls13().is_some() || suites.contains(&offered.suite()));
+        provider
+            .cipher_suites
+            .sort_by_key(|offered| suites.iter().position(|suite| *suite == offered.suite()));
     }
     if let Some(curves) = &settings.curves {
-        provider.kx_groups.retain(|own| curves.contains(&own.name()));
-        provider.kx_groups.sort_by_key(|own| curves.iter().position(|curve| *curve == own.name()));
+        provider.kx_groups.retain(|offered| curves.contains(&offered.name()));
+        provider
+            .kx_groups
+            .sort_by_key(|offered| curves.iter().position(|curve| *curve == offered.name()));
     }
     provider
 }
 
-fn build(settings: &ServerTls, files: &Files) -> Result<TlsAcceptor, String> {
+fn build(settings: &ServerTls, files: &ServerPemFiles) -> Result<TlsAcceptor, String> {
     let provider = Arc::new(provider(settings));
-    let chains = |authority: &Contents| {
+    let chain_verifier = |authority: &PemData| {
         let builder = WebPkiClientVerifier::builder_with_provider(
             authority.authorities()?.into(),
             provider.clone(),
         );
         builder.build().map_err(|error| error.to_string())
     };
-    let clients = Clients {
+    let clients = ClientVerifier {
         policy: settings.client_auth,
-        chains: files.client_ca.as_ref().map(chains).transpose()?,
+        chain_verifier: files.client_ca.as_ref().map(chain_verifier).transpose()?,
         allowed_sans: settings.client_sans.clone(),
         algorithms: provider.signature_verification_algorithms,
     };
     let versions =
-        rustls::ALL_VERSIONS.iter().filter(|own| settings.versions.contains(&own.version));
+        rustls::ALL_VERSIONS.iter().filter(|offered| settings.versions.contains(&offered.version));
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions.copied().collect::<Vec<_>>())
         .map_err(|error| error.to_string())?
         .with_client_cert_verifier(Arc::new(clients))
         .with_single_cert(files.certificate.certificates()?, files.key.key()?)
-        .map_err(|error| files.certificate.mismatch(&files.key, error))?;
-    config.ignore_client_order = settings.prefers_own_suites;
-    // A resumed session would let a client's certificate outlive its end.
+        .map_err(|error| files.certificate.mismatch_message(&files.key, error))?;
+    config.ignore_client_order = settings.prefers_server_suites;
+    // A resumed session would let a client in after its certificate has expired.
     (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
     config.alpn_protocols =
         settings.http2.then(|| "h2".into()).into_iter().chain(["http/1.1".into()]).collect();
@@ -114,10 +118,10 @@ fn build(settings: &ServerTls, files: &Files) -> Result<TlsAcceptor, String> {
 }
 
 #[derive(Debug)]
-struct Clients {
+struct ClientVerifier {
     policy: ClientAuth,
-    /// `None` takes any certificate whose key the client has.
-    chains: Option<Arc<dyn ClientCertVerifier>>,
+    /// With `None`, any certificate is accepted if the client has its key.
+    chain_verifier: Option<Arc<dyn ClientCertVerifier>>,
     allowed_sans: Vec<String>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -146,7 +150,7 @@ fn alternative_names(certificate: &[u8]) -> Option<Vec<String>> {
     )
 }
 
-impl ClientCertVerifier for Clients {
+impl ClientCertVerifier for ClientVerifier {
     fn offer_client_auth(&self) -> bool {
         self.policy != ClientAuth::NoClientCert
     }
@@ -157,21 +161,23 @@ impl ClientCertVerifier for Clients {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.chains.as_ref().map_or(&[], |chains| chains.root_hint_subjects())
+        self.chain_verifier
+            .as_ref()
+            .map_or(&[], |chain_verifier| chain_verifier.root_hint_subjects())
     }
 
     fn verify_client_cert(
         &self,
-        own: &CertificateDer,
+        certificate: &CertificateDer,
         chain: &[CertificateDer],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if let Some(chains) = &self.chains {
-            chains.verify_client_cert(own, chain, now)?;
+        if let Some(chain_verifier) = &self.chain_verifier {
+            chain_verifier.verify_client_cert(certificate, chain, now)?;
         }
         let is_allowed = |name: &String| self.allowed_sans.contains(name);
         match self.allowed_sans.is_empty()
-            || alternative_names(own).iter().flatten().any(is_allowed)
+            || alternative_names(certificate).iter().flatten().any(is_allowed)
         {
             true => Ok(ClientCertVerified::assertion()),
             false => Err(CertificateError::NotValidForName.into()),
@@ -181,19 +187,19 @@ impl ClientCertVerifier for Clients {
     fn verify_tls12_signature(
         &self,
         message: &[u8],
-        own: &CertificateDer,
+        certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, own, signed, &self.algorithms)
+        verify_tls12_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
-        own: &CertificateDer,
+        certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, own, signed, &self.algorithms)
+        verify_tls13_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

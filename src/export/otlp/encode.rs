@@ -12,7 +12,7 @@ use prost::Message;
 use std::collections::VecDeque;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// A request ends with the point that takes it past this. Receivers take 4 MiB.
+/// A request is closed as soon as it is larger than this. Receivers usually accept up to 4 MiB.
 const REQUEST_BYTES: usize = 1 << 20;
 
 /// Any other label keeps its name.
@@ -24,7 +24,7 @@ const ATTRIBUTES: [(&str, &str); 5] = [
     ("container_id", "container.id"),
 ];
 
-/// `started` is for the counters that began with the process.
+/// `started` is the start time of the counters that have none of their own.
 pub fn requests(
     report: &Report,
     resource: Resource,

@@ -67,7 +67,7 @@ impl Pusher {
         Ok(thread_end)
     }
 
-    /// Pushes once more.
+    /// Returns after one last push.
     pub async fn stop(self) {
         drop(self.destination);
         if let Some(end) = self.thread_end {

@@ -1,7 +1,7 @@
 //! When to push, and when to try again. Sums are cumulative, so a push that is given up loses
 //! nothing, and no queue is kept.
 
-use super::transport::{Failure, Transport};
+use super::transport::{PushError, Transport};
 use super::{encode, resource};
 use crate::config::OtlpConfig;
 use crate::export::Reporter;
@@ -15,23 +15,23 @@ use tokio::time::{Instant, sleep_until};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A receiver's mistake must not silence the exporter for good.
+/// A wrong `Retry-After` must not stop the pushes forever.
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 const MAX_REASON_CHARS: usize = 300;
 
-struct Session<'a> {
+struct PushSession<'a> {
     reporter: &'a Reporter,
     config: OtlpConfig,
     resource: Resource,
     started: SystemTime,
-    /// Made anew after a failure, which drops a connection that hangs.
+    /// Replaced after a failure, so that a connection that hangs is closed.
     transport: Option<Transport>,
-    /// What the receiver has asked for.
+    /// The end of the pause that the receiver has asked for.
     not_before: Instant,
-    logged: Option<(String, Instant)>,
+    last_logged: Option<(String, Instant)>,
 }
 
-/// Ends, after a last push, when the sender of `destination` has gone.
+/// When the sender of `destination` is dropped, this pushes once more and returns.
 pub async fn run(
     reporter: &Reporter,
     mut destination: watch::Receiver<Option<OtlpConfig>>,
@@ -50,7 +50,7 @@ pub async fn run(
                 error: None,
             });
         }
-        let mut session = config.map(|config| Session::new(reporter, config, started));
+        let mut session = config.map(|config| PushSession::new(reporter, config, started));
         let is_ending = match &mut session {
             Some(session) => tokio::select! {
                 changed = destination.changed() => changed.is_err(),
@@ -67,18 +67,18 @@ pub async fn run(
     }
 }
 
-impl<'a> Session<'a> {
-    fn new(reporter: &'a Reporter, config: OtlpConfig, started: SystemTime) -> Session<'a> {
+impl<'a> PushSession<'a> {
+    fn new(reporter: &'a Reporter, config: OtlpConfig, started: SystemTime) -> PushSession<'a> {
         tracing::info!(endpoint = config.shown_url(), protocol = %config.protocol, "pushing over OTLP");
         let resource = resource::describe(&config.resource);
-        Session {
+        PushSession {
             reporter,
             config,
             resource,
             started,
             transport: None,
             not_before: Instant::now(),
-            logged: None,
+            last_logged: None,
         }
     }
 
@@ -91,58 +91,59 @@ impl<'a> Session<'a> {
     }
 
     /// No retry starts after `deadline`.
-    async fn push(&mut self, is_fresh: bool, deadline: Instant) {
-        let Ok(report) = self.reporter.report(is_fresh).await else { return };
+    async fn push(&mut self, needs_new_reading: bool, deadline: Instant) {
+        let Ok(report) = self.reporter.report(needs_new_reading).await else { return };
         self.transport.take_if(|transport| transport.has_stale_certificates(&self.config));
         let mut error = None;
         for request in encode::requests(&report, self.resource.clone(), self.started) {
-            match self.deliver(&request, deadline).await {
+            match self.send_with_retries(&request, deadline).await {
                 Ok(()) => {}
-                Err(Failure { reason, retry: None }) => error = Some(reason),
-                // The rest would fare no better.
-                Err(Failure { reason, .. }) => return self.show(Some(reason)),
+                Err(PushError { reason, retry_after: None }) => error = Some(reason),
+                // The receiver is unavailable, so the remaining requests would fail too.
+                Err(PushError { reason, .. }) => return self.publish_error(Some(reason)),
             }
         }
-        self.show(error);
+        self.publish_error(error);
     }
 
-    async fn deliver(
+    async fn send_with_retries(
         &mut self,
         request: &ExportMetricsServiceRequest,
         deadline: Instant,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), PushError> {
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF);
         let mut delays = backoff.with_jitter().without_max_times().build();
         loop {
             let Err(failure) = self.send(request).await else { return Ok(()) };
             self.reporter.service().otlp.iter_mut().for_each(|state| state.failures += 1);
-            let Some(asked) = failure.retry else { return Err(failure) };
+            let Some(asked) = failure.retry_after else { return Err(failure) };
             (self.transport, self.not_before) = (None, Instant::now() + asked.min(MAX_RETRY_AFTER));
-            let retry = self.not_before.max(Instant::now() + delays.next().unwrap_or(MAX_BACKOFF));
-            if retry >= deadline {
+            let retry_at =
+                self.not_before.max(Instant::now() + delays.next().unwrap_or(MAX_BACKOFF));
+            if retry_at >= deadline {
                 return Err(failure);
             }
-            self.show(Some(failure.reason));
-            sleep_until(retry).await;
+            self.publish_error(Some(failure.reason));
+            sleep_until(retry_at).await;
         }
     }
 
-    async fn send(&mut self, request: &ExportMetricsServiceRequest) -> Result<(), Failure> {
+    async fn send(&mut self, request: &ExportMetricsServiceRequest) -> Result<(), PushError> {
         let transport = match self.transport.take() {
             Some(transport) => transport,
-            None => Transport::new(&self.config).map_err(Failure::passing)?,
+            None => Transport::new(&self.config).map_err(PushError::retryable)?,
         };
         let sent =
             tokio::time::timeout(self.config.timeout, transport.send(&self.config, request)).await;
         self.transport = Some(transport);
-        sent.unwrap_or_else(|_| Err(Failure::passing("no answer within the timeout")))
+        sent.unwrap_or_else(|_| Err(PushError::retryable("no answer within the timeout")))
     }
 
     /// Logs a failure when it starts, and at most once a minute when its cause changes.
-    fn show(&mut self, error: Option<String>) {
+    fn publish_error(&mut self, error: Option<String>) {
         let error = error.map(|reason| self.without_secrets(reason));
-        match (&error, &self.logged) {
+        match (&error, &self.last_logged) {
             (Some(reason), Some((old, at)))
                 if reason == old || at.elapsed() < Duration::from_mins(1) => {}
             (Some(reason), _) => {
@@ -151,16 +152,16 @@ impl<'a> Session<'a> {
                     reason,
                     "an OTLP push has failed"
                 );
-                self.logged = Some((reason.clone(), Instant::now()));
+                self.last_logged = Some((reason.clone(), Instant::now()));
             }
             (None, _) => {
-                _ = self.logged.take().inspect(|_| tracing::info!("OTLP pushes succeed again"))
+                _ = self.last_logged.take().inspect(|_| tracing::info!("OTLP pushes succeed again"))
             }
         }
         self.reporter.service().otlp.iter_mut().for_each(|state| state.error = error.clone());
     }
 
-    /// A receiver may quote the token that it refuses.
+    /// Removes the headers' values, because a receiver may quote the token that it refuses.
     fn without_secrets(&self, mut reason: String) -> String {
         for value in self.config.headers.values() {
             let value = String::from_utf8_lossy(value.as_bytes());

@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use std::collections::BTreeMap;
 
-/// `given` wins over what is found here.
+/// The user's attributes in `given` replace those that are detected here.
 pub fn describe(given: &[(String, String)]) -> Resource {
     let mut all: BTreeMap<&str, String> =
         given.iter().map(|(key, value)| (&**key, value.clone())).collect();

@@ -1,7 +1,7 @@
 //! Sends one request over HTTP or gRPC, and says whether the specification allows another try.
 
 use crate::config::{Compression, OtlpConfig, Protocol};
-use crate::tls::Contents;
+use crate::tls::PemData;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use axum::http::uri::PathAndQuery;
 use axum::http::{HeaderMap, HeaderValue, Request};
@@ -26,51 +26,51 @@ use tonic_types::StatusExt;
 
 const METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 const AGENT: &str = concat!("pmu-exporter/", env!("CARGO_PKG_VERSION"));
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+const MAX_RESPONSE_BYTES: usize = 64 << 10;
 
 pub struct Transport {
     client: Client<HttpsConnector<HttpConnector>, Body>,
-    files: Files,
+    files: ClientPemFiles,
 }
 
 #[derive(PartialEq)]
-struct Files {
-    authority: Option<Contents>,
-    identity: Option<(Contents, Contents)>,
+struct ClientPemFiles {
+    authority: Option<PemData>,
+    identity: Option<(PemData, PemData)>,
 }
 
-pub struct Failure {
+pub struct PushError {
     pub reason: String,
-    /// The least wait before another try; `None` forbids one.
-    pub retry: Option<Duration>,
+    /// The minimum wait before a retry. `None` means that a retry is not allowed.
+    pub retry_after: Option<Duration>,
 }
 
-impl Failure {
-    pub fn passing(reason: impl Into<String>) -> Failure {
-        Failure { reason: reason.into(), retry: Some(Duration::ZERO) }
+impl PushError {
+    pub fn retryable(reason: impl Into<String>) -> PushError {
+        PushError { reason: reason.into(), retry_after: Some(Duration::ZERO) }
     }
 
-    /// hyper's outer errors say little.
-    fn of_connection(error: &(dyn Error + 'static)) -> Failure {
+    /// Uses the innermost cause, because hyper's outer errors have no detail.
+    fn from_connection(error: &(dyn Error + 'static)) -> PushError {
         let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
-        Failure::passing(innermost.unwrap_or(error).to_string())
+        PushError::retryable(innermost.unwrap_or(error).to_string())
     }
 }
 
-impl Files {
-    fn read(config: &OtlpConfig) -> Result<Files, String> {
+impl ClientPemFiles {
+    fn read(config: &OtlpConfig) -> Result<ClientPemFiles, String> {
         let pair = |(certificate, key): &_| {
-            Ok::<_, String>((Contents::read(certificate)?, Contents::read(key)?))
+            Ok::<_, String>((PemData::read(certificate)?, PemData::read(key)?))
         };
-        Ok(Files {
-            authority: config.authority.as_ref().map(Contents::read).transpose()?,
+        Ok(ClientPemFiles {
+            authority: config.authority.as_ref().map(PemData::read).transpose()?,
             identity: config.identity.as_ref().map(pair).transpose()?,
         })
     }
 
     fn client_config(&self, is_tls: bool) -> Result<ClientConfig, String> {
         let mut roots =
-            self.authority.as_ref().map_or(Ok(RootCertStore::empty()), Contents::authorities)?;
+            self.authority.as_ref().map_or(Ok(RootCertStore::empty()), PemData::authorities)?;
         if is_tls
             && roots.is_empty()
             && roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0
@@ -86,14 +86,14 @@ impl Files {
             return Ok(builder.with_no_client_auth());
         };
         let config = builder.with_client_auth_cert(certificate.certificates()?, key.key()?);
-        config.map_err(|error| certificate.mismatch(key, error))
+        config.map_err(|error| certificate.mismatch_message(key, error))
     }
 }
 
 impl Transport {
     /// Connects at the first request.
     pub fn new(config: &OtlpConfig) -> Result<Transport, String> {
-        let (files, is_grpc) = (Files::read(config)?, config.protocol == Protocol::Grpc);
+        let (files, is_grpc) = (ClientPemFiles::read(config)?, config.protocol == Protocol::Grpc);
         let tls = files.client_config(config.url.scheme_str() == Some("https"))?;
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
@@ -109,22 +109,22 @@ impl Transport {
     }
 
     pub fn has_stale_certificates(&self, config: &OtlpConfig) -> bool {
-        Files::read(config).is_ok_and(|files| files != self.files)
+        ClientPemFiles::read(config).is_ok_and(|files| files != self.files)
     }
 
     pub async fn send(
         &self,
         config: &OtlpConfig,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), PushError> {
         let mut headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(AGENT))]);
         headers.extend(config.headers.clone());
-        let answer = match config.protocol {
-            Protocol::Http => self.post(config, headers, request).await?,
-            Protocol::Grpc => self.call(config, headers, request).await?,
+        let reply = match config.protocol {
+            Protocol::Http => self.send_http(config, headers, request).await?,
+            Protocol::Grpc => self.send_grpc(config, headers, request).await?,
         };
         let Some(partial) =
-            answer.partial_success.filter(|partial| partial.rejected_data_points > 0)
+            reply.partial_success.filter(|partial| partial.rejected_data_points > 0)
         else {
             return Ok(());
         };
@@ -132,31 +132,34 @@ impl Transport {
             "the receiver rejected {} data points: {}",
             partial.rejected_data_points, partial.error_message
         );
-        Err(Failure { reason, retry: None })
+        Err(PushError { reason, retry_after: None })
     }
 
-    async fn post(
+    async fn send_http(
         &self,
         config: &OtlpConfig,
         mut headers: HeaderMap,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<ExportMetricsServiceResponse, Failure> {
+    ) -> Result<ExportMetricsServiceResponse, PushError> {
         let mut body = request.encode_to_vec();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
         if config.compression == Compression::Gzip {
             let plain = std::mem::take(&mut body);
             let mut encoder = flate2::read::GzEncoder::new(&plain[..], flate2::Compression::fast());
-            encoder.read_to_end(&mut body).map_err(|error| Failure::of_connection(&error))?;
+            encoder.read_to_end(&mut body).map_err(|error| PushError::from_connection(&error))?;
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let mut request = Request::post(&config.url)
             .body(Body::new(Full::new(Bytes::from(body))))
             .expect("the URL is valid");
         *request.headers_mut() = headers;
-        let response =
-            self.client.request(request).await.map_err(|error| Failure::of_connection(&error))?;
+        let response = self
+            .client
+            .request(request)
+            .await
+            .map_err(|error| PushError::from_connection(&error))?;
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, MAX_ANSWER_BYTES)
+        let body = Limited::new(body, MAX_RESPONSE_BYTES)
             .collect()
             .await
             .map(|body| body.to_bytes())
@@ -167,49 +170,49 @@ impl Transport {
         let message = tonic_types::Status::decode(body).unwrap_or_default().message;
         let reason = format!("HTTP {} {message}", head.status).trim_end().to_owned();
         let may_retry = [429, 502, 503, 504].contains(&head.status.as_u16());
-        Err(Failure {
+        Err(PushError {
             reason,
-            retry: may_retry.then(|| retry_after(&head.headers).unwrap_or_default()),
+            retry_after: may_retry.then(|| retry_after_header(&head.headers).unwrap_or_default()),
         })
     }
 
-    async fn call(
+    async fn send_grpc(
         &self,
         config: &OtlpConfig,
         headers: HeaderMap,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<ExportMetricsServiceResponse, Failure> {
+    ) -> Result<ExportMetricsServiceResponse, PushError> {
         let mut grpc = tonic::client::Grpc::with_origin(self.client.clone(), config.url.clone())
             .accept_compressed(CompressionEncoding::Gzip)
-            .max_decoding_message_size(MAX_ANSWER_BYTES);
+            .max_decoding_message_size(MAX_RESPONSE_BYTES);
         if config.compression == Compression::Gzip {
             grpc = grpc.send_compressed(CompressionEncoding::Gzip);
         }
         let mut request = tonic::Request::new(request.clone());
         *request.metadata_mut() = tonic::metadata::MetadataMap::from_headers(headers);
         request.set_timeout(config.timeout);
-        let answer = grpc.unary(
+        let reply = grpc.unary(
             request,
             PathAndQuery::from_static(METHOD),
             tonic_prost::ProstCodec::default(),
         );
-        answer.await.map(tonic::Response::into_inner).map_err(|status| of_status(&status))
+        reply.await.map(tonic::Response::into_inner).map_err(|status| from_grpc_status(&status))
     }
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+fn retry_after_header(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     text.parse().ok().map(Duration::from_secs).or_else(until)
 }
 
-fn of_status(status: &tonic::Status) -> Failure {
-    // Only a status that was made on this side has a source.
+fn from_grpc_status(status: &tonic::Status) -> PushError {
+    // A status has a source only if tonic made it from a local error.
     if let Some(error) = status.source() {
-        return Failure::of_connection(error);
+        return PushError::from_connection(error);
     }
     let asked = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
-    let retry = match status.code() {
+    let retry_after = match status.code() {
         Code::Cancelled
         | Code::DeadlineExceeded
         | Code::Aborted
@@ -219,8 +222,8 @@ fn of_status(status: &tonic::Status) -> Failure {
         Code::ResourceExhausted => asked,
         _ => None,
     };
-    Failure {
+    PushError {
         reason: format!("gRPC {:?} {}", status.code(), status.message()).trim_end().to_owned(),
-        retry,
+        retry_after,
     }
 }
