@@ -1,14 +1,18 @@
 //! Runs the exporter and its peers in turn on the same software events, and prints medians and
-//! ratios. `cargo bench [-- host|cgroups|switch|brief]`, as root; see `docs/performance.md`.
+//! ratios. `cargo bench [-- host|cgroups|switch|brief|memory]`, as root; see `docs/performance.md`.
 
-mod contenders;
+mod memory;
+mod programs;
 mod report;
 
-use contenders::{NODE_EXPORTER, PerfStat, Server};
+use programs::{NODE_EXPORTER, PerfStat, Server};
 use report::{Table, Target, medians};
 use std::time::{Duration, Instant};
 use test_support::*;
 
+/// The software events that node_exporter's perf collector counts.
+const HOST_CONFIG: &str = "cgroups: {enabled: false}
+events: [page-faults, context-switches, cpu-migrations, minor-faults, major-faults]";
 const CGROUP_EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 
 fn main() {
@@ -23,20 +27,23 @@ fn main() {
         ("switch", switch),
         ("brief", brief),
     ];
-    let mut table = Table::new();
-    for (name, part) in parts {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
-            eprintln!("measuring: {name}");
-            part(&mut table);
-        }
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
+    let is_part = |name: &String| name == "memory" || parts.iter().any(|part| part.0 == name);
+    assert!(wanted.iter().all(is_part), "the parts are host, cgroups, switch, brief and memory");
+    let mut table = None;
+    for (name, part) in parts.into_iter().filter(|part| is_wanted(part.0)) {
+        eprintln!("measuring: {name}");
+        part(table.get_or_insert_with(Table::new));
     }
-    println!("{table}");
+    table.inspect(|table| println!("{table}\n"));
+    if is_wanted("memory") {
+        eprintln!("measuring: memory");
+        println!("{}", memory::table());
+    }
 }
 
 fn host(table: &mut Table) {
-    // These are what node_exporter's perf collector counts.
-    let events = "page-faults, context-switches, cpu-migrations, minor-faults, major-faults";
-    let ours = Server::ours(&format!("events: [{events}]\ncgroups: {{enabled: false}}"));
+    let ours = Server::ours(HOST_CONFIG);
     let theirs = Server::node_exporter();
     let series = 5 * cpus().len();
     assert_eq!([ours.count_series("pmu_host_"), theirs.count_series("node_perf_")], [series; 2]);
@@ -51,32 +58,32 @@ fn host(table: &mut Table) {
             Target::Ratio(0.5),
         );
     }
-    table.compare(
-        "resident memory, same work",
-        "MiB",
-        ours.resident(),
-        ("node_exporter", theirs.resident()),
-        Target::Ratio(0.5),
-    );
 }
 
 /// A parent with `count` children, named by their number.
-struct Crowd {
+struct ManyCgroups {
     children: Vec<Cgroup>,
     parent: Cgroup,
 }
 
-impl Crowd {
-    fn new(count: usize, engine: &'static str) -> Crowd {
+impl ManyCgroups {
+    fn new(count: usize, engine: &'static str) -> ManyCgroups {
         let parent = Cgroup::counted_by(engine);
-        Crowd { children: (0..count).map(|n| parent.child(n.to_string())).collect(), parent }
+        ManyCgroups { children: (0..count).map(|n| parent.child(n.to_string())).collect(), parent }
     }
 
     fn exporter(&self) -> Server {
-        let limit = format!("limit: {}", self.children.len().max(2000));
+        self.exporter_with(false)
+    }
+
+    fn exporter_with(&self, per_cpu: bool) -> Server {
+        let limit = format!("limit: {}, per_cpu: {per_cpu}", self.children.len().max(2000));
         let config = self.parent.config_selecting("['PATH/*']", CGROUP_EVENTS, &limit);
         let server = Server::ours(&format!("host: {{enabled: false}}\n{config}"));
-        assert_eq!(server.count_series("pmu_cgroup_"), 4 * self.children.len());
+        self.run_in_each();
+        // With `per_cpu`, a cgroup has at least the series of the CPU that it has run on.
+        let (series, least) = (server.count_series("pmu_cgroup_"), 4 * self.children.len());
+        assert!(series == least || per_cpu && series > least, "{series} series");
         server
     }
 
@@ -86,8 +93,8 @@ impl Crowd {
 }
 
 fn cgroups(table: &mut Table) {
-    let [one, small, large] = [1, 1000, 10_000].map(|count| Crowd::new(count, "bpf"));
-    let (mut descriptors, mut resident) = ([0.0; 2], 0.0_f64);
+    let [one, small, large] = [1, 1000, 10_000].map(|count| ManyCgroups::new(count, "bpf"));
+    let mut descriptors = [0.0; 2];
     let [idle, busy, zipped, large_idle, large_busy, perf_stat] = medians(5, || {
         let server = small.exporter();
         let idle = server.cpu_per_scrape(100, "identity", || ());
@@ -97,7 +104,7 @@ fn cgroups(table: &mut Table) {
         let server = large.exporter();
         let large_idle = server.cpu_per_scrape(20, "identity", || ());
         let large_busy = server.cpu_per_scrape(4, "identity", || large.run_in_each());
-        (descriptors[0], resident) = (server.descriptors(), resident.max(server.resident()));
+        descriptors[0] = server.descriptors();
         drop(server);
         let perf_stat = PerfStat::start(CGROUP_EVENTS, &small.children, 300);
         [idle, busy, zipped, large_idle, large_busy, perf_stat.cpu_per_interval(5)]
@@ -125,7 +132,6 @@ fn cgroups(table: &mut Table) {
             Target::Ratio(12.0),
         );
     }
-    table.bound("resident memory, 10,000 cgroups", "MiB", resident, 64.0);
     table.compare(
         "descriptors, 10,000 cgroups",
         "",
@@ -136,9 +142,9 @@ fn cgroups(table: &mut Table) {
 }
 
 fn switch(table: &mut Table) {
-    let [bpf, perf] = ["bpf", "perf"].map(|engine| Crowd::new(1000, engine));
-    let nanoseconds = |crowd: &Crowd| {
-        let pair = [&crowd.children[0], &crowd.children[999]];
+    let [bpf, perf] = ["bpf", "perf"].map(|engine| ManyCgroups::new(1000, engine));
+    let nanoseconds = |cgroups: &ManyCgroups| {
+        let pair = [&cgroups.children[0], &cgroups.children[999]];
         let once =
             || finish(start_spin("pingpong", 30_000, cpus()[0], &pair)).trim().parse().unwrap();
         medians(5, || [once()])[0]
@@ -168,7 +174,7 @@ fn brief(table: &mut Table) {
     const LIVES: u64 = 50;
     let parent = Cgroup::counted_by("bpf");
     let config = parent.config_selecting("[PATH]", "page-faults", "");
-    let exporter = Exporter::start_as(command(contenders::binary()), &config);
+    let exporter = Exporter::start_as(command(programs::binary()), &config);
     let rise = exporter.measure(|| {
         for life in 0..LIVES {
             let (born, child) = (Instant::now(), parent.child(life.to_string()));

@@ -20,7 +20,7 @@ pub enum Target {
 
 pub struct Table(comfy_table::Table);
 
-fn figure(value: f64, unit: &str) -> String {
+pub fn figure(value: f64, unit: &str) -> String {
     let decimals = [1.0, 10.0, 100.0].iter().filter(|&&bound| value < bound).count();
     format!("{value:.*} {unit}", if unit.is_empty() { 0 } else { decimals })
 }
@@ -29,7 +29,7 @@ fn ratio(value: f64) -> String {
     if value < 0.1 { format!("1/{:.0}", 1.0 / value) } else { format!("{value:.2}") }
 }
 
-fn verdict(target: String, is_met: bool) -> String {
+pub fn verdict(target: String, is_met: bool) -> String {
     format!("{target}: {}", if is_met { "met" } else { "MISSED" })
 }
 

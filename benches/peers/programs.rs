@@ -1,5 +1,6 @@
 //! The programs that are compared. Each runs in a cgroup of its own, whose `cpu.stat` gives its cost.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -56,7 +57,7 @@ impl Server {
         self.exporter.get("/metrics").1.lines().filter(|line| line.starts_with(prefix)).count()
     }
 
-    fn scrape(&self, encoding: &str) {
+    pub fn scrape(&self, encoding: &str) {
         let request = self.agent.get(format!("http://{}/metrics", self.exporter.address));
         let mut response = request.header("Accept-Encoding", encoding).call().unwrap();
         assert_eq!(response.headers().contains_key("Content-Encoding"), encoding == "gzip");
@@ -76,12 +77,25 @@ impl Server {
         (cpu_milliseconds(&self.cgroup) - before) / f64::from(scrapes)
     }
 
-    /// In MiB.
-    pub fn resident(&self) -> f64 {
-        self.exporter.thread_status("VmRSS:")[0] as f64 / 1024.0
+    /// `VmRSS` or `VmHWM`, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        self.exporter.thread_status(&format!("{field}:"))[0] as f64 / 1024.0
     }
 
-    /// Sockets apart.
+    /// In MiB. Several descriptors can refer to one map.
+    pub fn bpf_map_memory(&self) -> f64 {
+        let pid = self.exporter.process.child.id();
+        let id_and_bytes = |(fd, _)| {
+            let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).ok()?;
+            let number = |key| info.lines().find_map(|l| l.strip_prefix(key)?.trim().parse().ok());
+            number("map_id:").zip(number("memlock:"))
+        };
+        let maps: BTreeMap<u64, u64> =
+            self.exporter.descriptors().into_iter().filter_map(id_and_bytes).collect();
+        maps.values().sum::<u64>() as f64 / f64::from(1 << 20)
+    }
+
+    /// The number of open file descriptors, without sockets.
     pub fn descriptors(&self) -> f64 {
         let all = fs::read_dir(format!("/proc/{}/fd", self.exporter.process.child.id())).unwrap();
         let targets = all.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
