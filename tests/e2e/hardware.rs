@@ -1,8 +1,11 @@
 //! The exporter against `perf stat` on known workloads, with whatever this machine can count:
 //!
-//!     sudo -E cargo test --test e2e -- --ignored --nocapture hardware::
+//!     sudo -E PMU_REQUIRED=1 cargo test --test e2e -- --ignored --nocapture hardware::
+//!
+//! With `PMU_REQUIRED=1`, an event that cannot be compared fails the test. Otherwise it is named.
 
 use crate::support::*;
+use std::io::Write;
 
 const LOOP: u64 = 2_000_000_000;
 
@@ -17,19 +20,28 @@ const TRIALS: [(&str, &str, &str, u64, Option<u64>); 4] = [
 #[test]
 #[ignore = "is for a quiet machine"]
 fn counts_agree_with_perf_stat() {
+    let is_pmu_required = match std::env::var("PMU_REQUIRED").unwrap_or_default().as_str() {
+        "1" => true,
+        "" | "0" => false,
+        other => panic!("PMU_REQUIRED is {other:?}, and must be 0 or 1"),
+    };
+    let can_run = is_root() && has_program("perf");
+    assert!(can_run || !is_pmu_required, "PMU_REQUIRED=1, but the test needs root and perf");
     need_root!();
     need!(has_program("perf"), "perf");
     println!("{}", run(&["info", "--json"]).json()["cpu"]);
-    let mut compared = 0;
     for (event, metric, work, amount, known) in TRIALS {
         for engine in ["bpf", "perf"] {
             let cgroup = Cgroup::counted_by(engine);
             let exporter =
                 Exporter::start(&format!("host: {{enabled: false}}\n{}", cgroup.config(event, "")));
-            if exporter.scrape().status(metric, "cgroup") != "counting" {
-                println!(
-                    "{event} under {engine}: NOT COMPARED, since this machine cannot count it"
-                );
+            let status = exporter.scrape().status(metric, "cgroup").to_owned();
+            if status != "counting" {
+                let message = format!("{event} under {engine} is {status}");
+                assert!(!is_pmu_required, "PMU_REQUIRED=1, but {message}");
+                assert_ne!(metric, "page_faults", "{message}, although it needs no PMU");
+                // Written past the test runner's capture, which would hide it.
+                writeln!(std::io::stderr(), "NOT COMPARED: {message}").unwrap();
                 continue;
             }
             let mut perf = command("perf");
@@ -49,8 +61,6 @@ fn counts_agree_with_perf_stat() {
             let ours = rise.value(&format!("pmu_cgroup_{metric}_total"), &[]);
             assert_within(2.0, by_perf, ours, &format!("{event} under {engine}, by perf stat"));
             known.inspect(|&known| assert_within(1.0, known as f64, ours, "  by the workload"));
-            compared += 1;
         }
     }
-    assert!(compared > 0);
 }
