@@ -5,8 +5,9 @@ use crate::config::{Config, Source};
 use crate::error::Error;
 use crate::host::{CpuId, Host, Processor};
 use crate::logging::{LogFormat, LogLevel};
-use crate::model::{CpuList, PmuClass};
-use crate::perf::{self, Kernel};
+use crate::model::CpuList;
+use crate::perf::Kernel;
+use crate::probe::probe;
 use clap::Args;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -104,19 +105,12 @@ impl Flags {
         Ok(catalog)
     }
 
-    /// Also asks the kernel how many counters each core PMU has.
+    /// With what trials on the kernel find out.
     pub fn probed_host(
         &self,
         kernel: &dyn Kernel,
         allowed: Option<&CpuList>,
     ) -> Result<Host, Error> {
-        let mut host = self.host()?;
-        let cpus = host.online().within(allowed);
-        for pmu in host.pmus.iter_mut().filter(|pmu| pmu.class == PmuClass::Core) {
-            let cpu = cpus.within(pmu.cpus.as_ref()).iter().next();
-            pmu.probed_counters =
-                cpu.and_then(|cpu| perf::count_general_counters(kernel, pmu.kind, cpu));
-        }
-        Ok(host)
+        Ok(probe(self.host()?, kernel, allowed))
     }
 }

@@ -20,6 +20,7 @@ mod metrics;
 mod model;
 mod perf;
 mod plan;
+mod probe;
 mod setup;
 #[cfg(any(test, feature = "fuzzing"))]
 mod testing;

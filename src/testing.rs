@@ -90,7 +90,7 @@ impl Fixture {
     /// On bare metal, with the top-down metrics, memory controllers and RAPL.
     pub fn sapphire_rapids() -> Fixture {
         let metrics = [
-            ("format/edge", "config:18"),
+            ("format/offcore_rsp", "config1:0-63"),
             ("events/slots", "event=0x00,umask=0x4"),
             ("events/topdown-retiring", "event=0x00,umask=0x80"),
             ("events/topdown-bad-spec", "event=0x00,umask=0x81"),
@@ -112,8 +112,9 @@ impl Fixture {
     pub fn zen4() -> Fixture {
         let umask = ("format/umask", "config:8-15");
         let event = ("format/event", "config:0-7");
+        let threshold = ("format/cmask", "config:24-31");
         Fixture::new("AuthenticAMD-25-11-1")
-            .pmu("cpu", 4, &[("format/event", "config:0-7,32-35"), umask])
+            .pmu("cpu", 4, &[("format/event", "config:0-7,32-35"), umask, threshold])
             .pmu("amd_l3", 11, &[("cpumask", "0-3"), event, umask])
             .pmu("amd_umc_0", 12, &[("cpumask", "0"), event, ("format/rdwrmask", "config:8-9")])
             .pmu("amd_umc_1", 13, &[("cpumask", "2"), event, ("format/rdwrmask", "config:8-9")])
@@ -160,6 +161,7 @@ impl Fixture {
         let files = [
             ("format/event", "config:0-7"),
             ("format/umask", "config:8-15"),
+            ("format/edge", "config:18"),
             ("format/inv", "config:23"),
             ("format/cmask", "config:24-31"),
             ("format/ldlat", "config1:0-15"),

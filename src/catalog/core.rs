@@ -1,11 +1,12 @@
 //! One type of core and its PMU.
 
 use super::CpuType;
-use super::counters::{Counters, Demand, SLOTS, is_metric};
+use super::counters::{Counters, Demand, is_metric};
+use super::limits::Limits;
 use super::native::{Layout, Miss, Natives};
 use super::portable::{self, Feature, Portable, Rule};
 use super::sysfs;
-use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent};
+use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent, intel};
 use crate::model::*;
 
 #[derive(Debug)]
@@ -20,6 +21,7 @@ pub struct Core {
     pub is_hybrid: bool,
     pub counters: Counters,
     has_smt: bool,
+    pub(super) limits: Limits,
     pub cpu_type: &'static CpuType,
     pub(super) natives: Natives,
     pub(super) rules: Vec<Rule>,
@@ -37,6 +39,7 @@ impl Core {
                 name: if is_hybrid { pmu.name.clone() } else { usual_name(&id).to_owned() },
                 counters: Counters::of_host(&id, cpu_type, pmu, host),
                 has_smt: host.has_smt,
+                limits: Limits::of_host(host, pmu),
                 pmu: pmu.clone(),
                 is_present: true,
                 ..Core::new(&id, cpu_type, is_hybrid)
@@ -69,6 +72,7 @@ impl Core {
             is_hybrid,
             counters: Counters::assumed(id, cpu_type),
             has_smt: true,
+            limits: Limits::default(),
             cpu_type,
             natives: Natives::of(cpu_type),
             rules: portable::rules_of(cpu_type),
@@ -103,8 +107,8 @@ impl Core {
     pub(super) fn has(&self, feature: Feature) -> bool {
         match feature {
             Feature::Smt => self.has_smt,
-            Feature::AnyThread => self.has_smt && self.pmu.formats.contains_key("any"),
-            Feature::Metrics => self.pmu.events.contains_key("topdown-retiring"),
+            Feature::AnyThread => self.has_smt && self.has_any_thread(),
+            Feature::Metrics => self.has_metrics(),
             Feature::BeforeR0p3 => matches!(self.id, CpuId::Arm { midr } if midr & 0xf0_000f < 3),
         }
     }
@@ -126,10 +130,14 @@ impl Core {
 
     pub fn target(&self, encoding: Result<Encoding, State>) -> Target {
         let encoding = encoding.and_then(|mut encoding| {
+            let limit = || encoding.terms.iter().find_map(|term| self.limit_on(term));
+            if let Some(reason) = self.pmu.fault.clone().or_else(limit) {
+                return Err(State::unsupported(reason));
+            }
             encoding.terms.iter().try_for_each(|term| self.check_implemented(term))?;
             let is_led = |attr: Attr| attr.kind == self.pmu.kind && is_metric(attr.config[0]);
             if self.natives.layout == Layout::Intel && encoding.attrs().any(is_led) {
-                encoding.leader = Some(self.raw(SLOTS));
+                encoding.leader = Some(self.raw(intel::FIXED_SLOTS));
             }
             Ok(encoding)
         });
@@ -182,8 +190,6 @@ impl Core {
             ("edge", Capability::Edge),
             ("inv", Capability::Invert),
             ("cmask", Capability::Threshold),
-            ("any", Capability::AnyThread),
-            ("offcore_rsp", Capability::Offcore),
         ];
         let caps = [("threshold_max", Capability::Threshold), ("max_precise", Capability::Precise)];
         let is_set = |cap: &str| {
@@ -191,6 +197,8 @@ impl Core {
         };
         let mut found = vec![Capability::User, Capability::Kernel];
         found.extend(terms.iter().filter(|t| self.pmu.formats.contains_key(t.0)).map(|t| t.1));
+        found.extend(self.has_any_thread().then_some(Capability::AnyThread));
+        found.extend(self.pmu.formats.contains_key("offcore_rsp").then_some(Capability::Offcore));
         found.extend(caps.iter().filter(|cap| is_set(cap.0)).map(|cap| cap.1));
         found
     }
@@ -219,13 +227,14 @@ fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
     let formats = words.chunks(2).filter_map(|pair| Some((pair[0].into(), pair[1].parse().ok()?)));
     // A core with the `slots` counter has the top-down metrics.
     let names = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"];
-    let events =
-        names.into_iter().zip(0x80..).chain([("slots", SLOTS >> 8)]).map(|(name, mask)| {
+    let events = names.into_iter().zip(0x80..).chain([("slots", intel::FIXED_SLOTS >> 8)]).map(
+        |(name, mask)| {
             (
                 name.to_owned(),
                 SysfsEvent { terms: format!("event=0,umask={mask:#x}"), ..Default::default() },
             )
-        });
+        },
+    );
     Pmu {
         name: name.to_owned(),
         kind: TYPE_RAW,
@@ -234,6 +243,7 @@ fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
         formats: formats.collect(),
         events: events.filter(|_| cpu_type.counters().1.contains(3)).collect(),
         caps: Default::default(),
-        probed_counters: None,
+        fault: None,
+        findings: Default::default(),
     }
 }

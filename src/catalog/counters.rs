@@ -16,7 +16,6 @@ const INTEL_FIXED: [&str; 7] = [
     "topdown-fe-bound",
     "topdown-retiring",
 ];
-pub const SLOTS: u64 = 0x400;
 /// In a mask, each of Intel's top-down metrics has a bit of its own from here on.
 const FIRST_METRIC: u64 = 48;
 const GENERAL: u64 = u32::MAX as u64;
@@ -73,7 +72,7 @@ impl Counters {
         Counters::new(
             id,
             cpu_type,
-            pmu.probed_counters.or(by_cpuid).unwrap_or(general),
+            pmu.findings.general_counters.or(by_cpuid).unwrap_or(general),
             fixed,
             host.watchdog,
         )
@@ -120,8 +119,21 @@ impl Counters {
         self.mask(|c| c.kind == kind && c.disposition == Disposition::Free).count_ones()
     }
 
-    pub fn has_watchdog(&self) -> bool {
-        self.all.iter().any(|counter| counter.disposition == Disposition::Watchdog)
+    pub fn has_fixed(&self, index: u32) -> bool {
+        let is_it =
+            |counter: &Counter| counter.kind == CounterKind::Fixed && counter.index == index;
+        self.all.is_empty() || self.all.iter().any(is_it)
+    }
+
+    /// Whether `counters` has a bit for each general counter.
+    pub fn all_general_are_in(&self, counters: u64) -> bool {
+        self.mask(|counter| counter.kind == CounterKind::General) & !counters == 0
+    }
+
+    pub fn without_watchdog(&self) -> Counters {
+        let mut freed = self.clone();
+        freed.all.iter_mut().for_each(|counter| counter.disposition = Disposition::Free);
+        freed
     }
 
     pub fn demand(&self, attr: &Attr, natives: &Natives) -> Demand {

@@ -6,6 +6,7 @@ mod cpu_type;
 mod data;
 mod event_dir;
 mod generic;
+mod limits;
 mod listing;
 mod native;
 #[cfg(test)]

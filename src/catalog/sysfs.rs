@@ -31,6 +31,9 @@ pub fn encode(
     if pmu.class == PmuClass::Probe {
         return Err(format!("{} samples or traces, and has no events to count", pmu.name));
     }
+    if let Some(fault) = &pmu.fault {
+        return Err(fault.clone());
+    }
     let (mut attr, mut unit) = (Attr::new(pmu.kind, 0), Unit::COUNT);
     // Events go first, so that a term overrides them wherever it stands.
     let is_term =
@@ -41,7 +44,9 @@ pub fn encode(
         [(name, _)] => match lookup(&pmu.events, name) {
             Some(event) => {
                 set_event(pmu, &mut attr, event, &settings).map_err(|e| format!("{name} {e}"))?;
-                unit = unit_of(event);
+                unit = unit_of(event).ok_or_else(|| {
+                    format!("events/{name}.scale of the PMU {} is no usable number", pmu.name)
+                })?;
             }
             None => attr = elsewhere(name).ok_or_else(|| lacks(pmu, "event or term", name))?,
         },
@@ -94,7 +99,7 @@ fn set_event(
     Ok(())
 }
 
-fn unit_of(event: &SysfsEvent) -> Unit {
+fn unit_of(event: &SysfsEvent) -> Option<Unit> {
     let (name, factor) = match event.unit.as_deref().map(fold).as_deref() {
         Some("joules") => ("joules", 1.0),
         Some("bytes" | "byte" | "b") => ("bytes", 1.0),
@@ -103,9 +108,8 @@ fn unit_of(event: &SysfsEvent) -> Unit {
         Some("ns") => ("seconds", 1e-9),
         _ => ("", 1.0),
     };
-    let scaled = event.scale.map(|scale| 1.0 / (scale * factor));
-    let usable = scaled.filter(|counts| counts.is_normal() && *counts > 0.0);
-    Unit { name, counts_per_unit: usable.unwrap_or(1.0 / factor) }
+    let counts_per_unit = 1.0 / (event.scale.unwrap_or(1.0) * factor);
+    (counts_per_unit.is_normal() && counts_per_unit > 0.0).then_some(Unit { name, counts_per_unit })
 }
 
 fn lacks(pmu: &Pmu, what: &str, name: &str) -> String {

@@ -136,12 +136,13 @@ fn any_text_gives_an_error_or_a_usable_metric_name() {
 }
 
 #[test]
-fn a_scale_that_leaves_no_finite_count_is_passed_over() {
-    for (scale, unit, counts) in
-        [("1e308", "MiB", 1.0 / 1048576.0), ("1e-307", "ns", 1.0 / 1e-9), ("0.5", "Joules", 2.0)]
-    {
+fn a_scale_that_leaves_no_finite_count_is_a_status() {
+    let with = |scale, unit| {
         let files = [("events/e", "config=1"), ("events/e.scale", scale), ("events/e.unit", unit)];
-        let event = Fixture::skylake().pmu("box", 20, &files).catalog().resolve("box/e/").unwrap();
-        assert_eq!(event.unit.counts_per_unit, counts, "{scale} {unit}");
+        Fixture::skylake().pmu("box", 20, &files).catalog()
+    };
+    assert_eq!(with("0.5", "Joules").resolve("box/e/").unwrap().unit.counts_per_unit, 2.0);
+    for (scale, unit) in [("1e308", "MiB"), ("1e-307", "ns"), ("0,5", "Joules"), ("-1", "")] {
+        assert!(lacking(&with(scale, unit), "box/e/").contains("events/e.scale"), "{scale}");
     }
 }

@@ -6,6 +6,7 @@ use super::{Error, Flags, output};
 use crate::catalog::{Catalog, Entry};
 use crate::model::Component;
 use crate::model::text::fold;
+use crate::perf::Linux;
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -22,7 +23,8 @@ struct EventRow {
 type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
 
 pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
-    let (host, cpu) = (flags.host()?, args.query.cpu.as_ref());
+    let cpu = args.query.cpu.as_ref();
+    let host = if cpu.is_some() { flags.host() } else { flags.probed_host(&Linux::new(), None) }?;
     let catalog = flags.catalog_with_warning(cpu, &host)?;
     let availability = Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
     let (entries, failure) = match select(args, &catalog, &availability) {

@@ -14,6 +14,17 @@ pub enum CpuId {
     Arm { midr: u64 },
 }
 
+impl CpuId {
+    pub fn is_amd(&self) -> bool {
+        matches!(self, CpuId::X86 { vendor, .. } if vendor == AMD || vendor == HYGON)
+    }
+
+    /// Whether its events have the architectural layout, which NetBurst and Knights Corner lack.
+    pub fn has_intel_events(&self) -> bool {
+        matches!(self, CpuId::X86 { family, .. } if ![11, 15].contains(family)) && !self.is_amd()
+    }
+}
+
 impl fmt::Display for CpuId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -55,6 +66,12 @@ pub struct Processor {
     pub hypervisor: Option<String>,
     pub general_counters: Option<u32>,
     pub fixed_counters: Option<u32>,
+    /// The version of Intel's architectural PMU.
+    pub perfmon_version: Option<u8>,
+    /// A bit for each of Intel's architectural events that leaf 10 marks as missing.
+    pub missing_events: u32,
+    /// It has several types of core.
+    pub is_hybrid: bool,
 }
 
 impl Processor {
@@ -93,7 +110,12 @@ impl Processor {
             brand: cpuid.get_processor_brand_string().map(|brand| brand.as_str().trim().to_owned()),
             hypervisor,
             general_counters: intel.as_ref().map(|i| i.number_of_counters().into()).or_else(amd),
-            fixed_counters: intel.map(|info| info.fixed_function_counters().into()),
+            fixed_counters: intel.as_ref().map(|info| info.fixed_function_counters().into()),
+            perfmon_version: intel.as_ref().map(|info| info.version_id()),
+            missing_events: intel.as_ref().map_or(0, |_| raw_cpuid::cpuid!(10u32).ebx),
+            is_hybrid: intel.is_some()
+                && cpuid.get_extended_feature_info().is_some()
+                && raw_cpuid::cpuid!(7u32, 0u32).edx >> 15 & 1 == 1,
         }
     }
 }

@@ -1,12 +1,16 @@
 //! The machine as plain data, read under settable roots.
 
+mod codes;
 mod files;
+mod findings;
 mod hotplug;
 mod identity;
 mod mounts;
 mod pmu;
 mod tracefs;
 
+pub use codes::{amd, intel};
+pub use findings::Findings;
 pub use hotplug::CpuEvents;
 pub use identity::*;
 pub use mounts::Mount;

@@ -1,5 +1,6 @@
 //! The PMUs that the kernel lists in sysfs.
 
+use super::Findings;
 use super::files::{entries, read_parsed, read_trimmed};
 use crate::model::{CONFIG_FIELDS, CpuList, PmuClass};
 use std::collections::BTreeMap;
@@ -17,14 +18,16 @@ pub struct Pmu {
     pub formats: BTreeMap<String, Format>,
     pub events: BTreeMap<String, SysfsEvent>,
     pub caps: BTreeMap<String, String>,
-    /// How many general counters the kernel let one group have. Sysfs does not say.
-    pub probed_counters: Option<u32>,
+    /// Why none of its events can be opened, where its list of CPUs is unusable.
+    pub fault: Option<String>,
+    pub findings: Findings,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct SysfsEvent {
     /// Such as `event=0x04,umask=0x3`.
     pub terms: String,
+    /// NaN where the file holds no number.
     pub scale: Option<f64>,
     pub unit: Option<String>,
     /// Reads as a level rather than a count.
@@ -80,24 +83,31 @@ fn read(name: String, dir: &Path) -> Option<Pmu> {
         let property = |suffix: &str| event_files.get(&format!("{name}.{suffix}"));
         let event = SysfsEvent {
             terms: terms.clone(),
-            scale: property("scale").and_then(|scale| scale.parse().ok()),
+            scale: property("scale").map(|scale| scale.parse().unwrap_or(f64::NAN)),
             unit: property("unit").cloned(),
             snapshot: property("snapshot").is_some_and(|flag| flag != "0"),
         };
         (name.clone(), event)
     });
-    let core_cpus: Option<CpuList> = read_parsed(&dir.join("cpus"));
-    let class = classify(&name, core_cpus.is_some());
+    let class = classify(&name, dir.join("cpus").exists());
+    let list = dir.join(if class == PmuClass::Core { "cpus" } else { "cpumask" });
+    // A type of core may have no CPU online. Without a list, a package's counter would be opened
+    // on every CPU, and counted many times.
+    let cpus = read_parsed(&list).filter(|l: &CpuList| class == PmuClass::Core || !l.is_empty());
+    let fault = (cpus.is_none() && list.exists()).then(|| {
+        format!("{} holds no list of CPUs; check --path.sysfs and the PMU's driver", list.display())
+    });
     Some(Pmu {
         kind: read_parsed(&dir.join("type"))?,
         class,
-        cpus: if class == PmuClass::Core { core_cpus } else { read_parsed(&dir.join("cpumask")) },
+        cpus,
         formats: (files("format").into_iter())
             .filter_map(|(term, bits)| Some((term, bits.parse().ok()?)))
             .collect(),
         events: events.collect(),
         caps: files("caps"),
-        probed_counters: None,
+        fault,
+        findings: Findings::default(),
         name,
     })
 }

@@ -14,7 +14,7 @@ use crate::model::{Attr, CpuList, Mode};
 use std::os::fd::BorrowedFd;
 
 /// How often the kernel gives multiplexed groups a turn, at 250 Hz.
-const TURN: std::time::Duration = std::time::Duration::from_millis(4);
+pub const TURN: std::time::Duration = std::time::Duration::from_millis(4);
 /// Enough for a group to get its turn among many of other programs.
 pub const MANY_TURNS: usize = 50;
 
@@ -75,12 +75,4 @@ pub struct Reading {
 /// Any general counter takes this code and no fixed one does, on Intel, AMD and Arm.
 pub fn general_event(pmu_type: u32) -> Attr {
     Attr { mode: Mode::User, ..Attr::new(pmu_type, 0xc4) }
-}
-
-/// Finds how many general counters a core PMU has, by asking for a group that is too large.
-pub fn count_general_counters(kernel: &dyn Kernel, pmu_type: u32, cpu: u32) -> Option<u32> {
-    match kernel.open(&[general_event(pmu_type); 33], cpu, None) {
-        Err(OpenError { index: index @ 1.., errno: Errno::INVAL }) => Some(index as u32),
-        _ => None,
-    }
 }

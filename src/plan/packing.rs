@@ -58,8 +58,10 @@ impl Needs {
         } else {
             ""
         };
-        let watchdog =
-            if core.counters.has_watchdog() { ", or set kernel.nmi_watchdog to 0" } else { "" };
+        let watchdog = match core.counters.without_watchdog().fit(&self.demands) {
+            true => ", or set kernel.nmi_watchdog to 0",
+            false => "",
+        };
         format!(
             "{what} needs {needed} counters{limited}, and {} has {general} general and {fixed} fixed ones free; {remedy}{watchdog}",
             core.name
@@ -124,5 +126,23 @@ impl Search<'_> {
             self.place(rest);
             self.groups.pop();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Fixture;
+
+    #[test]
+    fn the_watchdog_is_blamed_only_where_its_counter_would_do() {
+        let refusal = |group: &str| {
+            let config = format!("events: [{{group: [{group}]}}]");
+            let plan = Fixture::skylake().with_watchdog().plan(&config).unwrap();
+            format!("{:?}", plan.events[0].refusal.as_ref().unwrap())
+        };
+        // It holds the fixed counter for cycles, and none of the four general ones.
+        assert!(refusal("cycles, r1, r2, r3, r4").contains("nmi_watchdog"));
+        let five = refusal("r1, r2, r3, r4, r5");
+        assert!(five.contains("split the group") && !five.contains("watchdog"), "{five}");
     }
 }

@@ -161,7 +161,8 @@ fn smt_changes_skylakes_counters_and_formula() {
     );
     fixture.write("sys/devices/system/cpu/smt/active", "1");
     fixture.write("sys/bus/event_source/devices/cpu/format/any", "config:21");
-    assert_eq!(opened_for(&fixture, "topdown-slots"), ["cpu 0-3: 4:20003c"]);
+    assert_eq!(opened_for(&fixture, "topdown-slots"), ["cpu 0-3: 4:3c"]);
+    assert_eq!(opened_for(&fixture, "topdown-backend-bound-slots"), ["cpu 0-3: 4:1a2"]);
 }
 
 #[test]

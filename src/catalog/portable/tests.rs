@@ -99,7 +99,9 @@ fn the_four_top_down_parts_add_up_to_the_slots() {
         "0x410fd490",
         "0x410fd493",
     ] {
-        let core = catalog_of(cpu).cores.remove(0);
+        // With SMT, the sibling's slots are in none of the four.
+        let without_smt = || crate::testing::Fixture::skylake().catalog();
+        let core = if cpu == "skylakex" { without_smt() } else { catalog_of(cpu) }.cores.remove(0);
         let mut rest = BTreeMap::<_, i64>::new();
         for event in ALL.iter().filter(|event| event.name.starts_with("topdown")) {
             let sign = if event.name == "topdown-slots" { 1 } else { -1 };

@@ -49,6 +49,15 @@ fn pmu(host: &Host, catalog: &Catalog, snapshot: &Snapshot) -> Check {
             remedy,
         );
     }
+    if let Some(note) = catalog.limit_notes().first() {
+        let is_dead = catalog.cores.iter().any(|core| core.counts_nothing());
+        return Check::of_reason(
+            "pmu",
+            if is_dead { Verdict::Fail } else { Verdict::Warn },
+            "",
+            note,
+        );
+    }
     let names: Vec<_> = host.core_pmus().map(|pmu| pmu.name.as_str()).collect();
     match catalog.unknown_cpu() {
         Some(note) => {
@@ -170,7 +179,7 @@ fn watchdog(host: &Host, catalog: &Catalog) -> Check {
 fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
     let (mut details, mut result) = (Vec::new(), Verdict::Ok);
     for core in &catalog.cores {
-        let Some(general) = core.pmu.probed_counters else { continue };
+        let Some(general) = core.pmu.findings.general_counters else { continue };
         let (attr, cpus) = (crate::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
         let usable = (1..=general)
             .rev()
