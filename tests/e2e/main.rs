@@ -31,3 +31,5 @@ mod support;
 mod unprivileged;
 mod web_config;
 mod x86;
+mod x86_limits;
+mod x86_sweep;

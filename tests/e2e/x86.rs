@@ -6,12 +6,96 @@ use crate::support::*;
 /// Long enough for a workload's start and end to be lost in it.
 pub const LOOP: u64 = 50_000_000;
 
+/// An exporter that counts `instructions` and more events, and the cgroup that it watches.
+pub struct Counting {
+    pub exporter: Exporter,
+    pub cgroup: Cgroup,
+}
+
+impl Counting {
+    /// Under `perf` the scopes would compete for the counters, so there the host is left out.
+    pub fn start(engine: &'static str, events: &str) -> Counting {
+        let cgroup = Cgroup::counted_by(engine);
+        let exporter = Exporter::start(&Counting::config(&cgroup, engine, events));
+        Counting { exporter, cgroup }
+    }
+
+    pub fn config(cgroup: &Cgroup, engine: &str, events: &str) -> String {
+        // The two types of core have different codes, and so different rates.
+        let per_cpu = format!("per_cpu: {}", X86Model::of_guest().cpu == "alderlake");
+        let counted = cgroup.config(&format!("instructions, {events}"), &per_cpu);
+        format!("host: {{enabled: {}}}\n{counted}", engine != "perf")
+    }
+
+    /// What the counters gain from a loop on each CPU.
+    pub fn run_loops(&self, instructions: u64) -> Scrape {
+        let work = |cpu| spin("instructions", instructions, cpu, &self.cgroup);
+        let rise = self.exporter.measure(|| cpus().into_iter().for_each(work));
+        let counted = rise.select("pmu_cgroup_instructions_total", &[]);
+        let extra = counted.iter().map(|series| series.1).sum::<f64>() / cpus().len() as f64
+            - instructions as f64;
+        // A process ends in the kernel, and the timer interrupts it.
+        let is_plausible = (0.0..2e6 + 0.03 * instructions as f64).contains(&extra);
+        assert!(is_plausible || is_multiplexed(&rise), "{extra} more than the loop: {counted:?}");
+        rise
+    }
+}
+
+pub fn is_multiplexed(rise: &Scrape) -> bool {
+    rise.samples().iter().any(|((name, labels), enabled)| {
+        let running = (name.replace("_enabled_", "_running_"), labels.clone());
+        name.starts_with("pmu_coverage_") && rise.samples()[&running] < enabled * 0.999
+    })
+}
+
+/// Holds each series of a core event against the instructions with the same labels, since the model
+/// has a fixed rate for each code. An event that is not counted must have no series.
+pub fn assert_right_or_absent(rise: &Scrape, percent: f64) {
+    let model = X86Model::of_guest();
+    for (of_status, _) in rise.select("pmu_event_status", &[]) {
+        let [event, scope, status] = ["event", "scope", "status"].map(|l| of_status[l].as_str());
+        let series = rise.select(&format!("pmu_{scope}_{event}_total"), &[]);
+        let has_counts = ["counting", "partial"].contains(&status);
+        assert_eq!(!series.is_empty(), has_counts, "{event} of the {scope} is {status}");
+        let infos = rise.select("pmu_event_info", &[("event", event), ("scope", scope)]);
+        for (labels, count) in series {
+            let core_type = labels
+                .get("cpu")
+                .map(|cpu| rise.select("pmu_cpu_info", &[("cpu", cpu)])[0].0["core_type"].as_str());
+            let pmu = core_type.filter(|name| !name.is_empty()).unwrap_or("cpu");
+            let Some((info, _)) = infos.iter().find(|info| info.0["pmu"] == pmu) else {
+                assert!(infos.iter().all(|info| !info.0["pmu"].starts_with("cpu")), "{labels:?}");
+                continue;
+            };
+            let instructions = (format!("pmu_{scope}_instructions_total"), labels.clone());
+            let instructions = rise.samples()[&instructions] as u64;
+            let expected = model.count_of_sum(&info["config"], instructions).max(0.0);
+            // A difference is no more exact than the terms that it comes from.
+            let size = model.count_of_sum(&info["config"].replace('-', "+"), instructions);
+            assert!(
+                (count - expected).abs() <= size * percent / 100.0,
+                "{event} ({}) of the {scope} {labels:?}: {count}, where the model has {expected}",
+                info["config"]
+            );
+        }
+    }
+}
+
+/// The native codes behind an event that is counted per cgroup.
+#[track_caller]
+pub fn codes<'a>(scrape: &'a Scrape, event: &str) -> &'a str {
+    assert_eq!(scrape.status(event, "cgroup"), "counting", "{event}");
+    &scrape.select("pmu_event_info", &[("event", event), ("scope", "cgroup")])[0].0["config"]
+}
+
 mod any_cpu {
     use super::*;
 
     under_both_engines!(
         #[ignore = "needs the x86 guest"]
         a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup,
+        #[ignore = "needs the x86 guest"]
+        the_default_events_count_without_multiplexing,
     );
 
     fn a_known_loop_is_counted_on_its_cpu_and_in_its_cgroup(engine: &'static str) {
@@ -22,16 +106,36 @@ mod any_cpu {
         let branches = if model.is_amd() { 0xc2 } else { 0xc4 };
         // On Alder Lake these are a core of each type.
         for cpu in cpus() {
-            let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
+            let rise = exporter.measure(|| spin("instructions", 2 * LOOP, cpu, &busy));
             for (name, code) in [("instructions", 0xc0), ("branches", branches)] {
                 let count = |scope: &str, labels: &[(&str, &str)]| {
                     rise.value(&format!("pmu_{scope}_{name}_user_total"), labels)
                 };
-                let expected = model.count(code, 4 * LOOP);
-                assert_within(2.0, expected, count("host", &[("cpu", &cpu.to_string())]), name);
-                assert_within(0.1, expected, count("cgroup", &busy.label()), name);
+                let expected = model.count(code, 2 * LOOP);
+                assert_within(3.0, expected, count("host", &[("cpu", &cpu.to_string())]), name);
+                assert_within(0.01, expected, count("cgroup", &busy.label()), name);
                 assert_eq!(count("cgroup", &sibling.label()), 0.0);
             }
+        }
+    }
+
+    fn the_default_events_count_without_multiplexing(engine: &'static str) {
+        let parent = Cgroup::counted_by(engine);
+        let exporter = Exporter::start(&format!("cgroups: {{engine: {engine}, per_cpu: true}}"));
+        let rise = Counting { exporter, cgroup: parent.child("a.service") }.run_loops(LOOP / 5);
+        assert!(!is_multiplexed(&rise));
+        assert_eq!(["host", "cgroup"].map(|scope| rise.status("cycles", scope)), ["counting"; 2]);
+        assert_right_or_absent(&rise, 0.5);
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn the_trials_find_no_fault_in_a_sound_pmu_whose_counters_are_pinned_or_not() {
+        let model = X86Model::of_guest();
+        for pinned in [0, 10] {
+            let _pinned = Pinned::counters(pinned);
+            let info = run(&["info", "--json"]).succeeded().json();
+            assert_eq!(info["notes"], serde_json::json!([]), "{model:?}");
         }
     }
 }

@@ -15,7 +15,6 @@ const METRICS: [f64; 8] = [102.0, 26.0, 51.0, 76.0, 20.0, 18.0, 30.0, 51.0];
 pub struct X86Model {
     pub cpu: String,
     pub kernel: String,
-    pub has_smt: bool,
     pub is_vm: bool,
     unavailable: u64,
     rates: BTreeMap<u64, u64>,
@@ -35,7 +34,6 @@ impl X86Model {
         X86Model {
             cpu: options["cpu"].to_owned(),
             kernel: options["kernel"].to_owned(),
-            has_smt: options["threads"] != "1",
             is_vm: options["vm"] == "1",
             unavailable: number(options["unavailable"]),
             rates: rates.map(|(code, rate)| (number(code), number(rate))).collect(),
