@@ -3,6 +3,7 @@
 
 use super::counters::is_metric;
 use super::native::Layout;
+use super::sysfs::names_pmu;
 use super::{Catalog, Core};
 use crate::host::{Host, Pmu, amd, intel};
 use crate::model::{Attr, TYPE_CACHE, TYPE_HARDWARE, Term};
@@ -53,6 +54,13 @@ impl Catalog {
         let pmus = self.cores.iter().map(|core| &core.pmu).chain(&self.others);
         notes.extend(pmus.filter_map(|pmu| pmu.fault.clone()));
         notes
+    }
+
+    /// The fault of a PMU that one of these `pmu/event/` names would be opened on.
+    pub(super) fn pmu_fault(&self, events: &[&str]) -> Option<String> {
+        let wanted = || events.iter().filter_map(|event| event.split('/').next());
+        let named = self.others.iter().filter(|pmu| wanted().any(|w| names_pmu(w, &pmu.name)));
+        named.filter_map(|pmu| pmu.fault.clone()).next()
     }
 }
 

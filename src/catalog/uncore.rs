@@ -41,7 +41,7 @@ impl UncoreEvent {
             let reason =
                 format!("this host has none of {}; virtual machines seldom do", ways.join(", "));
             let (pmu, class) = (PmuClass::Uncore.to_string(), PmuClass::Uncore);
-            let encoding = Err(State::unsupported(reason));
+            let encoding = Err(State::unsupported(catalog.pmu_fault(&ways).unwrap_or(reason)));
             (Unit::COUNT, vec![Target { pmu, class, cpus: None, encoding, is_misused: false }])
         })
     }
