@@ -33,12 +33,16 @@ fn rate_returns_the_workloads_known_rate() {
 
 #[test]
 fn promtool_finds_nothing_to_say() {
+    need_root!();
     need!(has_program("promtool"), "promtool");
-    let cgroup = is_root().then(Cgroup::new);
-    let _service = cgroup.as_ref().map(|cgroup| cgroup.child("a \"quoted\" \\ name.service"));
+    let cgroup = Cgroup::new();
+    let _service = cgroup.child("a \"quoted\" \\ name.service");
     for config in ["", "events: [cs:k, cpu-clock, msr/tsc/, sched:sched_switch, r1c2]"] {
         let mut metrics = tempfile::tempfile().unwrap();
-        metrics.write_all(Exporter::start(config).get("/metrics").1.as_bytes()).unwrap();
+        let text = Exporter::start(config).get("/metrics").1;
+        // promtool accepts an empty text too.
+        assert!(text.contains("\npmu_host_") && text.contains("name.service"), "{text}");
+        metrics.write_all(text.as_bytes()).unwrap();
         metrics.rewind().unwrap();
         let outcome =
             Outcome::of(command("promtool").args(["check", "metrics"]).stdin(metrics)).succeeded();

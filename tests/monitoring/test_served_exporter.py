@@ -77,8 +77,9 @@ class RealExporter(unittest.TestCase):
         )
 
         with self.subTest("without a PMU"):
-            if statuses != {"unsupported"}:
+            if "counting" in statuses:
                 self.skipTest("this machine has a PMU")
+            self.assertEqual(statuses, {"unsupported"})
             self.assertEqual(shown["fleet"]["Without hardware events"], {"value": 1})
             for name, panels in shown.items():
                 self.assertEqual(
