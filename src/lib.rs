@@ -3,6 +3,8 @@
 //! This crate is a program. The library exists only so that the program, `cargo xtask` and the
 //! fuzzer can share code. All its items are internal, and may change in any release.
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
+// What this feature makes public no longer counts as dead code.
+#![cfg_attr(feature = "fuzzing", allow(unfulfilled_lint_expectations))]
 
 mod app;
 mod catalog;

@@ -1,7 +1,6 @@
 //! Clients that close their sending side after the request, as `nc -N` and `socat` do.
 
 use crate::support::*;
-use rustix::process::Signal;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -10,6 +9,8 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 const REQUEST: &[u8] = b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n";
+/// Lets a large answer fill the socket's buffers.
+const PAUSE: Duration = Duration::from_millis(300);
 
 fn connect(exporter: &Exporter) -> TcpStream {
     let stream = TcpStream::connect(&exporter.address).unwrap();
@@ -34,8 +35,6 @@ fn connect_tls(exporter: &Exporter, pki: &Pki) -> StreamOwned<ClientConnection, 
 /// Also checks that the server then closes the connection. Returns the size of the body.
 #[track_caller]
 fn assert_whole_answer(mut stream: impl Read) -> usize {
-    // A large answer must first fill the socket's buffers.
-    std::thread::sleep(Duration::from_millis(300));
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").expect("there is an answer");
@@ -44,14 +43,12 @@ fn assert_whole_answer(mut stream: impl Read) -> usize {
     body.len()
 }
 
-fn plain(config: &str) -> usize {
-    let exporter = Exporter::start(config);
-    // Or a quick answer could be sent before the exporter sees the close.
-    exporter.process.signal(Signal::STOP);
-    let mut stream = connect(&exporter);
+/// `pause` is the time between the request and the first read.
+fn plain(exporter: &Exporter, pause: Duration) -> usize {
+    let mut stream = connect(exporter);
     stream.write_all(REQUEST).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
-    exporter.process.signal(Signal::CONT);
+    std::thread::sleep(pause);
     assert_whole_answer(stream)
 }
 
@@ -69,13 +66,18 @@ fn with_tls(config: &str) -> [usize; 2] {
         }
         stream.flush().unwrap();
         stream.sock.shutdown(Shutdown::Write).unwrap();
+        std::thread::sleep(PAUSE);
         assert_whole_answer(stream)
     })
 }
 
 #[test]
 fn they_get_their_answer() {
-    plain("");
+    let exporter = Exporter::start("");
+    // Now and then the answer is sent before the exporter sees the close, which proves nothing.
+    for _ in 0..50 {
+        plain(&exporter, Duration::ZERO);
+    }
 }
 
 #[test]
@@ -89,7 +91,7 @@ fn they_get_all_of_an_answer_that_is_larger_than_the_sockets_buffers() {
     let parent = Cgroup::new();
     let _children = long_named_children(&parent, 2000);
     let config = parent.config(EIGHT_EVENTS, "limit: 3000");
-    for size in with_tls(&config).into_iter().chain([plain(&config)]) {
+    for size in with_tls(&config).into_iter().chain([plain(&Exporter::start(&config), PAUSE)]) {
         assert!(size > 4 << 20, "{size}");
     }
 }

@@ -10,12 +10,19 @@ use std::io::Write;
 const LOOP: u64 = 2_000_000_000;
 
 /// The event and its metric; the workload and its amount, and its true count where known.
-const TRIALS: [(&str, &str, &str, u64, Option<u64>); 4] = [
-    ("instructions:u", "instructions_user", "instructions", LOOP, Some(LOOP)),
-    ("branches:u", "branches_user", "instructions", LOOP, Some(LOOP / 2)),
-    ("cycles:u", "cycles_user", "instructions", LOOP, None),
-    ("page-faults", "page_faults", "faults", 200_000, Some(200_000)),
-];
+fn trials() -> [(&'static str, &'static str, &'static str, u64, Option<u64>); 4] {
+    // Half of the loop's instructions are branches, but `tests/rigs/x86-guest` has a fixed rate.
+    let model = std::path::Path::new("/etc/pmu-model").exists().then(X86Model::of_guest);
+    let branches = model.map_or(LOOP / 2, |model| {
+        model.count(if model.is_amd() { 0xc2 } else { 0xc4 }, LOOP) as u64
+    });
+    [
+        ("instructions:u", "instructions_user", "instructions", LOOP, Some(LOOP)),
+        ("branches:u", "branches_user", "instructions", LOOP, Some(branches)),
+        ("cycles:u", "cycles_user", "instructions", LOOP, None),
+        ("page-faults", "page_faults", "faults", 200_000, Some(200_000)),
+    ]
+}
 
 #[test]
 #[ignore = "is for a quiet machine"]
@@ -30,7 +37,7 @@ fn counts_agree_with_perf_stat() {
     need_root!();
     need!(has_program("perf"), "perf");
     println!("{}", run(&["info", "--json"]).json()["cpu"]);
-    for (event, metric, work, amount, known) in TRIALS {
+    for (event, metric, work, amount, known) in trials() {
         for engine in ["bpf", "perf"] {
             let cgroup = Cgroup::counted_by(engine);
             let exporter =
