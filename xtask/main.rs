@@ -2,8 +2,10 @@
 
 mod libpfm;
 mod papi;
+mod perfmon;
 mod tables;
 mod verify;
+mod verify_intel;
 
 use clap::Parser;
 use pmu_exporter::perf_json;
@@ -16,12 +18,15 @@ enum Task {
     Tables { sources: PathBuf },
     /// Compare a built exporter with libpfm4's own encoder, on every PMU
     Verify { sources: PathBuf, exporter: PathBuf },
+    /// Compare a built exporter with Intel's own event files, on every CPU
+    VerifyIntel { sources: PathBuf, exporter: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Tables { sources } => tables::write(&sources),
         Task::Verify { sources, exporter } => verify::run(&sources, &exporter),
+        Task::VerifyIntel { sources, exporter } => verify_intel::run(&sources, &exporter),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Writes the generated tables under `data/`.
 
 use crate::libpfm::Tool;
+use crate::perfmon::{self, CoreFile};
 use crate::{data_dir, papi, perf_json};
 use anyhow::{Error, Result};
-use std::collections::BTreeSet;
+use regex::Regex;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -13,8 +15,8 @@ pub fn write(sources: &Path) -> Result<()> {
         fs::remove_dir_all(&dir).ok();
         fs::create_dir_all(&dir)?;
     }
-    write_perf(&sources.join("perf/x86"), true)?;
-    write_perf(&sources.join("perf/arm64"), false)?;
+    write_perf(&sources.join("perf/x86"), true, &perfmon::core_files(&sources.join("perfmon"))?)?;
+    write_perf(&sources.join("perf/arm64"), false, &[])?;
     let presets = fs::read(sources.join("papi/src/papi_events.csv"))?;
     for pmu in tool.pmus()? {
         fs::write(data_dir().join(format!("libpfm4/{pmu}.jsonl")), tool.dump(&pmu)?)?;
@@ -27,7 +29,7 @@ pub fn write(sources: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write_perf(arch: &Path, is_x86: bool) -> Result<()> {
+fn write_perf(arch: &Path, is_x86: bool, intel_files: &[CoreFile]) -> Result<()> {
     let standard = perf_json::read_dir(arch, is_x86, &[]).map_err(Error::msg)?;
     if !standard.is_empty() {
         write_perf_table("armv8", &standard)?;
@@ -38,14 +40,31 @@ fn write_perf(arch: &Path, is_x86: bool) -> Result<()> {
     }
     let mapfile = fs::read_to_string(arch.join("mapfile.csv"))?;
     let rows = mapfile.lines().filter(|line| line.ends_with(",core") && !line.starts_with('#'));
-    for folder in rows.filter_map(|line| line.split(',').nth(2)).collect::<BTreeSet<_>>() {
-        let events =
-            perf_json::read_dir(&arch.join(folder), is_x86, &standard).map_err(Error::msg)?;
+    let patterns: BTreeMap<_, _> =
+        rows.filter_map(|line| Some((line.split(',').nth(2)?, line.split(',').next()?))).collect();
+    for (folder, pattern) in patterns {
+        // Intel's own files go first, and so win. perf's are converted from them, and the
+        // conversion loses UMaskExt where UMask is 0.
+        let mut events = intel_events(intel_files, &Regex::new(&format!("^(?:{pattern})$"))?)?;
+        let perfs = perf_json::read_dir(&arch.join(folder), is_x86, &standard);
+        events.extend(perfs.map_err(Error::msg)?);
         write_perf_table(folder.rsplit('/').next().unwrap_or(folder), &events)?;
     }
     Ok(())
 }
 
+fn intel_events(files: &[CoreFile], cpus: &Regex) -> Result<Vec<perf_json::PerfEvent>> {
+    let files = files.iter().filter(|file| cpus.is_match(&file.cpu));
+    let mut events = Vec::new();
+    for (path, pmu) in files.map(|file| (&file.path, file.pmu)).collect::<BTreeMap<_, _>>() {
+        for event in perf_json::read_file(path, true, &[]).map_err(Error::msg)?.events {
+            events.push(perf_json::PerfEvent { pmu: pmu.map(str::to_owned), ..event });
+        }
+    }
+    Ok(events)
+}
+
+/// Of two events with one name, the first stays.
 fn write_perf_table(name: &str, events: &[perf_json::PerfEvent]) -> Result<()> {
     let mut events = events.to_vec();
     events.sort_by_key(|event| (event.pmu.clone(), event.name.to_ascii_uppercase()));

@@ -1,10 +1,10 @@
-//! Linux perf's JSON event files, boiled down to facts. `xtask` includes this file too, so the
-//! built-in tables and `--event-dir` cannot disagree.
+//! Reads the JSON event files of Linux perf and of Intel. The built-in tables are made with this
+//! code too, so they and `--event-dir` cannot disagree.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Parsed, a list or an object takes hundreds of bytes, and an item tens. Those in strings count
@@ -16,6 +16,8 @@ const MAX_NAME_BYTES: usize = 256;
 const MAX_DESCRIPTION_BYTES: usize = 2048;
 /// In a counter mask, fixed counter N is bit 32 + N.
 pub const FIRST_FIXED: u32 = 32;
+/// The code of fixed counter 2, which no other counter takes.
+const REF_CYCLES: u64 = 0x300;
 
 /// A number that tables spell in hex.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,38 +71,61 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The core events in the JSON files of `dir`. An `ArchStdEvent` is looked up in `standard`.
+pub struct EventFile {
+    pub events: Vec<PerfEvent>,
+    /// It has the form of Intel's own files, in which no event says which core type it is for.
+    pub is_intels: bool,
+}
+
+/// The JSON files in `dir`, sorted.
+pub fn json_files(dir: &Path) -> Result<Vec<PathBuf>, String> {
+    let listing = dir.read_dir().map_err(|error| format!("{}: {error}", dir.display()))?;
+    let mut files: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| is_json(file) && file.is_file());
+    files.sort();
+    Ok(files)
+}
+
+pub fn is_json(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
 pub fn read_dir(
     dir: &Path,
     is_x86: bool,
     standard: &[PerfEvent],
 ) -> Result<Vec<PerfEvent>, String> {
-    let listing = dir.read_dir().map_err(|error| format!("{}: {error}", dir.display()))?;
-    let mut files: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| {
-        file.extension().is_some_and(|e| e.eq_ignore_ascii_case("json")) && file.is_file()
-    });
-    files.sort();
     let mut events = Vec::new();
-    for file in files {
-        let in_file = |cause: String| format!("{}: {cause}", file.display());
-        for entry in entries(&file).map_err(in_file)? {
-            events.extend(Entry(&entry).event(is_x86, standard).map_err(in_file)?);
-        }
-    }
-    // The oldest tables number the fixed counters from 1.
-    let is_fixed_1 =
-        |e: &PerfEvent| e.name == "INST_RETIRED.ANY" && e.counters.0 == 2 << FIRST_FIXED;
-    if events.iter().any(is_fixed_1) {
-        events
-            .iter_mut()
-            .filter(|e| e.counters.0 >> FIRST_FIXED != 0)
-            .for_each(|e| e.counters.0 >>= 1);
+    for file in json_files(dir)? {
+        events.extend(read_file(&file, is_x86, standard)?.events);
     }
     Ok(events)
 }
 
-fn entries(file: &Path) -> Result<Vec<Value>, String> {
+/// The core events in a file. An `ArchStdEvent` is looked up in `standard`.
+pub fn read_file(file: &Path, is_x86: bool, standard: &[PerfEvent]) -> Result<EventFile, String> {
+    let in_file = |cause: String| format!("{}: {cause}", file.display());
+    let mut json = read_json(file).map_err(in_file)?;
+    // Intel's own files wrap the list; other objects, such as metricgroups.json, hold no events.
+    let wrapped = json.get_mut("Events").map(Value::take);
+    let mut events = Vec::new();
+    for entry in wrapped.as_ref().unwrap_or(&json).as_array().into_iter().flatten() {
+        events.extend(Entry(entry).event(is_x86, standard).map_err(in_file)?);
+    }
+    // The oldest tables number the fixed counters from 1.
+    let numbers_from_1 =
+        events.iter().any(|e| e.name == "INST_RETIRED.ANY" && e.counters.0 == 2 << FIRST_FIXED);
+    for event in events.iter_mut().filter(|_| is_x86) {
+        if event.config.0 == REF_CYCLES && event.counters.0 != 0 {
+            event.counters.0 = 4 << FIRST_FIXED;
+        } else if numbers_from_1 && event.counters.0 >> FIRST_FIXED != 0 {
+            event.counters.0 >>= 1;
+        }
+    }
+    Ok(EventFile { events, is_intels: wrapped.is_some() })
+}
+
+fn read_json(file: &Path) -> Result<Value, String> {
     let mut bytes = Vec::new();
     let read =
         std::fs::File::open(file).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
@@ -113,12 +138,7 @@ fn entries(file: &Path) -> Result<Vec<Value>, String> {
         }
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let mut json: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
-    // Intel's own files wrap the list; other objects, such as metricgroups.json, hold no events.
-    match json.get_mut("Events").map(Value::take).unwrap_or(json) {
-        Value::Array(entries) => Ok(entries),
-        _ => Ok(Vec::new()),
-    }
+    serde_json::from_str(&text).map_err(|error| error.to_string())
 }
 
 fn number(text: &str) -> Option<u64> {
@@ -186,7 +206,7 @@ impl Entry<'_> {
     }
 
     fn coded(&self, name: &str, is_x86: bool) -> Result<PerfEvent, String> {
-        let event = PerfEvent { name: name.to_owned(), ..Default::default() };
+        let event = PerfEvent { name: in_perfs_spelling(name), ..Default::default() };
         let rewritten = rewritten(name).filter(|_| is_x86);
         if rewritten.is_none() && ["EventCode", "UMask"].iter().all(|key| self.0.get(key).is_none())
         {
@@ -196,7 +216,11 @@ impl Entry<'_> {
             return Ok(PerfEvent { config: Hex(self.number("EventCode", 16)?), ..event });
         }
         let (code, mask) = (self.number("EventCode", 12)?, self.number("UMask", 16)?);
-        let mask = mask | self.number("UMaskExt", 8)? << 8;
+        // Intel has announced the second name for the first.
+        let mask = mask | (self.number("UMaskExt", 8)? | self.number("UMask2", 8)?) << 8;
+        // The files for Skylake's servers give this event the mask of 4_FLOPS.
+        let is_slip = name == "FP_ARITH_INST_RETIRED.8_FLOPS" && (code, mask) == (0xc7, 0x18);
+        let mask = if is_slip { 0x60 } else { mask };
         let mut config = code & 0xff | code >> 8 << 32 | (mask & 0xff) << 8 | mask >> 8 << 40;
         let fields = [
             ("EdgeDetect", 1, 18),
@@ -225,13 +249,19 @@ impl Entry<'_> {
     }
 }
 
+/// Some of Intel's files spell offcore events in ways that perf does not take.
+fn in_perfs_spelling(name: &str) -> String {
+    let name = name.replace(":request=", ".").replace(":response=", ".");
+    name.replace("OFFCORE_RESPONSE_0.", "OFFCORE_RESPONSE.")
+}
+
 /// The names of fixed-counter events to which perf gives the architectural code.
 fn rewritten(name: &str) -> Option<u64> {
     match name.to_ascii_uppercase().as_str() {
         "INST_RETIRED.ANY" | "INST_RETIRED.ANY_P" => Some(0xc0),
         "CPU_CLK_UNHALTED.THREAD" | "CPU_CLK_UNHALTED.CORE" => Some(0x3c),
         "CPU_CLK_UNHALTED.THREAD_ANY" => Some(0x20003c),
-        "CPU_CLK_UNHALTED.REF" => Some(0x300),
+        "CPU_CLK_UNHALTED.REF" => Some(REF_CYCLES),
         _ => None,
     }
 }
