@@ -131,9 +131,22 @@ fn presets() {
     let explained = [
         // We take the event that the kernel takes, which the answers for `cycles` have too.
         "GenuineIntel-15-2 PAPI_TOT_CYC",
-        // Doubtful for its form alone: its one term is the right one.
+        // PAPI's TLB presets count other misses than those that walk the page tables. Its L2_ICM
+        // is doubtful for its form alone: its one term is the right one.
+        "AuthenticAMD-23-1 PAPI_TLB_DM",
+        "AuthenticAMD-23-1 PAPI_TLB_IM",
+        "AuthenticAMD-23-31 PAPI_TLB_DM",
+        "AuthenticAMD-23-31 PAPI_TLB_IM",
         "AuthenticAMD-25-11 PAPI_L2_ICM",
+        "AuthenticAMD-25-11 PAPI_TLB_DM",
+        "AuthenticAMD-25-11 PAPI_TLB_IM",
         "AuthenticAMD-26-2 PAPI_L2_ICM",
+        "AuthenticAMD-26-2 PAPI_TLB_DM",
+        "AuthenticAMD-26-2 PAPI_TLB_IM",
+        "0x00000000410fd0c0 PAPI_TLB_DM",
+        "0x00000000410fd490 PAPI_TLB_DM",
+        "0x00000000410fd4f0 PAPI_TLB_DM",
+        "0x00000000410fd4f0 PAPI_TLB_IM",
     ];
     compare("presets.tsv", &explained, |row| {
         let value = |encoding: Encoding| {
