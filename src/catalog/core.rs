@@ -3,7 +3,7 @@
 use super::CpuType;
 use super::counters::{Counters, Demand, is_metric};
 use super::limits::Limits;
-use super::native::{Layout, Miss, Natives};
+use super::native::{Layout, LookupError, Natives};
 use super::portable::{self, Feature, Portable, Rule};
 use super::sysfs;
 use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent, intel};
@@ -84,7 +84,7 @@ impl Core {
     }
 
     /// Asks the core's tables, and then the names that its PMU lists in sysfs. Describes it too.
-    pub(super) fn native(&self, name: &str) -> Result<(Encoding, String), Miss> {
+    pub(super) fn native(&self, name: &str) -> Result<(Encoding, String), LookupError> {
         match self.natives.encode(name) {
             Ok(native) => {
                 let mut attr = self.raw(native.code.config);
@@ -95,12 +95,12 @@ impl Core {
                     native.describe(self.natives.layout),
                 ))
             }
-            Err(miss) if self.pmu.events.keys().any(|listed| text::same_name(listed, name)) => {
+            Err(error) if self.pmu.events.keys().any(|listed| text::same_name(listed, name)) => {
                 let listed = sysfs::encode(&self.pmu, &[(name.to_owned(), None)], |_| None);
-                let term = Term::new(name, listed.map_err(|_| miss)?.0);
+                let term = Term::new(name, listed.map_err(|_| error)?.0);
                 Ok((Encoding::single(term), format!("The event {name}")))
             }
-            Err(miss) => Err(miss),
+            Err(error) => Err(error),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The lists of `pmu-exporter events`.
 
 use super::native::{Code, Native};
-use super::{Catalog, generic, portable, uncore};
+use super::{Catalog, generic, portable, tracepoints, uncore};
 use crate::model::text::{fold, same_name};
 use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
@@ -96,7 +96,7 @@ impl Catalog {
 
     pub fn tracepoint_entries(&self) -> Result<Vec<Entry>, String> {
         let entry = |name: String| {
-            let description = format!("Hits of the tracepoint {name}");
+            let description = tracepoints::describe(&name);
             Entry::plain(name, Component::Tracepoint, description)
         };
         Ok(self.tracefs.names().map_err(|state| state.reason)?.into_iter().map(entry).collect())

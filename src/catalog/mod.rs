@@ -5,6 +5,7 @@ mod counters;
 mod cpu_type;
 mod data;
 mod event_dir;
+mod filters;
 mod generic;
 mod limits;
 mod listing;
@@ -18,6 +19,7 @@ mod syntax;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod tracepoints;
 mod uncore;
 mod unknown;
 
@@ -31,7 +33,7 @@ pub use sets::{set_members, set_names};
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};
 use crate::model::PmuClass;
-use native::elsewhere::Elsewhere;
+use native::index::EventIndex;
 use std::path::Path;
 
 #[derive(Debug)]
@@ -41,7 +43,7 @@ pub struct Catalog {
     /// The PMUs that are not a core's.
     pub others: Vec<Pmu>,
     tracefs: Tracefs,
-    elsewhere: Elsewhere,
+    index: EventIndex,
 }
 
 impl Catalog {
@@ -56,8 +58,8 @@ impl Catalog {
     }
 
     fn new(cores: Vec<Core>, host: &Host) -> Catalog {
-        let (tracefs, elsewhere) = (host.tracefs.clone(), Elsewhere::default());
-        Catalog { cores, others: Vec::new(), tracefs, elsewhere }
+        let (tracefs, index) = (host.tracefs.clone(), EventIndex::default());
+        Catalog { cores, others: Vec::new(), tracefs, index }
     }
 
     pub fn load_event_dir(&mut self, dir: &Path) -> Result<(), String> {

@@ -1,16 +1,16 @@
 //! The order in which a name is looked up.
 
 use super::generic::{self, Generic};
-use super::native::{Code, Miss};
+use super::native::{Code, Layout, LookupError, ambiguous_modifier};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
 use super::unknown::Unknown;
-use super::{Catalog, Core, sysfs, uncore};
+use super::{Catalog, Core, filters, sysfs, tracepoints, uncore};
 use crate::host::Pmu;
 use crate::model::text::{did_you_mean, same_name, snake_case};
 use crate::model::*;
 
-/// An event before its mode is applied.
+/// An event before `:u`, `:k`, `:G` and `:H` are applied.
 struct Found {
     name: String,
     description: String,
@@ -41,18 +41,31 @@ impl Catalog {
         };
         let is_code = matches!(name.form, Form::Raw(_)) && found.name == name.text;
         let Found { name: base, description, unit, mut targets } = found;
-        targets.iter_mut().for_each(|target| restrict(target, name.mode));
+        for target in &mut targets {
+            let core = self.cores.iter().find(|core| core.name == target.pmu);
+            filters::apply_mode(target, name.mode);
+            filters::apply_guest_filter(
+                target,
+                name.guest_filter,
+                core.map(|c| c.pmu.findings.guest_support),
+            );
+        }
         let mode = if name.mode == Mode::All { "" } else { name.mode.into() };
-        let stem = snake_case(&format!("{base} {mode}"));
+        let (side, description) = match name.guest_filter {
+            GuestFilter::All => ("", description),
+            GuestFilter::Guest => ("guest", description + ", inside virtual machines"),
+            GuestFilter::Host => ("host", description + ", outside virtual machines"),
+        };
+        let stem = snake_case(&format!("{base} {mode} {side}"));
         let unit_name = if stem.ends_with(unit.name) { "" } else { unit.name };
         Ok(Event {
             input: input.to_owned(),
-            name: format!("{base}{}", name.mode.modifiers(GuestFilter::All)),
+            name: format!("{base}{}", name.mode.modifiers(name.guest_filter)),
             metric: snake_case(&format!("{stem} {unit_name}")),
             description,
             unit,
             mode: name.mode,
-            guest_filter: GuestFilter::All,
+            guest_filter: name.guest_filter,
             is_code,
             targets,
         })
@@ -92,13 +105,16 @@ impl Catalog {
         if let Some(found) = self.portable_or_generic(text) {
             return Ok(found);
         }
-        let outcomes: Vec<_> = self.cores.iter().map(|core| core.native(text)).collect();
-        let misses: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
-        if misses.len() < outcomes.len() {
+        if let Some(found) = self.ambiguous_event(text) {
+            return Ok(found);
+        }
+        let outcomes: Vec<_> = self.cores.iter().map(|core| native(core, text)).collect();
+        let errors: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
+        if errors.len() < outcomes.len() {
             return Ok(self.native_event(text, outcomes, ""));
         }
-        let unknown = self.classify(text, &misses);
-        if let Unknown::Elsewhere(cpu) = unknown {
+        let unknown = self.classify(text, &errors);
+        if let Unknown::OnOtherCpu(cpu) = unknown {
             return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}")));
         }
         if let Some(event) = generic::find_respelled(text) {
@@ -110,7 +126,7 @@ impl Catalog {
         if let Some((base, rest)) = text.split_once(':')
             && (self.portable_or_generic(base).is_some() || syntax::code(base).is_some())
         {
-            return Err(format!("{base} takes the modifiers :u and :k, not {rest:?}"));
+            return Err(format!("{base} takes the modifiers :u, :k, :G and :H, not {rest:?}"));
         }
         match syntax::tracepoint(text) {
             Some((subsystem, name)) => Ok(self.tracepoint(text, subsystem, name)),
@@ -118,16 +134,30 @@ impl Catalog {
         }
     }
 
+    /// A name in perf's spelling with a modifier that perf and libpfm4 read differently.
+    fn ambiguous_event(&self, text: &str) -> Option<Found> {
+        let (name, reason) = ambiguous_modifier(text)?;
+        let is_perfs =
+            |core: &Core| core.natives.layout != Layout::Arm && core.natives.is_perfs(name);
+        self.cores.iter().find(|core| is_perfs(core))?;
+        let mut targets = self.named_event(name).ok()?.targets;
+        for target in targets.iter_mut().filter(|target| target.encoding.is_ok()) {
+            target.encoding = Err(State::unsupported(reason.clone()));
+        }
+        Some(Found::count(text, format!("The event {text}"), targets))
+    }
+
     /// `outcomes` has an entry for each core type.
-    fn native_event(&self, text: &str, outcomes: Vec<NativeOutcome>, elsewhere: &str) -> Found {
+    fn native_event(&self, text: &str, outcomes: Vec<NativeOutcome>, hint: &str) -> Found {
         let description = outcomes.iter().flatten().map(|(_, description)| description).next();
         let description = description.cloned().unwrap_or_else(|| format!("The event {text}"));
         let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| {
-            let is_misused = matches!(outcome, Err(Miss::Conflict(_) | Miss::Rejected(_)));
-            let encoding = outcome.map(|(encoding, _)| encoding).map_err(|miss| {
-                State::unsupported(match miss.reason() {
+            let is_misused =
+                matches!(outcome, Err(LookupError::Conflict(_) | LookupError::Rejected(_)));
+            let encoding = outcome.map(|(encoding, _)| encoding).map_err(|error| {
+                State::unsupported(match error.reason() {
                     Some(reason) => format!("on {}, {reason}", core.cpu_type.name),
-                    None => core.lacks(&format!("event {text}")) + elsewhere,
+                    None => core.lacks(&format!("event {text}")) + hint,
                 })
             });
             Target { is_misused, ..core.target(encoding) }
@@ -139,7 +169,7 @@ impl Catalog {
         let single = |attr| Ok(Encoding::single(Term::new(&event.name, attr)));
         let targets = match event.kind {
             TYPE_SOFTWARE => {
-                vec![everywhere(PmuClass::Software, single(Attr::new(event.kind, event.config)))]
+                vec![on_every_cpu(PmuClass::Software, single(Attr::new(event.kind, event.config)))]
             }
             _ => self.on_each_core(|core| single(core.generic(event.kind, event.config))),
         };
@@ -154,16 +184,20 @@ impl Catalog {
                 [] => state,
                 _ => State { reason: state.reason + &self.nearest(text), ..state },
             });
-        let targets = vec![everywhere(PmuClass::Tracepoint, encoding)];
-        Found::count(text, format!("Hits of the tracepoint {text}"), targets)
+        let targets = vec![on_every_cpu(PmuClass::Tracepoint, encoding)];
+        Found::count(text, tracepoints::describe(text), targets)
     }
 
     fn sysfs_event(&self, text: &str, wanted: &str, terms: &[(String, Option<u64>)]) -> Found {
         let mut unit = Unit::COUNT;
         let mut encode = |pmu: &Pmu, core: Option<&Core>| {
-            let elsewhere = |name: &str| self.single_attr(core?, name);
+            if let Some(sum) = uncore::sum_for(self.cores[0].cpu_type, pmu, terms) {
+                unit = sum.unit;
+                return sum.encode(pmu, terms).map_err(State::unsupported);
+            }
+            let look_up = |name: &str| self.single_attr(core?, name);
             let (attr, its_unit) =
-                sysfs::encode(pmu, terms, elsewhere).map_err(State::unsupported)?;
+                sysfs::encode(pmu, terms, look_up).map_err(State::unsupported)?;
             unit = its_unit;
             Ok(Encoding::single(Term::new(text, attr)))
         };
@@ -188,7 +222,7 @@ impl Catalog {
             let hint = did_you_mean(wanted, pmus.map(|pmu| pmu.name.as_str()));
             let absent = Err(State::unsupported(format!("this host has no PMU {wanted}{hint}")));
             let class = sysfs::class_of_absent(wanted);
-            targets.push(Target { pmu: wanted.to_owned(), ..everywhere(class, absent) });
+            targets.push(Target { pmu: wanted.to_owned(), ..on_every_cpu(class, absent) });
         }
         Found { unit, ..Found::count(text, format!("The event {text}"), targets) }
     }
@@ -202,21 +236,18 @@ impl Catalog {
 }
 
 /// An encoding and its description.
-type NativeOutcome = Result<(Encoding, String), Miss>;
+type NativeOutcome = Result<(Encoding, String), LookupError>;
 
-fn everywhere(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
-    Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
+/// Marks a code of libpfm4's that Intel's own table contradicts.
+fn native(core: &Core, text: &str) -> NativeOutcome {
+    let (mut encoding, description) = core.native(text)?;
+    if let Ok(native) = core.natives.encode(text) {
+        encoding.departure =
+            core.natives.differs_from_intel(text, &native.code).or(encoding.departure);
+    }
+    Ok((encoding, description))
 }
 
-/// Applies `:u` or `:k`, unless the kernel would refuse it or silently count both.
-fn restrict(target: &mut Target, mode: Mode) {
-    let Ok(encoding) = &mut target.encoding else { return };
-    let terms = encoding.terms.iter_mut().map(|term| &mut term.attr);
-    terms.chain(&mut encoding.leader).for_each(|attr| attr.mode = mode);
-    let attr = encoding.terms[0].attr;
-    let is_clock = generic::by_code(attr.kind, attr.config[0]).is_some_and(Generic::is_clock);
-    if mode != Mode::All && (is_clock || target.class == PmuClass::Uncore) {
-        let reason = "this event cannot tell user from kernel mode; leave :u and :k off";
-        target.encoding = Err(State::unsupported(reason));
-    }
+fn on_every_cpu(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
+    Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
 }

@@ -1,16 +1,20 @@
 //! The shape of an event name, before any table is asked.
 
 use super::native::Code;
-use crate::model::Mode;
 use crate::model::text::{parse_hex, parse_number, snake_case};
+use crate::model::{GuestFilter, Mode};
 
 const MAX_NAME_BYTES: usize = 2048;
+/// The one letter whose case cannot be passed over.
+const LOWER_CASE_H: &str = "the modifier :h is perf's for the hypervisor's privilege level, which \
+    is not offered; for the host's work without that of its virtual machines, write :H";
 
 #[derive(Debug, PartialEq)]
 pub struct Name {
-    /// The name without `:u` and `:k`.
+    /// The name without `:u`, `:k`, `:G` and `:H`.
     pub text: String,
     pub mode: Mode,
+    pub guest_filter: GuestFilter,
     pub form: Form,
 }
 
@@ -46,14 +50,18 @@ pub fn parse(input: &str) -> Result<Name, String> {
 fn word_or_code(input: &str) -> Result<Name, String> {
     let mut parts = input.split(':');
     let mut kept = vec![parts.next().unwrap_or_default()];
-    let mut levels = Levels::default();
-    kept.extend(parts.filter(|part| !levels.take(part)));
+    let mut filters = Filters::default();
+    for part in parts {
+        if !filters.take(part)? {
+            kept.push(part);
+        }
+    }
     let text = kept.join(":");
     if !text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') {
         return Err(format!("{input:?} does not start with an event's name"));
     }
     let form = code(&text).map_or(Form::Word, Form::Raw);
-    Ok(Name { text, mode: levels.mode(input)?, form })
+    filters.name(input, text, form)
 }
 
 pub fn code(text: &str) -> Option<Code> {
@@ -81,9 +89,13 @@ fn sysfs(input: &str, pmu: &str, rest: &str) -> Result<Name, String> {
         let hint = "inside a YAML [list], a name with commas needs quotes";
         return Err(format!("{input:?} lacks its closing `/`; {hint}"));
     };
-    let mut levels = Levels::default();
-    if let Some(other) = modifiers.split(':').find(|part| !part.is_empty() && !levels.take(part)) {
-        return Err(format!("{input:?} ends in {other:?}; only u and k may follow the `/`"));
+    let mut filters = Filters::default();
+    for part in modifiers.split(':').filter(|part| !part.is_empty()) {
+        if !filters.take(part)? {
+            return Err(format!(
+                "{input:?} ends in {part:?}; only u, k, G and H may follow the `/`"
+            ));
+        }
     }
     let malformed = || format!("{input:?} is not of the form pmu/event/ or pmu/term=number,.../");
     let mut terms = Vec::new();
@@ -100,41 +112,66 @@ fn sysfs(input: &str, pmu: &str, rest: &str) -> Result<Name, String> {
         return Err(malformed());
     }
     let form = Form::Sysfs { pmu: pmu.to_owned(), terms };
-    Ok(Name { text: format!("{pmu}/{body}/"), mode: levels.mode(input)?, form })
+    filters.name(input, format!("{pmu}/{body}/"), form)
 }
 
-/// The privilege levels that a name turns on or off.
+/// The privilege levels, and the sides of a hypervisor, that a name turns on or off.
 #[derive(Default)]
-struct Levels {
+struct Filters {
     user: Option<bool>,
     kernel: Option<bool>,
+    guest: Option<bool>,
+    host: Option<bool>,
 }
 
-impl Levels {
-    /// Takes `u`, `k`, `uk`, or libpfm4's `u=1` and `k=0`; leaves anything else.
-    fn take(&mut self, part: &str) -> bool {
-        let part = part.to_ascii_lowercase();
-        let (letters, on) = match part.split_once('=') {
-            None => (part.as_str(), true),
-            Some((letters, "1" | "y" | "t")) => (letters, true),
-            Some((letters, "0" | "n" | "f")) => (letters, false),
-            Some(_) => return false,
+impl Filters {
+    /// Takes perf's letters, such as `u` and `kG`, or libpfm4's `k=0` and `mg`. False for anything
+    /// else.
+    fn take(&mut self, part: &str) -> Result<bool, String> {
+        let (letters, value) = part.split_once('=').unwrap_or((part, "1"));
+        let on = match value.to_ascii_lowercase().as_str() {
+            "1" | "y" | "t" => true,
+            "0" | "n" | "f" => false,
+            _ => return Ok(false),
         };
-        match letters {
-            "u" => self.user = Some(on),
-            "k" => self.kernel = Some(on),
-            "uk" | "ku" => (self.user, self.kernel) = (Some(on), Some(on)),
-            _ => return false,
+        let letters = match letters.to_ascii_lowercase().as_str() {
+            "mg" => "G",
+            "mh" => "H",
+            _ => letters,
+        };
+        if !(1..=4).contains(&letters.len()) || !letters.chars().all(|c| "ukghUKGH".contains(c)) {
+            return Ok(false);
         }
-        true
+        for letter in letters.chars() {
+            *match letter {
+                'u' | 'U' => &mut self.user,
+                'k' | 'K' => &mut self.kernel,
+                'g' | 'G' => &mut self.guest,
+                'H' => &mut self.host,
+                _ => return Err(LOWER_CASE_H.to_owned()),
+            } = Some(on);
+        }
+        Ok(true)
     }
 
-    fn mode(&self, input: &str) -> Result<Mode, String> {
-        match (self.user, self.kernel) {
-            (None, None) | (Some(true), Some(true)) => Ok(Mode::All),
-            (Some(true), _) => Ok(Mode::User),
-            (_, Some(true)) => Ok(Mode::Kernel),
-            _ => Err(format!("{input:?} turns no privilege level on; write :u or :k")),
-        }
+    fn name(&self, input: &str, text: String, form: Form) -> Result<Name, String> {
+        let mode = choose([self.user, self.kernel], [Mode::User, Mode::Kernel], Mode::All)
+            .ok_or_else(|| format!("{input:?} turns no privilege level on; write :u or :k"))?;
+        let sides = [GuestFilter::Guest, GuestFilter::Host];
+        let guest_filter =
+            choose([self.guest, self.host], sides, GuestFilter::All).ok_or_else(|| {
+                format!("{input:?} turns neither guests nor the host on; write :G or :H")
+            })?;
+        Ok(Name { text, mode, guest_filter, form })
+    }
+}
+
+/// What a pair of switches selects. `None` where one is turned off and none on.
+fn choose<T: Copy>(switches: [Option<bool>; 2], each: [T; 2], both: T) -> Option<T> {
+    match switches {
+        [None, None] | [Some(true), Some(true)] => Some(both),
+        [Some(true), _] => Some(each[0]),
+        [_, Some(true)] => Some(each[1]),
+        _ => None,
     }
 }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::*;
-use crate::testing::{Fixture, seeded};
+use crate::testing::{Fixture, codes, seeded};
 use proptest::prelude::*;
 
 fn attr(catalog: &Catalog, name: &str) -> (u32, u64, u64) {
@@ -81,13 +81,13 @@ fn malformed_and_unknown_names_are_errors() {
     let catalog = Fixture::skylake().catalog();
     for (name, cause) in [
         ("page-fualts", "did you mean page-faults"),
-        ("cycles:p", "takes the modifiers :u and :k"),
+        ("cycles:p", "takes the modifiers :u, :k, :G and :H"),
         ("cycles:u=0", "no privilege level"),
         ("cpu/event=0xc0", "lacks its closing `/`"),
         ("cpu/event=zz/", "not of the form"),
-        ("cpu/event=1/pp", "only u and k"),
+        ("cpu/event=1/pp", "only u, k, G and H"),
         ("iTLB-stores", "no CPU has"),
-        ("../../etc:passwd", "only u and k"),
+        ("../../etc:passwd", "only u, k, G and H"),
         ("cycles\u{1b}[2J", "in no event's name"),
         ("", "does not start with"),
         ("_/_/", "no letter or digit"),
@@ -127,7 +127,8 @@ fn each_core_type_is_addressed_by_its_own_pmu() {
 #[test]
 fn any_text_gives_an_error_or_a_usable_metric_name() {
     let catalog = Fixture::skylake().catalog();
-    let pieces = "(cpu|cycles|r1|0x|event|INST_RETIRED|ANY_P|skx|[ukcie1]|[-_:/=,. ]|::|\\PC){0,8}";
+    let pieces =
+        "(cpu|cycles|r1|0x|event|INST_RETIRED|ANY_P|skx|[ukcie1GHhI]|[-_:/=,. ]|::|\\PC){0,8}";
     proptest!(seeded(), |(name in pieces)| {
         if let Ok(Event { metric, .. }) = catalog.resolve(&name) {
             prop_assert!(!metric.is_empty() && text::snake_case(&metric) == metric);
@@ -145,4 +146,76 @@ fn a_scale_that_leaves_no_finite_count_is_a_status() {
     for (scale, unit) in [("1e308", "MiB"), ("1e-307", "ns"), ("0,5", "Joules"), ("-1", "")] {
         assert!(lacking(&with(scale, unit), "box/e/").contains("events/e.scale"), "{scale}");
     }
+}
+
+#[test]
+fn memory_traffic_covers_both_sub_channels_on_old_and_new_kernels() {
+    let old = [("cas_count_read", "0x05", "0xcf"), ("cas_count_write", "0x05", "0xf0")];
+    let new = [
+        ("cas_count_read_sch0", "0x05", "0xcf"),
+        ("cas_count_read_sch1", "0x06", "0xcf"),
+        ("cas_count_write_sch0", "0x05", "0xf0"),
+        ("cas_count_write_sch1", "0x06", "0xf0"),
+    ];
+    let catalog = |model: &str, events: &[(&str, &str, &str)]| {
+        let formats = [
+            ("cpumask", "0,2"),
+            ("format/event", "config:0-7"),
+            ("format/umask", "config:8-15"),
+            ("format/edge", "config:18"),
+        ];
+        let fixture = Fixture::new(&format!("GenuineIntel-6-{model}"));
+        for pmu in ["uncore_imc_0", "uncore_imc_1"] {
+            for (name, event, umask) in events {
+                let file = format!("sys/bus/event_source/devices/{pmu}/events/{name}");
+                fixture.write(&file, &format!("event={event},umask={umask}"));
+                fixture.write(&format!("{file}.scale"), "6.103515625e-5");
+                fixture.write(&format!("{file}.unit"), "MiB");
+            }
+        }
+        fixture.pmu("uncore_imc_0", 20, &formats).pmu("uncore_imc_1", 21, &formats).catalog()
+    };
+    let check = |catalog: &Catalog, name: &str, sum: &str| {
+        assert_eq!(codes(catalog, name).unwrap(), format!("{sum}, {sum}"), "{name}");
+        let unit = catalog.resolve(name).unwrap().unit;
+        assert_eq!(unit, Unit { name: "bytes", counts_per_unit: 1.0 / 64.0 }, "{name}");
+    };
+    for model in ["AD", "AE", "AF", "B6", "DD"] {
+        for catalog in [catalog(model, &old), catalog(model, &new)] {
+            check(&catalog, "memory-read-bytes", "0xcf05 + 0xcf06");
+            check(&catalog, "memory-write-bytes", "0xf005 + 0xf006");
+            check(&catalog, "uncore_imc/cas_count_read/", "0xcf05 + 0xcf06");
+            check(&catalog, "IMC/edge,CAS-COUNT-WRITE/", "0x4f005 + 0x4f006");
+            let one = codes(&catalog, "uncore_imc_1/cas_count_read/");
+            assert_eq!(one.unwrap(), "0xcf05 + 0xcf06");
+        }
+    }
+    check(&catalog("AD", &new), "uncore_imc/cas_count_read_sch1/", "0xcf06");
+    check(&catalog("AD", &old), "uncore_imc/cas_count_read,event=6/", "0xcf06");
+    // Sapphire and Emerald Rapids count a whole channel in one event.
+    for model in ["8F", "CF"] {
+        check(&catalog(model, &old), "memory-read-bytes", "0xcf05");
+    }
+    check(&catalog("FE", &new), "memory-read-bytes", "0xcf05 + 0xcf06");
+}
+
+#[test]
+fn a_tracepoint_that_adds_time_is_not_described_as_hits() {
+    let fixture = Fixture::skylake();
+    let times =
+        ["runtime", "wait", "sleep", "blocked", "iowait"].map(|n| format!("sched_stat_{n}"));
+    for name in times.iter().map(String::as_str).chain(["sched_switch"]) {
+        fixture.write(&format!("sys/kernel/tracing/events/sched/{name}/id"), "300");
+    }
+    let catalog = fixture.catalog();
+    let entries = catalog.tracepoint_entries().unwrap();
+    assert_eq!(entries.len(), 6);
+    for Entry { name, description, .. } in entries {
+        let start = if name == "sched:sched_switch" { "Hits of" } else { "Nanoseconds that" };
+        assert!(description.starts_with(start), "{description}");
+        assert_eq!(catalog.resolve(&name).unwrap().description, description);
+    }
+    let event = catalog.resolve("SCHED:sched-stat-runtime").unwrap();
+    assert!(event.description.starts_with("Nanoseconds"));
+    assert_eq!((&*event.metric, event.unit), ("sched_sched_stat_runtime", Unit::COUNT));
 }

@@ -1,6 +1,6 @@
 //! A name that this CPU's tables do not take: another CPU's, a tracepoint, or a mistake.
 
-use super::native::{Miss, elsewhere};
+use super::native::{LookupError, index};
 use super::{Catalog, generic, portable, uncore};
 use crate::model::text::{did_you_mean, nearest, same_name};
 
@@ -16,35 +16,35 @@ const AMBIGUOUS_SUBSYSTEMS: [&str; 2] = ["dev", "probe"];
 
 pub enum Unknown {
     /// A CPU of this type takes it.
-    Elsewhere(&'static str),
+    OnOtherCpu(&'static str),
     /// Some CPU has the event, and this is what is wrong with the rest.
     Malformed(String),
-    Nowhere,
+    OnNoCpu,
 }
 
 impl Catalog {
-    /// `misses` has what each core type made of `text`.
-    pub(super) fn classify(&self, text: &str, misses: &[Miss]) -> Unknown {
-        let is_subsystem = |name: &&str| same_name(name, elsewhere::stem(text));
-        let local = misses.iter().find_map(Miss::reason);
-        match (self.elsewhere.find(text, &self.cores), local) {
-            (Ok(cpu), _) => Unknown::Elsewhere(cpu),
-            _ if AMBIGUOUS_SUBSYSTEMS.iter().any(is_subsystem) => Unknown::Nowhere,
+    /// `errors` has what each core type made of `text`.
+    pub(super) fn classify(&self, text: &str, errors: &[LookupError]) -> Unknown {
+        let is_subsystem = |name: &&str| same_name(name, index::stem(text));
+        let local = errors.iter().find_map(LookupError::reason);
+        match (self.index.find(text, &self.cores), local) {
+            (Ok(cpu), _) => Unknown::OnOtherCpu(cpu),
+            _ if AMBIGUOUS_SUBSYSTEMS.iter().any(is_subsystem) => Unknown::OnNoCpu,
             (_, Some(reason)) => Unknown::Malformed(reason.to_owned()),
-            (Err(Some((cpu, miss))), None) => {
-                let reason = miss.reason().unwrap_or_default();
+            (Err(Some((cpu, error))), None) => {
+                let reason = error.reason().unwrap_or_default();
                 Unknown::Malformed(format!(
                     "no CPU has an event named {text:?}; on {cpu}, {reason}"
                 ))
             }
-            (Err(None), None) if is_listed_in_sysfs(text) => Unknown::Elsewhere("some Intel CPUs"),
-            (Err(None), None) => Unknown::Nowhere,
+            (Err(None), None) if is_listed_in_sysfs(text) => Unknown::OnOtherCpu("some Intel CPUs"),
+            (Err(None), None) => Unknown::OnNoCpu,
         }
     }
 
     /// The native events of any CPU for which the start of `text` may be a slip.
     pub(super) fn near_stems(&self, text: &str) -> Vec<&str> {
-        nearest(elsewhere::stem(text), 0.8, self.elsewhere.stems())
+        nearest(index::stem(text), 0.8, self.index.stems())
     }
 
     /// A clause with the nearest names of any kind.
@@ -53,7 +53,7 @@ impl Catalog {
         let on_other_cpus =
             self.near_stems(text).into_iter().take(3).map(|stem| format!("{stem}{rest}"));
         let mut names: Vec<_> = self.cores.iter().flat_map(|core| core.natives.names()).collect();
-        names.extend(on_other_cpus.filter(|name| self.elsewhere.find(name, &[]).is_ok()));
+        names.extend(on_other_cpus.filter(|name| self.index.find(name, &[]).is_ok()));
         names.extend(portable::ALL.iter().flat_map(portable::Portable::names).map(str::to_owned));
         names.extend(uncore::ALL.iter().map(|event| event.name.to_owned()));
         names.extend(generic::ALL.iter().map(|event| event.name.clone()));

@@ -15,4 +15,5 @@ pub struct Findings {
     pub codes_without_config1: Vec<u64>,
     /// Events that all work causes, and that stayed at 0.
     pub silent_codes: Vec<u64>,
+    pub guest_support: super::GuestSupport,
 }

@@ -5,6 +5,7 @@ mod files;
 mod findings;
 mod hotplug;
 mod identity;
+mod kvm;
 mod mounts;
 mod pmu;
 mod tracefs;
@@ -13,6 +14,7 @@ pub use codes::{amd, intel};
 pub use findings::Findings;
 pub use hotplug::CpuEvents;
 pub use identity::*;
+pub use kvm::GuestSupport;
 pub use mounts::Mount;
 pub use pmu::{Format, Pmu, SysfsEvent};
 pub use tracefs::Tracefs;
@@ -58,10 +60,15 @@ impl Host {
             })?;
         let cpus = online.iter().map(|n| read_cpu(n, &cpu_dir.join(format!("cpu{n}")), &processor));
         let mounts = mounts::read(procfs);
+        let mut pmus = pmu::read_all(sysfs);
+        if kvm::has_mediated_pmu(sysfs, procfs) {
+            let cores = pmus.iter_mut().filter(|pmu| pmu.class == PmuClass::Core);
+            cores.for_each(|pmu| pmu.findings.guest_support = GuestSupport::MediatedPmu);
+        }
         Ok(Host {
             cpus: cpus.collect(),
             processor,
-            pmus: pmu::read_all(sysfs),
+            pmus,
             tracefs: Tracefs::find(sysfs, &mounts),
             mounts,
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),

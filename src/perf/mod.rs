@@ -10,7 +10,7 @@ pub use rustix::io::Errno;
 pub use shared::SharedKernel;
 pub use sys::{Tasks, release_free_memory, use_built_in_name_service, use_one_heap, workloads};
 
-use crate::model::{Attr, CpuList, Mode};
+use crate::model::{Attr, CpuList, GuestFilter, Mode};
 use std::os::fd::BorrowedFd;
 
 /// How often the kernel gives multiplexed groups a turn, at 250 Hz.
@@ -72,7 +72,8 @@ pub struct Reading {
     pub is_final: bool,
 }
 
-/// Any general counter takes this code and no fixed one does, on Intel, AMD and Arm.
+/// Any general counter takes this code and no fixed one does, on Intel, AMD and Arm. It leaves out
+/// guests, which some PMUs insist on.
 pub fn general_event(pmu_type: u32) -> Attr {
-    Attr { mode: Mode::User, ..Attr::new(pmu_type, 0xc4) }
+    Attr { mode: Mode::User, guest_filter: GuestFilter::Host, ..Attr::new(pmu_type, 0xc4) }
 }

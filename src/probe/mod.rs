@@ -5,11 +5,12 @@
 
 mod counts;
 mod driver;
+mod guests;
 #[cfg(test)]
 mod tests;
 
-use crate::host::{CpuId, Host};
-use crate::model::{Attr, CpuList, PmuClass};
+use crate::host::{CpuId, GuestSupport, Host};
+use crate::model::{Attr, CpuList, GuestFilter, PmuClass};
 use crate::perf::{Errno, Kernel, OpenError, general_event};
 
 /// Where the trials of one core PMU take place.
@@ -17,11 +18,12 @@ struct Trial<'a> {
     kernel: &'a dyn Kernel,
     pmu_type: u32,
     cpu: u32,
+    guest_filter: GuestFilter,
 }
 
 impl Trial<'_> {
     fn raw(&self, config: u64) -> Attr {
-        Attr::new(self.pmu_type, config)
+        Attr { guest_filter: self.guest_filter, ..Attr::new(self.pmu_type, config) }
     }
 
     /// Opens a group, and closes it at once.
@@ -46,7 +48,14 @@ pub fn probe(mut host: Host, kernel: &dyn Kernel, listed: Option<&CpuList>) -> H
         let Some(cpu) = cpus.iter().min_by_key(|&cpu| host.isolated.contains(cpu)) else {
             continue;
         };
-        let trial = Trial { kernel, pmu_type: pmu.kind, cpu };
+        let mut trial = Trial { kernel, pmu_type: pmu.kind, cpu, guest_filter: GuestFilter::All };
+        let guest_support = &mut pmu.findings.guest_support;
+        if *guest_support == GuestSupport::Full && guests::needs_exclude_guest(&trial) {
+            *guest_support = GuestSupport::HostOnly;
+        }
+        if *guest_support != GuestSupport::Full {
+            trial.guest_filter = GuestFilter::Host;
+        }
         pmu.findings.general_counters = trial.general_counters();
         if host.isolated.contains(cpu) {
             continue;
@@ -55,6 +64,9 @@ pub fn probe(mut host: Host, kernel: &dyn Kernel, listed: Option<&CpuList>) -> H
             driver::try_intel(&trial, pmu);
         }
         counts::try_x86(&trial, &host.processor, pmu);
+        if pmu.findings.guest_support == GuestSupport::Full {
+            pmu.findings.guest_support = guests::try_filter(&trial, &host.cpus[0].id);
+        }
     }
     host
 }

@@ -31,5 +31,6 @@ mod support;
 mod unprivileged;
 mod web_config;
 mod x86;
+mod x86_guests;
 mod x86_limits;
 mod x86_sweep;

@@ -117,9 +117,13 @@ fn chart_values() {
 #[test]
 fn json_of_the_subcommands() {
     let mut found = Names::new();
-    for args in
-        ["resolve cycles --cpu zen4", "events --limit 1", "check --cpu zen4", "info", "doctor"]
-    {
+    for args in [
+        "resolve cycles cycles:G cycles:H --cpu zen4",
+        "events --limit 1",
+        "check --cpu zen4",
+        "info",
+        "doctor",
+    ] {
         let args: Vec<_> = args.split(' ').chain(["--json"]).collect();
         found.extend(paths(args[0], &run_with("events: [cycles, no_pmu/event/]", &args).json()));
     }

@@ -5,7 +5,7 @@ use super::code::{EDGE, THRESHOLD};
 use super::libpfm_table::{LibpfmEvent, Mask};
 use super::modifiers::Modifiers;
 use super::perf_json::Register;
-use super::{Code, Miss, Native, listed};
+use super::{Code, LookupError, Native, listed};
 use crate::model::text::{parse_number, same_name};
 
 const DEFAULT_LATENCY: u64 = 3;
@@ -28,9 +28,10 @@ pub fn find<'a>(
     Some((named(implied.next()?)?, implied))
 }
 
-pub fn encode(table: &[LibpfmEvent], text: &str) -> Result<Native, Miss> {
+pub fn encode(table: &[LibpfmEvent], text: &str) -> Result<Native, LookupError> {
     let mut given = words(text);
-    let (event, implied) = given.next().and_then(|name| find(table, name)).ok_or(Miss::NoEvent)?;
+    let (event, implied) =
+        given.next().and_then(|name| find(table, name)).ok_or(LookupError::NoEvent)?;
     let modifiers = Modifiers::new(&event.name, &event.modifiers);
     let mut request = Request { event, masks: Vec::new(), raw_mask: None, modifiers };
     implied.into_iter().try_for_each(|word| request.take(word))?;
@@ -61,7 +62,7 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn take(&mut self, word: &str) -> Result<(), Miss> {
+    fn take(&mut self, word: &str) -> Result<(), LookupError> {
         let event = self.event;
         if let Some(mask) = event.masks.iter().find(|mask| same_name(&mask.name, word)) {
             match &mask.alias {
@@ -72,23 +73,25 @@ impl<'a> Request<'a> {
         } else if let Some(bits) = parse_number(word).filter(|_| event.raw_mask_bits > 0) {
             if bits >> event.raw_mask_bits != 0 {
                 let (name, width) = (&event.name, event.raw_mask_bits);
-                return Err(Miss::Rejected(format!("a mask of {name} has at most {width} bits")));
+                return Err(LookupError::Rejected(format!(
+                    "a mask of {name} has at most {width} bits"
+                )));
             }
             if self.raw_mask.replace(bits).is_some() {
                 return Err(self.conflict("two numbers"));
             }
         } else if !self.modifiers.take(word)? {
-            return Err(Miss::no_mask(&event.name, word, &event.mask_names()));
+            return Err(LookupError::no_mask(&event.name, word, &event.mask_names()));
         }
         Ok(())
     }
 
-    fn conflict(&self, what: &str) -> Miss {
+    fn conflict(&self, what: &str) -> LookupError {
         let (name, masks) = (&self.event.name, listed(&self.event.mask_names()));
-        Miss::Conflict(format!("{name} cannot combine {what} as its unit masks{masks}"))
+        LookupError::Conflict(format!("{name} cannot combine {what} as its unit masks{masks}"))
     }
 
-    fn check_masks(&self) -> Result<(), Miss> {
+    fn check_masks(&self) -> Result<(), LookupError> {
         if self.raw_mask.is_some() && !self.masks.is_empty() {
             return Err(self.conflict("a number and a name"));
         }
@@ -110,7 +113,7 @@ impl<'a> Request<'a> {
     }
 
     /// The default masks of the groups from which none was given.
-    fn defaults(&self) -> Result<Vec<&'a Mask>, Miss> {
+    fn defaults(&self) -> Result<Vec<&'a Mask>, LookupError> {
         let event = self.event;
         let mut added = Vec::<&Mask>::new();
         if self.raw_mask.is_some() || event.one_group_only && !self.masks.is_empty() {
@@ -126,7 +129,7 @@ impl<'a> Request<'a> {
             if defaults.is_empty() && event.optional_groups.0 >> group & 1 == 0 {
                 let names: Vec<_> = members().map(|mask| mask.name.as_str()).collect();
                 let reason = format!("{} needs a unit mask{}", event.name, listed(&names));
-                return Err(Miss::Rejected(reason));
+                return Err(LookupError::Rejected(reason));
             }
             if event.one_group_only && !defaults.is_empty() {
                 return Ok(vec![defaults[0]]);
@@ -136,7 +139,7 @@ impl<'a> Request<'a> {
         Ok(added)
     }
 
-    fn code(&self, defaults: &[&Mask]) -> Result<Code, Miss> {
+    fn code(&self, defaults: &[&Mask]) -> Result<Code, LookupError> {
         let Request { event, masks, modifiers, .. } = self;
         let union = |masks: &[&Mask]| masks.iter().fold(0, |bits, mask| bits | mask.bits.0);
         self.check_presets(event.config.0 & 0xff00 | union(masks))?;
@@ -164,12 +167,14 @@ impl<'a> Request<'a> {
                 code.register = Some(Register::Latency);
             }
             (false, Some(_)) => {
-                return Err(Miss::Rejected("ldlat goes only with a latency mask".into()));
+                return Err(LookupError::Rejected("ldlat goes only with a latency mask".into()));
             }
             (false, None) => {}
         }
         if event.edge_needs_threshold && code.config & EDGE != 0 && code.config & THRESHOLD == 0 {
-            return Err(Miss::Rejected("this CPU detects edges only with c=1 or more".into()));
+            return Err(LookupError::Rejected(
+                "this CPU detects edges only with c=1 or more".into(),
+            ));
         }
         Ok(code)
     }
@@ -178,7 +183,7 @@ impl<'a> Request<'a> {
         self.masks.iter().any(|mask| mask.presets.split(' ').any(|preset| preset == modifier))
     }
 
-    fn check_presets(&self, bits: u64) -> Result<(), Miss> {
+    fn check_presets(&self, bits: u64) -> Result<(), LookupError> {
         for (modifier, value) in self.modifiers.given.iter().filter(|m| self.is_preset(m.0.name)) {
             if let Some(preset) = modifier.field(bits).filter(|preset| preset != value) {
                 return Err(already_set(modifier.name, preset));
@@ -188,7 +193,7 @@ impl<'a> Request<'a> {
     }
 
     /// Sets the front-end event's threshold, unless its mask has one.
-    fn with_bubbles(&self, config1: u64) -> Result<u64, Miss> {
+    fn with_bubbles(&self, config1: u64) -> Result<u64, LookupError> {
         let given = self.modifiers.value("fe_thres");
         match (config1 & BUBBLES) >> BUBBLES_SHIFT {
             0 => Ok(config1 | given.unwrap_or(DEFAULT_BUBBLES) << BUBBLES_SHIFT),
@@ -200,8 +205,8 @@ impl<'a> Request<'a> {
     }
 }
 
-fn already_set(modifier: &str, preset: u64) -> Miss {
-    Miss::Rejected(format!("its unit mask already sets {modifier}={preset}"))
+fn already_set(modifier: &str, preset: u64) -> LookupError {
+    LookupError::Rejected(format!("its unit mask already sets {modifier}={preset}"))
 }
 
 impl Mask {

@@ -1,7 +1,7 @@
 //! An event's unit masks, one by one and in every legal combination.
 
 use super::libpfm_table::LibpfmEvent;
-use super::{Events, Miss, Natives, libpfm, perf};
+use super::{Events, LookupError, Natives, libpfm, perf};
 use crate::model::text::same_name;
 
 impl Natives {
@@ -17,7 +17,7 @@ impl Natives {
             }));
         }
         names.extend(self.perf_only_masks(event));
-        (!names.is_empty() || self.encode(event) != Err(Miss::NoEvent)).then_some(names)
+        (!names.is_empty() || self.encode(event) != Err(LookupError::NoEvent)).then_some(names)
     }
 
     /// Depth first in the table's order, so that 2^40 of them take no memory. With `after`, those
@@ -47,7 +47,7 @@ impl Natives {
                 walk.advance()?;
                 let name = walk.chosen.iter().fold(event.to_owned(), |n, &m| n + ":" + masks[m]);
                 let outcome = libpfm::encode(table, super::split_prefix(&name).1);
-                walk.descends = !matches!(outcome, Err(Miss::Conflict(_)));
+                walk.descends = !matches!(outcome, Err(LookupError::Conflict(_)));
                 if outcome.is_ok() {
                     return Some(name);
                 }

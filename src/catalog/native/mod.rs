@@ -1,17 +1,19 @@
 //! One core's native events, in Linux perf's vocabulary and in libpfm4's.
 
 mod code;
-pub mod elsewhere;
+pub mod index;
 mod libpfm;
 mod libpfm_table;
 mod masks;
 mod modifiers;
 mod perf;
 pub mod perf_json;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
 pub use code::{Code, Layout};
+pub use spelling::ambiguous_modifier;
 
 use super::{CpuType, data};
 use crate::model::text::{did_you_mean, same_name};
@@ -22,7 +24,7 @@ use std::cell::OnceCell;
 
 /// Why a name has no code.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Miss {
+pub enum LookupError {
     NoEvent,
     /// Another table may have the mask.
     NoMask(String),
@@ -31,17 +33,19 @@ pub enum Miss {
     Rejected(String),
 }
 
-impl Miss {
+impl LookupError {
     pub fn reason(&self) -> Option<&str> {
         match self {
-            Miss::NoEvent => None,
-            Miss::NoMask(reason) | Miss::Conflict(reason) | Miss::Rejected(reason) => Some(reason),
+            LookupError::NoEvent => None,
+            LookupError::NoMask(reason)
+            | LookupError::Conflict(reason)
+            | LookupError::Rejected(reason) => Some(reason),
         }
     }
 
-    fn no_mask(event: &str, word: &str, masks: &[&str]) -> Miss {
+    fn no_mask(event: &str, word: &str, masks: &[&str]) -> LookupError {
         let hint = did_you_mean(word, masks.iter().copied());
-        Miss::NoMask(format!("{event} has no unit mask {word}{}{hint}", listed(masks)))
+        LookupError::NoMask(format!("{event} has no unit mask {word}{}{hint}", listed(masks)))
     }
 }
 
@@ -144,30 +148,36 @@ impl Natives {
             prefix.is_none_or(|wanted| table.libpfm_pmu().is_some_and(|pmu| same_name(pmu, wanted)))
         };
         let mut tables: Vec<_> = self.tables.iter().filter(has_prefix).collect();
-        let is_libpfms = name.contains(':');
+        let is_libpfms = spelling::is_libpfms(name);
         tables.sort_by_key(|table| (table.is_shared, table.libpfm_pmu().is_some() != is_libpfms));
         (tables.into_iter().map(|table| self.events(table)), name)
     }
 
-    pub fn encode(&self, text: &str) -> Result<Native, Miss> {
+    pub fn encode(&self, text: &str) -> Result<Native, LookupError> {
         let (tables, name) = self.search(text);
-        let mut first_miss = Miss::NoEvent;
+        let mut first_error = LookupError::NoEvent;
         for events in tables {
             let outcome = match events {
                 Events::Perf(events) => perf::encode(events, name, self.layout),
                 Events::Libpfm(events) => libpfm::encode(events, name),
             };
             match outcome {
-                Err(miss @ Miss::NoMask(_)) if first_miss == Miss::NoEvent => first_miss = miss,
-                Err(Miss::NoEvent | Miss::NoMask(_)) => {}
-                Err(miss) => return Err(miss),
+                Err(error @ LookupError::NoMask(_)) if first_error == LookupError::NoEvent => {
+                    first_error = error
+                }
+                Err(LookupError::NoEvent | LookupError::NoMask(_)) => {}
+                // libpfm4's table has more modifiers.
+                Err(error @ LookupError::Rejected(_)) if matches!(events, Events::Perf(_)) => {
+                    first_error = error;
+                }
+                Err(error) => return Err(error),
                 Ok(mut native) => {
                     native.code.config = self.layout.without_control_bits(native.code.config);
                     return Ok(native);
                 }
             }
         }
-        Err(first_miss)
+        Err(first_error)
     }
 
     /// Every event with at most one mask, as each table spells it. Not all of them encode.

@@ -1,6 +1,6 @@
 //! `:c=2`, `:i` and the like, which both vocabularies take.
 
-use super::Miss;
+use super::LookupError;
 use crate::model::text::{parse_number, same_name};
 use std::ops::RangeInclusive;
 
@@ -29,8 +29,8 @@ static MODIFIERS: [Modifier; 10] = [
     modifier("thr", 0..=15, Some(20)),
 ];
 
-/// perf's and libpfm4's modifiers for sampling and for guests.
-const NOT_FOR_COUNTING: [&str; 7] = ["p", "pp", "ppp", "h", "g", "mg", "mh"];
+/// perf's and libpfm4's modifiers for sampling.
+const NOT_FOR_COUNTING: [&str; 3] = ["p", "pp", "ppp"];
 
 /// Pentium 4 has its edge bit elsewhere, and a bit that turns its filters on.
 const NETBURST_EDGE_SHIFT: u32 = 24;
@@ -50,7 +50,7 @@ impl<'a> Modifiers<'a> {
     }
 
     /// False where `word` does not look like a modifier.
-    pub fn take(&mut self, word: &str) -> Result<bool, Miss> {
+    pub fn take(&mut self, word: &str) -> Result<bool, LookupError> {
         let (name, value) = word.split_once('=').map_or((word, None), |(n, v)| (n, Some(v)));
         let known = MODIFIERS.iter().find(|modifier| same_name(modifier.name, name));
         let is_foreign = NOT_FOR_COUNTING.iter().any(|other| same_name(other, name));
@@ -59,16 +59,20 @@ impl<'a> Modifiers<'a> {
         }
         let allowed = || self.allowed.split_whitespace();
         let Some(modifier) = known.filter(|known| allowed().any(|name| name == known.name)) else {
-            let takes = allowed().chain(["u", "k"]).collect::<Vec<_>>().join(", ");
+            let takes = allowed().chain(["u", "k", "G", "H"]).collect::<Vec<_>>().join(", ");
             let event = self.event;
-            return Err(Miss::Rejected(format!("{event} has no modifier {name} (it has {takes})")));
+            return Err(LookupError::Rejected(format!(
+                "{event} has no modifier {name} (it has {takes})"
+            )));
         };
         let value = modifier.read(value)?;
         match self.value(modifier.name) {
             None => self.given.push((modifier, value)),
             Some(earlier) if earlier == value => {}
             Some(earlier) => {
-                return Err(Miss::Conflict(format!("{name} is set to both {earlier} and {value}")));
+                return Err(LookupError::Conflict(format!(
+                    "{name} is set to both {earlier} and {value}"
+                )));
             }
         }
         Ok(true)
@@ -98,7 +102,7 @@ impl<'a> Modifiers<'a> {
 }
 
 impl Modifier {
-    fn read(&self, text: Option<&str>) -> Result<u64, Miss> {
+    fn read(&self, text: Option<&str>) -> Result<u64, LookupError> {
         let is_flag = self.values == (0..=1);
         let value = match text.map(str::to_ascii_lowercase).as_deref() {
             None | Some("y" | "t") if is_flag => Some(1),
@@ -107,7 +111,7 @@ impl Modifier {
         };
         value.filter(|value| self.values.contains(value)).ok_or_else(|| {
             let (name, least, most) = (self.name, self.values.start(), self.values.end());
-            Miss::Rejected(format!("write {name}=N, with N from {least} to {most}"))
+            LookupError::Rejected(format!("write {name}=N, with N from {least} to {most}"))
         })
     }
 

@@ -2,12 +2,12 @@
 
 use super::modifiers::Modifiers;
 use super::perf_json::PerfEvent;
-use super::{Code, Layout, Miss, Native, listed};
+use super::{Code, Layout, LookupError, Native, listed};
 use crate::model::text::same_name;
 use std::cmp::Reverse;
 
 /// Reads `:` as `.`, so that libpfm4's spelling works on the CPUs that only perf knows.
-pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native, Miss> {
+pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native, LookupError> {
     let words: Vec<_> = text.split(['.', ':']).collect();
     let dotted = words.join(".");
     let starts_it = |event: &&PerfEvent| {
@@ -17,11 +17,13 @@ pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native,
     };
     let longest = (table.iter().filter(starts_it).min_by_key(|event| Reverse(event.name.len())))
         .map(|event| (event, &words[event.name.split('.').count()..]));
-    let no_mask = |word: &str| Miss::no_mask(words[0], word, &masks(table, words[0]));
+    let no_mask = |word: &str| LookupError::no_mask(words[0], word, &masks(table, words[0]));
     let Some((event, rest)) = longest else {
         return Err(match (&masks(table, words[0])[..], &words[1..]) {
-            ([], _) => Miss::NoEvent,
-            (masks, []) => Miss::NoMask(format!("{text} needs a unit mask{}", listed(masks))),
+            ([], _) => LookupError::NoEvent,
+            (masks, []) => {
+                LookupError::NoMask(format!("{text} needs a unit mask{}", listed(masks)))
+            }
             (_, rest) => no_mask(&rest.join(".")),
         });
     };
@@ -33,7 +35,7 @@ pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native,
         }
         let is_mask = masks(table, words[0]).iter().any(|mask| same_name(mask, word));
         return Err(match is_mask {
-            true => Miss::NoMask(format!(
+            true => LookupError::NoMask(format!(
                 "perf's table does not say which masks of {} go together; \
                  write the code as cpu/event=...,umask=.../",
                 words[0]

@@ -21,6 +21,15 @@ fn names_have_their_vocabularys_codes() {
         ("skx", "LLC_REFERENCES", "0x4f2e"),
         ("sierraforest", "TOPDOWN_BE_BOUND:ALL_P:c=6:i", "0x6800074"),
         ("alderlake", "BR_INST_RETIRED.COND", "0x11c4, 0x7ec4"),
+        ("pantherlake", "cpu_core/BR_INST_RETIRED.FAR_BRANCH/", "0x100000000c4"),
+        ("GenuineIntel-6-E5", "cpu_atom/UOPS_RETIRED.X87/", "0x100000000c2"),
+        ("clearwaterforest", "UOPS_RETIRED.X87", "0x100000000c2"),
+        ("lunarlake", "cpu_core/MEM_STORE_RETIRED.MEMSIDE_CACHE/", "0x40000000044"),
+        ("arrowlake", "cpu_core/BR_MISP_RETIRED.COND_TAKEN_BWD_COST/", "0x41c5"),
+        ("skx", "FP_ARITH_INST_RETIRED.8_FLOPS", "0x60c7"),
+        // A modifier leaves a name in its own vocabulary, while that has the modifier.
+        ("spr", "TOPDOWN.BACKEND_BOUND_SLOTS:c=1", "0x10002a4"),
+        ("skx", "UOPS_ISSUED.ANY:t", "0x20010e"),
         ("zen4", "ls_dispatch.ld_dispatch", "0x129"),
         ("zen4", "LS_DISPATCH:LD_DISPATCH:STORE_DISPATCH", "0x329"),
         ("zen4", "ic_tag_hit_miss.instruction_cache_miss", "0x10000188e"),
@@ -84,6 +93,53 @@ fn a_name_that_only_this_cpu_refuses_is_a_status() {
             reason.contains(cause) && target.is_misused == is_misused,
             "{cpu} {name}: {reason}"
         );
+    }
+}
+
+#[test]
+fn a_modifier_with_two_meanings_is_a_status_that_names_both() {
+    let (idle, exclusive) = (["idle time", "invert", ":i=1"], ["off the PMU", "edges", ":e=1"]);
+    for (cpu, name, words) in [
+        ("spr", "INST_RETIRED.ANY_P:I", idle),
+        ("spr", "INST_RETIRED.ANY_P:uI", idle),
+        ("spr", "inst_retired.any_p:k:e", exclusive),
+        ("sierraforest", "INST_RETIRED.ANY_P:e", exclusive),
+        ("zen4", "ex_ret_instr:I", idle),
+        ("zen4", "ls_dispatch.ld_dispatch:e", exclusive),
+    ] {
+        let catalog = catalog_of(cpu);
+        catalog.resolve(name).expect("a config with this name loads");
+        let reason = codes(&catalog, name).unwrap_err();
+        assert!(words.iter().all(|word| reason.contains(word)), "{name}: {reason}");
+    }
+    for (cpu, name, code) in [
+        ("spr", "INST_RETIRED.ANY_P:c=1:I", "0x18000c0"),
+        ("spr", "INST_RETIRED.ANY_P:c=1:e", "0x10400c0"),
+        ("spr", "UOPS_ISSUED.CYCLES:i", "0x18001ae"),
+        ("spr", "UOPS_ISSUED.CYCLES:e=1", "0x10401ae"),
+        ("spr", "INST_RETIRED:ANY_P:I", "0x8000c0"),
+        ("zen4", "RETIRED_INSTRUCTIONS:e", "0x400c0"),
+        ("sandybridge", "L2_LINES_IN:I", "0x1f1"),
+    ] {
+        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(code), "{cpu} {name}");
+    }
+    let elsewhere = codes(&catalog_of("neoverse-n1"), "INST_RETIRED.ANY_P:I").unwrap_err();
+    assert!(elsewhere.contains("neoverse-n1"), "{elsewhere}");
+}
+
+#[test]
+fn a_code_of_libpfm4s_that_intel_contradicts_is_approximate() {
+    let catalog = catalog_of("sapphirerapids");
+    let reason =
+        |name| catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure;
+    assert_eq!(
+        reason("spr::INT_MISC:UNKNOWN_BRANCH_CYCLES").unwrap(),
+        "has libpfm4's code 0x7ad, where Intel's table has 0x40ad:0x7; \
+         INT_MISC.UNKNOWN_BRANCH_CYCLES counts that"
+    );
+    assert!(reason("TOPDOWN:BACKEND_BOUND_SLOTS").unwrap().contains("0x2a4"));
+    for name in ["TOPDOWN.BACKEND_BOUND_SLOTS:c=1", "INST_RETIRED:ANY", "UOPS_ISSUED:ANY:c=2:i"] {
+        assert_eq!(reason(name), None, "{name}");
     }
 }
 
@@ -231,7 +287,7 @@ fn any_mix_of_words_gives_a_code_or_a_reason() {
     proptest!(seeded(), |(name in prop::string::string_regex(&format!("{events}([:.]({words})){{0,5}}")).unwrap())| {
         match natives.encode(&name) {
             Ok(native) => prop_assert_eq!(natives.layout.without_control_bits(native.code.config), native.code.config),
-            Err(miss) => prop_assert!(miss.reason().is_some() || name.contains("::")),
+            Err(error) => prop_assert!(error.reason().is_some() || name.contains("::")),
         }
     });
 }

@@ -43,7 +43,7 @@ pub enum Action {
         only_if_missing: bool,
     },
     /// Applies where some native's name does, or none does, contain a text.
-    Depart {
+    MarkApproximate {
         condition: Option<(bool, String)>,
         reason: String,
     },
@@ -107,7 +107,7 @@ fn read_rule(place: String, line: &str) -> Result<Rule, String> {
                 (names, text) = split_off(names, word);
                 Some((wanted, text?))
             });
-        Action::Depart { condition, reason: reason.trim().to_owned() }
+        Action::MarkApproximate { condition, reason: reason.trim().to_owned() }
     } else {
         let (sum, departure) = split_off(rest.trim_start_matches(['?', '=']), "~");
         Action::Define {
@@ -123,7 +123,7 @@ fn read_rule(place: String, line: &str) -> Result<Rule, String> {
         })
     };
     let events = match (names.trim(), &action) {
-        ("*", Action::Depart { .. }) => Vec::new(),
+        ("*", Action::MarkApproximate { .. }) => Vec::new(),
         (names, _) => names.split(',').map(str::trim).map(event).collect::<Result<_, _>>()?,
     };
     Ok(Rule { place, events, action, feature, correction })
@@ -184,8 +184,8 @@ impl Rule {
 impl Source {
     pub fn encode(&self, event: &Portable, core: &Core) -> Result<Vec<Term>, String> {
         let term = |native: &str| {
-            core.native(native).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|miss| {
-                miss.reason().map_or_else(|| core.lacks(&format!("event {native}")), str::to_owned)
+            core.native(native).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|error| {
+                error.reason().map_or_else(|| core.lacks(&format!("event {native}")), str::to_owned)
             })
         };
         match self {
@@ -223,7 +223,10 @@ pub fn apply(rules: &[Rule], event: &Portable, core: &Core) -> Result<Encoding, 
                     found = terms.map(|terms| Encoding::new(terms, departure.clone()));
                 }
             }
-            (Action::Depart { condition, reason }, Ok(Encoding { terms, departure, .. })) => {
+            (
+                Action::MarkApproximate { condition, reason },
+                Ok(Encoding { terms, departure, .. }),
+            ) => {
                 let holds = |(wanted, text): &(bool, String)| {
                     *wanted == terms.iter().any(|term| term.native.contains(text))
                 };
@@ -232,7 +235,7 @@ pub fn apply(rules: &[Rule], event: &Portable, core: &Core) -> Result<Encoding, 
                     *departure = Some(earlier.unwrap_or_default() + reason);
                 }
             }
-            (Action::Depart { .. }, Err(_)) => {}
+            (Action::MarkApproximate { .. }, Err(_)) => {}
             (Action::Remove(reason), _) => found = Err(reason.clone()),
         }
     }

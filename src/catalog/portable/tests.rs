@@ -1,7 +1,7 @@
 use super::rules::{Action, Source};
 use super::*;
 use crate::catalog::cpu_type::CPU_TYPES;
-use crate::catalog::native::elsewhere::Elsewhere;
+use crate::catalog::native::index::EventIndex;
 use crate::catalog::{Catalog, Core, generic};
 use crate::model::text::fold;
 use crate::testing::{catalog_of, codes};
@@ -39,8 +39,8 @@ fn no_name_is_used_twice_or_hides_a_native_event_of_another_meaning() {
     for name in ALL.iter().flat_map(Portable::names).chain(generics) {
         assert!(seen.insert(fold(name)), "{name}");
     }
-    let elsewhere = Elsewhere::default();
-    let hidden: Vec<_> = elsewhere.stems().filter(|stem| find(stem).is_some()).collect();
+    let index = EventIndex::default();
+    let hidden: Vec<_> = index.stems().filter(|stem| find(stem).is_some()).collect();
     let alike = "BRANCHES BUS_CYCLES CPU_CYCLES L3_CACHE_MISSES LLC_MISSES STALLED_CYCLES_BACKEND STALLED_CYCLES_FRONTEND";
     assert_eq!(hidden.join(" "), alike);
 }
@@ -216,7 +216,10 @@ fn the_everyday_events_resolve_on_every_recent_server() {
 fn what_departs_from_the_meaning_is_approximate() {
     for (cpu, event, code, why) in [
         ("skylakex", "PAPI_TLB_DM", "0x108 + 0x149", None),
-        ("zen4", "PAPI_TLB_DM", "0xff45", Some("first TLB level")),
+        ("cortex-a72", "PAPI_TLB_DM", "0x5", Some("first TLB level")),
+        ("zen4", "llc-misses", "0x5c44", Some("no instruction fetch")),
+        ("sierraforest", "l1d-cache-misses", "0x40d1", Some("leaves out stores")),
+        ("cortex-a73", "branches", "0xc", Some("not taken")),
         ("skylakex", "PAPI_BR_MSP", "0x1c5", None),
         ("skylakex", "branch-misses", "0xc5", None),
         ("zen4", "PAPI_BR_MSP", "0xc3", Some("all branches")),
@@ -236,6 +239,32 @@ fn what_departs_from_the_meaning_is_approximate() {
         let found = departure(&catalog, event);
         let is_as_said = why.map_or(found.is_none(), |why| found.iter().any(|f| f.contains(why)));
         assert!(is_as_said, "{cpu} {event}: {found:?}");
+    }
+}
+
+#[test]
+fn a_cpu_that_can_count_the_meaning_does() {
+    let walkers =
+        "neoverse-n1 neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 cortex-a76";
+    for (cpus, event, code) in [
+        ("zen1 zen2 zen3 zen4 zen5 zen6", "tlb-data-misses", "0xf045"),
+        ("zen1 zen2", "tlb-instruction-misses", "0x785"),
+        ("zen3 zen4 zen5 zen6", "tlb-instruction-misses", "0xf85"),
+        (walkers, "tlb-data-misses", "0x34"),
+        (walkers, "tlb-instruction-misses", "0x35"),
+        ("a64fx monaka thunderx2", "tlb-data-misses", "0x2d"),
+        ("a64fx monaka thunderx2", "tlb-instruction-misses", "0x2e"),
+        ("knightslanding", "tlb-data-misses", "0x40105"),
+        ("zen5", "llc-misses", "0x10000dc65"),
+        ("zen6", "llc-misses", "0x10000de65 - 0x100000265"),
+        ("kunpeng920", "llc-misses", "0x33"),
+        ("clearwaterforest", "l1d-cache-misses", "0xc124 + 0xc224"),
+        ("xgene", "branches", "0x21"),
+    ] {
+        for (cpu, catalog) in cpus.split(' ').map(|cpu| (cpu, catalog_of(cpu))) {
+            let found = (codes(&catalog, event).unwrap(), departure(&catalog, event));
+            assert_eq!(found, (code.to_owned(), None), "{cpu} {event}");
+        }
     }
 }
 

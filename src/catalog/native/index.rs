@@ -1,6 +1,6 @@
 //! What other CPUs make of a name, which tells a mixed fleet from a misspelling.
 
-use super::{Miss, Natives, split_prefix};
+use super::{LookupError, Natives, split_prefix};
 use crate::catalog::cpu_type::CPU_TYPES;
 use crate::catalog::{Core, data};
 use crate::model::text::same_name;
@@ -8,14 +8,14 @@ use std::cell::OnceCell;
 
 /// An index from event names to tables, so that only tables with the event are decoded.
 #[derive(Debug, Default)]
-pub struct Elsewhere(OnceCell<String>);
+pub struct EventIndex(OnceCell<String>);
 
 /// The event's name without prefix, masks and modifiers.
 pub fn stem(text: &str) -> &str {
     split_prefix(text).1.split(['.', ':']).next().unwrap_or_default()
 }
 
-impl Elsewhere {
+impl EventIndex {
     fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
         let index = self.0.get_or_init(|| data::read("stems").expect("build.rs writes the index"));
         index.lines().filter_map(|line| line.split_once(' '))
@@ -31,7 +31,7 @@ impl Elsewhere {
         &self,
         text: &str,
         asked: &[Core],
-    ) -> Result<&'static str, Option<(&'static str, Miss)>> {
+    ) -> Result<&'static str, Option<(&'static str, LookupError)>> {
         let entry = self.entries().find(|(known, _)| same_name(known, stem(text)));
         let mut untried: Vec<_> = entry.ok_or(None)?.1.split(' ').collect();
         let mut first_refusal = None;
@@ -47,8 +47,8 @@ impl Elsewhere {
             untried.retain(|file| !has_event(file) || cpu.pmu.starts_with("cpu_"));
             match Natives::of(cpu).encode(text) {
                 Ok(_) => return Ok(cpu.name),
-                Err(Miss::NoEvent) => {}
-                Err(miss) => _ = first_refusal.get_or_insert((cpu.name, miss)),
+                Err(LookupError::NoEvent) => {}
+                Err(error) => _ = first_refusal.get_or_insert((cpu.name, error)),
             }
         }
         Err(first_refusal)
