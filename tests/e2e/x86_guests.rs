@@ -12,7 +12,8 @@ under_both_engines!(
 fn all_work_is_the_hosts_and_none_a_guests(engine: &'static str) {
     let (model, parent) = (X86Model::of_guest(), Cgroup::counted_by(engine));
     let busy = parent.child("busy");
-    let events = "instructions:u, instructions:uG, instructions:uH, page-faults:G";
+    // Two for each scope fit beside the watchdog on AMD, so nothing is multiplexed.
+    let events = "instructions:uG, instructions:uH, page-faults:G";
     let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", events, ""));
     let cpu = cpus()[0];
     let rise = exporter.measure(|| spin("instructions", 4 * LOOP, cpu, &busy));
@@ -21,7 +22,6 @@ fn all_work_is_the_hosts_and_none_a_guests(engine: &'static str) {
     {
         let count =
             |side| rise.value(&format!("pmu_{scope}_instructions_user{side}_total"), &labels);
-        assert_within(percent, expected, count(""), scope);
         assert_within(percent, expected, count("_host"), scope);
         assert_eq!(count("_guest"), 0.0, "{scope}");
         assert_eq!(exporter.scrape().status("page_faults_guest", scope), "unsupported");
