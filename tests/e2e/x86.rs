@@ -16,15 +16,15 @@ impl Counting {
     /// Under `perf` the scopes would compete for the counters, so there the host is left out.
     pub fn start(engine: &'static str, events: &str) -> Counting {
         let cgroup = Cgroup::counted_by(engine);
-        let exporter = Exporter::start(&Counting::config(&cgroup, engine, events));
+        let exporter = Exporter::start(&Counting::config(&cgroup, engine != "perf", events));
         Counting { exporter, cgroup }
     }
 
-    pub fn config(cgroup: &Cgroup, engine: &str, events: &str) -> String {
+    pub fn config(cgroup: &Cgroup, counts_host: bool, events: &str) -> String {
         // The two types of core have different codes, and so different rates.
         let per_cpu = format!("per_cpu: {}", X86Model::of_guest().cpu == "alderlake");
         let counted = cgroup.config(&format!("instructions, {events}"), &per_cpu);
-        format!("host: {{enabled: {}}}\n{counted}", engine != "perf")
+        format!("host: {{enabled: {counts_host}}}\n{counted}")
     }
 
     /// What the counters gain from a loop on each CPU.

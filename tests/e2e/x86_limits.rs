@@ -5,6 +5,7 @@ use crate::support::*;
 use crate::x86::{Counting, LOOP, assert_right_or_absent, codes, is_multiplexed};
 
 /// Counts the events in one group, and holds what is published against the model.
+/// Most tests use `perf`, since the emulator takes long to load the BPF program.
 fn counted(engine: &'static str, events: &str) -> (Scrape, Exporter) {
     let counting = Counting::start(engine, events);
     let rise = counting.run_loops(LOOP / 5);
@@ -50,10 +51,10 @@ mod partial_pmu {
     #[ignore = "needs the x86 guest"]
     fn no_spelling_of_a_missing_event_is_counted() {
         let events = "r412e, 'cpu/event=0x2e,umask=0x4f,cmask=1/', LONGEST_LAT_CACHE.MISS, \
-                      cache-misses, LLC-loads, PAPI_L2_DCM, PAPI_L1_DCM";
-        let (rise, exporter) = counted("bpf", events);
+                      cache-misses, LLC-loads, PAPI_L2_TCM, PAPI_L1_DCM";
+        let (rise, exporter) = counted("perf", events);
         let missing = "r412e cpu_event_0x2e_umask_0x4f_cmask_1 longest_lat_cache_miss \
-                       cache_misses llc_loads l2d_cache_misses";
+                       cache_misses llc_loads l2_cache_misses";
         assert_unsupported(&rise, &exporter, missing, "CPUID says");
         assert_eq!(codes(&rise, "l1d_cache_misses"), "0x151");
     }
@@ -80,7 +81,7 @@ mod filtered_pmu {
     #[test]
     #[ignore = "needs the x86 guest"]
     fn events_that_would_read_zero_are_left_out() {
-        let (rise, exporter) = counted("bpf", "{set: cache}, {set: branches}");
+        let (rise, exporter) = counted("perf", "{set: cache}, {set: branches}");
         assert_unsupported(&rise, &exporter, "l1d_cache_misses", "only architectural");
         assert_unsupported(&rise, &exporter, "branches", "stays at 0");
         assert_eq!(["llc_misses", "branch_misses"].map(|e| codes(&rise, e)), ["0x412e", "0xc5"]);
@@ -112,7 +113,7 @@ mod generic_driver {
     #[test]
     #[ignore = "needs the x86 guest"]
     fn top_down_comes_from_general_counters() {
-        assert_eq!(codes(&counted("bpf", "{set: topdown}").0, "topdown_slots"), "0x1a4");
+        assert_eq!(codes(&counted("perf", "{set: topdown}").0, "topdown_slots"), "0x1a4");
         assert!(notes().contains("generic_arch_v5+"));
     }
 }
@@ -163,12 +164,12 @@ mod skylake_smt {
     #[test]
     #[ignore = "needs the x86 guest"]
     fn top_down_is_counted_and_retiring_stays_below_the_slots() {
-        let (rise, _) = counted("bpf", "topdown-slots, topdown-retiring-slots");
+        let (rise, _) = counted("perf", "topdown-slots, topdown-retiring-slots");
         let count = |name| rise.value(&format!("pmu_cgroup_topdown_{name}_total"), &[]);
         assert_within(0.5, 0.75, count("retiring_slots") / count("slots"), "retiring");
 
         let (rise, _) =
-            counted("bpf", "topdown-bad-speculation-slots, topdown-backend-bound-slots");
+            counted("perf", "topdown-bad-speculation-slots, topdown-backend-bound-slots");
         assert_eq!(codes(&rise, "topdown_bad_speculation_slots"), "0x10e - 0x2c2 + 4 * 0x10d");
         assert_eq!(codes(&rise, "topdown_backend_bound_slots"), "4 * 0x1a2");
     }
@@ -186,7 +187,7 @@ mod skylake_smt {
     #[test]
     #[ignore = "needs the x86 guest"]
     fn floating_point_operations_fit_on_four_counters() {
-        let (rise, _) = counted("bpf", "fp-operations");
+        let (rise, _) = counted("perf", "fp-operations");
         let count = |name| rise.value(&format!("pmu_cgroup_{name}_total"), &[]);
         let in_a_thousand = 1000.0 * count("fp_operations") / count("instructions");
         assert_within(

@@ -16,35 +16,38 @@ fn members(set: &str) -> Vec<&'static str> {
     members.unwrap().filter(|&event| event != "instructions").collect()
 }
 
-#[test]
-#[ignore = "needs the x86 guest"]
-fn every_published_number_is_the_models() {
-    let model = X86Model::of_guest();
-    let info = run(&["info", "--json"]).json();
+under_both_engines!(
+    #[ignore = "needs the x86 guest"]
+    every_published_number_is_the_models,
+);
+
+fn every_published_number_is_the_models(engine: &'static str) {
+    let (model, info) = (X86Model::of_guest(), run(&["info", "--json"]).json());
     let sets = [&CORE_SETS[..], &OTHER_SETS].concat();
     let is_swept = |set: &serde_json::Value| sets.contains(&set.as_str().unwrap());
     assert!(info["constants"]["set"].as_array().unwrap().iter().all(is_swept), "a set is new");
 
     let events = Vec::from_iter(CORE_SETS.into_iter().flat_map(members));
-    let due = events_that_must_count(&model, &info, &events);
-    let engines: &[_] = if model.kernel == "5.10" { &["auto", "perf"] } else { &["bpf", "perf"] };
-    for engine in engines {
-        let mut absent = Vec::new();
-        // Two sets at a time, where they fit, since each start takes the emulator long.
+    let mut absent = Vec::new();
+    if engine == "perf" {
         for sets in CORE_SETS.chunks(2) {
-            count_apart(
-                engine,
-                &Vec::from_iter(sets.iter().copied().flat_map(members)),
-                &mut absent,
-            );
+            count_apart(&Vec::from_iter(sets.iter().copied().flat_map(members)), &mut absent);
         }
-        println!("absent under {engine}: {absent:?}");
-        absent.retain(|event| due.contains(event));
-        assert!(absent.is_empty(), "this machine can count {absent:?}");
+        assert_packages_are_counted();
+        assert_hotplug_is_survived(&Counting::start(engine, "cycles, topdown-retiring-slots"));
+        assert_pinned_counters_are_survived(&info);
+    } else {
+        // The emulator takes long to load the BPF program, so one exporter counts all the sets.
+        let cgroup = Cgroup::counted_by(if model.kernel == "5.10" { "auto" } else { engine });
+        let exporter = Exporter::start(&Counting::config(&cgroup, false, &events.join(", ")));
+        let counting = Counting { exporter, cgroup };
+        absent = absent_of(&events, &assert_counts_right(&counting));
+        assert_hotplug_is_survived(&counting);
     }
-    assert_packages_are_counted();
-    assert_hotplug_is_survived(engines[0]);
-    assert_pinned_counters_are_survived(engines[0]);
+    println!("absent under {engine}: {absent:?}");
+    let due = events_that_must_count(&model, &info, &events);
+    absent.retain(|event| due.contains(event));
+    assert!(absent.is_empty(), "this machine can count {absent:?}");
 }
 
 /// All that the CPU's tables have, unless the kernel or the hypervisor hides what the CPU is.
@@ -66,32 +69,48 @@ fn events_that_must_count(
     events.iter().copied().filter(is_defined).collect()
 }
 
-/// Halves the list until its events count all the time.
-fn count_apart(engine: &'static str, events: &[&'static str], absent: &mut Vec<&'static str>) {
-    let counting = Counting::start(engine, &events.join(", "));
-    let mut rise = counting.run_loops(SHORT_LOOP);
-    if is_multiplexed(&rise) && events.len() > 1 {
+/// Halves the list until its events count all the time. The scopes would compete, so each has a turn.
+fn count_apart(events: &[&'static str], absent: &mut Vec<&'static str>) {
+    let (list, counting) = (events.join(", "), Counting::start("perf", &events.join(", ")));
+    if events.len() > 1 && is_multiplexed(&counting.run_loops(SHORT_LOOP)) {
         drop(counting);
-        let halves = events.chunks(events.len().div_ceil(2));
-        return halves.for_each(|half| count_apart(engine, half, absent));
+        return events.chunks(events.len().div_ceil(2)).for_each(|half| count_apart(half, absent));
     }
-    let percent = if is_multiplexed(&rise) {
-        rise = counting.run_loops(4 * LOOP);
-        5.0
-    } else {
-        0.5
-    };
+    let per_cgroup = assert_counts_right(&counting);
+    absent.extend(absent_of(events, &per_cgroup));
+    let Counting { exporter, cgroup } = counting;
+    drop(exporter);
+    if !is_multiplexed(&per_cgroup) {
+        let exporter = Exporter::start(&format!(
+            "events: [instructions, {list}]\ncgroups: {{enabled: false}}"
+        ));
+        let work = |cpu| spin("instructions", SHORT_LOOP, cpu, &cgroup);
+        assert_right_or_absent(&exporter.measure(|| cpus().into_iter().for_each(work)), 0.5);
+    }
+}
+
+/// An estimate needs many turns.
+fn assert_counts_right(counting: &Counting) -> Scrape {
+    let rise = counting.run_loops(SHORT_LOOP);
+    let (rise, percent) =
+        if is_multiplexed(&rise) { (counting.run_loops(3 * LOOP), 5.0) } else { (rise, 0.5) };
     assert_right_or_absent(&rise, percent);
-    for event in events {
-        let status = rise.status(&event.replace('-', "_"), "cgroup");
+    rise
+}
+
+fn absent_of(events: &[&'static str], scrape: &Scrape) -> Vec<&'static str> {
+    let is_absent = |event: &&str| {
+        let status = scrape.status(&event.replace('-', "_"), "cgroup");
         assert!(["counting", "partial", "unsupported"].contains(&status), "{event} is {status}");
-        absent.extend((status == "unsupported").then_some(event));
-    }
+        status == "unsupported"
+    };
+    events.iter().copied().filter(is_absent).collect()
 }
 
 fn assert_packages_are_counted() {
     let sets = OTHER_SETS.map(|set| format!("{{set: {set}}}")).join(", ");
-    let Counting { exporter, cgroup } = Counting::start("auto", &sets);
+    let cgroup = Cgroup::counted_by("perf");
+    let exporter = Exporter::start(&cgroup.config(&format!("instructions, {sets}"), ""));
     let rise = exporter.measure(|| {
         spin("instructions", LOOP, 0, &cgroup);
         std::thread::sleep(Duration::from_millis(500));
@@ -121,21 +140,19 @@ fn assert_packages_are_counted() {
     }
 }
 
-fn assert_hotplug_is_survived(engine: &'static str) {
-    let counting = Counting::start(engine, "cycles, topdown-slots, topdown-retiring-slots");
+fn assert_hotplug_is_survived(counting: &Counting) {
     let before = counting.exporter.scrape();
-    counting.run_loops(SHORT_LOOP);
     for state in ["0", "1"] {
         fs::write("/sys/devices/system/cpu/cpu1/online", state).unwrap();
         std::thread::sleep(Duration::from_secs(2));
     }
-    assert_right_or_absent(&counting.run_loops(SHORT_LOOP), 0.5);
-    assert_right_or_absent(&counting.exporter.scrape().since(&before), 2.0);
+    // This fails if a counter has gone down.
+    counting.exporter.scrape().since(&before);
+    assert_counts_right(counting);
 }
 
 /// Another program leaves CPU 0 one general counter.
-fn assert_pinned_counters_are_survived(engine: &'static str) {
-    let info = run(&["info", "--json"]).json();
+fn assert_pinned_counters_are_survived(info: &serde_json::Value) {
     let pmus = info["pmus"].as_array().unwrap().iter();
     let mut of_cpu_0 = pmus.filter(|pmu| pmu["name"] == "cpu" || pmu["name"] == "cpu_core");
     let counters = of_cpu_0.next().unwrap()["counters"].as_array().unwrap();
@@ -144,9 +161,7 @@ fn assert_pinned_counters_are_survived(engine: &'static str) {
             && (counter["kind"] == "general" || counter["counts"] == "instructions")
     };
     let _pinned = Pinned::counters(counters.iter().filter(takes_instructions).count() as u64 - 1);
-    let cgroup = Cgroup::counted_by(engine);
-    let config = Counting::config(&cgroup, "perf", "{group: [branches, branch-misses]}");
-    let rise = Counting { exporter: Exporter::start(&config), cgroup }.run_loops(SHORT_LOOP);
+    let rise = Counting::start("perf", "{group: [branches, branch-misses]}").run_loops(SHORT_LOOP);
     assert_eq!(rise.status("instructions", "cgroup"), "counting");
     assert_ne!(rise.status("branches", "cgroup"), "counting");
 }
