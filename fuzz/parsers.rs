@@ -55,7 +55,7 @@ fn check_event(event: &Event) {
     for target in &event.targets {
         let is_said = match &target.encoding {
             Ok(encoding) => !encoding.terms.is_empty() && encoding.departure.as_deref() != Some(""),
-            Err(state) => !state.reason.is_empty(),
+            Err(state) => !state.reason().is_empty(),
         };
         assert!(is_said, "{event:?}");
     }
@@ -123,10 +123,10 @@ fn cgroups(input: &[u8]) {
     assert!(!pods.is_sandbox(second), "only a pod's oldest container is its sandbox");
     for path in [first, second] {
         assert_eq!(path_bytes(&path_text(path)), path.as_os_str().as_bytes());
-        let mut plate = pods.nameplate(path, now);
-        pods.update(&mut plate, path, now + Duration::from_hours(1));
+        let mut current = pods.labels_of(path, now);
+        pods.update(&mut current, path, now + Duration::from_hours(1));
         pods.note_cgroup(path, None);
-        let Some(labels) = plate.labels() else { continue };
+        let Some(labels) = current.get() else { continue };
         assert_eq!(labels[0], ("cgroup", path_text(path)));
         assert!(labels[1..].iter().all(|(_, value)| !value.is_empty()), "{labels:?}");
     }
@@ -187,6 +187,6 @@ fn config(input: &[u8]) {
         }
         let shares = expected_coverage(&plan, catalog);
         assert!(shares.iter().all(|share| (0.0..=1.0).contains(share)), "{shares:?}");
-        cost(&plan, engine, &config, host, 100);
+        cost(&plan, engine, &config, (host, catalog), 100);
     });
 }

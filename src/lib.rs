@@ -8,22 +8,24 @@
 
 mod app;
 mod catalog;
-mod cgroup;
 mod cli;
-mod collect;
 mod config;
 mod error;
 mod export;
 mod flags;
 mod host;
 mod http;
+mod inventory;
 mod logging;
 mod metrics;
 mod model;
 mod perf;
 mod plan;
 mod probe;
+mod runtime;
 mod setup;
+mod source;
+mod store;
 #[cfg(any(test, feature = "fuzzing"))]
 mod testing;
 mod tls;

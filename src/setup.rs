@@ -1,7 +1,6 @@
 //! From the flags to a running collector: what `serve`, `stat` and `doctor` share.
 
 use crate::catalog::CpuType;
-use crate::collect::{self, Collector, Handle, Setup};
 use crate::config::{Config, Source};
 use crate::error::Error;
 use crate::export::otlp::Destination;
@@ -11,39 +10,42 @@ use crate::http::AccessControl;
 use crate::model::{CpuList, Engine, Labels};
 use crate::perf::{Kernel, Linux};
 use crate::plan;
-use std::rc::Rc;
+use crate::runtime::{self, Collector, Handle, Planner, Plans, Survey};
 use std::sync::Arc;
 
 /// A config that has been checked against this host. No counter is open yet.
 pub struct Job {
     flags: Flags,
-    config: Config,
     kernel: Linux,
-    setup: Setup,
+    plans: Plans,
 }
 
 impl Job {
     /// `source` gives the lines for what is wrong in `config`.
     pub fn new(flags: &Flags, source: &Source, config: Config) -> Result<Job, Error> {
         let kernel = Linux::new();
-        let setup = survey(flags, source, &config, &kernel)?;
-        Ok(Job { flags: flags.clone(), config, kernel, setup })
+        let plans = survey(flags, source, &config, &kernel)?;
+        Ok(Job { flags: flags.clone(), kernel, plans })
     }
 
-    /// Opens the counters on this thread.
+    /// Opens the counters on this thread, for good.
     pub fn start(self) -> Collector {
-        let Job { flags, config, kernel, setup } = self;
-        let privileges = kernel.privileges;
-        let again = move |kernel: &dyn Kernel, source: &Source, config: &Config| {
-            survey(&flags, source, config, kernel).map_err(|error| error.to_string())
-        };
-        Collector::start(setup, config, Rc::new(kernel), privileges, Box::new(again))
+        self.open().1
     }
 
-    /// Opens them on a thread that then follows cgroups and CPUs.
+    /// Opens them on threads that then follow cgroups, CPUs and reloads.
     pub fn spawn(self) -> Result<Handle, Error> {
-        let cpu_events = CpuEvents::new(&self.flags.sysfs, self.setup.host.online());
-        Ok(collect::spawn(move || self.start(), cpu_events)?)
+        let cpu_events = CpuEvents::new(&self.flags.sysfs, self.plans.host.online());
+        Ok(runtime::spawn(move || self.open(), cpu_events)?)
+    }
+
+    fn open(self) -> (Planner, Collector) {
+        let Job { flags, kernel, plans } = self;
+        let privileges = kernel.privileges;
+        let again: Survey = Box::new(move |kernel, source, config| {
+            survey(&flags, source, config, kernel).map_err(|error| error.to_string())
+        });
+        Planner::start(plans, Arc::new(kernel), privileges, again)
     }
 }
 
@@ -66,7 +68,7 @@ fn survey(
     source: &Source,
     config: &Config,
     kernel: &dyn Kernel,
-) -> Result<Setup, Error> {
+) -> Result<Plans, Error> {
     let host = flags.probed_host(kernel, config.cpus.as_ref())?;
     let catalog = flags.catalog_with_warning(None, &host)?;
     let plan = |engine| {
@@ -80,7 +82,7 @@ fn survey(
     }
     let (cpus, container_logs) =
         (cpu_labels(&host, config.cpus.as_ref()), flags.container_logs.clone());
-    Ok(Setup { host, cpus, container_logs, for_bpf, for_perf })
+    Ok(Plans { config: config.clone(), host, cpus, container_logs, for_bpf, for_perf })
 }
 
 fn cpu_labels(host: &Host, allowed: Option<&CpuList>) -> Arc<[Labels]> {

@@ -37,7 +37,7 @@ pub fn codes(catalog: &Catalog, name: &str) -> Result<String, String> {
         [config, config1, ..] => format!("{config:#x}:{config1:#x}"),
     };
     let targets = catalog.resolve(name)?.targets.into_iter();
-    let sums = targets.map(|target| target.encoding.map(|e| e.sum(spell)).map_err(|s| s.reason));
+    let sums = targets.map(|target| target.encoding.map(|e| e.sum(spell)).map_err(|s| s.reason()));
     Ok(sums.collect::<Result<Vec<_>, _>>()?.join(", "))
 }
 

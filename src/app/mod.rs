@@ -4,12 +4,12 @@ mod path_walk;
 mod reload;
 mod watch;
 
-use crate::collect::Handle;
 use crate::config::Source;
 use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
 use crate::http::{AccessControl, AppState, JsonSource, Server};
+use crate::runtime::Handle;
 use crate::setup::{self, Job};
 use reload::Reloader;
 use sd_notify::NotifyState;

@@ -61,7 +61,7 @@ mod tests {
 
     fn encoding(catalog: &Catalog, name: &str) -> Result<Encoding, String> {
         let target = catalog.resolve(name).unwrap().targets.remove(0);
-        target.encoding.map_err(|state| state.reason.to_string())
+        target.encoding.map_err(|state| state.reason())
     }
 
     /// The one filter that all of the event's counters have, and why it is approximate.

@@ -99,7 +99,7 @@ impl Catalog {
             let description = tracepoints::describe(&name);
             Entry::plain(name, Component::Tracepoint, description)
         };
-        Ok(self.tracefs.names().map_err(|state| state.reason)?.into_iter().map(entry).collect())
+        Ok(self.tracefs.names().map_err(|state| state.reason())?.into_iter().map(entry).collect())
     }
 
     pub fn uncore_entries(&self) -> Vec<Entry> {
@@ -117,7 +117,7 @@ impl Catalog {
             let targets = self.resolve(event)?.targets;
             let lacking = targets.into_iter().find_map(|target| target.encoding.err());
             let has_none = || format!("{event} is no native event, and so has no unit masks");
-            return Err(lacking.map_or_else(has_none, |state| state.reason));
+            return Err(lacking.map_or_else(has_none, |state| state.reason()));
         }
         let mut seen = HashSet::new();
         let names =

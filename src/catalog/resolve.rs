@@ -182,7 +182,10 @@ impl Catalog {
             // A misspelt native name has the shape of a tracepoint.
             .map_err(|state| match self.near_stems(text)[..] {
                 [] => state,
-                _ => State { reason: state.reason + &self.nearest(text), ..state },
+                _ => State {
+                    status: state.status,
+                    ..State::unsupported(state.reason() + &self.nearest(text))
+                },
             });
         let targets = vec![on_every_cpu(PmuClass::Tracepoint, encoding)];
         Found::count(text, tracepoints::describe(text), targets)

@@ -9,7 +9,7 @@ fn attr(catalog: &Catalog, name: &str) -> (u32, u64, u64) {
 }
 
 fn lacking(catalog: &Catalog, name: &str) -> String {
-    catalog.resolve(name).unwrap().targets[0].encoding.clone().unwrap_err().reason
+    catalog.resolve(name).unwrap().targets[0].encoding.clone().unwrap_err().reason()
 }
 
 #[test]

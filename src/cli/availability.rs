@@ -1,16 +1,15 @@
 //! Whether an event can be counted: on this host by opening it, for another CPU by its tables.
 
 use crate::catalog::{Catalog, Entry};
-use crate::collect::Circumstances;
 use crate::host::Host;
-use crate::model::{Component, CpuList, State, Status, Target};
-use crate::perf::{Kernel, Linux};
+use crate::model::{Component, CpuList, Status, Target};
+use crate::perf::{ErrorContext, GroupKind, Kernel, Linux};
 use std::cell::OnceCell;
 
 pub struct Availability<'a> {
     catalog: &'a Catalog,
     /// `None` answers for another CPU.
-    host: Option<(Linux, CpuList, Circumstances)>,
+    host: Option<(Linux, CpuList, ErrorContext)>,
     /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
     tracepoints: Option<OnceCell<bool>>,
     denial: OnceCell<()>,
@@ -20,8 +19,8 @@ impl<'a> Availability<'a> {
     pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
         let host = host.map(|host| {
             let kernel = Linux::new();
-            let circumstances = Circumstances::of(host, kernel.privileges);
-            (kernel, host.online(), circumstances)
+            let errors = ErrorContext::of(host, kernel.privileges);
+            (kernel, host.online(), errors)
         });
         let tracepoints = (!opens_each_tracepoint).then(OnceCell::new);
         Availability { catalog, host, tracepoints, denial: OnceCell::new() }
@@ -40,14 +39,14 @@ impl<'a> Availability<'a> {
 
     fn opens(&self, target: &Target) -> bool {
         let Ok(encoding) = &target.encoding else { return false };
-        let Some((kernel, online, circumstances)) = &self.host else { return true };
+        let Some((kernel, online, errors)) = &self.host else { return true };
         let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
         let mut attrs: Vec<_> = encoding.attrs().collect();
         attrs.dedup();
-        let Err(error) = kernel.open(&attrs, cpu, None) else { return true };
-        if let State { status: Status::Denied, reason } =
-            circumstances.explain(error.errno, target.class)
-        {
+        let Err(error) = kernel.open(&attrs, cpu, GroupKind::AllTasks) else { return true };
+        let cause = errors.explain(error.errno, target.class);
+        if cause.status() == Status::Denied {
+            let reason = cause.reason();
             self.denial
                 .get_or_init(|| tracing::warn!(reason, "events are unavailable to this user"));
         }

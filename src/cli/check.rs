@@ -3,15 +3,16 @@
 use super::args::Query;
 use super::{Error, Flags, output};
 use crate::catalog::Catalog;
-use crate::cgroup::{self, Names, Selection, Tree};
 use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
+use crate::inventory::list_selected;
 use crate::model::*;
 use crate::plan::{self, Cost, Group, Origin, Plan};
 use crate::setup;
+use crate::source::choose_engine;
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(Serialize)]
@@ -52,23 +53,20 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     if let Some(id) = &query.cpu {
         assume_cpus(id, &config, &mut host, &mut catalog);
     }
-    let root =
-        |engine| cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine).ok();
-    let may_load_bpf = || {
-        flags.sysfs.join("kernel/btf/vmlinux").exists()
-            && root(Engine::Bpf).is_some_and(|r| cgroup::is_v2(&r))
-    };
-    let engine = match config.cgroups.engine {
-        Engine::Auto if query.cpu.is_some() || may_load_bpf() => Engine::Bpf,
-        Engine::Auto => Engine::Perf,
-        named => named,
-    };
+    // Loading the program would open counters, so the kernel's type information stands for that.
+    let has_btf = flags.sysfs.join("kernel/btf/vmlinux").exists();
+    let choice = choose_engine(&config.cgroups, &host.mounts, || {
+        has_btf.then_some(()).ok_or(Cause::KernelLacks("CONFIG_DEBUG_INFO_BTF"))
+    });
+    let is_for_other_host = query.cpu.is_some() && config.cgroups.engine == Engine::Auto;
+    let engine = if is_for_other_host { Engine::Bpf } else { choice.engine };
     let mut plan = plan::plan(&config, engine, &host.online(), &catalog)
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
     if query.cpu.is_none() && !catalog.cores[0].is_present {
         refuse_core_events(&mut plan);
     }
-    let cgroups = root(engine).map_or(0, |root| count_selected(&root, &config, flags));
+    let list = |root: PathBuf| list_selected(&root, &config.cgroups, &flags.container_logs);
+    let cgroups = choice.root.map_or(0, |root| list(root).len());
     let shares = plan::expected_coverage(&plan, &catalog);
     let report = Report {
         cpu: catalog.cores[0].id.to_string(),
@@ -80,7 +78,7 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
             .map(|(group, share)| describe(&plan, group, share))
             .collect(),
         problems: problems(&plan).collect(),
-        cost: plan::cost(&plan, engine, &config, &host, cgroups),
+        cost: plan::cost(&plan, engine, &config, (&host, &catalog), cgroups),
     };
     if query.json { output::json(&report) } else { output::table(None, rows(&report)) }?;
     Ok(if lacks_what_was_asked(&plan, query.cpu.is_some()) {
@@ -125,18 +123,6 @@ fn refuse_core_events(plan: &mut Plan) {
     plan.groups.retain(|group| !group.members.is_empty());
 }
 
-fn count_selected(root: &Path, config: &Config, flags: &Flags) -> usize {
-    let selection = Selection::of(&config.cgroups);
-    let mut tree = Tree::new(root.to_owned(), selection.depth());
-    let all = tree.take_changes();
-    let mut names = Names::new(flags.container_logs.clone());
-    names.follow(&all, &tree);
-    all.iter()
-        .filter(|path| selection.selects(path, &tree, &names.pods))
-        .count()
-        .min(config.cgroups.limit)
-}
-
 fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {
     let planned = || group.members.iter().map(|member| &plan.events[member.event]);
     let mut seen = BTreeSet::new();
@@ -164,8 +150,9 @@ fn is_placed(plan: &Plan, event: usize) -> bool {
 
 fn problems(plan: &Plan) -> impl Iterator<Item = Problem> {
     plan.events.iter().enumerate().filter_map(|(index, planned)| {
-        let State { status, reason } = planned.refusal.clone()?;
-        let status = if is_placed(plan, index) { Status::Partial } else { status };
+        let (refusal, reason) =
+            planned.refusal.as_ref().map(|state| (state.status, state.reason()))?;
+        let status = if is_placed(plan, index) { Status::Partial } else { refusal };
         Some(Problem { event: planned.event.metric.clone(), scope: planned.scope, status, reason })
     })
 }

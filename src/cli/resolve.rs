@@ -69,7 +69,7 @@ fn resolution(event: &Event, target: &Target) -> Resolution {
         Err(state) => {
             let status =
                 if target.is_misused { ResolveStatus::Invalid } else { ResolveStatus::Unsupported };
-            Resolution { status, reason: Some(state.reason.clone()), ..known }
+            Resolution { status, reason: Some(state.reason()), ..known }
         }
         Ok(encoding) => Resolution {
             status: ResolveStatus::Ok,

@@ -2,8 +2,8 @@
 
 use super::args::{StatArgs, StatBy};
 use super::{Error, Flags, output};
-use crate::collect::Handle;
 use crate::model::{HostBy, Row, Scope, ScopeReport, Snapshot};
+use crate::runtime::Handle;
 use crate::setup::Job;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{IsTerminal, Write};
@@ -101,8 +101,8 @@ fn lines(report: &ScopeReport, before: &Snapshot, top: usize) -> Vec<Line> {
 fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
     let counted = report.events.iter().enumerate().filter(|(_, e)| e.state.status.has_counts());
     let rises = counted.map(|(index, report)| {
-        let before = earlier.map_or(Some(0), |earlier| earlier.counts[index]);
-        let rise = row.counts[index].zip(before).map(|(now, before)| now.saturating_sub(before));
+        let before = earlier.map_or(Some(0), |earlier| earlier.count(index));
+        let rise = row.count(index).zip(before).map(|(now, before)| now.saturating_sub(before));
         (
             report.event.metric.clone(),
             rise.map(|rise| rise as f64 / report.event.unit.counts_per_unit),
@@ -116,9 +116,9 @@ fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
             figures.push((name.to_owned(), ratio));
         }
     }
-    let shares = row.coverage.iter().enumerate().filter_map(|(index, now)| {
+    let shares = row.coverage().enumerate().filter_map(|(index, now)| {
         let (now, before) =
-            ((*now)?, earlier.map_or(Some(Default::default()), |e| e.coverage[index])?);
+            (now?, earlier.map_or(Some(Default::default()), |e| e.coverage().nth(index)?)?);
         let enabled = now.enabled.checked_sub(before.enabled).filter(|&enabled| enabled > 0)?;
         Some(100.0 * now.running.saturating_sub(before.running) as f64 / enabled as f64)
     });
@@ -203,7 +203,7 @@ fn draw(
         names.extend(Some(report.event.metric.as_str()).filter(|name| !names.contains(name)));
     }
     for (state, names) in missing {
-        let text = format!("{} ({}): {}", names.join(", "), state.status, state.reason);
+        let text = format!("{} ({}): {}", names.join(", "), state.status, state.reason());
         screen += &format!("\n{}\n", output::printable(&text));
     }
     std::io::stdout().write_all(screen.as_bytes())

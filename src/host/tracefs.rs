@@ -3,7 +3,7 @@
 use super::Mount;
 use super::files::entries;
 use crate::model::text::{did_you_mean, same_name};
-use crate::model::{State, Status};
+use crate::model::{Cause, State};
 use std::cell::OnceCell;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -20,9 +20,7 @@ impl Tracefs {
     pub(super) fn find(sysfs: &Path, mounts: &[Mount]) -> Tracefs {
         let usual = [sysfs.join("kernel/tracing"), sysfs.join("kernel/debug/tracing")];
         let mounted = mounts.iter().filter(|m| m.filesystem == "tracefs").map(|m| m.point.clone());
-        let mut failure = State::unsupported(
-            "tracefs is not mounted; mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
-        );
+        let mut failure = State::from(Cause::NoTracefs);
         for dir in usual.into_iter().chain(mounted).map(|root| root.join("events")) {
             match dir.read_dir() {
                 Ok(_) => return Tracefs { events: Ok(dir), all: OnceCell::new() },
@@ -69,6 +67,5 @@ impl Tracefs {
 }
 
 fn denied(path: &Path) -> State {
-    let remedy = "run as root, or mount tracefs with a gid that this user has";
-    State::new(Status::Denied, format!("this user may not read {}; {remedy}", path.display()))
+    Cause::TracefsDenied(path.into()).into()
 }

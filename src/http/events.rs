@@ -1,7 +1,7 @@
 //! `/api/v1/events`: the configured events, and whether each is counted.
 
 use super::{AppState, HttpError};
-use crate::model::{EventReport, Mode, Scope, Snapshot, Status, Term};
+use crate::model::{Cause, EventReport, Mode, Scope, Snapshot, Status, Term};
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::response::{IntoResponse, Response};
@@ -38,11 +38,11 @@ struct ScopeStatusJson<'a> {
     status: EventStatusJson<'a>,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Serialize)]
 struct EventStatusJson<'a> {
     group: Option<&'a str>,
     state: Status,
-    reason: Option<&'a str>,
+    reason: Option<String>,
 }
 
 pub async fn list(
@@ -58,19 +58,21 @@ pub async fn list(
 
 fn merge_scopes(snapshot: &Snapshot) -> Vec<EventJson<'_>> {
     let mut listed: Vec<EventJson> = Vec::new();
-    for (scope, EventReport { event, state, placements }) in snapshot.events() {
+    for (scope, EventReport { event, state, placements, .. }) in snapshot.events() {
         let status = EventStatusJson {
             group: placements.first().map(|placement| placement.group.as_str()),
             state: state.status,
-            reason: Some(state.reason.as_str()).filter(|reason| !reason.is_empty()),
+            reason: state.cause.as_ref().map(Cause::reason),
         };
-        let in_scope = ScopeStatusJson { scope, status };
+        let in_scope = ScopeStatusJson { scope, status: status.clone() };
         match listed
             .iter_mut()
             .find(|known| known.name == event.metric && known.input == event.input)
         {
             Some(known) => {
-                known.best = std::cmp::min_by_key(known.best, status, |status| status.state);
+                if status.state < known.best.state {
+                    known.best = status;
+                }
                 known.scopes.push(in_scope);
             }
             None => {

@@ -159,7 +159,7 @@ async fn ready(State(state): State<Arc<AppState>>) -> Result<&'static str, HttpE
         body += "the config turns both the host and the cgroups off\n";
     }
     for (state, events) in events_by_state {
-        body += &format!("{}: {}: {}\n", state.status, events.join(", "), state.reason);
+        body += &format!("{}: {}: {}\n", state.status, events.join(", "), state.reason());
     }
     Err((StatusCode::SERVICE_UNAVAILABLE, body))
 }

@@ -3,7 +3,7 @@
 use super::connections::Connection;
 use super::{AppState, BodyKind, HttpError, JsonSource, internal_error};
 use crate::metrics::Report;
-use crate::model::{EventReport, Placement, Row, Scope, ScopeReport};
+use crate::model::{Cause, EventReport, Placement, Row, Scope, ScopeReport};
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -102,7 +102,7 @@ pub fn encode(Report { snapshot, service, .. }: &Report) -> serde_json::Result<V
     serde_json::to_vec(&StatusJson { summary, scopes: scopes.collect() })
 }
 
-fn event(EventReport { event, state, placements }: &EventReport) -> Value {
+fn event(EventReport { event, state, placements, .. }: &EventReport) -> Value {
     let placement = |Placement { pmu, group, encoding }: &Placement| {
         json!({
             "pmu": pmu,
@@ -118,16 +118,23 @@ fn event(EventReport { event, state, placements }: &EventReport) -> Value {
         "unit": event.unit.name,
         "counts_per_unit": event.unit.counts_per_unit,
         "status": state.status,
-        "reason": Some(&state.reason).filter(|reason| !reason.is_empty()),
+        "reason": state.cause.as_ref().map(Cause::reason),
         "placements": Value::from_iter(placements.iter().map(placement)),
     })
 }
 
 fn rows<S: Serializer>(report: &ScopeReport, serializer: S) -> Result<S::Ok, S::Error> {
-    let row = |row: Row| {
-        let coverage =
-            row.coverage.iter().map(|time| time.map(|time| [time.enabled, time.running]));
-        json!({"labels": Value::from_iter(row.labels()), "counts": row.counts, "coverage": Vec::from_iter(coverage)})
+    /// Not a `Value`, which cannot hold a total past 2^64.
+    #[derive(Serialize)]
+    struct RowJson {
+        labels: Value,
+        counts: Vec<Option<u128>>,
+        coverage: Vec<Option<[u128; 2]>>,
+    }
+    let row = |row: Row| RowJson {
+        labels: Value::from_iter(row.labels()),
+        counts: row.counts().collect(),
+        coverage: row.coverage().map(|time| time.map(|t| [t.enabled, t.running])).collect(),
     };
     serializer.collect_seq(report.rows.iter().map(row))
 }

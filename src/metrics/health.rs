@@ -1,9 +1,9 @@
 //! The exporter's own health.
 
 use super::{Family, Kind, Series, Value};
-use crate::model::{Mishaps, Service, Snapshot};
+use crate::model::{BpfErrors, Service, Snapshot};
 
-pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 10] {
+pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 12] {
     let otlp_failures =
         service.otlp.as_ref().map(|otlp| Series::new(vec![], Value::Whole(otlp.failures)));
     let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
@@ -15,25 +15,39 @@ pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 10] 
                 Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
             },
         );
-    let mishaps = |pick: fn(Mishaps) -> u64| {
-        let mishaps = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.mishaps);
-        mishaps.map(|mishaps| Series::new(vec![], Value::Whole(pick(mishaps))))
+    let bpf_errors = |pick: fn(BpfErrors) -> u64| {
+        let bpf_errors = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.bpf_errors);
+        bpf_errors.map(|bpf_errors| Series::new(vec![], Value::Whole(pick(bpf_errors))))
     };
+    let evicted = snapshot.cgroups.as_ref().map(|c| Series::new(vec![], Value::Whole(c.evicted)));
     [
         Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
         Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
         Family::new(Kind::Gauge, "pmu_exporter_cgroups", "Selected cgroups, by state.", cgroups),
         Family::new(
             Kind::Counter,
+            "pmu_exporter_cgroups_evicted",
+            "Ended cgroups that lost their series before cgroups.retention had passed.",
+            evicted,
+        ),
+        Family::single(
+            Kind::Counter,
+            "pmu_exporter_paused_seconds",
+            "Time for which counters were closed, so that those of a new plan could be opened.",
+            Value::Real(snapshot.paused.as_secs_f64()),
+        )
+        .in_unit("seconds"),
+        Family::new(
+            Kind::Counter,
             "pmu_exporter_bpf_map_full",
-            "Times that a cgroup's counts found no room in the BPF map, and were lost.",
-            mishaps(|mishaps| mishaps.map_full),
+            "Times that a cgroup's counts found no room in the BPF map, and were left unattributed.",
+            bpf_errors(|bpf_errors| bpf_errors.map_full),
         ),
         Family::new(
             Kind::Counter,
             "pmu_exporter_bpf_missed_switches",
             "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
-            mishaps(|mishaps| mishaps.missed_switches),
+            bpf_errors(|bpf_errors| bpf_errors.missed_switches),
         ),
         Family::single(
             Kind::Gauge,

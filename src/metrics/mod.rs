@@ -3,6 +3,8 @@
 mod health;
 mod process;
 
+pub use crate::model::MetricKind as Kind;
+
 use crate::model::*;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -28,12 +30,6 @@ pub struct Family<'a> {
     pub series: Box<dyn Iterator<Item = Series<'a>> + 'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Counter,
-    Gauge,
-}
-
 pub struct Series<'a> {
     /// Kept apart, so that a counter's series allocates nothing.
     group: Option<(&'a str, SystemTime)>,
@@ -49,9 +45,9 @@ pub enum Value {
 }
 
 impl Value {
-    fn in_unit(count: u64, unit: Unit) -> Value {
-        match unit {
-            Unit::COUNT => Value::Whole(count),
+    fn in_unit(count: u128, unit: Unit) -> Value {
+        match count.try_into() {
+            Ok(whole) if unit == Unit::COUNT => Value::Whole(whole),
             _ => Value::Real(count as f64 / unit.counts_per_unit),
         }
     }
@@ -107,8 +103,20 @@ impl<'a> Series<'a> {
 /// Some families may have no series.
 pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_>> {
     let mut families = Vec::new();
+    let engine = snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine);
     for scope in &snapshot.scopes {
-        families.extend(counts(scope));
+        let has_idle_task = scope.scope == Scope::Cgroup && engine == Some(Engine::Perf);
+        let note = " Under the perf engine, the cgroup / includes the idle task.";
+        families.extend(counts(
+            scope,
+            scope.scope.into(),
+            &scope.rows,
+            if has_idle_task { note } else { "" },
+        ));
+        if scope.unattributed.iter().len() > 0 {
+            let note = " This is what tasks did outside the published cgroups.";
+            families.extend(counts(scope, "unattributed", &scope.unattributed, note));
+        }
         families.extend(coverage(scope));
     }
     families.extend([event_status(snapshot), event_info(snapshot)]);
@@ -124,29 +132,34 @@ pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_
     families
 }
 
-fn counts(report: &ScopeReport) -> impl Iterator<Item = Family<'_>> {
-    report.events.iter().enumerate().map(|(index, EventReport { event, .. })| {
-        let series = report.rows.iter().filter_map(move |row| {
-            Some(Series::of_row(row, None, Value::in_unit(row.counts[index]?, event.unit)))
+fn counts<'a>(
+    report: &'a ScopeReport,
+    prefix: &'static str,
+    rows: &'a Rows,
+    note: &'static str,
+) -> impl Iterator<Item = Family<'a>> {
+    report.events.iter().enumerate().map(move |(index, EventReport { event, kind, .. })| {
+        let series = rows.iter().filter_map(move |row| {
+            Some(Series::of_row(row, None, Value::in_unit(row.count(index)?, event.unit)))
         });
         let help = match event.mode {
             Mode::All => format!("{}.", event.description),
             mode => format!("{}, in {mode} mode.", event.description),
         };
-        let name = format!("pmu_{}_{}", report.scope, event.metric);
-        let family = Family::new(Kind::Counter, name, help, series).in_unit(event.unit.name);
+        let name = format!("pmu_{prefix}_{}", event.metric);
+        let family = Family::new(*kind, name, help + note, series).in_unit(event.unit.name);
         Family { since: report.since.get(index).copied(), ..family }
     })
 }
 
 fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
-    let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u64| {
-        let rows = report.rows.iter().take_while(|row| !row.coverage.is_empty());
+    let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u128| {
+        let rows = report.rows.iter().take_while(|_| !report.groups.is_empty());
         let series = rows.flat_map(move |row| {
             let starts = report.since[report.events.len()..].iter().copied();
             let groups = report.groups.iter().map(String::as_str).zip(starts);
-            groups.zip(row.coverage).filter_map(move |(group, time)| {
-                let seconds = Value::in_unit(pick((*time)?), Unit::NANOSECONDS);
+            groups.zip(row.coverage()).filter_map(move |(group, time)| {
+                let seconds = Value::in_unit(pick(time?), Unit::NANOSECONDS);
                 Some(Series::of_row(row, Some(group), seconds))
             })
         });

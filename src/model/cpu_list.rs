@@ -8,7 +8,7 @@ const CPU_LIMIT: usize = 16384;
 /// Bounds the work on a list whose ranges overlap.
 const MAX_MENTIONS: usize = 4 * CPU_LIMIT;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CpuList(Vec<u32>);
 
 impl CpuList {

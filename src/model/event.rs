@@ -1,6 +1,6 @@
 //! An event once its name has been resolved for a CPU.
 
-use super::{CpuList, Fidelity, GuestFilter, Mode, PmuClass, Status};
+use super::{CpuList, Fidelity, GuestFilter, Mode, PmuClass, State};
 use serde::{Serialize, Serializer};
 
 pub const TYPE_HARDWARE: u32 = 0;
@@ -124,26 +124,6 @@ impl Encoding {
             text += &spell(index, term);
         }
         text
-    }
-}
-
-/// A status with its cause and remedy.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct State {
-    pub status: Status,
-    /// Empty only while the event is counting.
-    pub reason: String,
-}
-
-impl State {
-    pub const COUNTING: State = State { status: Status::Counting, reason: String::new() };
-
-    pub fn new(status: Status, reason: impl Into<String>) -> State {
-        State { status, reason: reason.into() }
-    }
-
-    pub fn unsupported(reason: impl Into<String>) -> State {
-        State::new(Status::Unsupported, reason)
     }
 }
 

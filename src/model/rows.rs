@@ -5,95 +5,97 @@ use super::Coverage;
 use std::ops::Range;
 use std::time::SystemTime;
 
+/// Stands for a value that was not counted. An `Option` would double the size of each.
+const ABSENT: u128 = u128::MAX;
+
 #[derive(Debug, Default)]
 pub struct Rows {
     /// Every label's value.
     text: String,
     labels: Vec<(&'static str, Range<usize>)>,
-    /// Each row's part of `labels`, and its start.
+    /// Each row's part of `labels`, and its start time.
     rows: Vec<(Range<usize>, SystemTime)>,
-    counts: Vec<Option<u64>>,
-    coverage: Vec<Option<Coverage>>,
+    /// For each row: a value for each event, then each group's enabled and running time.
+    values: Vec<u128>,
+    events: usize,
 }
 
-/// The series that share one set of labels. What was not counted is `None`.
+/// The series that share one set of labels.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
     text: &'a str,
     labels: &'a [(&'static str, Range<usize>)],
     /// When its totals were 0.
     pub since: Option<&'a SystemTime>,
-    /// In the order of [`super::ScopeReport::events`].
-    pub counts: &'a [Option<u64>],
-    pub coverage: &'a [Option<Coverage>],
+    counts: &'a [u128],
+    times: &'a [u128],
 }
 
 /// The length of each list, so that the next reading need not grow them step by step.
 #[derive(Clone, Copy, Default)]
-pub struct RowsSize([usize; 5]);
+pub struct RowsSize([usize; 4]);
 
 impl Rows {
-    pub fn sized_like(RowsSize([text, labels, rows, counts, coverage]): RowsSize) -> Rows {
+    pub fn new(events: usize, RowsSize([text, labels, rows, values]): RowsSize) -> Rows {
         Rows {
             text: String::with_capacity(text),
             labels: Vec::with_capacity(labels),
             rows: Vec::with_capacity(rows),
-            counts: Vec::with_capacity(counts),
-            coverage: Vec::with_capacity(coverage),
+            values: Vec::with_capacity(values),
+            events,
         }
     }
 
     pub fn size(&self) -> RowsSize {
-        RowsSize([
-            self.text.len(),
-            self.labels.len(),
-            self.rows.len(),
-            self.counts.len(),
-            self.coverage.len(),
-        ])
+        RowsSize([self.text.len(), self.labels.len(), self.rows.len(), self.values.len()])
     }
 
-    /// Every row has as many counts, and as many coverages, as the first.
+    /// Every row has as many values as the first. A row with no value at all is left out.
     pub fn push<'a>(
         &mut self,
         labels: impl Iterator<Item = &'a (&'static str, String)>,
         since: SystemTime,
-        counts: impl Iterator<Item = Option<u64>>,
-        coverage: impl Iterator<Item = Option<Coverage>>,
+        values: impl Iterator<Item = Option<u128>>,
     ) {
-        let first = self.labels.len();
+        let (first_label, first_value) = (self.labels.len(), self.values.len());
+        self.values.extend(values.map(|value| value.unwrap_or(ABSENT)));
+        if self.values[first_value..].iter().all(|&value| value == ABSENT) {
+            return self.values.truncate(first_value);
+        }
         for (name, value) in labels {
             self.labels.push((name, self.text.len()..self.text.len() + value.len()));
             self.text += value;
         }
-        self.rows.push((first..self.labels.len(), since));
-        self.counts.extend(counts);
-        self.coverage.extend(coverage);
-    }
-
-    fn width<T>(&self, all: &[T]) -> usize {
-        all.len().checked_div(self.rows.len()).unwrap_or(1)
-    }
-
-    /// Takes an event's series away.
-    pub fn hide(&mut self, event: usize) {
-        let events = self.width(&self.counts);
-        self.counts.iter_mut().skip(event).step_by(events).for_each(|count| *count = None);
+        self.rows.push((first_label..self.labels.len(), since));
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        let (events, groups) = (self.width(&self.counts), self.width(&self.coverage));
-        self.rows.iter().enumerate().map(move |(index, (labels, since))| Row {
-            since: Some(since),
-            text: &self.text,
-            labels: &self.labels[labels.clone()],
-            counts: &self.counts[index * events..][..events],
-            coverage: &self.coverage[index * groups..][..groups],
+        let width = self.values.len().checked_div(self.rows.len()).unwrap_or(0);
+        self.rows.iter().enumerate().map(move |(index, (labels, since))| {
+            let (counts, times) = self.values[index * width..][..width].split_at(self.events);
+            let labels = &self.labels[labels.clone()];
+            Row { since: Some(since), text: &self.text, labels, counts, times }
         })
     }
 }
 
 impl<'a> Row<'a> {
+    /// `event` is an index into [`super::ScopeReport::events`]. `None` was not counted.
+    pub fn count(self, event: usize) -> Option<u128> {
+        Some(self.counts[event]).filter(|&count| count != ABSENT)
+    }
+
+    pub fn counts(self) -> impl Iterator<Item = Option<u128>> {
+        (0..self.counts.len()).map(move |event| self.count(event))
+    }
+
+    /// In the order of [`super::ScopeReport::groups`].
+    pub fn coverage(self) -> impl Iterator<Item = Option<Coverage>> {
+        let pairs = self.times.as_chunks().0.iter();
+        pairs
+            .map(|&[enabled, running]| (enabled != ABSENT).then_some(Coverage { enabled, running }))
+    }
+
     pub fn label(self, name: &str) -> Option<&'a str> {
         self.labels().find(|label| label.0 == name).map(|label| label.1)
     }

@@ -1,6 +1,7 @@
 //! One reading of everything, which every output is made from.
 
-use super::{CgroupState, Encoding, Engine, Event, Rows, Scope, State};
+use super::{Cause, CgroupState, Encoding, Engine, Event, Rows, Scope, State};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -16,31 +17,31 @@ pub struct Snapshot {
     pub cgroups: Option<CgroupReport>,
     pub read_duration: Duration,
     pub read_errors: u64,
+    /// For how long counters were closed, so that those of a new plan could be opened.
+    pub paused: Duration,
 }
 
 #[derive(Debug)]
 pub struct CgroupReport {
     pub engine: Engine,
-    pub mishaps: Option<Mishaps>,
+    /// Why `auto` is not the BPF engine.
+    pub fallback_cause: Option<Cause>,
+    /// The directory that the label `/` stands for.
+    pub root: PathBuf,
+    /// Present under the BPF engine.
+    pub bpf_errors: Option<BpfErrors>,
     pub by_state: [(CgroupState, usize); 4],
+    /// Why the `dropped` cgroups are not counted.
+    pub drop_cause: Option<Cause>,
+    /// Ended cgroups that lost their series before `cgroups.retention` had passed.
+    pub evicted: u64,
 }
 
-/// How often the BPF engine could not charge exactly.
+/// How often the BPF engine could not tell which cgroup a count belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mishaps {
+pub struct BpfErrors {
     pub map_full: u64,
     pub missed_switches: u64,
-}
-
-impl std::ops::Add for Mishaps {
-    type Output = Mishaps;
-
-    fn add(self, other: Mishaps) -> Mishaps {
-        Mishaps {
-            map_full: self.map_full + other.map_full,
-            missed_switches: self.missed_switches + other.missed_switches,
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -48,15 +49,24 @@ pub struct ScopeReport {
     pub scope: Scope,
     pub events: Vec<EventReport>,
     /// The groups that have coverage, in the order of [`super::Row::coverage`].
-    pub groups: Arc<[String]>,
+    pub groups: Vec<String>,
     pub rows: Rows,
+    /// In the cgroup scope, one row with the work that is in none of `rows`, if that is known.
+    pub unattributed: Rows,
     /// When each event was first counted, and then each group. A series starts no earlier.
     pub since: Vec<SystemTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetricKind {
+    Counter,
+    Gauge,
 }
 
 #[derive(Clone, Debug)]
 pub struct EventReport {
     pub event: Arc<Event>,
+    pub kind: MetricKind,
     pub state: State,
     pub placements: Arc<[Placement]>,
 }
@@ -72,8 +82,8 @@ pub struct Placement {
 /// Nanoseconds for which a group wanted counters, and had them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    pub enabled: u64,
-    pub running: u64,
+    pub enabled: u128,
+    pub running: u128,
 }
 
 impl CgroupReport {

@@ -1,12 +1,12 @@
 //! The real kernel, and the descriptor budget that keeps room for sockets.
 
-use super::{CounterGroup, Errno, Kernel, OpenError, Reading, Tasks, sys};
+use super::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Reading, sys};
 use crate::model::Attr;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// The kernel refuses a group whose reading would be larger than this.
 const MAX_READ_BYTES: usize = 16 * 1024;
@@ -21,6 +21,7 @@ pub struct Privileges {
 }
 
 pub struct Linux {
+    shortages: AtomicU64,
     spare: Arc<AtomicUsize>,
     pub privileges: Privileges,
 }
@@ -41,6 +42,7 @@ impl Linux {
         let reserve = reserved_descriptors() as u64;
         let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
         Linux {
+            shortages: AtomicU64::new(0),
             spare: Arc::new(AtomicUsize::new(descriptor_limit.saturating_sub(reserve) as usize)),
             privileges: Privileges {
                 perfmon: held.contains(CapabilitySet::PERFMON),
@@ -50,25 +52,6 @@ impl Linux {
             },
         }
     }
-
-    pub fn open_for(
-        &self,
-        tasks: Tasks,
-        attrs: &[Attr],
-        cpu: u32,
-    ) -> Result<Box<dyn CounterGroup>, OpenError> {
-        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
-        for (index, attr) in attrs.iter().enumerate() {
-            let fd = match self.spare_descriptors() {
-                0 => Err(Errno::MFILE),
-                _ => sys::open(attr, cpu, tasks, group.fds.first().map(AsFd::as_fd)),
-            };
-            group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
-            self.spare.fetch_sub(1, Relaxed);
-        }
-        sys::enable(group.fds[0].as_fd()).map_err(|errno| OpenError { index: 0, errno })?;
-        Ok(Box::new(group))
-    }
 }
 
 impl Kernel for Linux {
@@ -76,13 +59,30 @@ impl Kernel for Linux {
         &self,
         attrs: &[Attr],
         cpu: u32,
-        cgroup: Option<BorrowedFd>,
+        kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
-        self.open_for(cgroup.map_or(Tasks::All, Tasks::OfCgroup), attrs, cpu)
+        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
+        for (index, attr) in attrs.iter().enumerate() {
+            let fd =
+                sys::open(attr, cpu, kind, group.fds.first().map(AsFd::as_fd)).and_then(|fd| {
+                    let taken =
+                        self.spare.fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1));
+                    taken.map(|_| fd).map_err(|_| Errno::MFILE)
+                });
+            self.shortages
+                .fetch_add(matches!(fd, Err(Errno::MFILE | Errno::NFILE)).into(), Relaxed);
+            group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
+        }
+        group.set_enabled(true).map_err(|errno| OpenError { index: 0, errno })?;
+        Ok(Box::new(group))
     }
 
     fn spare_descriptors(&self) -> usize {
         self.spare.load(Relaxed)
+    }
+
+    fn descriptor_shortages(&self) -> u64 {
+        self.shortages.load(Relaxed)
     }
 }
 

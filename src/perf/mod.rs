@@ -1,14 +1,16 @@
 //! Groups of kernel counters, behind traits that tests can script.
 
 pub mod bpf;
+mod explain;
 mod linux;
 mod shared;
 mod sys;
 
+pub use explain::ErrorContext;
 pub use linux::{Linux, Privileges, reserved_descriptors};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
-pub use sys::{Tasks, release_free_memory, use_built_in_name_service, use_one_heap, workloads};
+pub use sys::{release_free_memory, use_built_in_name_service, use_one_heap, workloads};
 
 use crate::model::{Attr, CpuList, GuestFilter, Mode};
 use std::os::fd::BorrowedFd;
@@ -18,20 +20,39 @@ pub const TURN: std::time::Duration = std::time::Duration::from_millis(4);
 /// Enough for a group to get its turn among many of other programs.
 pub const MANY_TURNS: usize = 50;
 
-pub trait Kernel {
-    /// Opens and starts `attrs` as one group on `cpu`, for one cgroup or for the whole system.
+/// Whose work a group counts, and how it gets its counters.
+#[derive(Clone, Copy)]
+pub enum GroupKind<'a> {
+    AllTasks,
+    /// For all tasks. It goes before every group that is not pinned, and is never multiplexed.
+    Pinned,
+    Cgroup(BorrowedFd<'a>),
+    ThisThread,
+    /// Only its leader is enabled. With a software leader and a hardware member, it has a place in
+    /// that PMU's rotation, and takes no counter.
+    Spacer,
+}
+
+pub trait Kernel: Send + Sync {
+    /// Opens and starts `attrs` as one group on `cpu`.
     fn open(
         &self,
         attrs: &[Attr],
         cpu: u32,
-        cgroup: Option<BorrowedFd>,
+        kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError>;
 
     /// Those of `cpus` on which the group gets no counters within `turns` of multiplexing. The kernel
     /// opens a group that would fit on an empty PMU, even where pinned events leave it no room.
-    fn starved_cpus(&self, attrs: &[Attr], cpus: &CpuList, turns: usize) -> CpuList {
-        let open = |cpu| Some((cpu, self.open(attrs, cpu, None).ok()?));
-        let mut waiting: Vec<_> = cpus.iter().filter_map(open).collect();
+    fn starved_cpus(&self, attrs: &[Attr], cpus: &CpuList, turns: usize) -> Result<CpuList, Errno> {
+        let mut waiting = Vec::new();
+        for cpu in cpus.iter() {
+            match self.open(attrs, cpu, GroupKind::AllTasks) {
+                Ok(group) => waiting.push((cpu, group)),
+                Err(OpenError { errno: Errno::NODEV, .. }) => {}
+                Err(error) => return Err(error.errno),
+            }
+        }
         let mut reading = Reading::default();
         for _ in 0..turns {
             waiting.retain(|(_, group)| group.read(&mut reading).is_ok() && reading.running == 0);
@@ -40,16 +61,24 @@ pub trait Kernel {
             }
             std::thread::sleep(TURN);
         }
-        waiting.iter().map(|(cpu, _)| *cpu).collect()
+        Ok(waiting.iter().map(|(cpu, _)| *cpu).collect())
     }
 
     /// How many more counters the descriptor limit allows.
     fn spare_descriptors(&self) -> usize;
+
+    /// How often a counter has found no descriptor.
+    fn descriptor_shortages(&self) -> u64;
 }
 
 /// Closes its counters when dropped.
-pub trait CounterGroup {
+pub trait CounterGroup: Send + Sync {
+    /// A pinned group that has found no room fails with `NODATA`.
     fn read(&self, into: &mut Reading) -> Result<(), Errno>;
+
+    fn set_enabled(&self, is_enabled: bool) -> Result<(), Errno> {
+        sys::set_enabled(*self.descriptors().first().ok_or(Errno::BADF)?, is_enabled)
+    }
 
     /// In the order of the counters.
     fn descriptors(&self) -> Vec<BorrowedFd<'_>>;

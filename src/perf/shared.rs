@@ -1,33 +1,32 @@
-//! Lets the host scope and the BPF engine count with the same counters.
+//! Lets the host scope and the cgroup scope count with the same counters.
 
-use super::{CounterGroup, Errno, Kernel, OpenError, Reading};
+use super::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Reading};
 use crate::model::{Attr, CpuList};
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
-use std::rc::{Rc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-/// Opens a group once on each CPU, and hands out views of it for any of its counters.
+/// Opens a group once on each CPU, and hands out any subset of its counters.
 pub struct SharedKernel {
-    kernel: Rc<dyn Kernel>,
+    kernel: Arc<dyn Kernel>,
     /// The largest first.
     groups: Vec<(Vec<Attr>, CpuList)>,
     /// By index into `groups`, and CPU.
-    opened: RefCell<HashMap<(usize, u32), Weak<dyn CounterGroup>>>,
+    opened: Mutex<HashMap<(usize, u32), Weak<dyn CounterGroup>>>,
 }
 
-struct View {
-    group: Rc<dyn CounterGroup>,
+/// Some counters of a shared group, which read as a group of their own.
+struct Subset {
+    group: Arc<dyn CounterGroup>,
     indexes: Vec<usize>,
-    /// The whole group's reading when this view began.
+    /// The whole group's reading when this subset was opened.
     start: Reading,
-    scratch: RefCell<Reading>,
 }
 
 impl SharedKernel {
-    pub fn new(kernel: Rc<dyn Kernel>, mut groups: Vec<(Vec<Attr>, CpuList)>) -> SharedKernel {
+    pub fn new(kernel: Arc<dyn Kernel>, mut groups: Vec<(Vec<Attr>, CpuList)>) -> SharedKernel {
         groups.sort_by_key(|(attrs, _)| std::cmp::Reverse(attrs.len()));
-        SharedKernel { kernel, groups, opened: RefCell::default() }
+        SharedKernel { kernel, groups, opened: Mutex::default() }
     }
 }
 
@@ -43,45 +42,50 @@ impl Kernel for SharedKernel {
         &self,
         attrs: &[Attr],
         cpu: u32,
-        cgroup: Option<BorrowedFd>,
+        kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
         let mut on_cpu = self.groups.iter().enumerate().filter(|(_, (_, cpus))| cpus.contains(cpu));
         let holder = on_cpu.find_map(|(index, (whole, _))| {
             let positions = attrs.iter().map(|attr| whole.iter().position(|own| own == attr));
             Some((index, whole, positions.collect::<Option<Vec<_>>>()?))
         });
-        let Some((index, whole, indexes)) = holder.filter(|_| cgroup.is_none()) else {
-            return self.kernel.open(attrs, cpu, cgroup);
+        let Some((index, whole, indexes)) = holder.filter(|_| matches!(kind, GroupKind::AllTasks))
+        else {
+            return self.kernel.open(attrs, cpu, kind);
         };
-        let mut opened = self.opened.borrow_mut();
+        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         let existing = opened.get(&(index, cpu)).and_then(Weak::upgrade);
         let (group, start) = match existing.and_then(|group| Some((if_alive(&*group)?, group))) {
             Some((start, group)) => (group, start),
             None => {
                 let group =
-                    self.kernel.open(whole, cpu, None).map_err(|e| OpenError { index: 0, ..e })?;
-                (Rc::from(group), Reading { values: vec![0; whole.len()], ..Default::default() })
+                    self.kernel.open(whole, cpu, kind).map_err(|e| OpenError { index: 0, ..e })?;
+                (Arc::from(group), Reading { values: vec![0; whole.len()], ..Default::default() })
             }
         };
-        opened.insert((index, cpu), Rc::downgrade(&group));
-        Ok(Box::new(View { group, indexes, start, scratch: RefCell::default() }))
+        opened.insert((index, cpu), Arc::downgrade(&group));
+        Ok(Box::new(Subset { group, indexes, start }))
     }
 
     fn spare_descriptors(&self) -> usize {
         self.kernel.spare_descriptors()
     }
+
+    fn descriptor_shortages(&self) -> u64 {
+        self.kernel.descriptor_shortages()
+    }
 }
 
-impl CounterGroup for View {
+impl CounterGroup for Subset {
     fn read(&self, into: &mut Reading) -> Result<(), Errno> {
-        let (mut now, start) = (self.scratch.borrow_mut(), &self.start);
-        self.group.read(&mut now)?;
-        into.enabled = now.enabled.wrapping_sub(start.enabled);
-        into.running = now.running.wrapping_sub(start.running);
-        into.is_final = now.is_final;
-        into.values.clear();
-        into.values
-            .extend(self.indexes.iter().map(|&n| now.values[n].wrapping_sub(start.values[n])));
+        self.group.read(into)?;
+        into.enabled = into.enabled.wrapping_sub(self.start.enabled);
+        into.running = into.running.wrapping_sub(self.start.running);
+        let whole = into.values.len();
+        for &index in &self.indexes {
+            into.values.push(into.values[index].wrapping_sub(self.start.values[index]));
+        }
+        into.values.drain(..whole);
         Ok(())
     }
 

@@ -1,24 +1,18 @@
 //! The raw system calls. This is the only module that may use `unsafe`.
 #![allow(unsafe_code)]
 
+use super::GroupKind;
 use crate::model::{Attr, GuestFilter, Mode};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
+use perf_event_open_sys::ioctls;
 use rustix::io::Errno;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-
-/// Whose events a counter counts.
-#[derive(Clone, Copy)]
-pub enum Tasks<'a> {
-    All,
-    OfCgroup(BorrowedFd<'a>),
-    ThisThread,
-}
 
 /// Opens one counter on `cpu`. Without a `leader` it starts a group, which is disabled.
 pub fn open(
     attr: &Attr,
     cpu: u32,
-    tasks: Tasks,
+    kind: GroupKind,
     leader: Option<BorrowedFd>,
 ) -> Result<OwnedFd, Errno> {
     let mut raw = perf_event_attr {
@@ -35,7 +29,8 @@ pub fn open(
     };
     raw.config1 = attr.config[1];
     raw.config2 = attr.config[2];
-    raw.set_disabled(leader.is_none().into());
+    raw.set_disabled((leader.is_none() || matches!(kind, GroupKind::Spacer)).into());
+    raw.set_pinned((leader.is_none() && matches!(kind, GroupKind::Pinned)).into());
     // No effect on a per-CPU counter, but without it Arm leaves a disabled leader out when it
     // checks that a group fits, and accepts groups that can never run.
     raw.set_enable_on_exec(leader.is_none().into());
@@ -45,10 +40,10 @@ pub fn open(
     raw.set_exclude_host((attr.guest_filter == GuestFilter::Guest).into());
     raw.set_exclude_guest((attr.guest_filter == GuestFilter::Host).into());
 
-    let (pid, flags) = match tasks {
-        Tasks::All => (-1, 0),
-        Tasks::OfCgroup(fd) => (fd.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
-        Tasks::ThisThread => (0, 0),
+    let (pid, flags) = match kind {
+        GroupKind::AllTasks | GroupKind::Pinned | GroupKind::Spacer => (-1, 0),
+        GroupKind::Cgroup(fd) => (fd.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+        GroupKind::ThisThread => (0, 0),
     };
     let (flags, leader) =
         (flags | abi::PERF_FLAG_FD_CLOEXEC, leader.map_or(-1, |fd| fd.as_raw_fd()));
@@ -61,10 +56,11 @@ pub fn open(
     checked(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
-/// Starts a group.
-pub fn enable(leader: BorrowedFd) -> Result<(), Errno> {
-    // SAFETY: the descriptor is open, and this request takes an integer and touches no memory.
-    checked(unsafe { perf_event_open_sys::ioctls::ENABLE(leader.as_raw_fd(), 0) }).map(drop)
+/// Starts or stops a group.
+pub fn set_enabled(leader: BorrowedFd, is_enabled: bool) -> Result<(), Errno> {
+    let request = if is_enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+    // SAFETY: the descriptor is open, and both requests take an integer and touch no memory.
+    checked(unsafe { request(leader.as_raw_fd(), 0) }).map(drop)
 }
 
 const MAP_CREATE: u32 = 0;

@@ -1,13 +1,23 @@
 //! What a plan takes in descriptors and makes in series.
 
-use super::{Plan, series_labels};
+use super::{Group, Plan, expected_coverage, series_labels};
+use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
-use crate::model::{CpuList, Engine, Labels, Scope};
+use crate::model::{Attr, CpuList, Engine, Labels, Scope, TYPE_SOFTWARE};
 use std::collections::HashSet;
 
 /// Each CPU on which cgroups are counted has a group of this many that watches for hotplug.
 pub const SENTINELS: usize = 2;
+/// Each CPU whose groups take turns has a spacer of this many, which varies their rotation.
+const SPACER: usize = 2;
+/// The software events of page faults, of other faults and of migrations.
+const NEVER_IDLE: [u64; 6] = [2, 4, 5, 6, 7, 8];
+
+/// Whether the idle task cannot cause the event, so that the `perf` engine can know its remainder.
+pub fn is_never_idle(attr: &Attr) -> bool {
+    attr.kind == TYPE_SOFTWARE && NEVER_IDLE.contains(&attr.config[0])
+}
 
 #[derive(Debug, Default, PartialEq, serde::Serialize)]
 pub struct Cost {
@@ -20,7 +30,13 @@ pub struct Cost {
     pub series_per_cgroup: usize,
 }
 
-pub fn cost(plan: &Plan, engine: Engine, config: &Config, host: &Host, cgroups: usize) -> Cost {
+pub fn cost(
+    plan: &Plan,
+    engine: Engine,
+    config: &Config,
+    (host, catalog): (&Host, &Catalog),
+    cgroups: usize,
+) -> Cost {
     let mut cost = Cost::default();
     for group in &plan.groups {
         let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
@@ -36,9 +52,38 @@ pub fn cost(plan: &Plan, engine: Engine, config: &Config, host: &Host, cgroups: 
     cost.series_per_cgroup = series(&per_cgroup, |_, cpu| cpu_label(cpu).into_iter().collect());
     let watched: CpuList = per_cgroup.groups.iter().flat_map(|group| group.cpus.iter()).collect();
     cost.cgroups = if watched.is_empty() { 0 } else { cgroups };
+    let shares = plan.groups.iter().zip(expected_coverage(plan, catalog));
+    let takes_turns = shares.filter(|(group, share)| {
+        *share < 1.0 && (engine == Engine::Bpf || plan.scope_of(group) == Scope::Host)
+    });
+    let spaced: CpuList = takes_turns.flat_map(|(group, _)| group.cpus.iter()).collect();
+    cost.fds += SPACER * spaced.iter().count();
+    let (remainder_series, remainder_fds) = remainder(plan, &per_cgroup, engine);
+    cost.series += remainder_series;
+    cost.fds += remainder_fds;
     cost.fds += SENTINELS * watched.iter().count() + cost.cgroups * cost.fds_per_cgroup;
     cost.series += cost.cgroups * cost.series_per_cgroup;
     cost
+}
+
+/// The series of the work outside the cgroups, and the descriptors that only they need.
+fn remainder(plan: &Plan, per_cgroup: &Plan, engine: Engine) -> (usize, usize) {
+    let members = per_cgroup.groups.iter().flat_map(|group| &group.members);
+    let software = |groups: &[Group]| groups.iter().rfind(|group| !group.is_hardware()).cloned();
+    match software(&per_cgroup.groups) {
+        _ if engine == Engine::Bpf => (HashSet::<_>::from_iter(members.map(|m| m.event)).len(), 0),
+        Some(group)
+            if per_cgroup.groups.iter().all(|g| g.cpus.within(Some(&group.cpus)) == g.cpus) =>
+        {
+            let attrs: Vec<_> = group.attrs().into_iter().filter(is_never_idle).collect();
+            let of_host = software(&plan.of_scope(Scope::Host).groups).map(|group| group.attrs());
+            let is_shared = of_host.is_some_and(|all| attrs.iter().all(|attr| all.contains(attr)));
+            let events =
+                group.members.iter().filter(|m| m.encoding.attrs().all(|a| is_never_idle(&a)));
+            (events.count(), if is_shared { 0 } else { attrs.len() * group.cpus.iter().count() })
+        }
+        _ => (0, 0),
+    }
 }
 
 fn series(plan: &Plan, labels_of: impl Fn(&str, u32) -> Labels) -> usize {

@@ -4,18 +4,23 @@ use super::Plan;
 use super::packing::Needs;
 use crate::catalog::Catalog;
 
-/// For each group, while one selected cgroup runs. The kernel takes groups in order until one does
-/// not fit, and then starts with the next at each turn.
+/// For each group, while one selected cgroup runs. The kernel takes the pinned groups, then the
+/// others in order until one does not fit, and then starts with the next at each turn.
 pub fn expected_coverage(plan: &Plan, catalog: &Catalog) -> Vec<f64> {
     let mut shares = vec![1.0; plan.groups.len()];
     for core in &catalog.cores {
-        let competing =
+        let on_core =
             plan.groups.iter().enumerate().filter(|(_, g)| g.pmu == core.name && g.is_hardware());
+        let (pinned, competing): (Vec<_>, Vec<_>) = on_core.partition(|(_, g)| g.is_pinned);
+        let pinned: Vec<_> = pinned
+            .iter()
+            .flat_map(|(_, g)| Needs::of(core, &g.members).demands().to_vec())
+            .collect();
         let competing: Vec<_> =
-            competing.map(|(index, g)| (index, Needs::of(core, &g.members))).collect();
+            competing.into_iter().map(|(index, g)| (index, Needs::of(core, &g.members))).collect();
         let mut turns = vec![0_u32; competing.len()];
         for first in 0..competing.len() {
-            let mut demands = Vec::new();
+            let mut demands = pinned.clone();
             for position in (first..competing.len()).chain(0..first) {
                 demands.extend(competing[position].1.demands());
                 if !core.counters.fit(&demands) {

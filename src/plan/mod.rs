@@ -5,19 +5,19 @@ mod cost;
 mod coverage;
 mod labels;
 mod packing;
+mod requested;
 #[cfg(test)]
 mod tests;
-mod wishes;
 
-pub use cost::{Cost, SENTINELS, cost};
+pub use cost::{Cost, SENTINELS, cost, is_never_idle};
 pub use coverage::expected_coverage;
 pub use labels::series_labels;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, Problem};
 use crate::model::*;
+use requested::RequestedEvents;
 use std::sync::Arc;
-use wishes::Wishes;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -49,14 +49,17 @@ pub struct Group {
     pub pmu: String,
     pub cpus: CpuList,
     pub members: Vec<Member>,
+    /// It never gives its counters up. See [`Cause::HostBesideCgroups`].
+    pub is_pinned: bool,
 }
 
+/// An event in a group.
 #[derive(Clone, Debug)]
 pub struct Member {
     /// An index into [`Plan::events`].
     pub event: usize,
-    /// Members with the same number are never parted.
-    pub unit: usize,
+    /// Members with the same number are a bundle, which is never split.
+    pub bundle: usize,
     pub class: PmuClass,
     pub encoding: Encoding,
 }
@@ -90,9 +93,9 @@ impl Group {
         self.members.iter().any(Member::is_hardware)
     }
 
-    /// The numbers of its units, each once.
-    pub fn units(&self) -> Vec<usize> {
-        Vec::from_iter(std::collections::BTreeSet::from_iter(self.members.iter().map(|m| m.unit)))
+    /// The numbers of its bundles, each once.
+    pub fn bundles(&self) -> Vec<usize> {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(self.members.iter().map(|m| m.bundle)))
     }
 }
 
@@ -111,6 +114,7 @@ impl Plan {
         let groups = self.groups.iter().map(|group| Group {
             pmu: group.pmu.clone(),
             cpus: group.cpus.clone(),
+            is_pinned: group.is_pinned,
             members: group.members.iter().filter_map(renumbered).collect(),
         });
         Plan {
@@ -137,19 +141,23 @@ pub fn plan(
     catalog: &Catalog,
 ) -> Result<Plan, Problem> {
     let cpus = online.within(config.cpus.as_ref());
-    let arranged = |wishes: &Wishes| arrange::arrange(wishes, engine, &cpus, catalog);
-    let wishes = Wishes::of(config, catalog)?;
-    if wishes.events.iter().all(|event| event.origin != Origin::Default) {
-        return Ok(arranged(&wishes));
+    let arranged =
+        |requested: &RequestedEvents| arrange::arrange(requested, engine, &cpus, catalog);
+    let requested = RequestedEvents::of(config, catalog)?;
+    if requested.events.iter().all(|event| event.origin != Origin::Default) {
+        return Ok(arranged(&requested));
     }
     // The defaults make way for the other scope's list too, unless that multiplexes anyway.
-    let defaults = wishes.keeping(|event| event.origin == Origin::Default);
-    let most_that_fit = |wishes: &Wishes| {
-        (1..=wishes::DEFAULT_HARDWARE.len()).rev().find(|&count| {
-            let plan = arranged(&wishes.with_default_hardware(count));
+    let defaults = requested.keeping(|event| event.origin == Origin::Default);
+    let most_that_fit = |requested: &RequestedEvents| {
+        (1..=requested::DEFAULT_HARDWARE.len()).rev().find(|&count| {
+            let plan = arranged(&requested.with_default_hardware(count));
+            let is_left_out =
+                |event: &Planned| event.refusal == Some(Cause::HostBesideCgroups.into());
             expected_coverage(&plan, catalog).iter().all(|&share| share == 1.0)
+                && !plan.events.iter().any(is_left_out)
         })
     };
-    let count = most_that_fit(&wishes).or_else(|| most_that_fit(&defaults)).unwrap_or(1);
-    Ok(arranged(&wishes.with_default_hardware(count)))
+    let count = most_that_fit(&requested).or_else(|| most_that_fit(&defaults)).unwrap_or(1);
+    Ok(arranged(&requested.with_default_hardware(count)))
 }

@@ -2,7 +2,7 @@
 
 use super::{Member, attrs_of};
 use crate::catalog::{Core, Demand};
-use crate::model::{Attr, CounterKind};
+use crate::model::{Attr, Cause, CounterKind};
 
 /// After these, the best packing that has turned up is taken.
 const SEARCH_STEPS: usize = 20_000;
@@ -45,7 +45,7 @@ impl Needs {
     }
 
     /// Why they do not fit.
-    pub fn explain(&self, core: &Core, is_group: bool) -> String {
+    pub fn explain(&self, core: &Core, is_group: bool) -> Cause {
         let needed: usize = self.demands.iter().map(|demand| 1 + usize::from(demand.is_pair)).sum();
         let [general, fixed] =
             [CounterKind::General, CounterKind::Fixed].map(|k| core.counters.free(k));
@@ -62,10 +62,11 @@ impl Needs {
             true => ", or set kernel.nmi_watchdog to 0",
             false => "",
         };
-        format!(
-            "{what} needs {needed} counters{limited}, and {} has {general} general and {fixed} fixed ones free; {remedy}{watchdog}",
+        let shortage = format!(
+            "{what} needs {needed} counters{limited}, and {} has {general} general and {fixed} fixed ones free",
             core.name
-        )
+        );
+        Cause::TooFewCounters { shortage, remedy: format!("{remedy}{watchdog}") }
     }
 }
 

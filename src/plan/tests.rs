@@ -60,7 +60,7 @@ fn alder_lake() {
         opened(&plan),
         ["cpu_atom 2-3: 10:3c 10:7ec4", "cpu_core 0-1: 4:3c 4:11c4 4:2424", "software 0-3: 1:3"]
     );
-    assert!(refusal(&plan, "l2i_cache_misses").reason.contains("alderlake (cpu_atom) has no"));
+    assert!(refusal(&plan, "l2i_cache_misses").reason().contains("alderlake (cpu_atom) has no"));
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn big_little_arm() {
         opened(&plan),
         ["armv8_cortex_a55 0-1: 8:11", "armv8_cortex_a76 2-3: 9:11 9:7c 9:7d 9:7e"]
     );
-    assert!(refusal(&plan, "barrier_instructions").reason.contains("cortex-a55"));
+    assert!(refusal(&plan, "barrier_instructions").reason().contains("cortex-a55"));
 }
 
 #[test]
@@ -108,7 +108,9 @@ fn zen_4() {
         "FLOPs take two counters"
     );
     let plan = fixture.plan("cpus: 0-2\nevents: [amd_l3/event=4/]").unwrap();
-    assert!(refusal(&plan, "amd_l3_event_4").reason.contains("`cpus` leaves out some of CPUs 0-3"));
+    assert!(
+        refusal(&plan, "amd_l3_event_4").reason().contains("`cpus` leaves out some of CPUs 0-3")
+    );
 }
 
 #[test]
@@ -134,7 +136,7 @@ fn a_virtual_machine_with_two_counters() {
     assert_eq!(expected_coverage(&plan, &fixture.catalog()), [0.5, 0.5]);
 
     let plan = fixture.plan("events: [{group: [cycles, instructions, branches]}]").unwrap();
-    let State { status, reason } = refusal(&plan, "cycles");
+    let (status, reason) = (&refusal(&plan, "cycles").status, refusal(&plan, "cycles").reason());
     assert!(plan.groups.is_empty() && *status == Status::Starved);
     assert!(reason.contains("needs 3 counters, and cpu has 2 general and 0 fixed"), "{reason}");
     assert_eq!(
@@ -166,7 +168,7 @@ fn smt_changes_skylakes_counters_and_formula() {
 }
 
 #[test]
-fn the_scopes_share_counters_under_bpf_and_compete_under_perf() {
+fn the_scopes_share_counters_under_bpf_and_the_host_has_what_is_left_under_perf() {
     let (fixture, events) =
         (Fixture::skylake(), "host: {events: [r1, r2, r3]}\ncgroups: {events: [r3, r4]");
     let coverage = |plan| expected_coverage(plan, &fixture.catalog());
@@ -176,7 +178,11 @@ fn the_scopes_share_counters_under_bpf_and_compete_under_perf() {
         (vec!["cpu 0-3: 4:1 4:2 4:3 4:4".into()], vec![1.0])
     );
     assert_eq!(opened(&shared.of_scope(Scope::Cgroup)), ["cpu 0-3: 4:3 4:4"]);
-    assert_eq!(coverage(&fixture.plan(&format!("{events}, engine: perf}}")).unwrap()), [0.5, 0.5]);
+
+    let apart = fixture.plan(&format!("{events}, engine: perf}}")).unwrap();
+    assert_eq!(opened(&apart), ["cpu 0-3: 4:1 4:2", "cpu 0-3: 4:3 4:4"]);
+    assert_eq!((apart.groups[0].is_pinned, coverage(&apart)), (true, vec![1.0, 1.0]));
+    assert_eq!(apart.events[2].refusal, Some(Cause::HostBesideCgroups.into()));
 }
 
 #[test]
@@ -235,7 +241,7 @@ fn the_default_set_never_multiplexes() {
 fn uncore_events_are_never_counted_per_cgroup() {
     let plan = Fixture::sapphire_rapids().plan("cgroups: {events: [cs, {set: energy}]}").unwrap();
     assert_eq!([Scope::Cgroup, Scope::Uncore].map(|s| plan.of_scope(s).events.len()), [1, 2]);
-    assert!(refusal(&plan, "energy_dram_joules").reason.contains("power/energy-ram/"));
+    assert!(refusal(&plan, "energy_dram_joules").reason().contains("power/energy-ram/"));
 }
 
 #[test]

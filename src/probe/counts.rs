@@ -5,7 +5,7 @@
 
 use super::Trial;
 use crate::host::{Pmu, Processor, amd, intel};
-use crate::perf::{Errno, MANY_TURNS, Reading, TURN};
+use crate::perf::{Errno, GroupKind, MANY_TURNS, Reading, TURN};
 
 #[derive(PartialEq)]
 enum Outcome {
@@ -39,7 +39,7 @@ pub fn try_x86(trial: &Trial, processor: &Processor, pmu: &mut Pmu) {
 /// Judges a group by its members, or by its leader where it has no other.
 fn count(trial: &Trial, codes: &[u64], turns: &mut usize) -> Outcome {
     let attrs: Vec<_> = codes.iter().map(|&code| trial.raw(code)).collect();
-    let group = match trial.kernel.open(&attrs, trial.cpu, None) {
+    let group = match trial.kernel.open(&attrs, trial.cpu, GroupKind::AllTasks) {
         Ok(group) => group,
         Err(error) if error.errno == Errno::INVAL => return Outcome::Refused,
         Err(_) => return Outcome::Unknown,

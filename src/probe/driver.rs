@@ -4,11 +4,12 @@
 use super::Trial;
 use crate::host::{Pmu, intel};
 use crate::model::Attr;
-use crate::perf::{Errno, OpenError};
+use crate::perf::{Errno, GroupKind, OpenError};
 
 pub fn try_intel(trial: &Trial, pmu: &mut Pmu) {
     // While no counter is open, the driver sets up buffers on every CPU for each that it opens.
-    let _keeps_buffers = trial.kernel.open(&[trial.raw(intel::INSTRUCTIONS)], trial.cpu, None);
+    let _keeps_buffers =
+        trial.kernel.open(&[trial.raw(intel::INSTRUCTIONS)], trial.cpu, GroupKind::AllTasks);
     let findings = &mut pmu.findings;
 
     let any_thread = trial.open(&[trial.raw(intel::CYCLES | intel::ANY_THREAD)]);

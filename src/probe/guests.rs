@@ -3,7 +3,7 @@
 use super::Trial;
 use crate::host::{CpuId, GuestSupport, intel};
 use crate::model::{Attr, GuestFilter};
-use crate::perf::{Errno, OpenError, Reading, general_event};
+use crate::perf::{Errno, GroupKind, OpenError, Reading, general_event};
 
 const ARM_INSTRUCTIONS: u64 = 0x08;
 /// Far more than run between the reads of two counters of a group.
@@ -26,7 +26,9 @@ pub fn try_filter(trial: &Trial, id: &CpuId) -> GuestSupport {
     let code = if matches!(id, CpuId::Arm { .. }) { ARM_INSTRUCTIONS } else { intel::INSTRUCTIONS };
     let attrs = [GuestFilter::All, GuestFilter::Guest, GuestFilter::Host]
         .map(|guest_filter| Attr { guest_filter, ..trial.raw(code) });
-    let Ok(group) = trial.kernel.open(&attrs, trial.cpu, None) else { return GuestSupport::Full };
+    let Ok(group) = trial.kernel.open(&attrs, trial.cpu, GroupKind::AllTasks) else {
+        return GuestSupport::Full;
+    };
     let mut reading = Reading::default();
     for _ in 0..MAX_READINGS {
         if group.read(&mut reading).is_ok()
@@ -47,8 +49,9 @@ mod tests {
     use crate::perf::{CounterGroup, Kernel};
     use crate::probe::probe;
     use crate::testing::Fixture;
-    use std::cell::{Cell, RefCell};
     use std::os::fd::BorrowedFd;
+    use std::sync::Mutex;
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
     /// A PMU with six counters.
     #[derive(Default)]
@@ -56,19 +59,19 @@ mod tests {
         needs_exclude_guest: bool,
         /// The instructions between two readings under `:G` and `:H`, of 1,000.
         rates: [u64; 2],
-        asked: RefCell<Vec<GuestFilter>>,
+        asked: Mutex<Vec<GuestFilter>>,
     }
 
-    struct Group(Vec<u64>, Cell<u64>);
+    struct Group(Vec<u64>, AtomicU64);
 
     impl Kernel for Hypervisor {
         fn open(
             &self,
             attrs: &[Attr],
             _: u32,
-            _: Option<BorrowedFd>,
+            _: GroupKind,
         ) -> Result<Box<dyn CounterGroup>, OpenError> {
-            self.asked.borrow_mut().extend(attrs.iter().map(|attr| attr.guest_filter));
+            self.asked.lock().unwrap().extend(attrs.iter().map(|attr| attr.guest_filter));
             let with_guests = attrs.iter().position(|attr| attr.guest_filter != GuestFilter::Host);
             if let Some(index) = with_guests.filter(|_| self.needs_exclude_guest) {
                 return Err(OpenError { index, errno: Errno::OPNOTSUPP });
@@ -86,11 +89,15 @@ mod tests {
         fn spare_descriptors(&self) -> usize {
             usize::MAX
         }
+
+        fn descriptor_shortages(&self) -> u64 {
+            0
+        }
     }
 
     impl CounterGroup for Group {
         fn read(&self, into: &mut Reading) -> Result<(), Errno> {
-            let readings = self.1.replace(self.1.get() + 1);
+            let readings = self.1.fetch_add(1, Relaxed);
             (into.enabled, into.running) = (readings, readings);
             into.values = self.0.iter().map(|rate| rate * readings).collect();
             Ok(())
@@ -128,7 +135,7 @@ mod tests {
         let (_, catalog) = probed(&Fixture::neoverse_n1(), &kernel);
         let encoding = |name| catalog.resolve(name).unwrap().targets.remove(0).encoding;
         let cycles = encoding("cycles").unwrap();
-        assert!(kernel.open(&[cycles.terms[0].attr], 0, None).is_ok());
+        assert!(kernel.open(&[cycles.terms[0].attr], 0, GroupKind::AllTasks).is_ok());
         assert!(cycles.departure.unwrap().contains("leaves out the work of virtual machines"));
         assert_eq!(encoding("cycles:H").unwrap().departure, None);
         assert!(encoding("cycles:G").is_err());
@@ -140,7 +147,7 @@ mod tests {
         fixture.write("sys/module/kvm_intel/parameters/enable_mediated_pmu", "Y");
         let kernel = Hypervisor { rates: [0, 1000], ..Default::default() };
         assert_eq!(probed(&fixture, &kernel).0, GuestSupport::MediatedPmu);
-        let asked = kernel.asked.take();
+        let asked = kernel.asked.into_inner().unwrap();
         assert!(asked.len() > 33 && asked.iter().all(|&filter| filter == GuestFilter::Host));
     }
 }

@@ -11,7 +11,7 @@ mod tests;
 
 use crate::host::{CpuId, GuestSupport, Host};
 use crate::model::{Attr, CpuList, GuestFilter, PmuClass};
-use crate::perf::{Errno, Kernel, OpenError, general_event};
+use crate::perf::{Errno, GroupKind, Kernel, OpenError, general_event};
 
 /// Where the trials of one core PMU take place.
 struct Trial<'a> {
@@ -28,7 +28,7 @@ impl Trial<'_> {
 
     /// Opens a group, and closes it at once.
     fn open(&self, attrs: &[Attr]) -> Result<(), OpenError> {
-        self.kernel.open(attrs, self.cpu, None).map(drop)
+        self.kernel.open(attrs, self.cpu, GroupKind::AllTasks).map(drop)
     }
 
     /// Asks for a group that is too large, which therefore never counts.

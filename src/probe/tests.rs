@@ -3,8 +3,9 @@ use crate::catalog::Catalog;
 use crate::host::{Findings, intel};
 use crate::perf::{CounterGroup, Reading};
 use crate::testing::{Fixture, codes};
-use std::cell::{Cell, RefCell};
 use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Intel's driver on a CPU with eight general counters, and the ways in which it can fall short.
 #[derive(Default)]
@@ -14,13 +15,13 @@ struct Driver {
     silent_codes: Vec<u64>,
     is_pinned_full: bool,
     is_denied: bool,
-    counted_on: RefCell<Vec<u32>>,
+    counted_on: Mutex<Vec<u32>>,
 }
 
 struct Group {
     rates: Vec<u64>,
     runs: bool,
-    reads: Cell<u64>,
+    reads: AtomicU64,
 }
 
 impl Kernel for Driver {
@@ -28,7 +29,7 @@ impl Kernel for Driver {
         &self,
         attrs: &[Attr],
         cpu: u32,
-        _: Option<BorrowedFd>,
+        _: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
         if self.is_denied {
             return Err(OpenError { index: 0, errno: Errno::ACCESS });
@@ -41,7 +42,7 @@ impl Kernel for Driver {
                 return Err(OpenError { index, errno: Errno::INVAL });
             }
         }
-        self.counted_on.borrow_mut().push(cpu);
+        self.counted_on.lock().unwrap().push(cpu);
         let rates = attrs.iter().map(|a| u64::from(!self.silent_codes.contains(&a.config[0])));
         Ok(Box::new(Group { rates: rates.collect(), runs: !self.is_pinned_full, reads: 0.into() }))
     }
@@ -49,12 +50,16 @@ impl Kernel for Driver {
     fn spare_descriptors(&self) -> usize {
         usize::MAX
     }
+
+    fn descriptor_shortages(&self) -> u64 {
+        0
+    }
 }
 
 impl CounterGroup for Group {
     /// The first reading comes so early that nothing has been counted.
     fn read(&self, into: &mut Reading) -> Result<(), Errno> {
-        let reads = self.reads.replace(self.reads.get() + 1);
+        let reads = self.reads.fetch_add(1, Relaxed);
         (into.enabled, into.running) = (reads + 1, (reads + 1) * u64::from(self.runs));
         into.values = self.rates.iter().map(|rate| rate * reads * u64::from(self.runs)).collect();
         Ok(())
@@ -102,7 +107,7 @@ fn nothing_counts_on_an_isolated_or_unlisted_cpu() {
     for (listed, used) in [("1-3", "3"), ("1-2", "")] {
         let driver = Driver::default();
         let host = probe(fixture.host(), &driver, Some(&listed.parse().unwrap()));
-        assert_eq!(CpuList::from_iter(driver.counted_on.take()).to_string(), used);
+        assert_eq!(CpuList::from_iter(driver.counted_on.into_inner().unwrap()).to_string(), used);
         assert_eq!(findings(&host).general_counters, Some(8));
     }
 }

@@ -8,4 +8,4 @@ mod tests;
 
 pub use link::LogLink;
 pub use path::{identify, is_in_pod};
-pub use pods::{Nameplate, Pods};
+pub use pods::{CgroupLabels, Pods};

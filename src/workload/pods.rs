@@ -22,8 +22,8 @@ pub struct Pods {
 struct Container {
     id: String,
     inode: u64,
-    /// Another container of its pod came after it, and may have gone.
-    is_elder: bool,
+    /// A newer container of its pod has been seen. That one may have gone since.
+    has_successor: bool,
     role: Role,
 }
 
@@ -36,7 +36,7 @@ enum Role {
 
 /// A cgroup's labels. It keeps the names that it has been given.
 #[derive(Clone, Debug)]
-pub struct Nameplate {
+pub struct CgroupLabels {
     labels: Labels,
     stage: Stage,
 }
@@ -50,10 +50,15 @@ enum Stage {
     Final,
 }
 
-impl Nameplate {
+impl CgroupLabels {
     /// `None` while names are awaited: a series without them would be a twin of the later one.
-    pub fn labels(&self) -> Option<&Labels> {
+    pub fn get(&self) -> Option<&Labels> {
         matches!(self.stage, Stage::Nameless | Stage::Final).then_some(&self.labels)
+    }
+
+    /// No later link can change them.
+    pub fn is_final(&self) -> bool {
+        self.stage == Stage::Final
     }
 
     /// It has waited for its names in vain.
@@ -71,9 +76,9 @@ impl Pods {
         let containers = self.containers.entry(uid.clone()).or_default();
         containers.remove(cgroup);
         if let Some(inode) = inode {
-            let is_elder = containers.values().any(|other| other.inode > inode);
-            containers.values_mut().for_each(|other| other.is_elder |= other.inode < inode);
-            let container = Container { id: id.into(), inode, is_elder, role: Role::Unknown };
+            let has_successor = containers.values().any(|other| other.inode > inode);
+            containers.values_mut().for_each(|other| other.has_successor |= other.inode < inode);
+            let container = Container { id: id.into(), inode, has_successor, role: Role::Unknown };
             containers.insert(cgroup.into(), container);
         }
         if containers.is_empty() {
@@ -106,7 +111,7 @@ impl Pods {
             }
             let oldest = containers.iter_mut().min_by_key(|(_, container)| container.inode);
             if let Some((path, oldest)) =
-                oldest.filter(|(_, c)| c.is_elder && c.role == Role::Unknown)
+                oldest.filter(|(_, c)| c.has_successor && c.role == Role::Unknown)
             {
                 oldest.role = Role::Sandbox;
                 changed.push(path.clone());
@@ -120,14 +125,14 @@ impl Pods {
         container.is_some_and(|container| container.role == Role::Sandbox)
     }
 
-    pub fn nameplate(&self, cgroup: &Path, now: Instant) -> Nameplate {
-        let mut plate = Nameplate { labels: Labels::default(), stage: Stage::NotStarted };
-        self.update(&mut plate, cgroup, now);
-        plate
+    pub fn labels_of(&self, cgroup: &Path, now: Instant) -> CgroupLabels {
+        let mut current = CgroupLabels { labels: Labels::default(), stage: Stage::NotStarted };
+        self.update(&mut current, cgroup, now);
+        current
     }
 
-    pub fn update(&self, plate: &mut Nameplate, cgroup: &Path, now: Instant) {
-        if plate.stage == Stage::Final {
+    pub fn update(&self, current: &mut CgroupLabels, cgroup: &Path, now: Instant) {
+        if current.stage == Stage::Final {
             return;
         }
         let (workload, pod) = (identify(cgroup), in_pod(cgroup));
@@ -136,7 +141,7 @@ impl Pods {
         let own = links.zip(id).and_then(|(links, id)| links.iter().find(|link| link.is_of(id)));
         let is_complete =
             own.is_some() || links.is_some() && (id.is_none() || self.is_sandbox(cgroup));
-        plate.stage = match (&pod, plate.stage) {
+        current.stage = match (&pod, current.stage) {
             (None, _) => Stage::Final,
             _ if is_complete => Stage::Final,
             (_, Stage::Nameless) => Stage::Nameless,
@@ -151,8 +156,8 @@ impl Pods {
             _ => Stage::WaitingSince(now),
         };
         let of_pod = links.and_then(|links| links.first());
-        if of_pod.is_some() || plate.labels.is_empty() {
-            plate.labels = labels(cgroup, workload, of_pod, own);
+        if of_pod.is_some() || current.labels.is_empty() {
+            current.labels = labels(cgroup, workload, of_pod, own);
         }
     }
 }

@@ -31,14 +31,14 @@ fn pods(links: &[LogLink]) -> Pods {
 }
 
 /// The labels that the path does not show; `None` while they are awaited.
-fn names(plate: &Nameplate) -> Option<String> {
+fn names(current: &CgroupLabels) -> Option<String> {
     let names =
-        plate.labels()?.iter().filter(|(name, _)| !["cgroup", "container_id"].contains(name));
+        current.get()?.iter().filter(|(name, _)| !["cgroup", "container_id"].contains(name));
     Some(names.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
 }
 
 fn names_of(pods: &Pods, pattern: &str) -> Option<String> {
-    names(&pods.nameplate(&path(pattern), Instant::now()))
+    names(&pods.labels_of(&path(pattern), Instant::now()))
 }
 
 #[test]
@@ -91,8 +91,8 @@ fn only_a_workload_in_a_container_has_its_name() {
 #[test]
 fn plain_containers_have_their_id_and_their_monitors_do_not() {
     let has_id = |pattern| {
-        let plate = pods(&[]).nameplate(&path(pattern), Instant::now());
-        plate.labels().unwrap().contains(&("container_id", id('a')))
+        let current = pods(&[]).labels_of(&path(pattern), Instant::now());
+        current.get().unwrap().contains(&("container_id", id('a')))
     };
     for pattern in ["/docker/ID", "/system.slice/docker-ID.scope", "/machine.slice/libpod-ID.scope"]
     {
@@ -117,10 +117,10 @@ fn a_link_that_was_cut_names_its_container_while_enough_of_the_id_is_left() {
 fn names_are_awaited_for_a_minute_once_the_pod_has_started_and_then_kept() {
     let (sandbox, app) = (path("/kubepods/podUID/SANDBOX"), path("/kubepods/podUID/ID"));
     let (mut pods, start) = (pods(&[]), Instant::now());
-    let mut plate = pods.nameplate(&app, start);
+    let mut current = pods.labels_of(&app, start);
     let mut names_at = |pods: &Pods, seconds| {
-        pods.update(&mut plate, &app, start + Duration::from_secs(seconds));
-        names(&plate)
+        pods.update(&mut current, &app, start + Duration::from_secs(seconds));
+        names(&current)
     };
     pods.note_cgroup(&app, Some(2));
     assert_eq!(names_at(&pods, 1000), None, "alone, it may be a sandbox");
@@ -171,7 +171,7 @@ fn a_service_whose_name_is_not_utf8_is_one_too() {
     use std::os::unix::ffi::OsStrExt;
     let cgroup = Path::new(std::ffi::OsStr::from_bytes(b"/\xff.service"));
     assert_eq!(
-        names(&pods(&[]).nameplate(cgroup, Instant::now())).unwrap(),
+        names(&pods(&[]).labels_of(cgroup, Instant::now())).unwrap(),
         "unit=\u{fffd}ff.service"
     );
 }

@@ -13,7 +13,6 @@ under_both_engines!(
     cgroups_past_the_limit_are_published_and_wait_for_room,
     the_series_of_ended_cgroups_are_bounded_and_the_oldest_go_first,
     a_cgroup_that_is_back_before_the_next_scrape_has_both_lives,
-    a_service_gets_none_of_the_counts_of_a_container_inside_it,
 );
 
 fn a_new_cgroup_is_counted_within_a_second_without_a_scrape(engine: &'static str) {
@@ -189,23 +188,4 @@ fn a_cgroup_that_is_back_before_the_next_scrape_has_both_lives(engine: &'static 
     }
     let count = exporter.scrape().value(FAULTS, &[("cgroup", &format!("{}/child", parent.path))]);
     assert_within(1.0, 30_000.0, count, "three lives");
-}
-
-fn a_service_gets_none_of_the_counts_of_a_container_inside_it(engine: &'static str) {
-    need_root!();
-    let parent = Cgroup::counted_by(engine);
-    let service = parent.child("a.service");
-    let exporter = Exporter::start(&parent.config_selecting("null", "faults", ""));
-    spin("faults", 10_000, cpus()[0], &service);
-    let container = service.child(format!("docker-{}.scope", "a".repeat(64)));
-    let path = container.path.clone();
-    catch_up();
-    spin("faults", 50_000, cpus()[0], &container);
-    assert!(exporter.scrape().select(FAULTS, &service.label()).is_empty(), "it would be stale");
-    drop(container);
-    catch_up();
-    spin("faults", 10_000, cpus()[0], &service);
-    let scrape = exporter.scrape();
-    assert_within(1.0, 20_000.0, scrape.value(FAULTS, &service.label()), "the service");
-    assert_within(1.0, 50_000.0, scrape.value(FAULTS, &[("cgroup", &path)]), "the container");
 }

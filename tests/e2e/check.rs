@@ -5,7 +5,8 @@ use serde_json::json;
 
 /// The series of counts and coverage.
 pub fn counted_series(exporter: &Exporter) -> usize {
-    let prefixes = ["pmu_host_", "pmu_cgroup_", "pmu_uncore_", "pmu_coverage_"];
+    let prefixes =
+        ["pmu_host_", "pmu_cgroup_", "pmu_uncore_", "pmu_unattributed_", "pmu_coverage_"];
     let text = exporter.get("/metrics").1;
     text.lines().filter(|line| prefixes.iter().any(|prefix| line.starts_with(prefix))).count()
 }
@@ -40,7 +41,9 @@ fn it_plans_for_another_cpu() {
         [json!(["topdown_slots", "cpu", 0.5]), json!(["branches", "cpu", 0.5])]
     );
     assert_eq!(plan["groups"][1]["events"], json!(["branches", "branch_misses"]));
-    assert_eq!([&plan["cost"]["fds"], &plan["cost"]["series"]], [2048 * (7 + 2), 2048 * (7 + 4)]);
+    // Each CPU has two counters that watch it, and two that vary the rotation. The remainder has 7 series.
+    let cost = [2048 * (7 + 2 + 2), 2048 * (7 + 4) + 7];
+    assert_eq!([&plan["cost"]["fds"], &plan["cost"]["series"]], cost);
 
     let hybrid = run(&["check", "--cpu", "alderlake"]).succeeded().stdout;
     assert!(

@@ -53,6 +53,21 @@ fn it_names_a_low_descriptor_limit() {
 }
 
 #[test]
+fn a_missing_root_gets_its_own_remedy_whatever_its_name() {
+    need_root!();
+    let parent = Cgroup::new();
+    for root in [parent.dir.join("BPF"), "/absent/BPF".into()] {
+        let config = format!("events: [cs]\ncgroups: {{root: {}}}", root.display());
+        let report = run_with(&config, &["doctor", "--json"]).json();
+        for name in ["cgroups", "events"] {
+            assert_eq!(check(&report, name)["result"], "fail", "{report}");
+            assert!(check(&report, name)["remedy"].to_string().contains("correct cgroups.root"));
+        }
+        assert_ne!(check(&report, "bpf")["result"], "fail", "{report}");
+    }
+}
+
+#[test]
 fn it_names_a_seccomp_filter() {
     let eperm = rustix::io::Errno::PERM.raw_os_error().to_string();
     let outcome =

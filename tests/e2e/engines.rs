@@ -38,6 +38,10 @@ fn both_engines_publish_the_same_series() {
             parent.config("faults, task-clock, cycles", "per_cpu: true").replace("auto", engine);
         let text = Exporter::start(&config).get("/metrics").1;
         let lines = text.lines().filter(|line| !line.contains("pmu_exporter_"));
+        // Only BPF can tell the idle task's time from the remainder's.
+        let lines =
+            lines.filter(|line| !line.contains("pmu_unattributed_") || line.contains("faults"));
+        let lines = lines.filter(|line| !line.starts_with("# HELP pmu_cgroup_"));
         BTreeSet::from_iter(lines.map(|line| line.rsplit_once(' ').unwrap().0.to_owned()))
     });
     assert!(

@@ -71,6 +71,26 @@ fn a_late_name_leaves_no_twin_and_the_sandbox_has_no_series(engine: &'static str
     assert_eq!(exporter.open_counters(), with_one, "the sandbox holds no counter");
 }
 
+#[test]
+fn a_first_container_that_starts_while_it_is_stopped_loses_nothing() {
+    need_root!();
+    let node = Node::new("bpf");
+    let exporter = node.start(command(BINARY));
+    let sandbox = node.container("5");
+    spin("faults", 20_000, cpus()[0], &sandbox);
+    let before = exporter.scrape();
+    let _app = crate::nothing_lost::while_stopped(&exporter, || {
+        let app = node.container("a");
+        node.link("a");
+        spin("faults", 5000, cpus()[0], &app);
+        app
+    });
+    let rise = exporter.scrape().since(&before);
+    assert_within(1.0, 5000.0, rise.value(FAULTS, &APP), "its faults");
+    let remainder = rise.value("pmu_unattributed_page_faults_total", &[]);
+    assert!(remainder >= 20_000.0, "the sandbox's work goes to the remainder: {remainder}");
+}
+
 fn a_restarted_container_adds_to_its_pod_and_keeps_its_names(engine: &'static str) {
     need_root!();
     let node = Node::new(engine);

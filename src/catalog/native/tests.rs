@@ -88,7 +88,7 @@ fn a_name_that_only_this_cpu_refuses_is_a_status() {
         ("skx", "dev:devres_log", "tracefs", false),
     ] {
         let target = catalog_of(cpu).resolve(name).expect(name).targets.remove(0);
-        let reason = target.encoding.unwrap_err().reason;
+        let reason = target.encoding.unwrap_err().reason();
         assert!(
             reason.contains(cause) && target.is_misused == is_misused,
             "{cpu} {name}: {reason}"

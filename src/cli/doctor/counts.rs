@@ -5,7 +5,7 @@ use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
 use crate::model::CpuList;
-use crate::perf::{Linux, Reading, Tasks, workloads};
+use crate::perf::{GroupKind, Kernel, Linux, Reading, workloads};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::ops::RangeInclusive;
 
@@ -83,7 +83,7 @@ fn check(trial: &Trial, catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Ch
     let counts = targets.filter_map(|target| {
         let cpu = cpus.within(target.cpus.as_ref()).iter().next()?;
         let group = kernel
-            .open_for(Tasks::ThisThread, &Vec::from_iter(target.encoding.ok()?.attrs()), cpu)
+            .open(&Vec::from_iter(target.encoding.ok()?.attrs()), cpu, GroupKind::ThisThread)
             .ok()?;
         let once = || {
             let [mut before, mut after] = <[Reading; 2]>::default();

@@ -8,7 +8,7 @@ pub use switch::run_probe;
 
 use super::{Error, Flags, output};
 use crate::config::Config;
-use crate::model::{Engine, Scope, Snapshot, State, Status};
+use crate::model::{Cause, Engine, Snapshot, State, Status};
 use crate::perf::Linux;
 use crate::setup::Job;
 use serde::Serialize;
@@ -51,10 +51,8 @@ impl Check {
         Check::new(name, Verdict::Skipped, detail, "")
     }
 
-    /// A state's reason is its cause, a semicolon and the remedy.
-    fn of_reason(name: &'static str, result: Verdict, subject: &str, reason: &str) -> Check {
-        let (cause, remedy) = reason.split_once("; ").unwrap_or((reason, "count other events"));
-        Check::new(name, result, format!("{subject}{cause}"), remedy)
+    fn of_cause(name: &'static str, result: Verdict, subject: &str, cause: &Cause) -> Check {
+        Check::new(name, result, format!("{subject}{cause}"), cause.remedy())
     }
 }
 
@@ -65,10 +63,9 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     let catalog = flags.catalog(None, &host)?;
 
     let mut collector = Job::new(flags, &source, config.clone())?.start();
-    collector.read();
     std::thread::sleep(TRIAL);
     let snapshot = collector.read();
-    let engine = engine(&config, &snapshot, collector.fallback_cause());
+    let engine = engine(&config, &snapshot);
     drop(collector);
 
     let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot, flags);
@@ -84,13 +81,19 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn engine(config: &Config, snapshot: &Snapshot, fallback_cause: Option<&str>) -> Check {
-    let mut per_cgroup = snapshot.events().filter(|(scope, _)| *scope == Scope::Cgroup);
-    let refusal = per_cgroup.find(|(_, report)| report.state.reason.contains("BPF"));
-    match (snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine), fallback_cause, refusal) {
+/// The causes that keep events from being counted in full.
+fn causes(snapshot: &Snapshot) -> impl Iterator<Item = &Cause> {
+    snapshot.events().filter_map(|(_, report)| report.state.cause.as_ref())
+}
+
+fn engine(config: &Config, snapshot: &Snapshot) -> Check {
+    let cgroups = snapshot.cgroups.as_ref();
+    let fallback_cause = cgroups.and_then(|cgroups| cgroups.fallback_cause.as_ref());
+    let failure = causes(snapshot).find(|cause| cause.is_of_bpf());
+    match (cgroups.map(|cgroups| cgroups.engine), fallback_cause, failure) {
+        (.., Some(cause)) => Check::of_cause("bpf", Verdict::Fail, "", cause),
         (Some(Engine::Bpf), ..) => Check::ok("bpf", "the program loads, and counts the cgroups"),
-        (_, Some(cause), _) => Check::of_reason("bpf", Verdict::Warn, "", cause),
-        (.., Some((_, report))) => Check::of_reason("bpf", Verdict::Fail, "", &report.state.reason),
+        (_, Some(cause), _) => Check::of_cause("bpf", Verdict::Warn, "", cause),
         _ if config.cgroups.engine == Engine::Perf => {
             Check::skipped("bpf", "the config names the perf engine")
         }
@@ -108,13 +111,15 @@ fn events(snapshot: &Snapshot) -> Check {
     let is_blocked =
         |state: &State| ![Status::Unsupported, Status::Partial].contains(&state.status);
     let list = |names: &BTreeSet<&str>| Vec::from_iter(names.iter().copied()).join(", ");
-    let Some(worst) = by_state.keys().max_by_key(|state| is_blocked(state)) else {
+    let Some(worst @ State { cause: Some(cause), .. }) =
+        by_state.keys().max_by_key(|s| is_blocked(s))
+    else {
         return Check::ok("events", format!("all are counted: {}", list(&counted)));
     };
     let has_counts = snapshot.events().any(|(_, report)| report.state.status.has_counts());
     let result = if is_blocked(worst) || !has_counts { Verdict::Fail } else { Verdict::Warn };
     let all = by_state.iter().map(|(state, names)| format!("{}: {}. ", state.status, list(names)));
-    Check::of_reason("events", result, &(all.collect::<String>() + "Cause: "), &worst.reason)
+    Check::of_cause("events", result, &(all.collect::<String>() + "Cause: "), cause)
 }
 
 fn print(checks: &[Check]) -> std::io::Result<()> {

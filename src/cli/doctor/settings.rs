@@ -1,13 +1,13 @@
 //! What the host's settings and this process's privileges allow.
 
-use super::{Check, Verdict};
+use super::{Check, Verdict, causes};
 use crate::catalog::{Catalog, DUMMY};
-use crate::cgroup;
 use crate::cli::Flags;
 use crate::config::Config;
 use crate::host::Host;
+use crate::inventory;
 use crate::model::*;
-use crate::perf::{Errno, Kernel, Linux, MANY_TURNS, Privileges};
+use crate::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges};
 
 pub fn checks(
     host: &Host,
@@ -18,8 +18,10 @@ pub fn checks(
     flags: &Flags,
 ) -> Vec<Check> {
     let cpus = host.online().within(config.cpus.as_ref());
-    let opened =
-        cpus.iter().next().map(|cpu| kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY)], cpu, None));
+    let opened = cpus
+        .iter()
+        .next()
+        .map(|cpu| kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY)], cpu, GroupKind::AllTasks));
     let refusal = opened.and_then(Result::err).map(|error| error.errno);
     vec![
         pmu(host, catalog, snapshot),
@@ -51,11 +53,11 @@ fn pmu(host: &Host, catalog: &Catalog, snapshot: &Snapshot) -> Check {
     }
     if let Some(note) = catalog.limit_notes().first() {
         let is_dead = catalog.cores.iter().any(|core| core.counts_nothing());
-        return Check::of_reason(
+        return Check::new(
             "pmu",
             if is_dead { Verdict::Fail } else { Verdict::Warn },
-            "",
             note,
+            "use a newer kernel, or a virtual machine with a full PMU",
         );
     }
     let names: Vec<_> = host.core_pmus().map(|pmu| pmu.name.as_str()).collect();
@@ -144,12 +146,11 @@ fn seccomp(flags: &Flags, refusal: Option<Errno>) -> Check {
 
 fn descriptors(privileges: Privileges, snapshot: &Snapshot) -> Check {
     let limit = privileges.descriptor_limit;
-    let is_short =
-        snapshot.events().any(|(_, report)| report.state.reason.contains("descriptor limit"));
-    let dropped =
-        snapshot.cgroups.as_ref().map_or(0, |cgroups| cgroups.count(CgroupState::Dropped));
-    let remedy =
-        "raise the hard limit (LimitNOFILE, ulimit -Hn) or cgroups.limit; `check` gives the need";
+    let is_short = causes(snapshot).any(|cause| matches!(cause, Cause::DescriptorLimit(_)));
+    let cgroups = snapshot.cgroups.as_ref();
+    let dropping = cgroups.filter(|c| matches!(c.drop_cause, Some(Cause::DescriptorLimit(_))));
+    let dropped = dropping.map_or(0, |cgroups| cgroups.count(CgroupState::Dropped));
+    let remedy = "raise the hard limit (LimitNOFILE, ulimit -Hn); `check` gives the need";
     match (is_short, dropped) {
         (false, 0) => Check::ok("descriptors", format!("the limit of {limit} is enough")),
         (true, _) => Check::new(
@@ -183,7 +184,11 @@ fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
         let (attr, cpus) = (crate::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
         let usable = (1..=general)
             .rev()
-            .find(|&n| kernel.starved_cpus(&vec![attr; n as usize], &cpus, MANY_TURNS).is_empty())
+            .find(|&n| {
+                kernel
+                    .starved_cpus(&vec![attr; n as usize], &cpus, MANY_TURNS)
+                    .is_ok_and(|starved| starved.is_empty())
+            })
             .unwrap_or(0);
         details.push(format!("{}: {usable} of {general} general counters are usable", core.name));
         result = result.min(match usable {
@@ -216,18 +221,25 @@ fn cgroups(host: &Host, config: &Config, snapshot: &Snapshot) -> Check {
     if !config.cgroups.enabled {
         return Check::skipped("cgroups", "the config turns them off");
     }
-    let engine = snapshot.cgroups.as_ref().map_or(Engine::Perf, |cgroups| cgroups.engine);
-    let root = match cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine) {
-        Ok(root) => root,
-        Err(reason) => return Check::of_reason("cgroups", Verdict::Fail, "", &reason),
+    if let Some(cause) = causes(snapshot).find(|cause| cause.is_of_hierarchy()) {
+        return Check::of_cause("cgroups", Verdict::Fail, "", cause);
+    }
+    let Some(cgroups) = &snapshot.cgroups else {
+        return Check::skipped("cgroups", "no event is counted per cgroup");
     };
     let has_v1 = host.mounts.iter().any(|mount| mount.filesystem == "cgroup");
-    let mode = match cgroup::is_v2(&root) {
+    let mode = match inventory::is_v2(&cgroups.root) {
         true if has_v1 => "hybrid, with v2",
         true => "v2",
         false => "v1",
     };
-    let counted =
-        snapshot.cgroups.as_ref().map_or(0, |cgroups| cgroups.count(CgroupState::Tracked));
-    Check::ok("cgroups", format!("{mode} at {}; {counted} are counted", root.display()))
+    let [counted, dropped] = [CgroupState::Tracked, CgroupState::Dropped].map(|s| cgroups.count(s));
+    let detail = format!("{mode} at {}; {counted} are counted", cgroups.root.display());
+    match &cgroups.drop_cause {
+        Some(cause) => {
+            let subject = format!("{detail}, and {dropped} are not: ");
+            Check::of_cause("cgroups", Verdict::Warn, &subject, cause)
+        }
+        None => Check::ok("cgroups", detail),
+    }
 }

@@ -2,11 +2,10 @@
 
 use super::counts::{on_cpu, usable_cpus};
 use super::{Check, Verdict};
-use crate::cgroup;
 use crate::cli::{Error, Flags};
 use crate::config::{Config, Source};
 use crate::host::Host;
-use crate::model::Snapshot;
+use crate::model::{CgroupReport, Snapshot};
 use crate::setup::Job;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -29,12 +28,10 @@ impl Drop for ScratchCgroup {
 }
 
 pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -> Check {
-    let Some(engine) = snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) else {
+    let Some(&CgroupReport { engine, ref root, .. }) = snapshot.cgroups.as_ref() else {
         return Check::skipped(NAME, "no event is counted per cgroup");
     };
     let measure = || -> Result<[f64; 2], Error> {
-        let root = cgroup::find_root(&host.mounts, config.cgroups.root.as_deref(), engine)
-            .map_err(Error::Failed)?;
         let prefix = format!("pmu-exporter-doctor-{}", std::process::id());
         let make = |side| {
             let path = root.join(format!("{prefix}-{side}"));
@@ -53,8 +50,7 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
         let cpu = usable_cpus(host, &config).iter().next().ok_or_else(no_cpu)?;
         let time = || on_cpu(cpu, || time_switch(&pair)).ok_or_else(no_cpu)?;
         let bare = time()?;
-        let mut collector = Job::new(flags, &Source::default(), config)?.start();
-        collector.read();
+        let _counting = Job::new(flags, &Source::default(), config)?.start();
         Ok([bare, time()?])
     };
     match measure() {

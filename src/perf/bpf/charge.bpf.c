@@ -2,7 +2,7 @@
 /*
  * Charges the rise of each CPU's counters to the cgroup that ran there.
  *
- * Each CPU has an owner, the cgroup that was switched in. All three programs run with the CPU to
+ * Each CPU has an owner, the cgroup that was switched in. The programs that charge run with the CPU to
  * themselves, so a CPU's state needs no lock. Charges go to one of two maps; `flush` turns a CPU to
  * the other, and once all are turned, user space empties the first without a race.
  *
@@ -10,11 +10,14 @@
  */
 #include "kernel.h"
 
-/* These, and the next three structs, are also in mod.rs. */
+/* These, and the next four structs, are also in the Rust code. */
 #define CHUNK_WIDTH 8
 #define CHUNK_SLOTS (CHUNK_WIDTH + 1)
 #define MAX_CHUNKS 64
 #define MAX_DEPTH 64
+/* In place of a cgroup's id: the idle task, and cgroups for which the map had no room. */
+#define IDLE ((u64)-1)
+#define OVERFLOW ((u64)-2)
 
 /* A chunk is up to CHUNK_WIDTH counters of one group. */
 struct key {
@@ -31,10 +34,20 @@ struct charge {
 	u64 values[CHUNK_WIDTH];
 };
 
-struct mishaps {
+/* A new cgroup. An id of 0 only wakes user space. */
+struct notice {
+	u64 id;
+	u64 parent;
+	char name[256];
+};
+
+struct errors {
 	u64 map_full;
 	u64 missed_switches;
 };
+
+#define MAX_LEVELS_SKIPPED 1024
+#define NOTICE_RING_BYTES (256 << 10)
 
 struct cpu_state {
 	/* 0 while this CPU is stopped. */
@@ -57,8 +70,8 @@ struct {
 } filled[2];
 
 struct {
-	MAP(ARRAY, u32, struct mishaps);
-} mishaps SECTION(".maps");
+	MAP(ARRAY, u32, struct errors);
+} errors SECTION(".maps");
 
 struct counter_array {
 	MAP(PERF_EVENT_ARRAY, u32, u32);
@@ -84,8 +97,8 @@ struct {
 
 struct {
 	MAP_FIELD(type, RINGBUF);
-	MAP_FIELD(max_entries, 4096);
-} wakeups SECTION(".maps");
+	MAP_FIELD(max_entries, NOTICE_RING_BYTES);
+} notices SECTION(".maps");
 
 INLINE struct cpu_state *this_cpu(void)
 {
@@ -95,12 +108,12 @@ INLINE struct cpu_state *this_cpu(void)
 	return map_lookup(&cpu_states, &only);
 }
 
-#define NOTE(mishap)                                                \
+#define COUNT(error)                                                \
 	do {                                                        \
 		u32 only = 0;                                       \
-		struct mishaps *all = map_lookup(&mishaps, &only);  \
+		struct errors *all = map_lookup(&errors, &only);    \
 		if (all)                                            \
-			__sync_fetch_and_add(&all->mishap, 1);      \
+			__sync_fetch_and_add(&all->error, 1);       \
 	} while (0)
 
 INLINE struct charge *find(u64 side, const struct key *key)
@@ -118,8 +131,10 @@ INLINE void insert(u64 side, const struct key *key, u64 parent)
 	side &= 1;
 	__sync_fetch_and_add(&filled[side].entries, 1);
 	if (filled[side].entries >= wake_at && !filled[side].has_woken) {
+		u64 no_cgroup = 0;
+
 		filled[side].has_woken = 1;
-		ringbuf_output(&wakeups, &side, sizeof side, 0);
+		ringbuf_output(&notices, &no_cgroup, sizeof no_cgroup, FORCE_WAKEUP);
 	}
 }
 
@@ -128,24 +143,44 @@ INLINE struct key key_of(u64 cgroup)
 	return (struct key){ .cgroup = cgroup, .cpu = by_cpu ? get_cpu() : 0 };
 }
 
-INLINE void set_owner(struct cpu_state *state, const struct cgroup *cgroup)
+INLINE u64 owner_of(const struct task_struct *task)
 {
-	struct key key = key_of(cgroup->kn->id);
+	return task->pid ? task->cgroups->dfl_cgrp->kn->id : IDLE;
+}
+
+/* Above the root, every load through it gives 0. */
+INLINE const struct cgroup *parent_of(const struct cgroup *cgroup)
+{
+	return cgroup->self.parent->cgroup;
+}
+
+/*
+ * Gives the task's cgroup an entry, and its ancestors too, so that user space can place a cgroup
+ * that it has never seen. Ancestors at level MAX_DEPTH and below are passed over.
+ */
+static __attribute__((noinline)) void set_owner(struct cpu_state *state, const struct task_struct *task)
+{
+	struct key key = key_of(owner_of(task));
+	const struct cgroup *above;
 
 	state->owner = key.cgroup;
-	for (int depth = 0; depth < MAX_DEPTH; depth++) {
-		if (!key.cgroup || find(state->side, &key))
-			return;
-		/* Above the root, these loads give 0. */
-		cgroup = cgroup->self.parent->cgroup;
-		u64 parent = cgroup->kn->id;
+	if (find(state->side, &key))
+		return;
+	above = parent_of(task->cgroups->dfl_cgrp);
+	for (int skipped = 0; skipped < MAX_LEVELS_SKIPPED && above->level >= MAX_DEPTH; skipped++)
+		above = parent_of(above);
+	for (int depth = 0; depth <= MAX_DEPTH; depth++, above = parent_of(above)) {
+		u64 parent = above->kn->id;
 
 		insert(state->side, &key, parent);
-		if (!find(state->side, &key))
-			break;
+		if (!find(state->side, &key)) {
+			COUNT(map_full);
+			return;
+		}
 		key.cgroup = parent;
+		if (!parent || find(state->side, &key))
+			return;
 	}
-	NOTE(map_full);
 }
 
 /* A total that falls adds nothing. */
@@ -171,9 +206,12 @@ INLINE struct charge *owners_charge(const struct cpu_state *state, u32 chunk)
 		insert(state->side, &key, 0);
 		charge = find(state->side, &key);
 		if (!charge)
-			NOTE(map_full);
+			COUNT(map_full);
 	}
-	return charge;
+	if (charge)
+		return charge;
+	key = (struct key){ .cgroup = OVERFLOW, .chunk = chunk };
+	return find(state->side, &key);
 }
 
 /*
@@ -225,27 +263,20 @@ INLINE void charge_owner(const struct cpu_state *state)
  * A kernel may fail to report a switch. Where `running` came in unseen, the time since the last
  * switch that was seen cannot be divided, and goes to the task that is known to have run in it.
  */
-INLINE void mend_missed_switch(struct cpu_state *state, const struct task_struct *running)
+INLINE void correct_missed_switch(struct cpu_state *state, const struct task_struct *running)
 {
-	const struct cgroup *cgroup;
-
-	if (!state->owner || state->pid == running->pid)
-		return;
-	cgroup = running->cgroups->dfl_cgrp;
-	if (state->owner != cgroup->kn->id) {
-		NOTE(missed_switches);
-		set_owner(state, cgroup);
+	if (state->owner && state->pid != running->pid && state->owner != owner_of(running)) {
+		COUNT(missed_switches);
+		set_owner(state, running);
 	}
 }
 
-INLINE void hand_over(struct cpu_state *state, const struct task_struct *task)
+INLINE void switch_to(struct cpu_state *state, const struct task_struct *task)
 {
-	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-
 	state->pid = task->pid;
-	if (state->owner && state->owner != cgroup->kn->id) {
+	if (state->owner && state->owner != owner_of(task)) {
 		charge_owner(state);
-		set_owner(state, cgroup);
+		set_owner(state, task);
 	}
 }
 
@@ -254,8 +285,8 @@ SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
 	struct cpu_state *state = this_cpu();
 
 	if (state) {
-		mend_missed_switch(state, (const struct task_struct *)args[1]);
-		hand_over(state, (const struct task_struct *)args[2]);
+		correct_missed_switch(state, (const struct task_struct *)args[1]);
+		switch_to(state, (const struct task_struct *)args[2]);
 	}
 	return 0;
 }
@@ -269,8 +300,8 @@ SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
 	if (state) {
 		/* What a task did before it moved itself must not follow it. */
 		if (args[0] != (u64)mover->cgroups->dfl_cgrp)
-			mend_missed_switch(state, mover);
-		hand_over(state, mover);
+			correct_missed_switch(state, mover);
+		switch_to(state, mover);
 	}
 	return 0;
 }
@@ -284,15 +315,39 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 
 	if (!state)
 		return 0;
-	mend_missed_switch(state, running);
+	correct_missed_switch(state, running);
 	charge_owner(state);
 	filled[side ^ 1].entries = 0;
 	filled[side ^ 1].has_woken = 0;
 	state->side = side;
 	state->owner = 0;
 	state->pid = running->pid;
+	/* While the map is still empty, since these are needed when it is full. */
+	for (u32 chunk = 0; chunk < MAX_CHUNKS && chunk < chunk_count; chunk++) {
+		struct key key = { .cgroup = OVERFLOW, .chunk = chunk };
+
+		if (!find(side, &key))
+			insert(side, &key, 0);
+	}
 	if (!args[1])
-		set_owner(state, running->cgroups->dfl_cgrp);
+		set_owner(state, running);
+	return 0;
+}
+
+/*
+ * Tells user space the name of each new cgroup, before any task can enter it. The cgroup may be gone
+ * again before user space looks at the filesystem.
+ */
+SECTION("tp_btf/cgroup_mkdir") int on_mkdir(const u64 *args)
+{
+	const struct cgroup *cgroup = (const struct cgroup *)args[0];
+	struct notice notice = { .id = cgroup->kn->id, .parent = parent_of(cgroup)->kn->id };
+	u64 length = read_string(notice.name, sizeof notice.name, cgroup->kn->name) - 1;
+	int is_half_full = ringbuf_query(&notices, UNREAD_BYTES) > NOTICE_RING_BYTES / 2;
+
+	/* Hierarchy 0 is cgroup v2. */
+	if (!cgroup->root->hierarchy_id && length < sizeof notice.name)
+		ringbuf_output(&notices, &notice, 2 * sizeof(u64) + length, is_half_full ? FORCE_WAKEUP : NO_WAKEUP);
 	return 0;
 }
 

@@ -19,6 +19,8 @@ typedef long long s64;
 
 enum { HASH = 1, ARRAY = 2, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
 enum { NOEXIST = 1 };
+enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
+enum { UNREAD_BYTES = 0 };
 #define FIRST_ERRNO ((u64)-4095)
 
 struct perf_reading {
@@ -32,6 +34,11 @@ struct perf_reading {
 
 struct kernfs_node {
 	u64 id;
+	const char *name;
+} RELOCATED;
+
+struct cgroup_root {
+	int hierarchy_id;
 } RELOCATED;
 
 struct cgroup_subsys_state {
@@ -42,6 +49,8 @@ struct cgroup_subsys_state {
 struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
+	struct cgroup_root *root;
+	int level;
 } RELOCATED;
 
 struct css_set {
@@ -60,5 +69,7 @@ static u64 (*const get_nanoseconds)(void) = (void *)5;
 static u32 (*const get_cpu)(void) = (void *)8;
 static u64 (*const perf_read)(void *map, u64 index) = (void *)22;
 static long (*const perf_read_with_times)(void *map, u64 index, struct perf_reading *into, u32 size) = (void *)55;
+static long (*const read_string)(void *into, u32 size, const void *from) = (void *)115;
 static long (*const ringbuf_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const ringbuf_query)(void *map, u64 what) = (void *)134;
 static const struct task_struct *(*const get_current_task)(void) = (void *)158;

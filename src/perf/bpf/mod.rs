@@ -4,17 +4,21 @@
 mod tests;
 
 use super::{Errno, sys};
-use crate::model::Mishaps;
+use crate::model::{BpfErrors, CreatedCgroup};
 use aya::maps::{Array, Map, MapData, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf, EbpfLoader};
 use std::error::Error;
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 
 pub const CHUNK_WIDTH: usize = 8;
 /// The last is for the group's clock.
 const CHUNK_SLOTS: usize = CHUNK_WIDTH + 1;
 pub const MAX_CHUNKS: usize = 64;
+/// In place of a cgroup's id, for the time in which a CPU had no task to run.
+pub const IDLE: u64 = u64::MAX;
 const BATCH: usize = 512;
 
 /// What one cgroup used of one chunk of counters, since the last drain.
@@ -31,7 +35,8 @@ pub struct Charge {
     pub values: [u64; CHUNK_WIDTH],
 }
 
-pub struct Shape {
+/// The sizes that the program is loaded with.
+pub struct Sizes {
     /// How many counters each chunk has.
     pub widths: Vec<u8>,
     /// One more than the highest CPU number.
@@ -74,20 +79,21 @@ pub struct Charger {
     programs: Ebpf,
     counters: OwnedFd,
     charges: [MapData; 2],
-    wakeups: RingBuf<MapData>,
+    notices: RingBuf<MapData>,
+    is_half_full: bool,
     chunks: usize,
     /// The kernel lets no program read a counter's times, so each hardware group needs a clock.
     pub uses_clocks: bool,
     /// The map that the CPUs charge to.
     side: usize,
-    mishaps: Array<MapData, [u64; 2]>,
+    errors: Array<MapData, [u64; 2]>,
 }
 
 impl Charger {
     /// Every CPU starts out stopped.
-    pub fn load(shape: &Shape) -> Result<Charger, LoadError> {
-        let loaded = Charger::load_and_attach(shape, false).or_else(|error| match error.errno {
-            Some(Errno::INVAL) => Charger::load_and_attach(shape, true),
+    pub fn load(sizes: &Sizes) -> Result<Charger, LoadError> {
+        let loaded = Charger::load_and_attach(sizes, false).or_else(|error| match error.errno {
+            Some(Errno::INVAL) => Charger::load_and_attach(sizes, true),
             _ => Err(error),
         });
         // The kernel's type information took some 20 MiB.
@@ -95,21 +101,21 @@ impl Charger {
         loaded
     }
 
-    fn load_and_attach(shape: &Shape, uses_clocks: bool) -> Result<Charger, LoadError> {
-        let chunks = shape.widths.len();
-        let counters = sys::create_counter_array(shape.cpus * (chunks * CHUNK_SLOTS) as u32)
+    fn load_and_attach(sizes: &Sizes, uses_clocks: bool) -> Result<Charger, LoadError> {
+        let chunks = sizes.widths.len();
+        let counters = sys::create_counter_array(sizes.cpus * (chunks * CHUNK_SLOTS) as u32)
             .map_err(std::io::Error::from)?;
         let mut widths = [0; MAX_CHUNKS];
-        widths[..chunks].copy_from_slice(&shape.widths);
+        widths[..chunks].copy_from_slice(&sizes.widths);
         let mut programs = EbpfLoader::new()
             .override_global("chunk_count", &(chunks as u32), true)
             .override_global("widths", &widths, true)
-            .override_global("by_cpu", &u32::from(shape.by_cpu), true)
+            .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
             .override_global("uses_clocks", &u32::from(uses_clocks), true)
-            .override_global("wake_at", &(shape.capacity / 2), true)
+            .override_global("wake_at", &(sizes.capacity / 2), true)
             .map_max_entries("last_readings", chunks as u32)
-            .map_max_entries("charges0", shape.capacity)
-            .map_max_entries("charges1", shape.capacity)
+            .map_max_entries("charges0", sizes.capacity)
+            .map_max_entries("charges1", sizes.capacity)
             .load(aya::include_bytes_aligned!("charge.bpf.o"))?;
 
         let mut take = |name| match programs.take_map(name) {
@@ -119,19 +125,32 @@ impl Charger {
             _ => unreachable!("the object has the map {name}"),
         };
         let (holder, charges) = (take("counters"), [take("charges0"), take("charges1")]);
-        let wakeups = RingBuf::try_from(Map::RingBuf(take("wakeups")))?;
-        let mishaps = Array::try_from(Map::Array(take("mishaps")))?;
+        let notices = RingBuf::try_from(Map::RingBuf(take("notices")))?;
+        let errors = Array::try_from(Map::Array(take("errors")))?;
         sys::set_descriptor(holder.fd().as_fd(), 0, counters.as_raw_fd())
             .map_err(std::io::Error::from)?;
 
-        let on_switch: &mut BtfTracePoint = program(&mut programs, "on_switch").try_into()?;
-        on_switch.load("sched_switch", &Btf::from_sys_fs()?)?;
-        on_switch.attach()?;
+        let types = Btf::from_sys_fs()?;
+        for (name, tracepoint) in [("on_switch", "sched_switch"), ("on_mkdir", "cgroup_mkdir")] {
+            let program: &mut BtfTracePoint = program(&mut programs, name).try_into()?;
+            program.load(tracepoint, &types)?;
+            program.attach()?;
+        }
         let on_move: &mut RawTracePoint = program(&mut programs, "on_move").try_into()?;
         on_move.load()?;
         on_move.attach("cgroup_attach_task")?;
         <&mut RawTracePoint>::try_from(program(&mut programs, "flush"))?.load()?;
-        Ok(Charger { programs, counters, charges, wakeups, chunks, uses_clocks, side: 0, mishaps })
+        Ok(Charger {
+            programs,
+            counters,
+            charges,
+            notices,
+            is_half_full: false,
+            chunks,
+            uses_clocks,
+            side: 0,
+            errors,
+        })
     }
 
     /// Stops `cpu` while `chunks` get new counters, and starts it from where they stand.
@@ -166,7 +185,7 @@ impl Charger {
         cpus: impl Iterator<Item = u32>,
         into: &mut Vec<Charge>,
     ) -> Result<(), Errno> {
-        while self.wakeups.next().is_some() {}
+        self.is_half_full = false;
         self.side ^= 1;
         // An offline CPU has nothing to charge.
         let failures: Vec<_> = cpus
@@ -186,18 +205,34 @@ impl Charger {
         failures.first().map_or(Ok(()), |errno| Err(*errno))
     }
 
-    /// Readable once the map is half full.
-    pub fn wakeups(&self) -> BorrowedFd<'_> {
-        self.wakeups.as_fd()
+    /// Readable when [`Self::take_created`] should be called.
+    pub fn notices(&self) -> BorrowedFd<'_> {
+        self.notices.as_fd()
     }
 
-    pub fn is_half_full(&mut self) -> bool {
-        self.wakeups.next().is_some()
+    /// The cgroups that have been made since the last call, in order.
+    pub fn take_created(&mut self) -> Vec<CreatedCgroup> {
+        let mut created = Vec::new();
+        while let Some(notice) = self.notices.next() {
+            let Some((ids, name)) = notice.split_first_chunk::<16>() else {
+                self.is_half_full = true;
+                continue;
+            };
+            let [id, parent_id] = [0, 1].map(|n| u64::from_ne_bytes(ids.as_chunks().0[n]));
+            created.push(CreatedCgroup { id, parent_id, name: OsStr::from_bytes(name).into() });
+        }
+        created
     }
 
-    pub fn mishaps(&self) -> Mishaps {
-        let [map_full, missed_switches] = self.mishaps.get(&0, 0).expect("an array has its entry");
-        Mishaps { map_full, missed_switches }
+    /// As of the last [`Self::take_created`].
+    pub fn is_half_full(&self) -> bool {
+        self.is_half_full
+    }
+
+    /// Since the program was loaded.
+    pub fn errors(&self) -> BpfErrors {
+        let [map_full, missed_switches] = self.errors.get(&0, 0).expect("an array has its entry");
+        BpfErrors { map_full, missed_switches }
     }
 }
 

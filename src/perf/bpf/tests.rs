@@ -3,7 +3,7 @@
 use super::*;
 use crate::catalog::CPU_CLOCK;
 use crate::model::{Attr, TYPE_SOFTWARE};
-use crate::perf::{Kernel, Linux};
+use crate::perf::{GroupKind, Kernel, Linux};
 use crate::testing::{cgroup::Cgroup, needs};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::os::unix::fs::MetadataExt;
@@ -24,11 +24,13 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let (true, [elsewhere, cpu, ..]) = (needs::is_root(), &cpus[..]) else {
         return needs::skip("root and two CPUs");
     };
-    let shape = Shape { widths: vec![1], cpus: cpu + 1, by_cpu: false, capacity: 4096 };
-    let mut charger = Charger::load(&shape).unwrap();
+    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, by_cpu: false, capacity: 4096 };
+    let mut charger = Charger::load(&sizes).unwrap();
     let on_switch = <&mut BtfTracePoint>::try_from(program(&mut charger.programs, "on_switch"));
     on_switch.unwrap().unload().unwrap();
-    let clock = Linux::new().open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, None).unwrap();
+    let clock = Linux::new()
+        .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, GroupKind::AllTasks)
+        .unwrap();
     let counters = ChunkCounters { chunk: 0, counters: &clock.descriptors(), clock: None };
     charger.set_counters(*cpu, [counters]).unwrap();
 
@@ -41,12 +43,12 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let outcome = (0..500).find_map(|_| {
         move_to(*cpu);
         charger.drain([*cpu].into_iter(), &mut Vec::new()).ok()?;
-        let (missed, mut charges) = (charger.mishaps().missed_switches, Vec::new());
+        let (missed, mut charges) = (charger.errors().missed_switches, Vec::new());
         move_to(*elsewhere);
         std::thread::sleep(turn);
         charger.drain([*cpu].into_iter(), &mut charges).ok()?;
         let charge = charges.iter().find(|charge| charge.cgroup == id && charge.values[0] > 0)?;
-        Some((Duration::from_nanos(charge.values[0]), charger.mishaps().missed_switches - missed))
+        Some((Duration::from_nanos(charge.values[0]), charger.errors().missed_switches - missed))
     });
     task.kill().and_then(|()| task.wait()).unwrap();
     let (charged, missed) = outcome.expect("the task's cgroup is charged");

@@ -1,0 +1,66 @@
+//! Which mounted hierarchy an engine can count.
+
+use crate::host::Mount;
+use crate::model::{Cause, Engine, OsError};
+use std::path::{Component, Path, PathBuf};
+
+/// The directory that the label `/` stands for. `configured` may be a cgroup in the hierarchy,
+/// or a directory above its mount point, as `/sys/fs/cgroup` is on a hybrid host. A cgroup need not
+/// exist yet.
+pub fn find_root(
+    mounts: &[Mount],
+    configured: Option<&Path>,
+    engine: Engine,
+) -> Result<PathBuf, Cause> {
+    // A v1 mount takes the controller away from v2. BPF needs no controller, but sees only v2.
+    let is_v1 = |m: &Mount| m.filesystem == "cgroup" && m.options.iter().any(|o| o == "perf_event");
+    let is_v2_in_use = |mount: &Mount| {
+        let mut entries = mount.point.read_dir().into_iter().flatten().flatten();
+        mount.filesystem == "cgroup2" && entries.any(|entry| entry.path().is_dir())
+    };
+    let v1_has_it =
+        mounts.iter().any(is_v1) && !(engine == Engine::Bpf && mounts.iter().any(is_v2_in_use));
+    let mut usable: Vec<_> = mounts
+        .iter()
+        .filter(|m| if v1_has_it { is_v1(m) } else { m.filesystem == "cgroup2" })
+        .collect();
+    usable.sort_by_key(|mount| depth(&mount.root));
+
+    let hierarchy = usable.first().map(|mount| mount.point.clone());
+    let Some(configured) = configured else { return hierarchy.ok_or(Cause::NoCgroupHierarchy) };
+    let resolve = |start: &Path| {
+        let rest = configured.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.components().chain(rest.components()).collect())
+    };
+    let root: PathBuf = configured.ancestors().find_map(resolve).unwrap_or(configured.into());
+    if usable.iter().any(|mount| root.starts_with(&mount.point)) {
+        return Ok(root);
+    }
+    let below = usable.iter().find(|mount| mount.point.parent() == Some(&root));
+    below.map(|mount| mount.point.clone()).ok_or_else(|| {
+        let outside = Cause::CgroupRootOutside { root: configured.into(), engine, hierarchy };
+        missing_root(configured).unwrap_or(outside)
+    })
+}
+
+pub fn missing_root(root: &Path) -> Option<Cause> {
+    let error = OsError::from(rustix::fs::stat(root).err()?);
+    Some(Cause::CgroupRootMissing { root: root.into(), error })
+}
+
+/// Whether `directory` is in a cgroup v2 hierarchy, or will be once it is made.
+pub fn is_v2(directory: &Path) -> bool {
+    const CGROUP2_MAGIC: u32 = 0x6367_7270;
+    let filesystem = directory.ancestors().find_map(|path| rustix::fs::statfs(path).ok());
+    filesystem.is_some_and(|fs| fs.f_type as u32 == CGROUP2_MAGIC)
+}
+
+/// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.
+fn depth(root: &Path) -> isize {
+    let step = |component| match component {
+        Component::ParentDir => -1,
+        Component::Normal(_) => 1,
+        _ => 0,
+    };
+    root.components().map(step).sum()
+}

@@ -1,0 +1,372 @@
+//! What runs here: the cgroups, which of them are counted, and their labels. It gives each counted
+//! cgroup a series in the store, and tells the sources which series a cgroup's work belongs to.
+
+mod hierarchy;
+mod pod_names;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use hierarchy::{find_root, is_v2};
+pub use tree::Cgroup;
+
+use crate::config::CgroupConfig;
+use crate::model::{Cause, CreatedCgroup, text};
+use crate::store::{Retention, SeriesId, Store};
+use crate::workload::CgroupLabels;
+use foldhash::HashMap;
+use pod_names::PodNames;
+use selection::Selection;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tree::{Change, Tree};
+
+/// As many ended cgroups keep their series as `cgroups.limit`, and at least this many.
+const MIN_ENDED_KEPT: usize = 1000;
+/// After so many removals the sources should be drained, which lets their ids be forgotten.
+const REMOVALS_BETWEEN_DRAINS: usize = 1024;
+/// The BPF program names a cgroup's ancestors down to this level. Below it, only the tree can.
+const MAX_RECORDED_DEPTH: usize = 64;
+
+/// A source that holds something of its own for each counted cgroup.
+pub trait CgroupCounters {
+    /// Returns false for a cgroup that has just gone.
+    fn open(&mut self, cgroup: &Cgroup) -> Result<bool, Cause>;
+
+    /// Takes the last counts, and frees what would keep the cgroup alive in the kernel.
+    fn close(&mut self, cgroup: &Path);
+
+    /// Takes this cgroup's counts now, in place of the source's next flush.
+    fn flush_cgroup(&mut self, cgroup: &Path);
+}
+
+/// What an update acts on.
+pub struct Targets<'a> {
+    pub store: &'a mut Store,
+    pub counters: Vec<&'a mut dyn CgroupCounters>,
+    pub now: Instant,
+}
+
+/// A cgroup under the root that exists, or has only just gone.
+pub struct Known {
+    pub cgroup: Cgroup,
+    pub series: Option<SeriesId>,
+    pub exists: bool,
+}
+
+struct Watched {
+    tree: Tree,
+    selection: Selection,
+    limit: usize,
+}
+
+pub struct Inventory {
+    /// `None` while no cgroup is counted.
+    watched: Option<Watched>,
+    names: PodNames,
+    /// By cgroup id.
+    known: HashMap<u64, Known>,
+    /// The ids of cgroups that went since the last drain, and between the last two.
+    removed: [Vec<u64>; 2],
+    tracked: BTreeMap<Arc<Path>, SeriesId>,
+    /// Selected, but not counted.
+    dropped: BTreeSet<Arc<Path>>,
+    drop_cause: Option<Cause>,
+    logged_causes: BTreeSet<Cause>,
+    /// Series whose labels a later link may complete.
+    unnamed: HashMap<SeriesId, (Arc<Path>, CgroupLabels)>,
+    /// Series that have started since the last drain.
+    started: Vec<SeriesId>,
+}
+
+impl Inventory {
+    pub fn new(container_logs: PathBuf) -> Inventory {
+        Inventory {
+            watched: None,
+            names: PodNames::new(container_logs),
+            known: HashMap::default(),
+            removed: Default::default(),
+            tracked: BTreeMap::new(),
+            dropped: BTreeSet::new(),
+            drop_cause: None,
+            logged_causes: BTreeSet::new(),
+            unnamed: HashMap::default(),
+            started: Vec::new(),
+        }
+    }
+
+    /// Selects anew under `root`, or with `None` selects nothing.
+    pub fn configure(&mut self, root: Option<&Path>, config: &CgroupConfig, targets: &mut Targets) {
+        let (selection, limit) = (Selection::of(config), config.limit);
+        let most_ended = limit.max(MIN_ENDED_KEPT);
+        let retention = Retention { time: config.retention, most_running: limit, most_ended };
+        targets.store.set_retention(retention, targets.now);
+
+        let tracked_before = std::mem::take(&mut self.tracked);
+        self.known.values_mut().filter(|known| known.exists).for_each(|known| known.series = None);
+        self.dropped.clear();
+        let old_tree = self.watched.take().map(|watched| watched.tree);
+        let is_same = |tree: &Tree| {
+            root == Some(tree.root()) && tree.max_depth() == depth(tree.root(), &selection)
+        };
+        let (kept, replaced) = match old_tree {
+            Some(tree) if is_same(&tree) => (Some(tree), None),
+            other => (None, other),
+        };
+        let gone = replaced.iter().flat_map(Tree::cgroups).cloned().map(Change::Removed);
+        gone.for_each(|change| self.apply(change, targets));
+        let tree =
+            kept.or_else(|| root.map(|root| Tree::new(root.into(), depth(root, &selection))));
+        self.watched = tree.map(|tree| Watched { tree, selection, limit });
+
+        let changes = self.watched.iter_mut().flat_map(|watched| watched.tree.take_changes());
+        Vec::from_iter(changes).into_iter().for_each(|change| self.apply(change, targets));
+        self.names.refresh();
+        // Those that were counted keep their place under the limit.
+        let all = self.watched.iter().flat_map(|watched| watched.tree.cgroups());
+        let selected = all.map(|cgroup| cgroup.path.clone()).filter(|path| self.selects(path));
+        let (first, then): (Vec<_>, Vec<_>) =
+            selected.partition(|p| tracked_before.contains_key(p));
+        self.dropped.clear();
+        for candidates in [first, then] {
+            self.dropped.extend(candidates);
+            self.track_dropped(targets);
+        }
+        // Once more, now that each knows all that is counted above it.
+        for path in self.tracked.keys() {
+            targets.store.start_cgroup(path, self.is_in_ancestor(path));
+        }
+        for (path, series) in tracked_before {
+            if !self.tracked.contains_key(&path) {
+                targets.store.hide_cgroup(series, targets.now);
+            }
+        }
+    }
+
+    /// Follows the tree. `created` may name cgroups that came and went before it could be seen.
+    /// The kubelet's links are read when a pod has changed, or with `reads_links`.
+    pub fn update(
+        &mut self,
+        created: Vec<CreatedCgroup>,
+        reads_links: bool,
+        targets: &mut Targets,
+    ) {
+        let Some(watched) = &mut self.watched else { return };
+        let changes = watched.tree.take_changes();
+        let has_changes = !changes.is_empty();
+        changes.into_iter().for_each(|change| self.apply(change, targets));
+        created.into_iter().for_each(|created| self.add_unseen(created, targets));
+        // The links of a pod that ends may be gone by the next reading.
+        let reads_links = reads_links || self.names.have_pods_changed();
+        if reads_links {
+            self.names.refresh().iter().for_each(|sandbox| self.reselect(sandbox, targets));
+        }
+        if has_changes || reads_links {
+            self.track_dropped(targets);
+        }
+        if reads_links {
+            self.complete_labels(targets);
+        }
+    }
+
+    fn apply(&mut self, change: Change, targets: &mut Targets) {
+        match change {
+            Change::Added(cgroup) => {
+                self.names.note_cgroup(&cgroup.path, Some(cgroup.id));
+                self.dropped.extend(self.selects(&cgroup.path).then(|| cgroup.path.clone()));
+                self.known.insert(cgroup.id, Known { cgroup, series: None, exists: true });
+            }
+            Change::Removed(Cgroup { path, id, .. }) => {
+                self.names.note_cgroup(&path, None);
+                self.known.entry(id).and_modify(|known| known.exists = false);
+                self.removed[0].push(id);
+                self.dropped.remove(&path);
+                if let Some(series) = self.untrack(&path, targets) {
+                    targets.store.end_cgroup(series, targets.now);
+                }
+            }
+        }
+    }
+
+    /// Gives a cgroup that was gone before it was tracked the series of its path.
+    fn add_unseen(
+        &mut self,
+        CreatedCgroup { id, parent_id, name }: CreatedCgroup,
+        targets: &mut Targets,
+    ) {
+        let (Some(watched), Some(parent)) = (&self.watched, self.known.get(&parent_id)) else {
+            return;
+        };
+        if self.known.get(&id).is_some_and(|known| known.exists || known.series.is_some()) {
+            return;
+        }
+        let path: Arc<Path> = parent.cgroup.path.join(name).into();
+        let (is_taken, has_room) =
+            (watched.tree.get(&path).is_some(), self.tracked.len() < watched.limit);
+        if !is_taken {
+            [Some(id), None].into_iter().for_each(|id| self.names.note_cgroup(&path, id));
+        }
+        let series = self.tracked.get(&path).copied().or_else(|| {
+            let series =
+                (has_room && self.selects(&path)).then(|| self.start_series(&path, targets));
+            series.inspect(|&series| targets.store.end_cgroup(series, targets.now))
+        });
+        let cgroup = Cgroup { path, id, parent_id: Some(parent_id) };
+        self.known.insert(id, Known { cgroup, series, exists: false });
+        self.removed[0].push(id);
+    }
+
+    /// For a cgroup that runs on, and may have become selected or ceased to be.
+    fn reselect(&mut self, path: &Path, targets: &mut Targets) {
+        let Some(cgroup) = self.watched.as_ref().and_then(|w| w.tree.get(path)).cloned() else {
+            return;
+        };
+        if self.selects(path) {
+            self.dropped.extend((!self.tracked.contains_key(path)).then_some(cgroup.path));
+        } else if let Some(series) = self.untrack(path, targets) {
+            self.known.entry(cgroup.id).and_modify(|known| known.series = None);
+            targets.store.hide_cgroup(series, targets.now);
+        } else {
+            self.dropped.remove(path);
+        }
+    }
+
+    fn selects(&self, path: &Path) -> bool {
+        self.watched.as_ref().is_some_and(|w| w.selection.selects(path, &self.names.pods))
+    }
+
+    fn untrack(&mut self, path: &Path, targets: &mut Targets) -> Option<SeriesId> {
+        let series = self.tracked.remove(path)?;
+        targets.counters.iter_mut().for_each(|counters| counters.close(path));
+        Some(series)
+    }
+
+    fn track_dropped(&mut self, targets: &mut Targets) {
+        let mut refused = Vec::new();
+        while let Some(path) = self.dropped.pop_first() {
+            let Err(cause) = self.track(&path, targets) else { continue };
+            if self.logged_causes.insert(cause.clone()) {
+                let (first, reason) = (text::path_text(&path), cause.reason());
+                tracing::warn!(first, reason, "some cgroups are not counted");
+            }
+            let is_full = matches!(cause, Cause::CgroupLimit(_) | Cause::DescriptorLimit(_));
+            self.drop_cause = Some(cause);
+            refused.push(path);
+            if is_full {
+                break;
+            }
+        }
+        self.dropped.extend(refused);
+    }
+
+    fn track(&mut self, path: &Arc<Path>, targets: &mut Targets) -> Result<(), Cause> {
+        let Some(Watched { tree, limit, .. }) = &self.watched else { return Ok(()) };
+        let Some(cgroup) = tree.get(path) else { return Ok(()) };
+        if self.tracked.len() >= *limit {
+            return Err(Cause::CgroupLimit(*limit));
+        }
+        for counters in &mut targets.counters {
+            if !counters.open(cgroup)? {
+                return Ok(());
+            }
+        }
+        let (id, series) = (cgroup.id, self.start_series(path, targets));
+        self.known.entry(id).and_modify(|known| known.series = Some(series));
+        self.tracked.insert(path.clone(), series);
+        Ok(())
+    }
+
+    fn is_in_ancestor(&self, path: &Path) -> bool {
+        self.is_recursive() && path.ancestors().skip(1).any(|up| self.tracked.contains_key(up))
+    }
+
+    fn start_series(&mut self, path: &Arc<Path>, targets: &mut Targets) -> SeriesId {
+        let series = targets.store.start_cgroup(path, self.is_in_ancestor(path));
+        self.started.push(series);
+        // A series keeps the names that it has, even when the links are gone.
+        if !targets.store.has_labels(series) && !self.unnamed.contains_key(&series) {
+            let labels = self.names.pods.labels_of(path, targets.now);
+            labels.get().inspect(|labels| targets.store.set_labels(series, labels));
+            self.unnamed.extend((!labels.is_final()).then(|| (series, (path.clone(), labels))));
+        }
+        series
+    }
+
+    fn complete_labels(&mut self, Targets { store, now, .. }: &mut Targets) {
+        self.unnamed.retain(|&series, (path, labels)| {
+            self.names.update(labels, path, *now);
+            labels.get().inspect(|labels| store.set_labels(series, labels));
+            !labels.is_final() && store.has_cgroup(series)
+        });
+    }
+
+    /// Call it once every source has been drained. A cgroup may have worked between that drain's
+    /// flush and its removal, so its id is kept for one drain more.
+    pub fn finish_drain(&mut self) {
+        self.started = Vec::new();
+        self.removed.swap(0, 1);
+        for id in std::mem::take(&mut self.removed[0]) {
+            if self.known.get(&id).is_some_and(|known| !known.exists) {
+                self.known.remove(&id);
+            }
+        }
+    }
+
+    pub fn needs_drain(&self) -> bool {
+        self.removed[0].len() >= REMOVALS_BETWEEN_DRAINS
+    }
+
+    pub fn get(&self, cgroup_id: u64) -> Option<&Known> {
+        self.known.get(&cgroup_id)
+    }
+
+    /// Series that no source has written to since they started or came back. Some may come twice.
+    pub fn started(&self) -> &[SeriesId] {
+        &self.started
+    }
+
+    /// Whether a cgroup's series includes the work of counted cgroups inside it.
+    pub fn is_recursive(&self) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.selection.is_recursive())
+    }
+
+    /// A parent comes before its children.
+    pub fn tracked(&self) -> impl Iterator<Item = &Path> {
+        self.tracked.keys().map(AsRef::as_ref)
+    }
+
+    /// How many selected cgroups are not counted, and why.
+    pub fn dropped(&self) -> (usize, Option<&Cause>) {
+        (self.dropped.len(), self.drop_cause.as_ref().filter(|_| !self.dropped.is_empty()))
+    }
+
+    /// Why no cgroup is counted, unless that is because none is selected.
+    pub fn failure(&self) -> Option<Cause> {
+        let tree = &self.watched.as_ref().filter(|_| self.tracked.is_empty())?.tree;
+        self.dropped().1.cloned().or_else(|| hierarchy::missing_root(tree.root()))
+    }
+
+    /// What to wait on before [`Self::update`] has work, and for how long at most.
+    pub fn wait_on(&self) -> (Option<BorrowedFd<'_>>, Option<Duration>) {
+        self.watched.as_ref().map_or((None, None), |watched| watched.tree.wait_on())
+    }
+}
+
+/// How many levels under `root` to watch; `None` is all.
+fn depth(root: &Path, selection: &Selection) -> Option<usize> {
+    selection.depth().filter(|depth| root.components().count() + depth < MAX_RECORDED_DEPTH)
+}
+
+/// The cgroups that `config` would count now.
+pub fn list_selected(root: &Path, config: &CgroupConfig, container_logs: &Path) -> Vec<Cgroup> {
+    let (selection, mut names) = (Selection::of(config), PodNames::new(container_logs.into()));
+    let tree = Tree::new(root.into(), selection.depth());
+    tree.cgroups().for_each(|cgroup| names.note_cgroup(&cgroup.path, Some(cgroup.id)));
+    names.refresh();
+    let selected = tree.cgroups().filter(|cgroup| selection.selects(&cgroup.path, &names.pods));
+    selected.take(config.limit).cloned().collect()
+}

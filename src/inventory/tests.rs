@@ -1,0 +1,107 @@
+use super::*;
+use crate::model::Engine;
+use crate::testing::{Fixture, config};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn root_of(
+    fixture: &Fixture,
+    mounts: &[(&str, &str, &str)],
+    configured: Option<&str>,
+) -> Result<PathBuf, String> {
+    let line = |(root, point, filesystem): &(&str, &str, &str)| {
+        fs::create_dir_all(fixture.path(point)).unwrap();
+        let point = fixture.path(point).display().to_string().replace(' ', "\\040");
+        format!("1 0 0:1 {root} {point} rw shared:1 - {filesystem}")
+    };
+    fixture.write("proc/self/mountinfo", &mounts.iter().map(line).collect::<Vec<_>>().join("\n"));
+    find_root(
+        &fixture.host().mounts,
+        configured.map(|path| fixture.path(path)).as_deref(),
+        Engine::Bpf,
+    )
+    .map_err(|cause| cause.reason())
+}
+
+#[test]
+fn finds_the_hierarchy_that_holds_perf_event() {
+    let f = Fixture::skylake();
+    let cpu = ("/", "cg/cpu", "cgroup cgroup rw,cpu");
+    let unified = ("/", "cg/unified", "cgroup2 cgroup2 rw");
+    let v1 = ("/", "cg/perf_event", "cgroup cgroup rw,perf_event");
+    let of_host = ("/../..", "the host", "cgroup2 cgroup2 rw");
+    assert_eq!(root_of(&f, &[cpu, unified], None), Ok(f.path("cg/unified")));
+    assert_eq!(root_of(&f, &[cpu, unified], Some("cg")), Ok(f.path("cg/unified")));
+    assert_eq!(root_of(&f, &[unified, v1], None), Ok(f.path("cg/perf_event")));
+    assert_eq!(root_of(&f, &[unified, of_host], None), Ok(f.path("the host")));
+    assert!(root_of(&f, &[cpu], None).unwrap_err().contains("mount cgroup2"));
+    assert!(root_of(&f, &[cpu, unified], Some("cg/cpu")).unwrap_err().contains("cg/unified"));
+
+    assert_eq!(root_of(&f, &[unified], Some("cg/unified/a/b")), Ok(f.path("cg/unified/a/b")));
+    assert!(
+        root_of(&f, &[unified], Some("absent")).unwrap_err().contains("cannot open cgroups.root")
+    );
+
+    fs::create_dir(f.path("cg/unified/system.slice")).unwrap();
+    assert_eq!(
+        root_of(&f, &[unified, v1], None),
+        Ok(f.path("cg/unified")),
+        "BPF takes v2 once it is in use"
+    );
+    assert_eq!(find_root(&f.host().mounts, None, Engine::Perf), Ok(f.path("cg/perf_event")));
+}
+
+fn changes(tree: &mut Tree) -> Vec<String> {
+    let spell = |change| match change {
+        Change::Added(cgroup) => format!("+{}", cgroup.path.display()),
+        Change::Removed(cgroup) => format!("-{}", cgroup.path.display()),
+    };
+    tree.take_changes().into_iter().map(spell).collect()
+}
+
+#[test]
+fn follows_nested_creation_renaming_and_removal() {
+    let f = Fixture::skylake();
+    let mut tree = Tree::new(f.path("cgroup"), Some(2));
+    fs::create_dir_all(f.path("cgroup/a/b/too-deep")).unwrap();
+    assert_eq!(changes(&mut tree), ["+/", "+/a", "+/a/b"]);
+    fs::rename(f.path("cgroup/a"), f.path("cgroup/z")).unwrap();
+    assert_eq!(changes(&mut tree), ["-/a/b", "-/a", "+/z", "+/z/b"]);
+    fs::remove_dir_all(f.path("cgroup/z/b")).unwrap();
+    assert_eq!(changes(&mut tree), ["-/z/b"]);
+    assert_eq!(tree.get(Path::new("/z/b")), None);
+    assert_eq!(tree.wait_on().1, None, "nothing is polled");
+}
+
+#[test]
+fn recovers_from_a_queue_overflow() {
+    let f = Fixture::skylake();
+    fs::create_dir(f.path("cgroup/old")).unwrap();
+    let mut tree = Tree::new(f.path("cgroup"), None);
+    tree.take_changes();
+    let queue = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    f.write("cgroup/0", "");
+    for turn in 0..=queue.trim().parse::<usize>().unwrap() / 2 {
+        fs::rename(
+            f.path(&format!("cgroup/{}", turn % 2)),
+            f.path(&format!("cgroup/{}", 1 - turn % 2)),
+        )
+        .unwrap();
+    }
+    fs::rename(f.path("cgroup/old"), f.path("cgroup/new")).unwrap();
+    assert_eq!(changes(&mut tree), ["-/old", "+/new"]);
+}
+
+#[test]
+fn by_default_containers_and_services_are_selected() {
+    let f = Fixture::skylake();
+    let node = format!("/system.slice/docker-{}.scope", "a".repeat(64));
+    let nested = format!("{node}/kubepods/pod1/{}", "b".repeat(64));
+    let all =
+        ["/system.slice", "/system.slice/a.service", "/system.slice/noisy.service", &node, &nested];
+    all.iter().for_each(|path| fs::create_dir_all(f.path(&format!("cgroup{path}"))).unwrap());
+    let config = config("cgroups: {exclude: '**/noisy.*'}").cgroups;
+    let selected = list_selected(&f.path("cgroup"), &config, &f.path("containers"));
+    let selected: Vec<_> = selected.iter().map(|cgroup| cgroup.path.to_str().unwrap()).collect();
+    assert_eq!(selected, ["/system.slice/a.service", &node, &nested]);
+}

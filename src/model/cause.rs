@@ -1,0 +1,236 @@
+//! Why something is not counted, and what the operator can do about it.
+
+use super::{CpuList, Engine, Status};
+use std::path::PathBuf;
+
+/// Whether an event is counted, and if it is not counted everywhere, why.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct State {
+    pub status: Status,
+    /// `None` only while the event is counting.
+    pub cause: Option<Cause>,
+}
+
+impl State {
+    pub const COUNTING: State = State { status: Status::Counting, cause: None };
+
+    /// For what the catalogue finds: `reason` is in its own words.
+    pub fn unsupported(reason: impl Into<String>) -> State {
+        Cause::NotInCatalog(reason.into()).into()
+    }
+
+    /// The cause and the remedy in one sentence. Empty while the event is counting.
+    pub fn reason(&self) -> String {
+        self.cause.as_ref().map(Cause::reason).unwrap_or_default()
+    }
+}
+
+impl From<Cause> for State {
+    fn from(cause: Cause) -> State {
+        State { status: cause.status(), cause: Some(cause) }
+    }
+}
+
+/// An error number, which prints with its meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{}", std::io::Error::from_raw_os_error(*.0))]
+pub struct OsError(pub i32);
+
+impl From<rustix::io::Errno> for OsError {
+    fn from(errno: rustix::io::Errno) -> OsError {
+        OsError(errno.raw_os_error())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    NotInCatalog(String),
+    #[error("tracefs is not mounted")]
+    NoTracefs,
+    #[error("this user may not read {}", .0.display())]
+    TracefsDenied(PathBuf),
+
+    #[error("{}", match .hypervisor {
+        Some(name) => format!("this virtual machine ({name}) has no PMU"),
+        None => "the kernel found no PMU".to_owned(),
+    })]
+    NoPmu { hypervisor: Option<String> },
+    #[error("this kernel lacks {0}")]
+    KernelLacks(&'static str),
+    #[error("this PMU or kernel cannot count it (perf_event_open: {0})")]
+    Rejected(OsError),
+    #[error("another program holds the PMU (perf_event_open: {0})")]
+    PmuBusy(OsError),
+    #[error("the kernel refused the counter (perf_event_open: {0})")]
+    OpenFailed(OsError),
+    #[error("{denial} (perf_event_open: {error}){}", if *.lacks_pmu { ", and the kernel has no PMU" } else { "" })]
+    Denied { denial: Denial, error: OsError, lacks_pmu: bool },
+    #[error("the descriptor limit of {0} is used up")]
+    DescriptorLimit(u64),
+
+    #[error("`cpus` lists no online CPU on which it can be opened")]
+    NoListedCpu,
+    #[error("`cpus` leaves out some of CPUs {cpus}, on which {pmu} counts")]
+    UnlistedCpus { pmu: String, cpus: CpuList },
+    #[error("its CPUs are offline")]
+    CpusOffline,
+
+    /// The planner or the kernel says that these counters do not fit on the PMU at once.
+    #[error("{shortage}")]
+    TooFewCounters { shortage: String, remedy: String },
+    #[error(
+        "the kernel gives its group no counters, since the NMI watchdog or another program holds them"
+    )]
+    CountersHeld,
+    #[error(
+        "under the perf engine it does not fit beside the cgroups' counters, and taking turns with \
+         them would bias the host's count"
+    )]
+    HostBesideCgroups,
+    #[error(
+        "under the perf engine a cgroup takes turns on the counters with selected cgroups inside \
+         it, which would bias its count"
+    )]
+    NestedCgroups,
+    #[error(
+        "the counter opens but stays at 0 on a CPU that runs, as on a virtual PMU that counts nothing"
+    )]
+    StaysAtZero,
+
+    #[error("no cgroup hierarchy with perf_event is mounted")]
+    NoCgroupHierarchy,
+    #[error("cannot open cgroups.root, {}: {error}", .root.display())]
+    CgroupRootMissing { root: PathBuf, error: OsError },
+    #[error(
+        "cgroups.root, {}, is not in the hierarchy that the {engine} engine counts{}",
+        .root.display(),
+        .hierarchy.iter().map(|at| format!(", which is at {}", at.display())).collect::<String>()
+    )]
+    CgroupRootOutside { root: PathBuf, engine: Engine, hierarchy: Option<PathBuf> },
+    #[error("the cgroup has no perf_event controller (perf_event_open: {0})")]
+    NoPerfEventController(OsError),
+    #[error("cgroups.limit, {0}, is reached")]
+    CgroupLimit(usize),
+
+    #[error("BPF sees only cgroup v2, and {} is not that", .0.display())]
+    BpfNeedsCgroupV2(PathBuf),
+    #[error("BPF takes {most} groups of up to 8 counters, and the config has {groups}")]
+    BpfGroupLimit { most: usize, groups: usize },
+    #[error("the BPF program does not load ({0})")]
+    BpfDenied(String),
+    #[error("the BPF program does not load ({0})")]
+    BpfOutOfMemory(String),
+    #[error("the BPF program does not load ({0})")]
+    BpfUnsupported(String),
+    #[error("the BPF map cannot be read ({0})")]
+    BpfMapUnreadable(OsError),
+}
+
+/// What keeps this process from opening a counter.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Denial {
+    #[error("kernel.perf_event_paranoid is {0}, at which CAP_PERFMON is not enough")]
+    NeedsSysAdmin(i32),
+    #[error(
+        "this process lacks CAP_PERFMON and kernel.perf_event_paranoid is {}",
+        .0.map_or("unreadable".to_owned(), |level| level.to_string())
+    )]
+    NeedsPerfmon(Option<i32>),
+    #[error("a seccomp profile, security module or user namespace refuses the call")]
+    Sandbox,
+}
+
+impl Cause {
+    pub fn status(&self) -> Status {
+        use Cause::*;
+        match self {
+            NotInCatalog(_) | NoTracefs | NoPmu { .. } | KernelLacks(_) | Rejected(_) => {
+                Status::Unsupported
+            }
+            BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
+            TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
+            TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
+                Status::Starved
+            }
+            _ => Status::Failed,
+        }
+    }
+
+    pub fn remedy(&self) -> &str {
+        use Cause::*;
+        match self {
+            NotInCatalog(_) | Rejected(_) => "count another event on this host",
+            NoTracefs => "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
+            TracefsDenied(_) => "run as root, or mount tracefs with a gid that this user has",
+            NoPmu { hypervisor: Some(_) } => {
+                "enable the hypervisor's virtual PMU, or use an instance type that has one"
+            }
+            NoPmu { hypervisor: None } => "in a virtual machine, enable the virtual PMU",
+            KernelLacks(_) => "boot a kernel that has it",
+            PmuBusy(_) => "stop that program",
+            OpenFailed(_) | BpfMapUnreadable(_) => "see the kernel's log",
+            Denied { denial: Denial::NeedsSysAdmin(_), .. } => {
+                "grant CAP_SYS_ADMIN (Helm: --set sysAdmin=true), or set it to 2 and grant CAP_PERFMON"
+            }
+            Denied { denial: Denial::NeedsPerfmon(_), .. } => {
+                "grant CAP_PERFMON (before Linux 5.8 CAP_SYS_ADMIN; Helm: --set sysAdmin=true), or \
+                 set it to 0"
+            }
+            Denied { denial: Denial::Sandbox, .. } => {
+                "allow perf_event_open there, with CAP_PERFMON in the host's user namespace"
+            }
+            DescriptorLimit(_) => {
+                "raise the hard limit (LimitNOFILE, ulimit -Hn), or count fewer events, CPUs or cgroups"
+            }
+            NoListedCpu | UnlistedCpus { .. } => "add the CPUs to `cpus`",
+            CpusOffline => "bring one of them online",
+            TooFewCounters { remedy, .. } => remedy,
+            CountersHeld => "free some, or split the group",
+            HostBesideCgroups => "use the bpf engine, or count it in one scope only",
+            NestedCgroups => "use the bpf engine, count fewer events, or exclude one of the two",
+            StaysAtZero => "run `pmu-exporter doctor`",
+            NoCgroupHierarchy => "mount cgroup2, or set `cgroups: {enabled: false}`",
+            CgroupRootMissing { .. } => "create or mount that directory, or correct cgroups.root",
+            CgroupRootOutside { .. } => "correct cgroups.root, or leave it out",
+            NoPerfEventController(_) => {
+                "on a new cgroup v2 mount, enable any controller in the root's cgroup.subtree_control"
+            }
+            CgroupLimit(_) => "raise it, or select fewer",
+            BpfNeedsCgroupV2(_) => "mount cgroup2",
+            BpfGroupLimit { .. } => "count fewer events per cgroup",
+            BpfDenied(_) => "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile",
+            BpfOutOfMemory(_) => "raise the limit on memory",
+            BpfUnsupported(_) => "it needs Linux 5.11 or later, with /sys/kernel/btf/vmlinux",
+        }
+    }
+
+    /// The cause and the remedy in one sentence.
+    pub fn reason(&self) -> String {
+        match self {
+            // The catalogue's text brings its own advice, such as a name that is near.
+            Cause::NotInCatalog(text) => text.clone(),
+            _ => format!("{self}; {}", self.remedy()),
+        }
+    }
+
+    /// Whether it is about where the cgroups are.
+    pub fn is_of_hierarchy(&self) -> bool {
+        use Cause::*;
+        matches!(self, NoCgroupHierarchy | CgroupRootMissing { .. } | CgroupRootOutside { .. })
+    }
+
+    /// Whether it stops the BPF engine, and not the other one.
+    pub fn is_of_bpf(&self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            BpfNeedsCgroupV2(_)
+                | BpfGroupLimit { .. }
+                | BpfDenied(_)
+                | BpfOutOfMemory(_)
+                | BpfUnsupported(_)
+                | BpfMapUnreadable(_)
+        )
+    }
+}

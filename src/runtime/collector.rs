@@ -1,0 +1,214 @@
+//! Owns the store, the inventory and the present plan's sources, and makes snapshots of them.
+
+use super::source_set::{Entry, SourceSet};
+use super::status_log::StatusLog;
+use crate::inventory::{Inventory, Targets};
+use crate::model::*;
+use crate::source::Source;
+use crate::store::{Columns, Metrics, Store};
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+pub struct Collector {
+    store: Store,
+    inventory: Inventory,
+    sources: SourceSet,
+    /// For each of the sources.
+    columns: Vec<Columns>,
+    status_log: StatusLog,
+    read_errors: u64,
+    bpf_errors: BpfErrors,
+    paused: Duration,
+    paused_since: Option<Instant>,
+}
+
+impl Collector {
+    pub fn new(container_logs: PathBuf, sources: SourceSet) -> Collector {
+        let mut collector = Collector {
+            store: Store::default(),
+            inventory: Inventory::new(container_logs),
+            sources,
+            columns: Vec::new(),
+            status_log: StatusLog::default(),
+            read_errors: 0,
+            bpf_errors: BpfErrors::default(),
+            paused: Duration::ZERO,
+            paused_since: None,
+        };
+        collector.sources.log_engine();
+        collector.start_sources();
+        collector
+    }
+
+    pub fn sources(&self) -> &SourceSet {
+        &self.sources
+    }
+
+    pub fn would_change_unit(&self, scope: Scope, event: &Event) -> bool {
+        self.store.would_change_unit(scope, event)
+    }
+
+    /// Drains the old sources and goes on with `new` from the same moment. Returns the old ones, since
+    /// dropping them can take seconds.
+    pub fn switch_to(&mut self, mut new: SourceSet) -> SourceSet {
+        for scope in [Scope::Host, Scope::Uncore, Scope::Cgroup] {
+            let (mut old, mut new) = (self.sources.in_scope(scope), new.in_scope(scope));
+            // Reading every cgroup can take long, so each is read in both plans before the next.
+            let both = old.iter_mut().chain(&mut new);
+            let mut counters: Vec<_> = both.filter_map(|source| source.cgroup_counters()).collect();
+            if counters.len() > 1 {
+                for cgroup in self.inventory.tracked() {
+                    counters.iter_mut().for_each(|counters| counters.flush_cgroup(cgroup));
+                }
+            }
+            old.iter_mut().for_each(|source| source.flush());
+            new.iter_mut().for_each(|source| source.discard());
+        }
+        self.drain_flushed();
+        self.paused += self.paused_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+
+        let old = std::mem::replace(&mut self.sources, new);
+        if old.engine() != self.sources.engine() {
+            self.sources.log_engine();
+        }
+        self.start_sources();
+        old
+    }
+
+    fn start_sources(&mut self) {
+        let metrics: Vec<_> = self.sources.entries.iter().map(|entry| &entry.metrics).collect();
+        self.columns = self.store.declare(&metrics, SystemTime::now());
+        let SourceSet { entries, cgroups, config, .. } = &mut self.sources;
+        let root = cgroups.as_ref().map(|cgroups| cgroups.root.as_path());
+        self.inventory.configure(root, &config.cgroups, &mut targets(&mut self.store, entries));
+        self.drain();
+    }
+
+    /// Drains and gives up the sources that are in the way of a new plan. Until that has started,
+    /// their totals stand still, and the time is published.
+    pub fn release(&mut self, is_in_the_way: impl Fn(&Entry) -> bool) -> Vec<Box<dyn Source>> {
+        let entries = self.sources.entries.iter();
+        let chosen: Vec<_> = entries.map(|e| e.source.is_some() && is_in_the_way(e)).collect();
+        if !chosen.contains(&true) {
+            return Vec::new();
+        }
+        self.drain();
+        self.paused_since.get_or_insert_with(Instant::now);
+        self.sources.jitter.stop();
+        let entries = self.sources.entries.iter_mut().zip(chosen);
+        entries.filter_map(|(entry, is_chosen)| entry.source.take_if(|_| is_chosen)).collect()
+    }
+
+    /// What to wait on before [`Self::follow_changes`] has work, and for how long at most.
+    pub fn wait_on(&self) -> (Vec<BorrowedFd<'_>>, Option<Duration>) {
+        let (tree, timeout) = self.inventory.wait_on();
+        let sources = self.sources.entries.iter().filter_map(|e| e.source.as_ref()?.wait_on());
+        (sources.chain(tree).collect(), timeout)
+    }
+
+    /// Does what cannot wait for the next reading.
+    pub fn follow_changes(&mut self) {
+        if self.update_inventory(false) {
+            self.drain();
+        }
+    }
+
+    /// Returns whether the sources should be drained.
+    fn update_inventory(&mut self, reads_links: bool) -> bool {
+        let (mut created, mut needs_drain) = (Vec::new(), false);
+        for notices in self.sources.iter_mut().map(|source| source.take_notices()) {
+            created.extend(notices.created);
+            needs_drain |= notices.needs_drain;
+        }
+        let mut targets = targets(&mut self.store, &mut self.sources.entries);
+        self.inventory.update(created, reads_links, &mut targets);
+        needs_drain || self.inventory.needs_drain()
+    }
+
+    /// Brings the store up to now.
+    pub fn drain(&mut self) {
+        self.sources.iter_mut().for_each(|source| source.flush());
+        let is_multiplexed = self.drain_flushed();
+        self.sources.jitter.follow(is_multiplexed && self.paused_since.is_none());
+        self.status_log.note(self.sources.entries.iter().map(|entry| &entry.metrics));
+    }
+
+    /// Returns whether some groups take turns.
+    fn drain_flushed(&mut self) -> bool {
+        self.update_inventory(true);
+        let (now, mut is_multiplexed) = (SystemTime::now(), false);
+        for (entry, &columns) in self.sources.entries.iter_mut().zip(&self.columns) {
+            let Some(source) = &mut entry.source else { continue };
+            let report = source.drain(&self.inventory, &mut self.store.writer(columns, now));
+            is_multiplexed |= report.is_multiplexed;
+            entry.is_starved = report.is_starved;
+            self.read_errors += report.read_errors;
+            self.bpf_errors.map_full += report.bpf_errors.map_full;
+            self.bpf_errors.missed_switches += report.bpf_errors.missed_switches;
+
+            let is_of_cgroups = entry.metrics.scope == Scope::Cgroup;
+            let failure = is_of_cgroups.then(|| self.inventory.failure()).flatten().map(|cause| {
+                let [.., ended] = self.store.count_cgroups();
+                let status = if ended > 0 { Status::Partial } else { cause.status() };
+                State { status, cause: Some(cause) }
+            });
+            for (event, state) in entry.metrics.events.iter_mut().zip(report.states) {
+                event.state =
+                    failure.clone().filter(|_| state.status.has_counts()).unwrap_or(state);
+            }
+        }
+        self.inventory.finish_drain();
+        is_multiplexed
+    }
+
+    pub fn read(&mut self) -> Snapshot {
+        let started = Instant::now();
+        self.drain();
+        self.store.expire(Instant::now());
+        let mut by_scope = BTreeMap::<Scope, Metrics>::new();
+        for Entry { metrics, .. } in &self.sources.entries {
+            let empty = Metrics { scope: metrics.scope, events: Vec::new(), groups: Vec::new() };
+            let of_scope = by_scope.entry(metrics.scope).or_insert(empty);
+            of_scope.events.extend_from_slice(&metrics.events);
+            of_scope.groups.extend_from_slice(&metrics.groups);
+        }
+        let in_order = [Scope::Host, Scope::Uncore, Scope::Cgroup].map(|s| by_scope.remove(&s));
+        let scopes = in_order.into_iter().flatten().map(|metrics| self.store.publish(metrics));
+        Snapshot {
+            scopes: scopes.collect(),
+            taken: SystemTime::now(),
+            cpus: self.sources.cpus.clone(),
+            cgroups: self.cgroup_report(),
+            read_duration: started.elapsed(),
+            read_errors: self.read_errors,
+            paused: self.paused + self.paused_since.map_or(Duration::ZERO, |since| since.elapsed()),
+        }
+    }
+
+    fn cgroup_report(&self) -> Option<CgroupReport> {
+        let cgroups = self.sources.cgroups.as_ref()?;
+        let ([tracked, waiting, ended], (dropped, drop_cause)) =
+            (self.store.count_cgroups(), self.inventory.dropped());
+        Some(CgroupReport {
+            engine: cgroups.engine,
+            fallback_cause: cgroups.fallback_cause.clone(),
+            root: cgroups.root.clone(),
+            bpf_errors: (cgroups.engine == Engine::Bpf).then_some(self.bpf_errors),
+            by_state: [
+                (CgroupState::Tracked, tracked),
+                (CgroupState::Waiting, waiting),
+                (CgroupState::Ended, ended),
+                (CgroupState::Dropped, dropped),
+            ],
+            drop_cause: drop_cause.cloned(),
+            evicted: self.store.evicted_cgroups(),
+        })
+    }
+}
+
+fn targets<'a>(store: &'a mut Store, entries: &'a mut [Entry]) -> Targets<'a> {
+    let counters = entries.iter_mut().filter_map(|entry| entry.source.as_mut()?.cgroup_counters());
+    Targets { store, counters: counters.collect(), now: Instant::now() }
+}

@@ -1,0 +1,15 @@
+//! Runs the sources: reads them into the store when asked, and replaces them when the plan changes.
+
+mod admit;
+mod collector;
+mod planner;
+mod source_set;
+mod status_log;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+pub use collector::Collector;
+pub use planner::{Planner, Survey};
+pub use source_set::Plans;
+pub use threads::{Handle, spawn};

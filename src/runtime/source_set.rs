@@ -1,0 +1,192 @@
+//! Opens the sources of one plan.
+
+use super::admit::{Admitted, Parked, admit};
+use crate::config::Config;
+use crate::host::Host;
+use crate::inventory::{CgroupCounters, list_selected};
+use crate::model::*;
+use crate::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
+use crate::plan::{Group, Plan};
+use crate::source::*;
+use crate::store::Metrics;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The host as it is now, and what each engine would count on it.
+#[derive(Clone)]
+pub struct Plans {
+    pub config: Config,
+    pub host: Host,
+    /// The labels of `pmu_cpu_info`.
+    pub cpus: Arc<[Labels]>,
+    pub container_logs: PathBuf,
+    pub for_bpf: Plan,
+    pub for_perf: Plan,
+}
+
+pub struct SourceSet {
+    pub entries: Vec<Entry>,
+    /// Present while cgroups are counted.
+    pub cgroups: Option<CountedHierarchy>,
+    pub config: Config,
+    pub cpus: Arc<[Labels]>,
+    pub jitter: RotationJitter,
+    pub limits: Limits,
+}
+
+pub struct Entry {
+    /// With each event's state as of the last drain.
+    pub metrics: Metrics,
+    /// `None` where nothing in it can count, or after it has been released.
+    pub source: Option<Box<dyn Source>>,
+    pub is_starved: bool,
+    pub has_pinned_groups: bool,
+    pub has_cgroup_counters: bool,
+}
+
+pub struct CountedHierarchy {
+    pub engine: Engine,
+    pub root: PathBuf,
+    pub fallback_cause: Option<Cause>,
+}
+
+/// What a plan has run into. A later plan may do better once that has changed.
+#[derive(Clone, Default)]
+pub struct Limits {
+    /// The CPUs that were online.
+    pub cpus: CpuList,
+    pub parked: Vec<Parked>,
+    /// A `cgroups.root` whose hierarchy was not there.
+    pub missing_root: Option<PathBuf>,
+    /// Some events have found no descriptors; or at least some cgroups have.
+    pub events_lack_descriptors: bool,
+    pub cgroups_lack_descriptors: bool,
+}
+
+impl Entry {
+    pub fn new(metrics: Metrics, mut source: Option<Box<dyn Source>>) -> Entry {
+        let has_cgroup_counters = source.as_mut().is_some_and(|s| s.cgroup_counters().is_some());
+        Entry { metrics, source, is_starved: false, has_pinned_groups: false, has_cgroup_counters }
+    }
+}
+
+impl SourceSet {
+    /// This is the slow part of a new plan. It leaves the sources of the old one alone.
+    pub fn open(plans: Plans, kernel: &Arc<dyn Kernel>, privileges: Privileges) -> SourceSet {
+        let Plans { config, host, cpus, container_logs, for_bpf, for_perf } = plans;
+        let errors = ErrorContext::of(&host, privileges);
+        let mut environment = Environment { kernel: kernel.clone(), errors };
+        let shortages = kernel.descriptor_shortages();
+
+        let (mut admitted_for_bpf, mut bpf) = (None, None);
+        let choice = choose_engine(&config.cgroups, &host.mounts, || {
+            let Admitted { plan, .. } =
+                admitted_for_bpf.insert(admit(for_bpf.clone(), &environment));
+            if plan.of_scope(Scope::Cgroup).groups.is_empty() {
+                return Ok(());
+            }
+            let (source, sharing) = BpfSource::open(plan, &config.cgroups, &environment)?;
+            (bpf, environment) = (Some(source), sharing);
+            Ok(())
+        });
+        let is_perf = choice.engine == Engine::Perf && choice.root.is_ok();
+        let Admitted { plan, parked } = match admitted_for_bpf.filter(|_| !is_perf) {
+            Some(admitted) => admitted,
+            None => admit(if is_perf { for_perf } else { for_bpf }, &environment),
+        };
+        if is_perf {
+            environment.kernel = Arc::new(sharing_software_events(&plan, kernel));
+        }
+
+        let mut entries = Vec::new();
+        for layout in [Scope::Host, Scope::Uncore].map(|scope| Layout::new(scope, &plan)) {
+            let (metrics, has_pinned_groups) =
+                (layout.metrics.clone(), layout.groups.iter().any(|group| group.is_pinned));
+            let source = PerCpuSource::open(layout, config.host.by, &host, environment.clone());
+            entries
+                .push(Entry { has_pinned_groups, ..Entry::new(metrics, Some(Box::new(source))) });
+        }
+        let causes = [choice.root.as_ref().err(), choice.fallback_cause.as_ref()];
+        let mut limits = Limits {
+            cpus: host.online(),
+            parked,
+            missing_root: match &choice.root {
+                Err(Cause::CgroupRootMissing { root, .. }) => Some(root.clone()),
+                _ => None,
+            },
+            events_lack_descriptors: kernel.descriptor_shortages() > shortages
+                || causes.iter().any(|cause| matches!(cause, Some(Cause::DescriptorLimit(_)))),
+            cgroups_lack_descriptors: false,
+        };
+
+        // The cgroups come last, since they take what descriptors are left.
+        let (layout, EngineChoice { engine, root, fallback_cause }) =
+            (Layout::new(Scope::Cgroup, &plan), choice);
+        let is_counted = !layout.groups.is_empty();
+        entries.push(match (&root, bpf) {
+            (Err(cause), _) => Entry::new(layout.refused(cause), None),
+            _ if !is_counted => Entry::new(layout.metrics, None),
+            (_, Some(source)) => Entry::new(layout.metrics, Some(Box::new(source))),
+            (Ok(root), None) => {
+                let metrics = layout.metrics.clone();
+                let mut source =
+                    PerfSource::new(layout, root.clone(), config.cgroups.per_cpu, environment);
+                let mut selected =
+                    list_selected(root, &config.cgroups, &container_logs).into_iter();
+                limits.cgroups_lack_descriptors =
+                    selected.any(|c| matches!(source.open(&c), Err(Cause::DescriptorLimit(_))));
+                Entry::new(metrics, Some(Box::new(source)))
+            }
+        });
+        entries.retain(|entry| !entry.metrics.events.is_empty());
+        let root = root.ok().filter(|_| is_counted);
+        SourceSet {
+            entries,
+            cgroups: root.map(|root| CountedHierarchy { engine, root, fallback_cause }),
+            config,
+            cpus,
+            jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
+            limits,
+        }
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
+        self.entries.iter_mut().filter_map(|entry| entry.source.as_mut())
+    }
+
+    pub fn in_scope(&mut self, scope: Scope) -> Vec<&mut Box<dyn Source>> {
+        let entries = self.entries.iter_mut().filter(|entry| entry.metrics.scope == scope);
+        entries.filter_map(|entry| entry.source.as_mut()).collect()
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.entries.iter().any(|entry| entry.is_starved)
+    }
+
+    pub fn engine(&self) -> Option<Engine> {
+        self.cgroups.as_ref().map(|cgroups| cgroups.engine)
+    }
+
+    pub fn log_engine(&self) {
+        let Some(CountedHierarchy { engine, root, fallback_cause }) = &self.cgroups else { return };
+        if let Some(reason) = fallback_cause.as_ref().map(Cause::reason) {
+            tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
+        }
+        tracing::info!(root = text::path_text(root), %engine, "counting cgroups");
+    }
+}
+
+/// Lets the remainder of the `perf` engine use the host's software counters.
+fn sharing_software_events(plan: &Plan, kernel: &Arc<dyn Kernel>) -> SharedKernel {
+    let groups = plan.of_scope(Scope::Host).groups.into_iter().filter(|g| !g.is_hardware());
+    SharedKernel::new(kernel.clone(), groups.map(|group| (group.attrs(), group.cpus)).collect())
+}
+
+/// For each CPU that has groups on its core's PMU, the leader of one.
+fn core_events(plan: &Plan) -> Vec<(u32, Attr)> {
+    let is_of_core = |group: &&Group| group.members.iter().any(|m| m.class == PmuClass::Core);
+    let leaders = plan.groups.iter().filter(is_of_core).map(|group| (group, group.attrs()[0]));
+    let on_cpus = leaders.flat_map(|(group, attr)| group.cpus.iter().map(move |cpu| (cpu, attr)));
+    BTreeMap::from_iter(on_cpus).into_iter().collect()
+}

@@ -1,0 +1,275 @@
+//! The `perf` engine: the kernel's cgroup mode, with a counter for each event, CPU and cgroup.
+
+mod nesting;
+mod remainder;
+
+use super::counter::Counter;
+use super::health::Health;
+use super::hotplug::HotplugWatch;
+use super::layout::Layout;
+use super::row::RowUpdate;
+use super::{DrainReport, Environment, Source};
+use crate::inventory::{Cgroup, CgroupCounters, Inventory};
+use crate::model::{Cause, Labels};
+use crate::perf::{Errno, GroupKind, Reading};
+use crate::store::{Subject, Writer};
+use nesting::{Account, Inner};
+use remainder::Remainder;
+use rustix::fs::{self, Mode, OFlags};
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct PerfSource {
+    opener: Opener,
+    rows: Vec<(Option<u32>, Labels)>,
+    /// A parent comes before its children, and is read before them. So the difference between the
+    /// two is never too high.
+    cgroups: BTreeMap<Arc<Path>, CountedCgroup>,
+    remainder: Remainder,
+    hotplug: HotplugWatch,
+    health: Health,
+}
+
+struct Opener {
+    layout: Layout,
+    environment: Environment,
+    root: PathBuf,
+}
+
+/// The cgroup at one path. A later one at that path takes its place.
+struct CountedCgroup {
+    id: u64,
+    /// Empty once it has been closed.
+    slots: Vec<Slot>,
+    /// For each row, one for each group. A group's CPUs are summed before they are scaled.
+    accounts: Vec<Account>,
+    is_flushed: bool,
+}
+
+/// One group on one CPU.
+struct Slot {
+    group: usize,
+    cpu: u32,
+    account: usize,
+    counter: Option<Counter>,
+}
+
+impl PerfSource {
+    /// Opens no cgroup yet.
+    pub fn new(
+        layout: Layout,
+        root: PathBuf,
+        per_cpu: bool,
+        environment: Environment,
+    ) -> PerfSource {
+        PerfSource {
+            rows: layout.cgroup_rows(per_cpu),
+            cgroups: BTreeMap::new(),
+            remainder: Remainder::open(&layout, &environment),
+            hotplug: HotplugWatch::new(&layout.cpus(), &*environment.kernel),
+            health: Health::new(&layout),
+            opener: Opener { layout, environment, root },
+        }
+    }
+
+    fn closed_slots(&self) -> Vec<Slot> {
+        let (groups, mut slots) = (&self.opener.layout.groups, Vec::new());
+        for (index, group) in groups.iter().enumerate() {
+            slots.extend(group.cpus.iter().map(|cpu| {
+                let row = self.rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0);
+                Slot { group: index, cpu, account: row * groups.len() + index, counter: None }
+            }));
+        }
+        slots
+    }
+
+    /// A new cgroup's accounts. They start with what the counted cgroups inside it have not yet
+    /// given to the store, since that will be taken for a part of its own count.
+    fn new_accounts(&mut self, path: &Path) -> Vec<Account> {
+        let count = self.rows.len() * self.opener.layout.groups.len();
+        let mut accounts: Vec<_> = (0..count).map(|_| Account::default()).collect();
+        let after = self.cgroups.range_mut::<Path, _>((Excluded(path), Unbounded));
+        let mut last: Option<&Path> = None;
+        for (inside, cgroup) in after.take_while(|(inside, _)| inside.starts_with(path)) {
+            if last.is_none_or(|last| !inside.starts_with(last)) {
+                last = Some(inside);
+                self.health.report.read_errors += cgroup.read();
+                let pairs = accounts.iter_mut().zip(&cgroup.accounts);
+                pairs.for_each(|(own, inner)| own.flushed.add_delta(&inner.flushed));
+            }
+        }
+        accounts
+    }
+
+    fn write(&mut self, inventory: &Inventory, store: &mut Writer) {
+        let groups = &self.opener.layout.groups;
+        // The cgroups that have a series, each with the index of the nearest such ancestor.
+        let mut counted = Vec::<(&Path, &mut CountedCgroup, Subject, Option<usize>)>::new();
+        for (path, cgroup) in &mut self.cgroups {
+            let subject =
+                inventory.get(cgroup.id).and_then(|known| known.series).map(Subject::Cgroup);
+            let Some(subject) = subject.filter(|&subject| store.has(subject)) else { continue };
+            let mut candidates =
+                std::iter::successors(counted.len().checked_sub(1), |&n| counted[n].3);
+            let parent = candidates.find(|&n| path.starts_with(counted[n].0));
+            counted.push((path, cgroup, subject, parent));
+        }
+        // By the index of the outer cgroup, or `None` for the machine, and by account.
+        let mut inner = BTreeMap::<(Option<usize>, usize), Inner>::new();
+        let mut update = RowUpdate::new(&self.opener.layout);
+        for (index, (_, cgroup, subject, parent)) in counted.into_iter().enumerate().rev() {
+            for (row, (cpu, labels)) in self.rows.iter().enumerate() {
+                for (number, group) in groups.iter().enumerate() {
+                    if cpu.is_some_and(|cpu| !group.cpus.contains(cpu)) {
+                        continue;
+                    }
+                    let account = row * groups.len() + number;
+                    let inside = inner.remove(&(Some(index), account)).unwrap_or_default();
+                    cgroup.accounts[account].drain(
+                        group,
+                        (&inside, inventory.is_recursive()),
+                        inner.entry((parent, account)).or_default(),
+                        &mut update,
+                        &mut self.health,
+                    );
+                }
+                update.write(store.row(subject, labels));
+            }
+        }
+        let outermost =
+            inner.iter().map(|((_, account), sum)| (account % groups.len(), sum.counts()));
+        self.remainder.write(outermost, &self.opener.layout, store);
+    }
+
+    /// Opens anew what the kernel has stopped, or what could not be opened before.
+    fn reopen(&mut self) {
+        let Opener { layout, environment, .. } = &self.opener;
+        let changed = self.hotplug.changed_cpus(&*environment.kernel);
+        self.remainder.reopen(&changed, environment);
+        for (path, cgroup) in &mut self.cgroups {
+            let stopped = cgroup.slots.iter_mut().filter(|slot| changed.contains(slot.cpu));
+            stopped.for_each(|slot| slot.counter = None);
+            // The counters of an offline CPU wait until it is back.
+            if cgroup.slots.iter().any(|s| s.counter.is_none() && self.hotplug.is_online(s.cpu))
+                && let Err(cause) = self.opener.open_closed(path, cgroup.id, &mut cgroup.slots)
+            {
+                layout.groups.iter().for_each(|group| self.health.note_problem(group, &cause));
+            }
+        }
+        layout.groups.iter().for_each(|group| self.health.note_open(group));
+    }
+}
+
+impl Opener {
+    /// Returns false for a cgroup that has just gone.
+    fn open_closed(&self, path: &Path, id: u64, slots: &mut [Slot]) -> Result<bool, Cause> {
+        let directory = self.root.join(path.strip_prefix("/").unwrap_or(path));
+        let is_this = |stat: fs::Stat| stat.st_ino == id;
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let opened = fs::open(&directory, flags, Mode::empty()).and_then(|fd| {
+            // Opening on a cgroup that replaced this one would count it twice.
+            fs::fstat(&fd).ok().filter(|stat| is_this(*stat)).ok_or(Errno::NOENT)?;
+            for slot in slots.iter_mut().filter(|slot| slot.counter.is_none()) {
+                let (attrs, kind) =
+                    (&self.layout.groups[slot.group].attrs, GroupKind::Cgroup(fd.as_fd()));
+                match self.environment.kernel.open(attrs, slot.cpu, kind).map_err(|e| e.errno) {
+                    Ok(group) => slot.counter = Some(Counter::new(group)),
+                    // The CPU is offline.
+                    Err(Errno::NODEV) => {}
+                    Err(errno) => return Err(errno),
+                }
+            }
+            Ok(true)
+        });
+        match opened {
+            Err(_) if !fs::stat(&directory).is_ok_and(is_this) => Ok(false),
+            opened => opened.map_err(|errno| self.environment.errors.explain_cgroup(errno)),
+        }
+    }
+}
+
+impl CountedCgroup {
+    /// Closes the groups that the kernel has stopped, and returns how many those were.
+    fn read(&mut self) -> u64 {
+        let (mut scratch, mut stopped) = (Reading::default(), 0);
+        for slot in &mut self.slots {
+            let flushed = &mut self.accounts[slot.account].flushed;
+            let taken =
+                slot.counter.take_if(|counter| counter.read(flushed, &mut scratch).is_err());
+            stopped += u64::from(taken.is_some());
+        }
+        stopped
+    }
+
+    fn flush(&mut self) -> u64 {
+        if std::mem::replace(&mut self.is_flushed, true) { 0 } else { self.read() }
+    }
+}
+
+impl CgroupCounters for PerfSource {
+    fn open(&mut self, Cgroup { path, id, .. }: &Cgroup) -> Result<bool, Cause> {
+        if self.cgroups.get(path).is_some_and(|open| open.id == *id && !open.slots.is_empty()) {
+            return Ok(true);
+        }
+        let (mut slots, Opener { layout, environment, .. }) = (self.closed_slots(), &self.opener);
+        let needed: usize = slots.iter().map(|slot| layout.groups[slot.group].attrs.len()).sum();
+        if environment.kernel.spare_descriptors() < needed {
+            return Err(environment.errors.explain_cgroup(Errno::MFILE));
+        }
+        if !self.opener.open_closed(path, *id, &mut slots)? {
+            return Ok(false);
+        }
+        let earlier = self.cgroups.remove(path).map(|earlier| earlier.accounts);
+        let accounts = earlier.unwrap_or_else(|| self.new_accounts(path));
+        self.cgroups
+            .insert(path.clone(), CountedCgroup { id: *id, slots, accounts, is_flushed: false });
+        Ok(true)
+    }
+
+    fn close(&mut self, path: &Path) {
+        if let Some(cgroup) = self.cgroups.get_mut(path) {
+            cgroup.read();
+            cgroup.slots = Vec::new();
+        }
+    }
+
+    fn flush_cgroup(&mut self, path: &Path) {
+        self.health.report.read_errors +=
+            self.cgroups.get_mut(path).map_or(0, CountedCgroup::flush);
+    }
+}
+
+impl Source for PerfSource {
+    fn flush(&mut self) {
+        self.remainder.flush();
+        self.health.report.read_errors +=
+            self.cgroups.values_mut().map(CountedCgroup::flush).sum::<u64>();
+    }
+
+    fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
+        self.write(inventory, store);
+        // This also closes one that was opened ahead of its plan, and then not tracked.
+        self.cgroups.retain(|_, cgroup| {
+            cgroup.is_flushed = false;
+            inventory.get(cgroup.id).is_some_and(|known| known.exists && known.series.is_some())
+        });
+        self.reopen();
+        self.health.finish(&self.opener.layout)
+    }
+
+    fn discard(&mut self) {
+        self.flush();
+        self.remainder.discard();
+        for cgroup in self.cgroups.values_mut() {
+            cgroup.is_flushed = false;
+            cgroup.accounts.iter_mut().for_each(|account| account.flushed.clear());
+        }
+    }
+
+    fn cgroup_counters(&mut self) -> Option<&mut dyn CgroupCounters> {
+        Some(self)
+    }
+}

@@ -1,0 +1,42 @@
+//! Chooses how cgroups are counted.
+
+use crate::config::CgroupConfig;
+use crate::host::Mount;
+use crate::inventory::{find_root, is_v2};
+use crate::model::{Cause, Engine};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug)]
+pub struct EngineChoice {
+    /// `Bpf` or `Perf`.
+    pub engine: Engine,
+    /// The directory that the label `/` stands for, or why the engine cannot count.
+    pub root: Result<PathBuf, Cause>,
+    /// Why `auto` is not the BPF engine.
+    pub fallback_cause: Option<Cause>,
+}
+
+/// `try_bpf` is called where the config and the mounts allow that engine.
+pub fn choose_engine(
+    config: &CgroupConfig,
+    mounts: &[Mount],
+    try_bpf: impl FnOnce() -> Result<(), Cause>,
+) -> EngineChoice {
+    let root = |engine| find_root(mounts, config.root.as_deref(), engine);
+    let perf = |fallback_cause| EngineChoice {
+        engine: Engine::Perf,
+        root: root(Engine::Perf),
+        fallback_cause,
+    };
+    if config.engine == Engine::Perf {
+        return perf(None);
+    }
+    let bpf_root = root(Engine::Bpf).and_then(|root| match is_v2(&root) {
+        true => try_bpf().map(|()| root),
+        false => Err(Cause::BpfNeedsCgroupV2(root)),
+    });
+    match bpf_root {
+        Err(cause) if config.engine == Engine::Auto => perf(Some(cause)),
+        root => EngineChoice { engine: Engine::Bpf, root, fallback_cause: None },
+    }
+}

@@ -1,0 +1,77 @@
+//! Works out each event's status from how its counters fare on all CPUs and in all cgroups. Pure.
+
+use super::DrainReport;
+use super::estimate::{Estimator, Progress};
+use super::layout::{GroupLayout, Layout};
+use crate::model::{Cause, State, Status};
+
+pub struct Health {
+    events: Vec<EventHealth>,
+    /// Filled in between two calls of [`Self::finish`].
+    pub report: DrainReport,
+}
+
+#[derive(Clone, Default)]
+struct EventHealth {
+    is_open: bool,
+    has_counted: bool,
+    has_failed: bool,
+    cause: Option<Cause>,
+    /// It failed everywhere when it last ran. Cgroups that are merely idle since do not end that.
+    lasting_failure: Option<Cause>,
+}
+
+impl Health {
+    pub fn new(layout: &Layout) -> Health {
+        let events = vec![EventHealth::default(); layout.metrics.events.len()];
+        Health { events, report: DrainReport::default() }
+    }
+
+    /// The group is open on some CPU.
+    pub fn note_open(&mut self, group: &GroupLayout) {
+        group.outputs.iter().for_each(|output| self.events[output.event].is_open = true);
+    }
+
+    /// The group is not counted on some CPU, or for some cgroup. The first cause is kept.
+    pub fn note_problem(&mut self, group: &GroupLayout, cause: &Cause) {
+        for output in &group.outputs {
+            self.events[output.event].cause.get_or_insert_with(|| cause.clone());
+        }
+    }
+
+    /// `has_run` says that the estimator has had enabled time since the last drain.
+    pub fn note(&mut self, group: &GroupLayout, estimator: &Estimator, has_run: bool) {
+        let is_starved = estimator.progress == Progress::Starved;
+        self.report.is_starved |= is_starved && has_run;
+        for output in &group.outputs {
+            let cause = match estimator.at_zero.contains(&output.event) {
+                true => Some(Cause::StaysAtZero),
+                false => is_starved.then_some(Cause::CountersHeld),
+            };
+            let event = &mut self.events[output.event];
+            event.has_counted |= has_run && estimator.is_complete(output.event);
+            event.has_failed |= has_run && cause.is_some();
+            event.cause = event.cause.take().or(cause);
+        }
+    }
+
+    pub fn finish(&mut self, layout: &Layout) -> DrainReport {
+        let states = self.events.iter_mut().zip(&layout.metrics.events).map(|(event, planned)| {
+            let EventHealth { is_open, has_counted, has_failed, cause, lasting_failure } =
+                std::mem::take(event);
+            event.lasting_failure = match (has_counted, has_failed) {
+                (true, _) => None,
+                (false, true) => cause.clone(),
+                (false, false) => lasting_failure,
+            };
+            let cause = planned.state.cause.clone().or(cause);
+            match (&event.lasting_failure, cause) {
+                (_, cause) if !is_open => cause.unwrap_or(Cause::CpusOffline).into(),
+                (Some(cause), _) => cause.clone().into(),
+                (None, None) => State::COUNTING,
+                (None, cause) => State { status: Status::Partial, cause },
+            }
+        });
+        DrainReport { states: states.collect(), ..std::mem::take(&mut self.report) }
+    }
+}

@@ -1,0 +1,140 @@
+//! One scope's events and groups, as the kernel has admitted them.
+
+use crate::model::*;
+use crate::perf::{Errno, ErrorContext};
+use crate::plan::{Group, Plan};
+use crate::store::Metrics;
+use std::sync::Arc;
+
+/// Even reading a counter takes cycles and instructions in the kernel, so these cannot truly stay at 0.
+const ALWAYS_RISING: [&str; 4] = ["cycles", "instructions", "cycles:k", "instructions:k"];
+/// A group's count is scaled only if it had its counters for this part of its fair share of the time.
+const LEAST_OF_FAIR_SHARE: f64 = 0.25;
+/// That much is always enough, since other programs' groups can make the fair share smaller.
+const SUFFICIENT_SHARE: f64 = 0.05;
+
+pub struct Layout {
+    /// An event's state is that before any counter is open: `counting`, or why the plan refuses it.
+    pub metrics: Metrics,
+    pub groups: Vec<GroupLayout>,
+}
+
+pub struct GroupLayout {
+    pub pmu: String,
+    pub cpus: CpuList,
+    pub attrs: Vec<Attr>,
+    pub outputs: Vec<Output>,
+    pub is_pinned: bool,
+    /// An index into [`Metrics::groups`], for a group with hardware events. Core types share it.
+    pub coverage: Option<usize>,
+    /// The least share of the time from which a count may be scaled up.
+    pub least_share: f64,
+}
+
+/// An event as a weighted sum of a group's counters.
+pub struct Output {
+    pub event: usize,
+    pub terms: Vec<(usize, i64)>,
+    pub must_rise: bool,
+}
+
+impl Output {
+    pub fn sum(&self, count: impl Fn(usize) -> i128) -> i128 {
+        let terms = self.terms.iter().map(|&(n, weight)| count(n).saturating_mul(weight.into()));
+        terms.fold(0, i128::saturating_add)
+    }
+}
+
+impl Layout {
+    pub fn new(scope: Scope, whole_plan: &Plan) -> Layout {
+        let plan = whole_plan.of_scope(scope);
+        let mut names = Vec::<String>::new();
+        let mut placements = vec![Vec::<Placement>::new(); plan.events.len()];
+        let mut groups = Vec::new();
+        for group in &plan.groups {
+            let name = plan.name_of(group);
+            for member in &group.members {
+                let pmu =
+                    if member.is_hardware() { group.pmu.clone() } else { member.class.to_string() };
+                if placements[member.event].iter().all(|placement| placement.pmu != pmu) {
+                    let encoding = member.encoding.clone();
+                    placements[member.event].push(Placement { pmu, group: name.into(), encoding });
+                }
+            }
+            let coverage = group.is_hardware().then(|| {
+                names.iter().position(|known| known == name).unwrap_or_else(|| {
+                    names.push(name.into());
+                    names.len() - 1
+                })
+            });
+            let is_rival = |other: &&Group| other.pmu == group.pmu && other.is_hardware();
+            // One more turn goes to the spacer of `RotationJitter`.
+            let turns = whole_plan.groups.iter().filter(is_rival).count() + 1;
+            groups.push(GroupLayout {
+                pmu: group.pmu.clone(),
+                cpus: group.cpus.clone(),
+                attrs: group.attrs(),
+                outputs: outputs(&plan, group),
+                is_pinned: group.is_pinned,
+                coverage,
+                least_share: SUFFICIENT_SHARE.min(LEAST_OF_FAIR_SHARE / turns as f64),
+            });
+        }
+        let events = plan.events.into_iter().zip(placements).map(|(planned, placed)| EventReport {
+            event: planned.event,
+            kind: MetricKind::Counter,
+            state: planned.refusal.unwrap_or(State::COUNTING),
+            placements: placed.into(),
+        });
+        Layout { metrics: Metrics { scope, events: events.collect(), groups: names }, groups }
+    }
+
+    /// The scope when nothing in it can count. `cause` is for the events that have no other.
+    pub fn refused(self, cause: &Cause) -> Metrics {
+        let mut metrics = Metrics { groups: Vec::new(), ..self.metrics };
+        for report in &mut metrics.events {
+            report.placements = Arc::from([]);
+            if report.state == State::COUNTING {
+                report.state = cause.clone().into();
+            }
+        }
+        metrics
+    }
+
+    pub fn cpus(&self) -> CpuList {
+        self.groups.iter().flat_map(|group| group.cpus.iter()).collect()
+    }
+
+    /// The CPU and the labels of each row that a cgroup has. `None` stands for all CPUs.
+    pub fn cgroup_rows(&self, per_cpu: bool) -> Vec<(Option<u32>, Labels)> {
+        let row = |cpu: u32| (Some(cpu), Labels::from([("cpu", cpu.to_string())]));
+        if per_cpu {
+            self.cpus().iter().map(row).collect()
+        } else {
+            vec![(None, Labels::default())]
+        }
+    }
+
+    /// Why a group that was admitted does not open on some CPU. An offline CPU is no failure.
+    pub fn explain(&self, group: usize, errno: Errno, errors: &ErrorContext) -> Option<Cause> {
+        let class = self.metrics.events[self.groups[group].outputs[0].event].event.class();
+        (![Errno::NODEV, Errno::NXIO].contains(&errno)).then(|| errors.explain(errno, class))
+    }
+}
+
+impl GroupLayout {
+    pub fn is_hardware(&self) -> bool {
+        self.coverage.is_some()
+    }
+}
+
+fn outputs(plan: &Plan, group: &Group) -> Vec<Output> {
+    let attrs = group.attrs();
+    let counter = |term: &Term| Some((attrs.iter().position(|a| *a == term.attr)?, term.weight));
+    let outputs = group.members.iter().map(|member| Output {
+        event: member.event,
+        terms: member.encoding.terms.iter().filter_map(counter).collect(),
+        must_rise: ALWAYS_RISING.contains(&plan.events[member.event].event.name.as_str()),
+    });
+    outputs.collect()
+}

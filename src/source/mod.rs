@@ -1,0 +1,86 @@
+//! Where counts come from. A source belongs to one plan, keeps no totals, and frees all that it holds
+//! when it is dropped. A new kind of measurement is one more implementation of [`Source`].
+
+mod cgroup_bpf;
+mod cgroup_perf;
+mod counter;
+mod engine;
+mod estimate;
+mod health;
+mod hotplug;
+mod layout;
+mod per_cpu;
+mod rotation;
+mod row;
+
+#[cfg(test)]
+pub use cgroup_bpf::Attribution;
+pub use cgroup_bpf::BpfSource;
+pub use cgroup_perf::PerfSource;
+pub use engine::{EngineChoice, choose_engine};
+#[cfg(test)]
+pub use health::Health;
+pub use layout::Layout;
+pub use per_cpu::PerCpuSource;
+pub use rotation::RotationJitter;
+
+use crate::inventory::{CgroupCounters, Inventory};
+use crate::model::{BpfErrors, CreatedCgroup, State};
+use crate::perf::{ErrorContext, Kernel};
+use crate::store::Writer;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+/// A reading is [`flush`](Self::flush), an update of the inventory, and [`drain`](Self::drain). So
+/// every cgroup that has flushed counts has its series by the time that they are drained.
+pub trait Source: Send {
+    /// Takes from the kernel what it has counted up to now.
+    fn flush(&mut self);
+
+    /// Adds what has been flushed to the store.
+    fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport;
+
+    /// Forgets what has been counted up to now, since the source that it replaces has that.
+    fn discard(&mut self);
+
+    fn cgroup_counters(&mut self) -> Option<&mut dyn CgroupCounters> {
+        None
+    }
+
+    /// Readable when [`Self::take_notices`] has something.
+    fn wait_on(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn take_notices(&mut self) -> Notices {
+        Notices::default()
+    }
+}
+
+/// What a source has to say between readings.
+#[derive(Default)]
+pub struct Notices {
+    pub created: Vec<CreatedCgroup>,
+    /// It would lose counts if it had to wait for the next scrape.
+    pub needs_drain: bool,
+}
+
+/// How a source has fared since the last drain.
+#[derive(Default)]
+pub struct DrainReport {
+    /// For each of its events.
+    pub states: Vec<State>,
+    /// A group has got no counters, which a new plan may mend.
+    pub is_starved: bool,
+    /// Groups that count all tasks on a CPU take turns.
+    pub is_multiplexed: bool,
+    pub read_errors: u64,
+    pub bpf_errors: BpfErrors,
+}
+
+/// What a source opens its counters with.
+#[derive(Clone)]
+pub struct Environment {
+    pub kernel: Arc<dyn Kernel>,
+    pub errors: ErrorContext,
+}

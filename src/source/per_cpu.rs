@@ -1,0 +1,128 @@
+//! The host and uncore scopes: counters that see everything on their CPU.
+
+use super::counter::{Counter, Delta};
+use super::estimate::{Estimator, Progress};
+use super::health::Health;
+use super::layout::Layout;
+use super::row::RowUpdate;
+use super::{DrainReport, Environment, Source};
+use crate::host::Host;
+use crate::inventory::Inventory;
+use crate::model::{HostBy, Labels, Scope};
+use crate::perf::{Errno, GroupKind, Reading};
+use crate::plan::series_labels;
+use crate::store::{Subject, Writer};
+use std::collections::BTreeMap;
+
+/// AMD's memory-controller counters stop at 2^48, where others wrap, and Linux before 6.16 does not
+/// reset them. Opening one anew does. This is half a week at 10 GB/s.
+const AMD_UMC_REOPENED_AT: u64 = 1 << 46;
+
+pub struct PerCpuSource {
+    layout: Layout,
+    environment: Environment,
+    /// Counters that get the same labels are summed.
+    rows: BTreeMap<Labels, Vec<Slot>>,
+    health: Health,
+}
+
+/// One group on one CPU.
+#[derive(Default)]
+struct Slot {
+    group: usize,
+    cpu: u32,
+    counter: Option<Counter>,
+    flushed: Delta,
+    estimator: Estimator,
+}
+
+impl PerCpuSource {
+    pub fn open(layout: Layout, by: HostBy, host: &Host, environment: Environment) -> PerCpuSource {
+        let mut rows = BTreeMap::<_, Vec<_>>::new();
+        for (index, group) in layout.groups.iter().enumerate() {
+            for cpu in group.cpus.iter() {
+                let labels = series_labels(layout.metrics.scope, by, host, &group.pmu, cpu);
+                rows.entry(labels).or_default().push(Slot { group: index, cpu, ..Slot::default() });
+            }
+        }
+        let mut source = PerCpuSource { health: Health::new(&layout), layout, environment, rows };
+        source.open_closed();
+        source
+    }
+
+    fn open_closed(&mut self) {
+        for slot in self.rows.values_mut().flatten() {
+            let group = &self.layout.groups[slot.group];
+            if slot.counter.is_none() {
+                let kind = if group.is_pinned { GroupKind::Pinned } else { GroupKind::AllTasks };
+                match self.environment.kernel.open(&group.attrs, slot.cpu, kind) {
+                    Ok(opened) => slot.counter = Some(Counter::new(opened)),
+                    Err(error) => {
+                        let cause =
+                            self.layout.explain(slot.group, error.errno, &self.environment.errors);
+                        cause.inspect(|cause| self.health.note_problem(group, cause));
+                    }
+                }
+            }
+            if slot.counter.is_some() {
+                self.health.note_open(group);
+            }
+        }
+    }
+}
+
+impl Source for PerCpuSource {
+    fn flush(&mut self) {
+        let mut scratch = Reading::default();
+        for slot in self.rows.values_mut().flatten() {
+            let Some(counter) = &mut slot.counter else { continue };
+            let group = &self.layout.groups[slot.group];
+            match counter.read(&mut slot.flushed, &mut scratch) {
+                Err(Errno::NODATA) if group.is_pinned => {
+                    slot.estimator.progress = Progress::Starved
+                }
+                // When a CPU goes offline, a lone counter's time stops without an error.
+                Err(_) | Ok(0) => self.health.report.read_errors += 1,
+                Ok(_)
+                    if group.pmu.starts_with("amd_umc")
+                        && counter.highest_total() >= AMD_UMC_REOPENED_AT => {}
+                Ok(_) => continue,
+            }
+            slot.counter = None;
+        }
+    }
+
+    fn drain(&mut self, _: &Inventory, store: &mut Writer) -> DrainReport {
+        let mut update = RowUpdate::new(&self.layout);
+        let is_host = self.layout.metrics.scope == Scope::Host;
+        for (labels, slots) in &mut self.rows {
+            for Slot { group, counter, flushed, estimator, .. } in slots {
+                let group = &self.layout.groups[*group];
+                let is_starved = counter.is_none() && estimator.progress == Progress::Starved;
+                if flushed.enabled == 0 && !is_starved {
+                    continue;
+                }
+                self.health.report.is_multiplexed |= is_host && flushed.is_multiplexed();
+                estimator.estimate(flushed, group);
+                self.health.note(group, estimator, true);
+                let times = [flushed.enabled, flushed.running].map(i128::from);
+                update.add(
+                    group,
+                    times,
+                    |n| flushed.value(n),
+                    |event| estimator.is_complete(event),
+                );
+                flushed.clear();
+            }
+            update.write(store.row(Subject::Machine, labels));
+        }
+        self.open_closed();
+        self.health.finish(&self.layout)
+    }
+
+    fn discard(&mut self) {
+        self.flush();
+        self.rows.values_mut().flatten().for_each(|slot| slot.flushed.clear());
+        self.open_closed();
+    }
+}

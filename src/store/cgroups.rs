@@ -1,0 +1,170 @@
+//! Which cgroups have a series, and for how long after their end.
+
+use super::table::RowIndex;
+use crate::model::Labels;
+use foldhash::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// The series of one cgroup path. Cgroups that follow each other at that path share it. No id is
+/// used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SeriesId(u64);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retention {
+    pub time: Duration,
+    pub most_running: usize,
+    pub most_ended: usize,
+}
+
+pub struct Series {
+    path: Arc<Path>,
+    phase: Phase,
+    /// `None` while its pod's names are awaited.
+    pub labels: Option<Labels>,
+    pub rows: RowIndex,
+    pub is_in_ancestor: bool,
+    pub was_published: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    /// Published with its final value, since this time.
+    Ended(Instant),
+    /// Not published. Its total is kept, so that it does not fall if the cgroup comes back.
+    Hidden(Instant),
+}
+
+impl Series {
+    pub fn is_running(&self) -> bool {
+        self.phase == Phase::Running
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.phase, Phase::Hidden(_))
+    }
+}
+
+/// Series that are gone, whose rows the caller must free.
+pub type Removed = Vec<Series>;
+
+#[derive(Default)]
+pub struct CgroupSeries {
+    series: BTreeMap<SeriesId, Series>,
+    ids: HashMap<Arc<Path>, SeriesId>,
+    /// Both have the oldest first.
+    ended: BTreeSet<(Instant, SeriesId)>,
+    hidden: BTreeSet<(Instant, SeriesId)>,
+    next_id: u64,
+    pub retention: Retention,
+    pub evicted: u64,
+}
+
+impl CgroupSeries {
+    pub fn get(&self, id: SeriesId) -> Option<&Series> {
+        self.series.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: SeriesId) -> Option<&mut Series> {
+        self.series.get_mut(&id)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Series> {
+        self.series.values_mut()
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Series> {
+        self.series.values().filter(|series| series.is_running())
+    }
+
+    /// How many are running with labels, running without, and ended with labels.
+    pub fn count(&self) -> [usize; 3] {
+        let mut counts = [0; 3];
+        for series in self.series.values() {
+            match (series.phase, &series.labels) {
+                (Phase::Running, Some(_)) => counts[0] += 1,
+                (Phase::Running, None) => counts[1] += 1,
+                (Phase::Ended(_), Some(_)) => counts[2] += 1,
+                _ => {}
+            }
+        }
+        counts
+    }
+
+    pub fn start(&mut self, path: &Arc<Path>, is_in_ancestor: bool) -> SeriesId {
+        let id = *self.ids.entry(path.clone()).or_insert_with(|| {
+            self.next_id += 1;
+            SeriesId(self.next_id)
+        });
+        self.set_phase(id, Phase::Running);
+        let series = self.series.entry(id).or_insert_with(|| Series {
+            path: path.clone(),
+            phase: Phase::Running,
+            labels: None,
+            rows: RowIndex::default(),
+            is_in_ancestor,
+            was_published: false,
+        });
+        series.is_in_ancestor = is_in_ancestor;
+        id
+    }
+
+    pub fn end(&mut self, id: SeriesId, now: Instant) -> Removed {
+        self.set_phase(id, Phase::Ended(now));
+        self.evict(now)
+    }
+
+    pub fn hide(&mut self, id: SeriesId, now: Instant) -> Removed {
+        if !self.get(id).is_some_and(|series| series.was_published) {
+            return Vec::from_iter(self.remove(id));
+        }
+        self.set_phase(id, Phase::Hidden(now));
+        // There is room for all that one snapshot can show, so the next shows none of them lower.
+        let is_full = self.hidden.len() > self.retention.most_running + self.retention.most_ended;
+        let oldest = self.hidden.first().filter(|_| is_full).copied();
+        Vec::from_iter(oldest.and_then(|(_, id)| self.remove(id)))
+    }
+
+    /// Takes the oldest ended series away, while there are too many.
+    pub fn evict(&mut self, now: Instant) -> Removed {
+        let mut removed = Vec::new();
+        while self.ended.len() > self.retention.most_ended
+            && let Some(&(ended, id)) = self.ended.first()
+        {
+            self.evicted += u64::from(now - ended < self.retention.time);
+            removed.extend(self.hide(id, now));
+        }
+        removed
+    }
+
+    pub fn expire(&mut self, now: Instant) -> Removed {
+        let is_over = |(since, _): &&(Instant, _)| now - *since >= self.retention.time;
+        let over =
+            self.ended.iter().take_while(is_over).chain(self.hidden.iter().take_while(is_over));
+        let over: Vec<_> = over.map(|(_, id)| *id).collect();
+        over.into_iter().filter_map(|id| self.remove(id)).collect()
+    }
+
+    fn remove(&mut self, id: SeriesId) -> Option<Series> {
+        self.set_phase(id, Phase::Running);
+        self.series.remove(&id).inspect(|series| _ = self.ids.remove(&series.path))
+    }
+
+    fn set_phase(&mut self, id: SeriesId, phase: Phase) {
+        let Some(series) = self.series.get_mut(&id) else { return };
+        match std::mem::replace(&mut series.phase, phase) {
+            Phase::Running => {}
+            Phase::Ended(since) => _ = self.ended.remove(&(since, id)),
+            Phase::Hidden(since) => _ = self.hidden.remove(&(since, id)),
+        }
+        match phase {
+            Phase::Running => {}
+            Phase::Ended(since) => _ = self.ended.insert((since, id)),
+            Phase::Hidden(since) => _ = self.hidden.insert((since, id)),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The totals of one scope: a row for each set of labels, and a column for each metric.
+
+use crate::model::*;
+use std::time::SystemTime;
+
+/// So many metrics that the config has lost keep their totals, in case they come back.
+const RETIRED_METRICS_KEPT: usize = 8;
+
+/// What must be the same for a total to go on under another plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Metric {
+    Event { name: String, unit: Unit, kind: MetricKind },
+    EnabledTime { group: String },
+    RunningTime { group: String },
+}
+
+impl Metric {
+    pub fn of_event(EventReport { event, kind, .. }: &EventReport) -> Metric {
+        Metric::Event { name: event.metric.clone(), unit: event.unit, kind: *kind }
+    }
+
+    pub fn of_group(group: &str) -> [Metric; 2] {
+        [Metric::EnabledTime { group: group.into() }, Metric::RunningTime { group: group.into() }]
+    }
+}
+
+#[derive(Clone)]
+struct Column {
+    metric: Metric,
+    since: SystemTime,
+    /// The number of the last snapshot that had it; 0 is none.
+    last_snapshot: u64,
+}
+
+impl Column {
+    fn is_gauge(&self) -> bool {
+        matches!(self.metric, Metric::Event { kind: MetricKind::Gauge, .. })
+    }
+}
+
+/// 128 bits, since energy counts in 2^-32 J and would fill 64 within months.
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    sum: i128,
+    /// The highest value that a snapshot has shown.
+    published: i128,
+    is_shown: bool,
+}
+
+impl Total {
+    pub fn add(&mut self, delta: i128, is_shown: bool) {
+        (self.sum, self.is_shown) = (self.sum.saturating_add(delta), is_shown);
+    }
+
+    pub fn set(&mut self, level: Option<u64>) {
+        *self = Total { sum: level.unwrap_or(0).into(), published: 0, is_shown: level.is_some() };
+    }
+
+    fn publish(&mut self) -> Option<u128> {
+        self.is_shown.then(|| {
+            self.published = self.published.max(self.sum);
+            self.published.unsigned_abs()
+        })
+    }
+}
+
+/// One subject's rows, by the labels that tell them apart. CPU 2 comes before CPU 10.
+#[derive(Default)]
+pub struct RowIndex(Vec<(Labels, usize)>);
+
+impl RowIndex {
+    fn position(&self, labels: &Labels) -> Result<usize, usize> {
+        fn key<'a>((name, value): &'a (&str, String)) -> (&'a str, usize, &'a str) {
+            (name, value.len(), value)
+        }
+        self.0.binary_search_by(|(own, _)| own.iter().map(key).cmp(labels.iter().map(key)))
+    }
+
+    fn rows(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|(_, row)| *row)
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    /// The events, then each group's two times, then the metrics that only earlier plans had.
+    columns: Vec<Column>,
+    events: usize,
+    in_use: usize,
+    /// Row by row.
+    totals: Vec<Total>,
+    row_starts: Vec<SystemTime>,
+    free_rows: Vec<usize>,
+    /// The machine's rows; in the cgroup scope, the remainder's one.
+    own_rows: RowIndex,
+    snapshots: u64,
+    pub last_size: RowsSize,
+}
+
+impl Table {
+    pub fn set_metrics(&mut self, events: Vec<Metric>, times: Vec<Metric>, now: SystemTime) {
+        (self.events, self.in_use) = (events.len(), events.len() + times.len());
+        let old_width = self.columns.len();
+        let mut old: Vec<_> = self.columns.drain(..).zip((0..).map(Some)).collect();
+        let mut take_or_start = |metric| match old.iter().position(|(c, _)| c.metric == metric) {
+            Some(known) => old.remove(known),
+            None => (Column { metric, since: now, last_snapshot: 0 }, None),
+        };
+        let mut new: Vec<_> = events.into_iter().chain(times).map(&mut take_or_start).collect();
+        // What the last snapshot showed is always kept, or the next could show it lower.
+        old.sort_by_key(|(column, _)| std::cmp::Reverse(column.last_snapshot));
+        let shown = old.partition_point(|(c, _)| c.last_snapshot == self.snapshots.max(1));
+        new.extend(old.into_iter().take(shown.max(RETIRED_METRICS_KEPT)));
+
+        let mut totals = Vec::with_capacity(self.row_starts.len() * new.len());
+        for row in 0..self.row_starts.len() {
+            let earlier = |column: usize| self.totals[row * old_width + column];
+            totals.extend(new.iter().map(|(_, column)| column.map(earlier).unwrap_or_default()));
+        }
+        (self.totals, self.columns) = (totals, new.into_iter().map(|(c, _)| c).collect());
+    }
+
+    pub fn has_in_other_unit(&self, event: &Event) -> bool {
+        self.columns[..self.events].iter().any(|column| {
+            matches!(&column.metric, Metric::Event { name, unit, .. }
+                if *name == event.metric && *unit != event.unit)
+        })
+    }
+
+    /// When each event was first counted, and then each group.
+    pub fn start_times(&self) -> Vec<SystemTime> {
+        let (events, times) = self.columns[..self.in_use].split_at(self.events);
+        events.iter().chain(times.iter().step_by(2)).map(|column| column.since).collect()
+    }
+
+    fn totals(&mut self, row: usize) -> &mut [Total] {
+        let width = self.columns.len();
+        &mut self.totals[row * width..][..width]
+    }
+
+    /// The totals of the events and of the times. Without an `index`, it is one of the table's own rows.
+    pub fn row(
+        &mut self,
+        index: Option<&mut RowIndex>,
+        labels: &Labels,
+        now: SystemTime,
+    ) -> (&mut [Total], &mut [Total]) {
+        let index = index.unwrap_or(&mut self.own_rows);
+        let position = index.position(labels).unwrap_or_else(|position| {
+            let row = self.free_rows.pop().unwrap_or_else(|| {
+                self.totals.extend(self.columns.iter().map(|_| Total::default()));
+                self.row_starts.push(now);
+                self.row_starts.len() - 1
+            });
+            self.row_starts[row] = now;
+            // Most cgroups have one row, and there are thousands of them.
+            index.0.reserve_exact(1);
+            index.0.insert(position, (labels.clone(), row));
+            position
+        });
+        let (row, events) = (index.0[position].1, self.events);
+        self.totals(row).split_at_mut(events)
+    }
+
+    /// Makes the series of a cgroup absent, or without one, the table's own.
+    pub fn withhold(&mut self, cgroup: Option<&RowIndex>) {
+        let width = self.columns.len();
+        for row in cgroup.unwrap_or(&self.own_rows).rows() {
+            self.totals[row * width..][..width].iter_mut().for_each(|total| total.is_shown = false);
+        }
+    }
+
+    /// Takes from a cgroup what no snapshot has shown. That goes to the remainder, unless the series
+    /// of an ancestor has it too.
+    pub fn unattribute(&mut self, cgroup: &RowIndex, is_in_ancestor: bool) {
+        let (width, remainder) = (self.columns.len(), self.own_rows.rows().next());
+        for row in cgroup.rows() {
+            for (index, _) in self.columns.iter().enumerate().filter(|(_, c)| !c.is_gauge()) {
+                let total = &mut self.totals[row * width + index];
+                let unpublished =
+                    std::mem::replace(&mut total.sum, total.published) - total.published;
+                if let Some(remainder) = remainder.filter(|_| !is_in_ancestor) {
+                    let total = &mut self.totals[remainder * width + index];
+                    total.sum = total.sum.saturating_add(unpublished);
+                }
+            }
+        }
+    }
+
+    pub fn free_rows(&mut self, cgroup: RowIndex) {
+        for row in cgroup.rows() {
+            self.totals(row).fill(Total::default());
+            self.free_rows.push(row);
+        }
+    }
+
+    /// Each row gets `labels` before its own. An event without `has_counts` gets no series.
+    pub fn publish(
+        &mut self,
+        index: &RowIndex,
+        labels: &[(&'static str, String)],
+        has_counts: &[bool],
+        has_gauges: bool,
+        into: &mut Rows,
+    ) {
+        let width = self.columns.len();
+        for (own_labels, row) in &index.0 {
+            let totals = self.totals[row * width..][..self.in_use].iter_mut();
+            let values = totals.enumerate().map(|(column, total)| {
+                let is_counted = has_counts.get(column).is_none_or(|&has_counts| has_counts);
+                let is_stale = !has_gauges && self.columns[column].is_gauge();
+                (is_counted && !is_stale).then(|| total.publish())?
+            });
+            into.push(labels.iter().chain(&**own_labels), self.row_starts[*row], values);
+        }
+    }
+
+    /// Ends a snapshot.
+    pub fn publish_own_rows(&mut self, has_counts: &[bool], into: &mut Rows) {
+        let own_rows = std::mem::take(&mut self.own_rows);
+        self.publish(&own_rows, &[], has_counts, true, into);
+        self.own_rows = own_rows;
+        self.snapshots += 1;
+        self.columns[..self.in_use].iter_mut().for_each(|c| c.last_snapshot = self.snapshots);
+    }
+}

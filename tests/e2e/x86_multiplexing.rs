@@ -1,0 +1,115 @@
+//! Groups that take turns on the counters, under the kernel's Intel and AMD drivers.
+
+use crate::support::*;
+use std::thread::sleep;
+use std::time::Duration;
+
+/// Counts `groups` groups of five events for `tasks` busy cgroups on one CPU, and holds every count
+/// against the model's.
+fn assert_every_count_is_there(engine: &'static str, tasks: usize, groups: u64) {
+    const LOOP: u64 = 400_000_000;
+    let (model, parent) = (X86Model::of_guest(), Cgroup::counted_by(engine));
+    let cgroups: Vec<_> = (0..tasks).map(|n| parent.child(n.to_string())).collect();
+    let codes = |group: u64| (0..5).map(move |n| 0x1090 + group * 0x100 + n);
+    let names =
+        |group| Vec::from_iter(codes(group).map(|code| format!("'r{code:x}:u'"))).join(", ");
+    let events = Vec::from_iter((0..groups).map(|group| format!("{{group: [{}]}}", names(group))));
+    let exporter = Exporter::start(&parent.config(&events.join(", "), ""));
+    let rise = exporter.measure(|| {
+        let start = |cgroup| start_spin("instructions", LOOP, *cpus().last().unwrap(), &[cgroup]);
+        Vec::from_iter(cgroups.iter().map(start)).into_iter().for_each(|task| drop(finish(task)));
+    });
+    let mut worst = 0_f64;
+    for (cgroup, loops) in cgroups.iter().map(|cgroup| (cgroup, 1)).chain([(&parent, tasks as u64)])
+    {
+        for code in (0..groups).flat_map(codes) {
+            let count = rise.value(&format!("pmu_cgroup_r{code:x}_user_total"), &cgroup.label());
+            worst = worst.max((count / model.count(code, loops * LOOP) - 1.0).abs());
+        }
+    }
+    println!(
+        "{engine}, {tasks} tasks, {groups} groups: the worst count is {:.2}% off",
+        worst * 100.0
+    );
+    assert!(worst < 0.05);
+}
+
+mod lock_step {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn tasks_that_switch_in_step_with_the_rotation_meet_every_group() {
+        for (tasks, groups) in [(3, 3), (2, 4), (4, 2)] {
+            assert_every_count_is_there("bpf", tasks, groups);
+        }
+        assert_every_count_is_there("perf", 3, 3);
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn the_rotation_is_varied_only_while_something_multiplexes() {
+        X86Model::of_guest();
+        let config = |count: u64| {
+            let events = Vec::from_iter((0..count).map(|n| format!("r{:x}", 0x1090 + n)));
+            format!("events: [{}]", events.join(", "))
+        };
+        let exporter = Exporter::start(&config(2));
+        let wakes_by_itself = || {
+            sleep(Duration::from_millis(500));
+            let before = exporter.thread_status("voluntary_ctxt_switches:");
+            sleep(Duration::from_secs(1));
+            exporter.thread_status("voluntary_ctxt_switches:") != before
+        };
+        assert!(!wakes_by_itself());
+        exporter.reload(&config(12));
+        assert!(wakes_by_itself());
+        exporter.reload(&config(2));
+        assert!(!wakes_by_itself());
+    }
+}
+
+mod every_mix {
+    use super::*;
+
+    under_both_engines!(
+        #[ignore = "needs the x86 guest"]
+        two_to_four_tasks_meet_two_to_five_groups,
+    );
+
+    fn two_to_four_tasks_meet_two_to_five_groups(engine: &'static str) {
+        for tasks in 2..=4 {
+            (2..=5).for_each(|groups| assert_every_count_is_there(engine, tasks, groups));
+        }
+    }
+}
+
+mod both_scopes {
+    use super::*;
+
+    under_both_engines!(
+        #[ignore = "needs the x86 guest"]
+        a_mostly_idle_host_has_at_least_its_cgroups_count,
+    );
+
+    fn a_mostly_idle_host_has_at_least_its_cgroups_count(engine: &'static str) {
+        const LOOP: u64 = 600_000_000;
+        let (model, cgroup) = (X86Model::of_guest(), Cgroup::counted_by(engine));
+        let exporter = Exporter::start(&cgroup.config("{set: ipc}, {set: topdown}", ""));
+        let rise = exporter.measure(|| {
+            spin("instructions", LOOP, 0, &cgroup);
+            sleep(Duration::from_secs(3));
+        });
+        for (event, code) in [("instructions", 0xc0), ("cycles", 0x3c), ("topdown_slots", 0x400)] {
+            let in_cgroup = rise.value(&format!("pmu_cgroup_{event}_total"), &[]);
+            assert_within(2.0, model.count(code, LOOP), in_cgroup, event);
+            let on_cpu = rise.select(&format!("pmu_host_{event}_total"), &[("cpu", "0")]);
+            // A core has one counter for slots, and under `perf` the cgroups have it.
+            if (engine, event) == ("perf", "topdown_slots") {
+                assert_eq!((rise.status(event, "host"), on_cpu.len()), ("starved", 0));
+            } else {
+                assert!((1.0..1.2).contains(&(on_cpu[0].1 / in_cgroup)), "{event}: {on_cpu:?}");
+            }
+        }
+    }
+}
