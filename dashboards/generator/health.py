@@ -12,6 +12,11 @@ from common import (
 from grafana import Column, Json, Panel, dashboard, graph, stat, table
 from promql import TARGET, series
 
+UNATTRIBUTED = (
+    "of tasks that are in no published cgroup, such as login sessions and dropped cgroups. "
+    "Idle time is left out. Empty under the `perf` engine, which cannot know it."
+)
+
 
 def own(metric: str, *matchers: str) -> str:
     return series(metric, *matchers, SELECTED)
@@ -90,6 +95,34 @@ def build() -> Json:
             ],
             [
                 by_node(
+                    "Unattributed CPU time",
+                    f"The CPU time, in CPUs, {UNATTRIBUTED}",
+                    "none",
+                    rate("pmu_unattributed_task_clock_seconds_total"),
+                ),
+                by_node(
+                    "Unattributed cycles",
+                    f"The cycles per second {UNATTRIBUTED}",
+                    "sishort",
+                    rate("pmu_unattributed_cycles_total"),
+                ),
+                by_node(
+                    "Evicted cgroups",
+                    "Ended cgroups per second that lost their series before `cgroups.retention` "
+                    "had passed. Raise `cgroups.limit` to keep more of them.",
+                    "sishort",
+                    rate("pmu_exporter_cgroups_evicted_total"),
+                ),
+                by_node(
+                    "Paused",
+                    "The share of the time in which counters were closed, so that new ones could "
+                    "be opened. Work in that time is not counted.",
+                    "percentunit",
+                    rate("pmu_exporter_paused_seconds_total"),
+                ),
+            ],
+            [
+                by_node(
                     "Read errors",
                     "Groups that were found stopped and opened anew, per second.",
                     "sishort",
@@ -97,7 +130,8 @@ def build() -> Json:
                 ),
                 by_node(
                     "BPF map full",
-                    "Lost updates per second. Above 0, cgroup counts are too low.",
+                    "Updates per second that became unattributed work. Above 0, cgroup counts "
+                    "are too low.",
                     "sishort",
                     rate("pmu_exporter_bpf_map_full_total"),
                 ),
@@ -106,6 +140,14 @@ def build() -> Json:
                     "Switches between cgroups that the kernel did not report, per second.",
                     "sishort",
                     rate("pmu_exporter_bpf_missed_switches_total"),
+                ),
+            ],
+            [
+                by_node(
+                    "Dropped log lines",
+                    "Log lines per second that were dropped because stderr was full or closed.",
+                    "sishort",
+                    rate("pmu_exporter_log_lines_dropped_total"),
                 ),
                 by_node(
                     "OTLP failures",

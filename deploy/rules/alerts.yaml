@@ -57,12 +57,23 @@ groups:
             {{ $value }} cgroups on {{ or $labels.node $labels.instance }} are past cgroups.limit or
             the descriptor limit. Raise it, or select fewer.
 
+      - alert: PmuCgroupsEvicted
+        expr: increase(pmu_exporter_cgroups_evicted_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Ended cgroups lost their series early.
+          description: >-
+            More cgroups ended on {{ or $labels.node $labels.instance }} than the exporter keeps, so
+            their last counts may not have been scraped. Raise cgroups.limit, lower
+            cgroups.retention, or select fewer cgroups.
+
       - alert: PmuBpfMapFull
         expr: increase(pmu_exporter_bpf_map_full_total[15m]) > 0
         labels:
           severity: warning
         annotations:
-          summary: Cgroup counts were lost.
+          summary: Some work was not attributed to its cgroup.
           description: >-
             The BPF map on {{ or $labels.node $labels.instance }} was full, so cgroup counts are too low.
 
@@ -87,6 +98,16 @@ groups:
           summary: OTLP pushes keep failing.
           description: >-
             The exporter on {{ or $labels.node $labels.instance }} cannot deliver to its OTLP endpoint.
+
+      - alert: PmuLogLinesDropped
+        expr: increase(pmu_exporter_log_lines_dropped_total[15m]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: The exporter's log is incomplete.
+          description: >-
+            The exporter on {{ or $labels.node $labels.instance }} dropped log lines, because its
+            stderr was full or closed. Check the program that reads its log.
 
       # The offset keeps the fall out of its own baseline. A sample is a busy minute.
       - alert: PmuPodIpcFell

@@ -141,6 +141,11 @@ health:
         amd:1 cgroup: 0.5
       Cgroups: {tracked: 5, dropped: 2}
       Approximate events: {llc_misses FILLS | Nodes: 1}
+      Unattributed CPU time: {"intel intel:1": 0.25}
+      Unattributed cycles: {"intel intel:1": 0.7e+9}
+      Evicted cgroups: {"intel intel:1": 0.5}
+      Paused: {"intel intel:1": 0.02}
+      Dropped log lines: {"intel intel:1": 0.6}
       Read errors: {"intel intel:1": 0.1}
       BPF map full: {"intel intel:1": 0.2}
       Missed switches: {"intel intel:1": 0.3}

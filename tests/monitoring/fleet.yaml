@@ -11,6 +11,11 @@
   pmu_exporter_bpf_map_full_total: 0.2
   pmu_exporter_bpf_missed_switches_total: 0.3
   pmu_exporter_otlp_failures_total: 0.4
+  pmu_exporter_cgroups_evicted_total: 0.5
+  pmu_exporter_log_lines_dropped_total: 0.6
+  pmu_exporter_paused_seconds_total: 0.02
+  pmu_unattributed_task_clock_seconds_total: 0.25
+  pmu_unattributed_cycles_total: 0.7e+9
   process_cpu_seconds_total: 0.01
   process_resident_memory_bytes: 9000000
   process_open_fds: 100

@@ -34,6 +34,7 @@ FILLED = {
         *("Exporters", "Down", "Failed reloads", "Dropped cgroups", "Cgroups", "Read errors"),
         *("BPF map full", "Missed switches", "OTLP failures", "Read duration", "CPU", "Memory"),
         *("Descriptors", "Versions", "Engines"),
+        *("Unattributed CPU time", "Evicted cgroups", "Paused", "Dropped log lines"),
     },
 }
 

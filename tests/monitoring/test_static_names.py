@@ -8,7 +8,7 @@ from boards import BOARDS
 from harness import RULES, cgroup_root, default_exporter, load, resolve
 
 SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
-EVENT = r"pmu_(?:host|cgroup)_(\w+)_total"
+EVENT = r"pmu_(?:host|cgroup|unattributed)_(\w+)_total"
 
 
 def rules(pattern: str) -> list[dict[str, str]]:

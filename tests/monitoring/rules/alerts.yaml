@@ -61,6 +61,11 @@ tests:
       - {series: 'pmu_exporter_cgroups{instance="bad", state="dropped"}', values: 7+0x20}
       - {series: 'pmu_exporter_cgroups{instance="good", state="dropped"}', values: 0+0x20}
       - {series: 'pmu_exporter_cgroups{instance="good", state="tracked"}', values: 50+0x20}
+      - {series: 'pmu_exporter_cgroups_evicted_total{instance="bad", node="n"}', values: 0+0x15 500+0x4}
+      - {series: 'pmu_exporter_cgroups_evicted_total{instance="good"}', values: 0 500+0x19}
+      - {series: 'pmu_exporter_cgroups_evicted_total{instance="restarted"}', values: 500+0x15 0+0x4}
+      - {series: 'pmu_exporter_log_lines_dropped_total{instance="bad"}', values: 0+0x15 9+0x4}
+      - {series: 'pmu_exporter_log_lines_dropped_total{instance="good"}', values: 0 9+0x19}
       - {series: 'pmu_exporter_bpf_map_full_total{instance="bad"}', values: 0+0x15 3+0x4}
       - {series: 'pmu_exporter_bpf_map_full_total{instance="good"}', values: 0 3+0x19}
       - {series: 'pmu_exporter_config_last_reload_successful{instance="bad"}', values: 1 0+0x19}
@@ -75,12 +80,30 @@ tests:
             exp_annotations:
               summary: Selected cgroups are not counted.
               description: 7 cgroups on bad are past cgroups.limit or the descriptor limit. Raise it, or select fewer.
+      - alertname: PmuCgroupsEvicted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, node: "n", severity: warning}
+            exp_annotations:
+              summary: Ended cgroups lost their series early.
+              description: >-
+                More cgroups ended on n than the exporter keeps, so their last counts may not have been
+                scraped. Raise cgroups.limit, lower cgroups.retention, or select fewer cgroups.
+      - alertname: PmuLogLinesDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: info}
+            exp_annotations:
+              summary: The exporter's log is incomplete.
+              description: >-
+                The exporter on bad dropped log lines, because its stderr was full or closed. Check the
+                program that reads its log.
       - alertname: PmuBpfMapFull
         eval_time: 20m
         exp_alerts:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
-              summary: Cgroup counts were lost.
+              summary: Some work was not attributed to its cgroup.
               description: The BPF map on bad was full, so cgroup counts are too low.
       - alertname: PmuConfigReloadFailed
         eval_time: 20m
