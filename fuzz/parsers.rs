@@ -164,7 +164,7 @@ fn event_dir(input: &[u8]) {
 fn config(input: &[u8]) {
     on_machine(input, |host, catalog, input| {
         let [yaml, variables] = fields(input);
-        let source = Source::from_bytes(Path::new("fuzz.yaml"), yaml);
+        let source = ConfigFile::from_bytes(Path::new("fuzz.yaml"), yaml);
         _ = source.parse_web();
         let Ok(config) = source.parse() else { return };
         let variables = text(variables);

@@ -1,7 +1,7 @@
 //! The flags that every subcommand takes, and the reading of the files that they name.
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigFile};
 use crate::error::Error;
 use crate::host::{CpuId, Host, Processor};
 use crate::logging::{LogFormat, LogLevel};
@@ -79,11 +79,12 @@ impl Flags {
         Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
     }
 
-    pub fn config(&self) -> Result<(Source, Config), Error> {
-        let source = self.config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
-        let source = source.unwrap_or_default();
-        let config = source.parse().map_err(Error::Usage)?;
-        Ok((source, config))
+    pub fn config(&self) -> Result<(ConfigFile, Config), Error> {
+        let config_file =
+            self.config.as_deref().map(ConfigFile::read).transpose().map_err(Error::Usage)?;
+        let config_file = config_file.unwrap_or_default();
+        let config = config_file.parse().map_err(Error::Usage)?;
+        Ok((config_file, config))
     }
 
     /// For `cpu`, or else for the host.

@@ -40,7 +40,7 @@ pub use catalog::perf_json;
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::catalog::{Catalog, CpuType, set_members};
-    pub use crate::config::Source;
+    pub use crate::config::ConfigFile;
     pub use crate::host::{CpuId, Format, Host};
     pub use crate::model::text::{path_text, snake_case};
     pub use crate::model::{CpuList, Engine, Event};

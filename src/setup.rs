@@ -1,7 +1,7 @@
 //! From the flags to a running collector: what `serve`, `stat` and `doctor` share.
 
 use crate::catalog::CpuType;
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigFile};
 use crate::error::Error;
 use crate::export::otlp::Destination;
 use crate::flags::Flags;
@@ -22,7 +22,7 @@ pub struct Job {
 
 impl Job {
     /// `source` gives the lines for what is wrong in `config`.
-    pub fn new(flags: &Flags, source: &Source, config: Config) -> Result<Job, Error> {
+    pub fn new(flags: &Flags, source: &ConfigFile, config: Config) -> Result<Job, Error> {
         let kernel = Linux::new();
         let plans = survey(flags, source, &config, &kernel)?;
         Ok(Job { flags: flags.clone(), kernel, plans })
@@ -56,8 +56,9 @@ pub fn destination(config: &Config) -> Result<Option<Destination>, String> {
 }
 
 /// What `--web.config.file` asks for.
-pub fn access_control(flags: &Flags) -> Result<(Source, AccessControl), Error> {
-    let source = flags.web_config.as_deref().map(Source::read).transpose().map_err(Error::Usage)?;
+pub fn access_control(flags: &Flags) -> Result<(ConfigFile, AccessControl), Error> {
+    let source =
+        flags.web_config.as_deref().map(ConfigFile::read).transpose().map_err(Error::Usage)?;
     let source = source.unwrap_or_default();
     let access = source.parse_web().and_then(AccessControl::new).map_err(Error::Usage)?;
     Ok((source, access))
@@ -65,7 +66,7 @@ pub fn access_control(flags: &Flags) -> Result<(Source, AccessControl), Error> {
 
 fn survey(
     flags: &Flags,
-    source: &Source,
+    source: &ConfigFile,
     config: &Config,
     kernel: &dyn Kernel,
 ) -> Result<Plans, Error> {

@@ -1,7 +1,7 @@
 //! Fixtures for unit tests and fuzzing: hosts that are not here, written as the kernel lays out sysfs.
 
 use crate::catalog::{Catalog, CpuType};
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigFile};
 use crate::host::{Host, Processor};
 use crate::model::{Engine, Term};
 use crate::plan::{self, Plan};
@@ -21,7 +21,7 @@ pub fn seeded() -> proptest::test_runner::Config {
 }
 
 pub fn config(yaml: &str) -> Config {
-    Source::from_bytes(Path::new("test.yaml"), yaml.as_bytes()).parse().unwrap()
+    ConfigFile::from_bytes(Path::new("test.yaml"), yaml.as_bytes()).parse().unwrap()
 }
 
 /// The catalogue for a CPU id or name, as `--cpu` gives it.

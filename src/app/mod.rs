@@ -4,7 +4,7 @@ mod path_walk;
 mod reload;
 mod watch;
 
-use crate::config::Source;
+use crate::config::ConfigFile;
 use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
@@ -39,11 +39,11 @@ pub fn serve(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
 async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
     let [mut terminate, mut interrupt] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let config_file = Reloader::new("--config", flags.config.as_deref())?;
-    let web_file = Reloader::new("--web.config.file", flags.web_config.as_deref())?;
-    let ((source, config), (web_source, access)) = (flags.config()?, setup::access_control(flags)?);
+    let config_reloader = Reloader::new("--config", flags.config.as_deref())?;
+    let web_reloader = Reloader::new("--web.config.file", flags.web_config.as_deref())?;
+    let ((file, config), (web_file, access)) = (flags.config()?, setup::access_control(flags)?);
     let destination = setup::destination(&config).map_err(Error::Usage)?;
-    let job = Job::new(flags, &source, config)?;
+    let job = Job::new(flags, &file, config)?;
     let listeners = listen(&flags.listen).await?;
 
     let (collector, access) = (job.spawn()?, Arc::new(access));
@@ -54,26 +54,26 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
     let mut pusher = otlp::Pusher::new(reporter.clone());
     pusher.push_to(destination);
 
-    let reload = async |source: Source| {
-        let config = source.parse()?;
+    let reload = async |file: ConfigFile| {
+        let config = file.parse()?;
         let (destination, (reply, outcome)) = (setup::destination(&config)?, oneshot::channel());
-        collector.reload(source, config, |outcome| drop(reply.send(outcome)));
+        collector.reload(file, config, |outcome| drop(reply.send(outcome)));
         outcome.await.map_err(|error| error.to_string())??;
         pusher.push_to(destination);
         Ok(())
     };
-    let reload_web = async |source: Source| AccessControl::reload(&access, source.parse_web()?);
+    let reload_web = async |file: ConfigFile| AccessControl::reload(&access, file.parse_web()?);
     let follow_config = async {
         // The first report arrives once the counters are open.
         reporter.report(false).await.ok();
         notify(NotifyState::Ready);
-        config_file.run(source, &reporter, reload).await;
+        config_reloader.run(file, &reporter, reload).await;
     };
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = follow_config => {}
-        () = web_file.run(web_source, &reporter, reload_web) => {}
+        () = web_reloader.run(web_file, &reporter, reload_web) => {}
     }
     tracing::info!("stopping");
     notify(NotifyState::Stopping);

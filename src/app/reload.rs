@@ -1,7 +1,7 @@
 //! Reloads a config file when it changes, and on SIGHUP.
 
 use super::watch::FileWatcher;
-use crate::config::Source;
+use crate::config::ConfigFile;
 use crate::export::Reporter;
 use crate::model::text::path_text;
 use std::path::{Path, PathBuf};
@@ -38,12 +38,12 @@ impl Reloader {
     /// Never returns. `first` is the config in use. If `apply` fails, it must change nothing.
     pub async fn run(
         mut self,
-        first: Source,
+        first: ConfigFile,
         reporter: &Reporter,
-        mut apply: impl AsyncFnMut(Source) -> Result<(), String>,
+        mut apply: impl AsyncFnMut(ConfigFile) -> Result<(), String>,
     ) {
         let Some(file) = self.file.take() else { return std::future::pending().await };
-        let is_empty = |source: &Source| source.text().trim().is_empty();
+        let is_empty = |saved: &ConfigFile| saved.text().trim().is_empty();
         let (mut running_is_empty, mut last_read) = (is_empty(&first), Ok(first));
         loop {
             let (is_signal, contents) = self.next_contents(&file).await;
@@ -52,13 +52,13 @@ impl Reloader {
             }
             last_read = contents.clone();
             let outcome = match contents {
-                Ok(source) if is_empty(&source) && !running_is_empty => Err(format!(
+                Ok(saved) if is_empty(&saved) && !running_is_empty => Err(format!(
                     "{} is empty, as in the middle of a save; `{{}}` asks for the defaults",
                     file.display()
                 )),
-                Ok(source) => {
-                    let was_empty = is_empty(&source);
-                    apply(source).await.inspect(|()| running_is_empty = was_empty)
+                Ok(saved) => {
+                    let was_empty = is_empty(&saved);
+                    apply(saved).await.inspect(|()| running_is_empty = was_empty)
                 }
                 Err(reason) => Err(reason),
             };
@@ -77,10 +77,10 @@ impl Reloader {
     }
 
     /// Waits for a change or for SIGHUP, and reads the file. The flag is true after SIGHUP.
-    async fn next_contents(&mut self, file: &Path) -> (bool, Result<Source, String>) {
+    async fn next_contents(&mut self, file: &Path) -> (bool, Result<ConfigFile, String>) {
         let Some(watcher) = &mut self.watcher else {
             self.hangup.recv().await;
-            return (true, Source::read(file));
+            return (true, ConfigFile::read(file));
         };
         let is_signal = tokio::select! {
             _ = self.hangup.recv() => true,
@@ -92,7 +92,7 @@ impl Reloader {
         (
             is_signal,
             watcher
-                .read_when_saved(is_signal, || Source::read(file))
+                .read_when_saved(is_signal, || ConfigFile::read(file))
                 .await
                 .unwrap_or_else(still_open),
         )

@@ -3,7 +3,7 @@
 use super::args::Query;
 use super::{Error, Flags};
 use crate::catalog::generic_name;
-use crate::config::Source;
+use crate::config::ConfigFile;
 use crate::host::Host;
 use crate::model::text::{parse_number, snake_case};
 use crate::model::{CONFIG_FIELDS, Engine, TYPE_CACHE, TYPE_RAW};
@@ -44,10 +44,10 @@ struct CustomEvent {
 }
 
 pub fn run(file: &Path, query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
-    let (text, host) = (Source::read(file).map_err(Error::Usage)?, flags.host()?);
+    let (text, host) = (ConfigFile::read(file).map_err(Error::Usage)?, flags.host()?);
     let in_file = |cause| Error::Usage(format!("{}: {cause}", file.display()));
     let yaml = convert(text.text(), &host).map_err(in_file)?;
-    let config = Source::from_bytes(Path::new("the converted config"), yaml.as_bytes()).parse();
+    let config = ConfigFile::from_bytes(Path::new("the converted config"), yaml.as_bytes()).parse();
     let catalog = flags.catalog(query.cpu.as_ref(), &host)?;
     crate::plan::plan(&config.map_err(in_file)?, Engine::Bpf, &host.online(), &catalog)
         .map_err(|problem| in_file(problem.cause))?;

@@ -1,7 +1,7 @@
 //! The `events` lists.
 
 use super::values::Field;
-use super::{Place, Problem};
+use super::{ConfigError, Place};
 use crate::model::text::snake_case;
 
 const MAX_EVENTS: usize = 1024;
@@ -25,7 +25,7 @@ pub struct EventRequest {
     pub place: Place,
 }
 
-pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, Problem> {
+pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, ConfigError> {
     let entries = list.list(MAX_EVENTS)?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
     let size =
         |entry: &EventEntry| if let EventEntry::Events(events) = entry { events.len() } else { 1 };
@@ -35,7 +35,7 @@ pub(super) fn read(list: Field) -> Result<Vec<EventEntry>, Problem> {
     }
 }
 
-fn entry(item: Field) -> Result<EventEntry, Problem> {
+fn entry(item: Field) -> Result<EventEntry, ConfigError> {
     if item.is_block() {
         let block = item.block(&["event", "name", "group", "set"])?;
         let keys = ["event", "name", "group", "set"].iter().filter(|key| block.get(key).is_some());
@@ -60,7 +60,7 @@ fn entry(item: Field) -> Result<EventEntry, Problem> {
     Ok(EventEntry::Events(vec![request(item)?]))
 }
 
-fn request(item: Field) -> Result<EventRequest, Problem> {
+fn request(item: Field) -> Result<EventRequest, ConfigError> {
     let (event, name) = if item.is_block() {
         let block = item.block(&["event", "name"])?;
         let event = block.get("event").ok_or_else(|| item.problem("this item names no event"))?;
@@ -76,7 +76,7 @@ fn request(item: Field) -> Result<EventRequest, Problem> {
     Ok(EventRequest { event: event.text()?.to_owned(), name, place: event.node.place })
 }
 
-fn metric_name(field: Field) -> Result<String, Problem> {
+fn metric_name(field: Field) -> Result<String, ConfigError> {
     let text = field.text()?;
     let name = snake_case(text);
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));

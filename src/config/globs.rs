@@ -1,6 +1,6 @@
 //! Patterns over cgroup paths.
 
-use super::Problem;
+use super::ConfigError;
 use super::values::Field;
 use globset::{Glob, GlobBuilder, GlobSet};
 use std::path::Path;
@@ -19,7 +19,7 @@ pub struct Globs {
 }
 
 impl Globs {
-    pub(super) fn read(list: Field) -> Result<Globs, Problem> {
+    pub(super) fn read(list: Field) -> Result<Globs, ConfigError> {
         let items = list.list(MAX_GLOBS)?;
         if items.iter().flat_map(|item| item.text()).map(str::len).sum::<usize>() > MAX_LIST_BYTES {
             return Err(list
@@ -44,7 +44,7 @@ impl Globs {
     }
 }
 
-fn glob(item: Field) -> Result<Glob, Problem> {
+fn glob(item: Field) -> Result<Glob, ConfigError> {
     let text = item.text()?;
     if text.len() > MAX_GLOB_BYTES {
         return Err(item.problem(format!("this glob is past the limit of {MAX_GLOB_BYTES} bytes")));

@@ -2,11 +2,11 @@
 
 mod document;
 mod events;
+mod file;
 mod globs;
 mod otlp;
 #[cfg(test)]
 mod otlp_tests;
-mod source;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -14,9 +14,9 @@ mod web;
 
 pub use document::Place;
 pub use events::{EventEntry, EventRequest};
+pub use file::{ConfigFile, read_at_most};
 pub use globs::Globs;
 pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol};
-pub use source::{Source, read_at_most};
 pub use web::{ClientAuth, Pem, ServerTls, WebConfig};
 
 use crate::model::{CpuList, Engine, HostBy};
@@ -55,14 +55,14 @@ pub struct CgroupConfig {
     pub events: Option<Vec<EventEntry>>,
 }
 
-/// Something wrong at a place in the file. [`Source::describe`] adds the file and line.
+/// Something wrong at a place in the file. [`ConfigFile::describe`] adds the file and line.
 #[derive(Debug)]
-pub struct Problem {
+pub struct ConfigError {
     pub place: Place,
     pub cause: String,
 }
 
-impl Source {
+impl ConfigFile {
     pub fn parse(&self) -> Result<Config, String> {
         self.parse_with(settings)
     }
@@ -72,7 +72,7 @@ impl Source {
     }
 }
 
-fn settings(root: Field, directory: &Path) -> Result<Config, Problem> {
+fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
     let top = root.block(&["events", "cpus", "host", "cgroups", "min_read_interval", "otlp"])?;
     let shared_events = top.read("events", events::read)?;
     let events = |block: &Block| Ok(block.read("events", events::read)?.or(shared_events.clone()));
@@ -118,7 +118,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, Problem> {
     })
 }
 
-fn cpus(field: Field) -> Result<Option<CpuList>, Problem> {
+fn cpus(field: Field) -> Result<Option<CpuList>, ConfigError> {
     let items = field.list(usize::MAX)?.into_iter().map(Field::text);
     let text = items.collect::<Result<Vec<_>, _>>()?.join(",");
     if text.eq_ignore_ascii_case("all") {

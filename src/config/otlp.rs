@@ -1,7 +1,7 @@
 //! The `otlp` block, and the standard variables that fill in what it leaves out.
 
 use super::values::Field;
-use super::{Pem, Problem};
+use super::{ConfigError, Pem};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use std::path::{Path, PathBuf};
@@ -58,7 +58,7 @@ pub struct OtlpConfig {
     pub resource: Vec<(String, String)>,
 }
 
-pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, Problem> {
+pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, ConfigError> {
     let keys = ["endpoint", "protocol", "interval", "timeout", "compression", "headers", "tls"];
     let block = field.block(&keys)?;
     let tls = block.section("tls", &["ca_file", "cert_file", "key_file"])?;
@@ -145,9 +145,9 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     }
 }
 
-struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);
+struct OtelVariables<'a>(&'a dyn Fn(&str) -> Option<String>);
 
-impl Environment<'_> {
+impl OtelVariables<'_> {
     fn text(&self, name: &str) -> Option<String> {
         Some(self.0(name)?.trim().to_owned()).filter(|text| !text.is_empty())
     }
@@ -219,7 +219,7 @@ impl OtlpKeys {
         &self,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Option<OtlpConfig>, String> {
-        let (from_file, env) = (self.clone(), Environment(variable));
+        let (from_file, env) = (self.clone(), OtelVariables(variable));
         if env.forbids_pushing() {
             return Ok(None);
         }

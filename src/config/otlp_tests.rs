@@ -3,7 +3,7 @@ use super::*;
 /// `variables` are lines of `NAME=value`, in which `*` stands for `OTEL_EXPORTER_OTLP_`.
 fn complete(block: &str, variables: &str) -> Result<Option<OtlpConfig>, String> {
     let source =
-        Source::from_bytes(Path::new("/etc/c.yaml"), format!("otlp: {{{block}}}").as_bytes());
+        ConfigFile::from_bytes(Path::new("/etc/c.yaml"), format!("otlp: {{{block}}}").as_bytes());
     let variables = variables.replace('*', "OTEL_EXPORTER_OTLP_");
     let variable = |name: &str| {
         variables

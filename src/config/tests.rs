@@ -1,7 +1,7 @@
 use super::*;
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
-    Source::from_bytes(Path::new("c.yaml"), bytes.as_ref()).parse()
+    ConfigFile::from_bytes(Path::new("c.yaml"), bytes.as_ref()).parse()
 }
 
 /// Everything that a config means, without the places.
@@ -132,7 +132,7 @@ fn input_past_a_limit_is_refused() {
         let error = parse(text).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
-    assert!(Source::read(Path::new("/dev/zero")).err().unwrap().contains("limit of 256 KiB"));
+    assert!(ConfigFile::read(Path::new("/dev/zero")).err().unwrap().contains("limit of 256 KiB"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reads typed values from YAML nodes. An error says where in the file the value is.
 
-use super::Problem;
+use super::ConfigError;
 use super::document::{YamlEntry, YamlNode, YamlValue};
 use crate::model::text::{nearest, same_name};
 use std::str::FromStr;
@@ -27,22 +27,22 @@ impl<'a> Block<'a> {
     }
 
     /// The block under `key`, which may be left out.
-    pub fn section(&self, key: &'a str, valid_keys: &[&str]) -> Result<Block<'a>, Problem> {
+    pub fn section(&self, key: &'a str, valid_keys: &[&str]) -> Result<Block<'a>, ConfigError> {
         self.get(key).map_or(Ok(Block::EMPTY), |field| field.block(valid_keys))
     }
 
     pub fn read<T>(
         &self,
         key: &'a str,
-        read: impl FnOnce(Field<'a>) -> Result<T, Problem>,
-    ) -> Result<Option<T>, Problem> {
+        read: impl FnOnce(Field<'a>) -> Result<T, ConfigError>,
+    ) -> Result<Option<T>, ConfigError> {
         self.get(key).map(read).transpose()
     }
 }
 
 impl<'a> Field<'a> {
-    pub fn problem(self, cause: impl std::fmt::Display) -> Problem {
-        Problem { place: self.node.place, cause: format!("{}: {cause}", self.key) }
+    pub fn problem(self, cause: impl std::fmt::Display) -> ConfigError {
+        ConfigError { place: self.node.place, cause: format!("{}: {cause}", self.key) }
     }
 
     fn is_empty(self) -> bool {
@@ -60,7 +60,7 @@ impl<'a> Field<'a> {
         matches!(self.node.value, YamlValue::Map(_))
     }
 
-    pub fn block(self, valid_keys: &[&str]) -> Result<Block<'a>, Problem> {
+    pub fn block(self, valid_keys: &[&str]) -> Result<Block<'a>, ConfigError> {
         let entries = match &self.node.value {
             YamlValue::Map(entries) => entries,
             _ if self.is_empty() => return Ok(Block::EMPTY),
@@ -76,11 +76,11 @@ impl<'a> Field<'a> {
         let valid = valid_keys.join(", ");
         let cause =
             format!("unknown key {key:?}; the nearest is {nearest:?} (valid here: {valid})");
-        Err(Problem { place: *key_place, cause })
+        Err(ConfigError { place: *key_place, cause })
     }
 
     /// The items of a list. A lone value is a list of one.
-    pub fn list(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
+    pub fn list(self, limit: usize) -> Result<Vec<Field<'a>>, ConfigError> {
         let items = match &self.node.value {
             YamlValue::List(items) => items.as_slice(),
             _ => std::slice::from_ref(self.node),
@@ -91,7 +91,7 @@ impl<'a> Field<'a> {
     }
 
     /// The values of a block whose keys are the user's own.
-    pub fn pairs(self, limit: usize) -> Result<Vec<Field<'a>>, Problem> {
+    pub fn pairs(self, limit: usize) -> Result<Vec<Field<'a>>, ConfigError> {
         let YamlValue::Map(entries) = &self.node.value else {
             return Err(self.problem("expected lines of the form `name: value`"));
         };
@@ -99,12 +99,12 @@ impl<'a> Field<'a> {
         Ok(entries.iter().map(|entry| Field { key: &entry.key, node: &entry.node }).collect())
     }
 
-    fn at_most(self, count: usize, limit: usize) -> Result<(), Problem> {
+    fn at_most(self, count: usize, limit: usize) -> Result<(), ConfigError> {
         let past = || self.problem(format!("{count} items are past the limit of {limit}"));
         (count <= limit).then_some(()).ok_or_else(past)
     }
 
-    pub fn text(self) -> Result<&'a str, Problem> {
+    pub fn text(self) -> Result<&'a str, ConfigError> {
         match &self.node.value {
             YamlValue::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
                 Err(self.problem("this value is not UTF-8; save the file as UTF-8"))
@@ -115,13 +115,17 @@ impl<'a> Field<'a> {
     }
 
     /// Reads the text in lower case; `expected` completes "is not ...".
-    fn parsed<T>(self, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Problem> {
+    fn parsed<T>(
+        self,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, ConfigError> {
         let text = self.text()?;
         parse(&text.to_lowercase())
             .ok_or_else(|| self.problem(format!("{text:?} is not {expected}")))
     }
 
-    pub fn flag(self) -> Result<bool, Problem> {
+    pub fn flag(self) -> Result<bool, ConfigError> {
         self.parsed("true or false", |text| match text {
             "true" | "yes" | "on" => Some(true),
             "false" | "no" | "off" => Some(false),
@@ -129,16 +133,16 @@ impl<'a> Field<'a> {
         })
     }
 
-    pub fn positive(self) -> Result<usize, Problem> {
+    pub fn positive(self) -> Result<usize, ConfigError> {
         self.parsed("a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
     }
 
-    pub fn duration(self) -> Result<Duration, Problem> {
+    pub fn duration(self) -> Result<Duration, ConfigError> {
         let expected = "a duration with a unit, such as 100ms or 5m";
         self.parsed(expected, |text| humantime::parse_duration(text).ok())
     }
 
-    pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, Problem> {
+    pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, ConfigError> {
         self.parsed(&format!("one of {}", T::VARIANTS.join(", ")), |text| text.parse().ok())
     }
 }

@@ -1,6 +1,6 @@
 //! `--web.config.file`, in the format of Prometheus's exporter-toolkit.
 
-use super::Problem;
+use super::ConfigError;
 use super::values::{Block, Field};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use rustls::{CipherSuite, NamedGroup, ProtocolVersion};
@@ -80,7 +80,7 @@ const HEADERS: [(&str, &[&str]); 5] = [
 ];
 
 /// Relative paths start at `directory`.
-pub(super) fn settings(root: Field, directory: &Path) -> Result<WebConfig, Problem> {
+pub(super) fn settings(root: Field, directory: &Path) -> Result<WebConfig, ConfigError> {
     let top =
         root.block(&["tls_server_config", "http_server_config", "basic_auth_users", "rate_limit"])?;
     let http = top.section("http_server_config", &["http2", "headers"])?;
@@ -93,7 +93,7 @@ pub(super) fn settings(root: Field, directory: &Path) -> Result<WebConfig, Probl
     })
 }
 
-fn tls(field: Field, directory: &Path, http2: bool) -> Result<ServerTls, Problem> {
+fn tls(field: Field, directory: &Path, http2: bool) -> Result<ServerTls, ConfigError> {
     let block = field.block(&[
         "cert_file",
         "cert",
@@ -158,7 +158,7 @@ fn pem(
     file_key: &str,
     key: &'static str,
     directory: &Path,
-) -> Result<Option<Pem>, Problem> {
+) -> Result<Option<Pem>, ConfigError> {
     match (block.get(file_key), block.get(key)) {
         (Some(file), Some(_)) => Err(file.problem(format!("`{key}` is set too; keep one"))),
         (Some(file), None) => Ok(Some(Pem::File(directory.join(file.text()?)))),
@@ -167,7 +167,7 @@ fn pem(
     }
 }
 
-fn one_of<T: Copy>(field: Field, choices: &[(&str, T)]) -> Result<T, Problem> {
+fn one_of<T: Copy>(field: Field, choices: &[(&str, T)]) -> Result<T, ConfigError> {
     let text = field.text()?;
     let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     found.map(|(_, value)| *value).ok_or_else(|| {
@@ -176,11 +176,11 @@ fn one_of<T: Copy>(field: Field, choices: &[(&str, T)]) -> Result<T, Problem> {
     })
 }
 
-fn list_of<T: Copy>(list: Field, choices: &[(&str, T)]) -> Result<Vec<T>, Problem> {
+fn list_of<T: Copy>(list: Field, choices: &[(&str, T)]) -> Result<Vec<T>, ConfigError> {
     list.list(MAX_ITEMS)?.into_iter().map(|item| one_of(item, choices)).collect()
 }
 
-fn headers(field: Field) -> Result<HeaderMap, Problem> {
+fn headers(field: Field) -> Result<HeaderMap, ConfigError> {
     let (block, mut headers) = (field.block(&HEADERS.map(|header| header.0))?, HeaderMap::new());
     for (name, values) in HEADERS {
         let Some(field) = block.get(name) else { continue };
@@ -194,7 +194,7 @@ fn headers(field: Field) -> Result<HeaderMap, Problem> {
 }
 
 /// The message leaves name and value out, since either may hold a password.
-fn users(field: Field) -> Result<BTreeMap<String, String>, Problem> {
+fn users(field: Field) -> Result<BTreeMap<String, String>, ConfigError> {
     let user = |user: Field| {
         let has_cost = |parts: bcrypt::HashParts| (4..=31).contains(&parts.get_cost());
         let hash = user.text().ok().filter(|hash| hash.parse().is_ok_and(has_cost));
@@ -207,7 +207,7 @@ fn users(field: Field) -> Result<BTreeMap<String, String>, Problem> {
     field.pairs(MAX_ITEMS)?.into_iter().map(user).collect()
 }
 
-fn rate_limit(field: Field) -> Result<Option<(Duration, NonZeroU32)>, Problem> {
+fn rate_limit(field: Field) -> Result<Option<(Duration, NonZeroU32)>, ConfigError> {
     let block = field.block(&["interval", "burst"])?;
     let Some(interval) = block.read("interval", Field::duration)?.filter(|i| !i.is_zero()) else {
         return Ok(None);

@@ -14,7 +14,7 @@ pub use coverage::expected_coverage;
 pub use labels::series_labels;
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Problem};
+use crate::config::{Config, ConfigError};
 use crate::model::*;
 use requested::RequestedEvents;
 use std::sync::Arc;
@@ -139,7 +139,7 @@ pub fn plan(
     engine: Engine,
     online: &CpuList,
     catalog: &Catalog,
-) -> Result<Plan, Problem> {
+) -> Result<Plan, ConfigError> {
     let cpus = online.within(config.cpus.as_ref());
     let arranged =
         |requested: &RequestedEvents| arrange::arrange(requested, engine, &cpus, catalog);

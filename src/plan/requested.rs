@@ -2,7 +2,7 @@
 
 use super::{Origin, Planned};
 use crate::catalog::{Catalog, set_members};
-use crate::config::{Config, EventEntry, EventRequest, Problem};
+use crate::config::{Config, ConfigError, EventEntry, EventRequest};
 use crate::model::{Event, PmuClass, Scope, text};
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct RequestedEvents {
 
 impl RequestedEvents {
     /// A scope that is off must be well-formed too.
-    pub fn of(config: &Config, catalog: &Catalog) -> Result<RequestedEvents, Problem> {
+    pub fn of(config: &Config, catalog: &Catalog) -> Result<RequestedEvents, ConfigError> {
         let (mut requested, mut unused) = <(RequestedEvents, RequestedEvents)>::default();
         for (scope, enabled, listed) in [
             (Scope::Host, config.host.enabled, &config.host.events),
@@ -54,7 +54,7 @@ impl RequestedEvents {
         scope: Scope,
         entries: &[EventEntry],
         catalog: &Catalog,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ConfigError> {
         for entry in entries {
             match entry {
                 EventEntry::Events(requests) => {
@@ -63,7 +63,7 @@ impl RequestedEvents {
                             event.metric = name.clone().unwrap_or(event.metric);
                             self.add(scope, event, Origin::Listed)
                         });
-                        added.map_err(|cause| Problem { place: *place, cause })
+                        added.map_err(|cause| ConfigError { place: *place, cause })
                     };
                     let group = requests.iter().map(add).collect::<Result<_, _>>()?;
                     self.groups.push(group);
@@ -73,7 +73,7 @@ impl RequestedEvents {
                         self.add(scope, built_in(member, catalog), Origin::Set(text::fold(name)))
                     };
                     let ratio = set_members(name).and_then(|members| members.map(add).collect());
-                    self.ratios.push(ratio.map_err(|cause| Problem { place: *place, cause })?);
+                    self.ratios.push(ratio.map_err(|cause| ConfigError { place: *place, cause })?);
                 }
             }
         }

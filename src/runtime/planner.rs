@@ -3,7 +3,7 @@
 
 use super::Collector;
 use super::source_set::{Entry, Limits, Plans, SourceSet};
-use crate::config::{Config, Source as ConfigFile};
+use crate::config::{Config, ConfigFile};
 use crate::model::{Cause, CpuList};
 use crate::perf::{Kernel, Privileges};
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 
 use super::planner::CollectorAccess;
 use super::{Collector, Planner};
-use crate::config::{Config, Source as ConfigFile};
+use crate::config::{Config, ConfigFile};
 use crate::host::CpuEvents;
 use crate::model::{CpuList, Snapshot};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};

@@ -3,7 +3,7 @@
 use super::counts::{on_cpu, usable_cpus};
 use super::{Check, Verdict};
 use crate::cli::{Error, Flags};
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigFile};
 use crate::host::Host;
 use crate::model::{CgroupReport, Snapshot};
 use crate::setup::Job;
@@ -40,7 +40,7 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
         let pair = [make("a")?, make("b")?];
         let mut config = config.clone();
         let only_these = format!("cgroups: {{include: [/{prefix}-*]}}");
-        let only_these = Source::from_bytes(Path::new(NAME), only_these.as_bytes())
+        let only_these = ConfigFile::from_bytes(Path::new(NAME), only_these.as_bytes())
             .parse()
             .map_err(Error::Failed)?
             .cgroups;
@@ -50,7 +50,7 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
         let cpu = usable_cpus(host, &config).iter().next().ok_or_else(no_cpu)?;
         let time = || on_cpu(cpu, || time_switch(&pair)).ok_or_else(no_cpu)?;
         let bare = time()?;
-        let _counting = Job::new(flags, &Source::default(), config)?.start();
+        let _counting = Job::new(flags, &ConfigFile::default(), config)?.start();
         Ok([bare, time()?])
     };
     match measure() {

@@ -6,7 +6,7 @@ mod replanning;
 
 use super::planner::CollectorAccess;
 use super::*;
-use crate::config::{Config, Source as ConfigFile};
+use crate::config::{Config, ConfigFile};
 use crate::model::*;
 use crate::perf::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Privileges, Reading};
 use crate::plan::Plan;

@@ -1,7 +1,7 @@
 //! A YAML file's text, and messages that point into it.
 
 use super::values::Field;
-use super::{Problem, document};
+use super::{ConfigError, document};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,8 @@ const MAX_FILE_BYTES: usize = 256 << 10;
 
 /// The default is empty, which gives the default settings.
 #[derive(Clone, Default, PartialEq)]
-pub struct Source {
-    file: PathBuf,
+pub struct ConfigFile {
+    path: PathBuf,
     text: String,
 }
 
@@ -26,13 +26,13 @@ pub fn read_at_most(file: &Path, limit: usize) -> Result<Vec<u8>, String> {
     }
 }
 
-impl Source {
-    pub fn read(file: &Path) -> Result<Source, String> {
-        Ok(Source::from_bytes(file, &read_at_most(file, MAX_FILE_BYTES)?))
+impl ConfigFile {
+    pub fn read(file: &Path) -> Result<ConfigFile, String> {
+        Ok(ConfigFile::from_bytes(file, &read_at_most(file, MAX_FILE_BYTES)?))
     }
 
-    pub fn from_bytes(file: &Path, bytes: &[u8]) -> Source {
-        Source { file: file.to_owned(), text: encoding_rs::UTF_8.decode(bytes).0.into_owned() }
+    pub fn from_bytes(file: &Path, bytes: &[u8]) -> ConfigFile {
+        ConfigFile { path: file.to_owned(), text: encoding_rs::UTF_8.decode(bytes).0.into_owned() }
     }
 
     pub fn text(&self) -> &str {
@@ -42,15 +42,15 @@ impl Source {
     /// `settings` also gets the file's directory, where relative paths start.
     pub(super) fn parse_with<T>(
         &self,
-        settings: fn(Field, &Path) -> Result<T, Problem>,
+        settings: fn(Field, &Path) -> Result<T, ConfigError>,
     ) -> Result<T, String> {
         let root = document::parse(&self.text).map_err(|error| self.describe_syntax(&error))?;
-        let directory = self.file.parent().unwrap_or(Path::new(""));
+        let directory = self.path.parent().unwrap_or(Path::new(""));
         settings(Field { key: "the config", node: &root }, directory)
             .map_err(|problem| self.describe(&problem))
     }
 
-    pub fn describe(&self, problem: &Problem) -> String {
+    pub fn describe(&self, problem: &ConfigError) -> String {
         self.message(document::line_of(&self.text, problem.place), &problem.cause)
     }
 
@@ -85,8 +85,8 @@ impl Source {
             None => cause.to_owned(),
         };
         match line {
-            Some(line) => format!("{}, line {line}: {cause}", self.file.display()),
-            None => format!("{}: {cause}", self.file.display()),
+            Some(line) => format!("{}, line {line}: {cause}", self.path.display()),
+            None => format!("{}: {cause}", self.path.display()),
         }
     }
 }
