@@ -35,6 +35,8 @@ impl ErrorContext {
             Errno::NOENT | Errno::INVAL | Errno::OPNOTSUPP | Errno::NODEV | Errno::TOOBIG => {
                 Cause::Rejected(error)
             }
+            // In a virtual machine, for a filter whose register the hypervisor does not pass on.
+            Errno::NXIO => Cause::Rejected(error),
             Errno::BUSY => Cause::PmuBusy(error),
             _ => Cause::OpenFailed(error),
         }

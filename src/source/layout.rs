@@ -118,7 +118,7 @@ impl Layout {
     /// Why a group that was admitted does not open on some CPU. An offline CPU is no failure.
     pub fn explain(&self, group: usize, errno: Errno, errors: &ErrorContext) -> Option<Cause> {
         let class = self.metrics.events[self.groups[group].outputs[0].event].event.class();
-        (![Errno::NODEV, Errno::NXIO].contains(&errno)).then(|| errors.explain(errno, class))
+        (errno != Errno::NODEV).then(|| errors.explain(errno, class))
     }
 }
 

@@ -342,11 +342,13 @@ SECTION("tp_btf/cgroup_mkdir") int on_mkdir(const u64 *args)
 {
 	const struct cgroup *cgroup = (const struct cgroup *)args[0];
 	struct notice notice = { .id = cgroup->kn->id, .parent = parent_of(cgroup)->kn->id };
-	u64 length = read_string(notice.name, sizeof notice.name, cgroup->kn->name) - 1;
+	long copied = read_string(notice.name, sizeof notice.name, cgroup->kn->name);
+	/* Without the final NUL. The type shows the verifier that it is within the name. */
+	u8 length = copied - 1;
 	int is_half_full = ringbuf_query(&notices, UNREAD_BYTES) > NOTICE_RING_BYTES / 2;
 
 	/* Hierarchy 0 is cgroup v2. */
-	if (!cgroup->root->hierarchy_id && length < sizeof notice.name)
+	if (!cgroup->root->hierarchy_id && copied > 0)
 		ringbuf_output(&notices, &notice, 2 * sizeof(u64) + length, is_half_full ? FORCE_WAKEUP : NO_WAKEUP);
 	return 0;
 }

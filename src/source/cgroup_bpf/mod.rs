@@ -136,6 +136,8 @@ impl BpfSource {
                 });
             match self.charger.set_counters(*cpu, chunks) {
                 Ok(()) => opened.into_iter().for_each(|(group, open)| groups[group] = Some(open)),
+                // The CPU has just gone offline.
+                Err(Errno::NXIO) => {}
                 Err(errno) => failures.extend(opened.iter().map(|(group, _)| (*group, errno))),
             }
         }
