@@ -154,20 +154,19 @@ mod one_cpu {
 
     #[test]
     #[ignore = "needs the emulated guest"]
-    fn under_bpf_both_scopes_share_a_full_set_of_counters() {
+    fn a_full_set_of_counters_serves_both_scopes_under_bpf_and_the_cgroups_under_perf() {
         assert_in_guest();
         let six: Vec<_> = (0..6).map(|n| format!("'armv8/event=8,config2={n}/u'")).collect();
-        let coverage = |engine| {
+        for (engine, of_host) in [("bpf", "counting"), ("perf", "starved")] {
             let cgroup = Cgroup::counted_by(engine);
             let exporter =
                 Exporter::start(&cgroup.config(&format!("{{group: [{}]}}", six.join(", ")), ""));
             let rise = exporter.measure(|| spin("instructions", LOOP, 0, &cgroup));
             let time =
                 |which| rise.value(&format!("pmu_coverage_cgroup_{which}_seconds_total"), &[]);
-            time("running") / time("enabled")
-        };
-        assert_within(0.01, 1.0, coverage("bpf"), "coverage under bpf");
-        assert_within(20.0, 0.5, coverage("perf"), "coverage under perf");
+            assert_within(0.01, 1.0, time("running") / time("enabled"), "the cgroup's coverage");
+            assert_eq!(rise.status("armv8_event_8_config2_0_user", "host"), of_host);
+        }
     }
 
     #[test]

@@ -29,7 +29,12 @@ mod one_cpu {
         let events = format!("{}, {{group: [{}]}}", instructions(0..3), instructions(3..6));
         let exporter = Exporter::start(&cgroup.config(&events, ""));
         let rise = exporter.measure(|| spin("instructions", 4 * LOOP, 0, &cgroup));
-        for scope in ["host", "cgroup"] {
+        // Under `perf` the cgroup's groups leave the host no counter.
+        assert_eq!(
+            rise.status("i0", "host"),
+            if engine == "perf" { "starved" } else { "counting" }
+        );
+        for scope in ["cgroup", "host"].into_iter().take(if engine == "perf" { 1 } else { 2 }) {
             for name in ["i0", "i1", "i2"] {
                 assert_within(
                     2.0,
@@ -56,16 +61,21 @@ mod one_cpu {
     fn counters_that_are_pinned_later_leave_the_totals_whole(engine: &'static str) {
         assert_in_guest();
         let cgroup = Cgroup::counted_by(engine);
-        let exporter = Exporter::start(&cgroup.config(&instructions(0..3), ""));
+        // Under `perf` the host's own pinned group would keep the other program out.
+        let host = format!("host: {{enabled: {}}}", engine != "perf");
+        let exporter =
+            Exporter::start(&format!("{host}\n{}", cgroup.config(&instructions(0..3), "")));
         spin("instructions", LOOP, 0, &cgroup);
         let _pinned = Pinned::counters(5);
         exporter.scrape();
-        sleep(Duration::from_secs(2));
+        spin("instructions", 3 * LOOP, 0, &cgroup);
         let starved = exporter.scrape();
-        assert!(starved.status("i0", "host") == "starved" && !starved.has_prefix("pmu_host_i0"));
+        assert_eq!(starved.status("i0", "cgroup"), "starved");
+        assert!(!starved.has_prefix("pmu_cgroup_i0") && !starved.has_prefix("pmu_host_i0"));
+        exporter.wait_for_log("the counters were planned anew");
         spin("instructions", 4 * LOOP, 0, &cgroup);
         let scrape = exporter.scrape();
-        assert_eq!(scrape.status("i2", "host"), "counting");
+        assert_eq!(scrape.status("i2", "cgroup"), "counting");
         assert_within(
             2.0,
             5.0 * LOOP as f64,
@@ -80,7 +90,7 @@ mod one_cpu {
         let config = cgroup.config(&format!("{}, cs", instructions(0..8)), "");
         let (plan, exporter) =
             (run_with(&config, &["check", "--json"]).succeeded().json(), Exporter::start(&config));
-        let rise = exporter.measure(|| spin("instructions", 2 * LOOP, 0, &cgroup));
+        let rise = exporter.measure(|| spin("instructions", 4 * LOOP, 0, &cgroup));
         // On some kernels the BPF engine adds a clock to each of the two hardware groups.
         let unplanned = exporter.open_counters() as u64 - plan["cost"]["fds"].as_u64().unwrap();
         assert!(unplanned == 0 || (engine, unplanned) == ("bpf", 2), "{unplanned}");
