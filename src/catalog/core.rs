@@ -131,8 +131,8 @@ impl Core {
     pub fn target(&self, encoding: Result<Encoding, State>) -> Target {
         let encoding = encoding.and_then(|mut encoding| {
             let limit = || encoding.terms.iter().find_map(|term| self.limit_on(term));
-            if let Some(reason) = self.pmu.fault.clone().or_else(limit) {
-                return Err(State::unsupported(reason));
+            if let Some(cause) = self.pmu.fault.clone().map(Cause::NotInCatalog).or_else(limit) {
+                return Err(cause.into());
             }
             encoding.terms.iter().try_for_each(|term| self.check_implemented(term))?;
             let is_led = |attr: Attr| attr.kind == self.pmu.kind && is_metric(attr.config[0]);

@@ -6,7 +6,7 @@ use super::native::Layout;
 use super::sysfs::names_pmu;
 use super::{Catalog, Core};
 use crate::host::{Host, Pmu, amd, intel};
-use crate::model::{Attr, TYPE_CACHE, TYPE_HARDWARE, Term};
+use crate::model::{Attr, Cause, TYPE_CACHE, TYPE_HARDWARE, Term};
 
 /// The bits of `config` that select the event and its unit mask.
 const EVENT_AND_MASK: u64 = 0xffff;
@@ -47,12 +47,12 @@ impl Limits {
 }
 
 impl Catalog {
-    /// For `info` and `doctor`. Each is a cause, a semicolon and the remedy.
-    pub fn limit_notes(&self) -> Vec<String> {
+    /// For `info` and `doctor`.
+    pub fn limit_notes(&self) -> Vec<Cause> {
         let mut notes: Vec<_> = self.cores.iter().flat_map(Core::limit_notes).collect();
         notes.dedup();
         let pmus = self.cores.iter().map(|core| &core.pmu).chain(&self.others);
-        notes.extend(pmus.filter_map(|pmu| pmu.fault.clone()));
+        notes.extend(pmus.filter_map(|pmu| pmu.fault.clone().map(Cause::NotInCatalog)));
         notes
     }
 
@@ -79,17 +79,17 @@ impl Core {
     }
 
     /// Why this host cannot count `term`, and what helps.
-    pub(super) fn limit_on(&self, term: &Term) -> Option<String> {
+    pub(super) fn limit_on(&self, term: &Term) -> Option<Cause> {
         if !self.is_present || !matches!(self.natives.layout, Layout::Intel | Layout::Amd) {
             return None;
         }
         let (name, code) = (&term.native, self.code_of(term));
         if self.counts_nothing() {
-            return Some(COUNTS_NOTHING.to_owned());
+            return Some(counts_nothing());
         }
         let event = code.map(|code| code & self.event_bits());
         if event.is_some_and(|event| self.limits.missing_codes.contains(&event)) {
-            return Some(format!("CPUID says that this PMU lacks {name}; {FULL_PMU}"));
+            return Some(limit(format!("CPUID says that this PMU lacks {name}"), FULL_PMU));
         }
         let is_native = term.attr.kind == self.pmu.kind;
         let by_driver = || match self.id.has_intel_events() {
@@ -98,20 +98,23 @@ impl Core {
         };
         let silent = || {
             event.filter(|event| self.pmu.findings.silent_codes.contains(event))?;
-            Some(format!("{name} opens, but stays at 0 on a CPU that runs; {FULL_PMU}"))
+            Some(limit(format!("{name} opens, but stays at 0 on a CPU that runs"), FULL_PMU))
         };
         by_driver().or_else(silent).or_else(|| self.dropped_bits(term).filter(|_| is_native))
     }
 
-    fn limit_notes(&self) -> Vec<String> {
+    fn limit_notes(&self) -> Vec<Cause> {
         if self.counts_nothing() {
-            return vec![COUNTS_NOTHING.to_owned()];
+            return vec![counts_nothing()];
         }
         let mut notes = Vec::from_iter(self.why_only_architectural());
         notes.extend(self.limits.generic_driver.as_ref().map(|driver| {
-            format!(
-                "{}, so only events that any counter can take are counted; {NEWER_KERNEL}",
-                unknown_to(driver)
+            limit(
+                format!(
+                    "{}, so only events that any counter can take are counted",
+                    unknown_to(driver)
+                ),
+                NEWER_KERNEL,
             )
         }));
         let silent = self.pmu.findings.silent_codes.iter().filter(|&&code| self.should_have(code));
@@ -121,12 +124,13 @@ impl Core {
             .flat_map(|&code| self.natives.decode(code, 0).into_iter().next())
             .collect();
         if !names.is_empty() {
-            notes.push(format!("the PMU {} lacks {}; {FULL_PMU}", self.name, names.join(", ")));
+            notes
+                .push(limit(format!("the PMU {} lacks {}", self.name, names.join(", ")), FULL_PMU));
         }
         notes
     }
 
-    fn intel_limit(&self, term: &Term) -> Option<String> {
+    fn intel_limit(&self, term: &Term) -> Option<Cause> {
         let (name, [config, config1, ..]) = (&term.native, term.attr.config);
         let (event, findings) = (config & EVENT_AND_MASK, &self.pmu.findings);
         if term.attr.kind == TYPE_HARDWARE {
@@ -140,29 +144,32 @@ impl Core {
         }
         if !is_native {
             let driver = self.limits.generic_driver.as_ref()?;
-            return Some(format!(
-                "{}, and has no code for {name}; {NEWER_KERNEL}",
-                unknown_to(driver)
+            return Some(limit(
+                format!("{}, and has no code for {name}", unknown_to(driver)),
+                NEWER_KERNEL,
             ));
         }
         if config & intel::ANY_THREAD != 0 && !self.has_any_thread() {
-            return Some(format!(
-                "this PMU cannot count {name} for both threads of a core; count it for each thread"
+            return Some(limit(
+                format!("this PMU cannot count {name} for both threads of a core"),
+                "count it for each thread",
             ));
         }
         if is_metric(config) {
             let umask = format!("umask={:#x}", config >> 8);
             let is_listed = self.pmu.events.values().any(|event| event.terms.ends_with(&umask));
             return (!is_listed || !self.has_metrics()).then(|| {
-                format!("this PMU lacks the top-down metric {name}; use the set topdown")
+                limit(format!("this PMU lacks the top-down metric {name}"), "use the set topdown")
             });
         }
         if intel::FIXED_CODES.contains(&event) {
             return (!self.has_fixed_counter(event)).then(|| {
-                format!(
-                    "{name} needs fixed counter {}, which this PMU or kernel lacks; choose the \
-                     event's form for a general counter",
-                    (event >> 8) - 1
+                limit(
+                    format!(
+                        "{name} needs fixed counter {}, which this PMU or kernel lacks",
+                        (event >> 8) - 1
+                    ),
+                    "choose the event's form for a general counter",
                 )
             });
         }
@@ -170,47 +177,58 @@ impl Core {
             && !is_architectural
             && !self.counters.all_general_are_in(self.natives.constraints(config).0)
         {
-            return Some(format!(
-                "{}, and may put {name} on a counter that cannot count it; {NEWER_KERNEL}",
-                unknown_to(driver)
+            return Some(limit(
+                format!(
+                    "{}, and may put {name} on a counter that cannot count it",
+                    unknown_to(driver)
+                ),
+                NEWER_KERNEL,
             ));
         }
         let is_ignored =
             self.limits.generic_driver.is_some() || findings.codes_without_config1.contains(&event);
-        (config1 != 0 && is_ignored)
-            .then(|| format!("this kernel would count {name} without its config1; {NEWER_KERNEL}"))
+        (config1 != 0 && is_ignored).then(|| {
+            limit(format!("this kernel would count {name} without its config1"), NEWER_KERNEL)
+        })
     }
 
     /// The driver clears the bits of `config` for which it lists no term.
-    fn dropped_bits(&self, Term { native, attr, .. }: &Term) -> Option<String> {
+    fn dropped_bits(&self, Term { native, attr, .. }: &Term) -> Option<Cause> {
         let formats = self.pmu.formats.values().filter(|format| format.word == 0);
         let known = formats.map(|format| format.mask).reduce(|all, mask| all | mask)?;
         let dropped = self.natives.layout.without_control_bits(attr.config[0]) & !known;
         (dropped != 0).then(|| {
-            format!(
-                "the PMU {} has no term for the bits {dropped:#x} of {native}, and would count \
-                 another event; check the code, or {NEWER_KERNEL}",
-                self.name
+            limit(
+                format!(
+                    "the PMU {} has no term for the bits {dropped:#x} of {native}, and \
+                 would count another event",
+                    self.name
+                ),
+                "check the code, or use a newer kernel",
             )
         })
     }
 
-    fn why_only_architectural(&self) -> Option<String> {
+    fn why_only_architectural(&self) -> Option<Cause> {
         let is_silent = |code: &u64| {
             self.pmu.findings.silent_codes.contains(code)
                 && self.natives.decode(*code, 0).iter().any(|name| name.starts_with("MEM_"))
         };
         if self.limits.has_mixed_cores {
-            Some(format!(
-                "the kernel has one PMU for this CPU's two types of core, whose codes differ, so \
-                 only architectural events are counted; {NEWER_KERNEL} on bare metal"
+            Some(limit(
+                "the kernel has one PMU for this CPU's two types of core, whose codes \
+                 differ, so only architectural events are counted"
+                    .into(),
+                "use a newer kernel on bare metal",
             ))
         } else if self.limits.generic_driver.is_none()
             && intel::LOADS_AND_STORES.iter().all(is_silent)
         {
-            Some(format!(
-                "the hypervisor answers 0 for this CPU's own events, so only architectural events \
-                 are counted; {FULL_PMU}"
+            Some(limit(
+                "the hypervisor answers 0 for this CPU's own events, so only \
+                 architectural events are counted"
+                    .into(),
+                FULL_PMU,
             ))
         } else {
             None
@@ -277,8 +295,15 @@ const BRANCH_PREDICTOR: usize = 5;
 
 const FULL_PMU: &str = "use an instance type or a hypervisor setting with the full PMU";
 const NEWER_KERNEL: &str = "use a newer kernel";
-const COUNTS_NOTHING: &str = "the PMU's counters open, but stay at 0 on a CPU that runs; fix or \
-                              turn off the hypervisor's virtual PMU";
+
+fn limit(limit: String, remedy: &'static str) -> Cause {
+    Cause::PmuLimit { limit, remedy }
+}
+
+fn counts_nothing() -> Cause {
+    let text = "the PMU's counters open, but stay at 0 on a CPU that runs";
+    limit(text.into(), "fix or turn off the hypervisor's virtual PMU")
+}
 
 fn unknown_to(driver: &str) -> String {
     format!("the kernel does not know this CPU (its driver is {driver})")

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(Serialize)]
-struct Report {
+struct CheckReport {
     cpu: String,
     engine: Engine,
     groups: Vec<GroupReport>,
@@ -68,7 +68,7 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let list = |root: PathBuf| list_selected(&root, &config.cgroups, &flags.container_logs);
     let cgroups = choice.root.map_or(0, |root| list(root).len());
     let shares = plan::expected_coverage(&plan, &catalog);
-    let report = Report {
+    let report = CheckReport {
         cpu: catalog.cores[0].id.to_string(),
         engine,
         groups: plan
@@ -168,7 +168,7 @@ fn lacks_what_was_asked(plan: &Plan, is_other_cpu: bool) -> bool {
     })
 }
 
-fn rows(report: &Report) -> Vec<[String; 2]> {
+fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     let mut rows =
         vec![["CPU".into(), report.cpu.clone()], ["Engine".into(), report.engine.to_string()]];
     for GroupReport { name, pmu, scopes, cpus, events, expected_coverage, counters } in

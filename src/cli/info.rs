@@ -90,7 +90,9 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
         ..describe(&core.pmu)
     });
     let mut notes = Vec::from_iter(catalog.unknown_cpu());
-    notes.extend(catalog.limit_notes().iter().map(|note| format!("On this host, {note}.")));
+    notes.extend(
+        catalog.limit_notes().iter().map(|note| format!("On this host, {}.", note.reason())),
+    );
     if present().next().is_none() {
         notes.push("This host has no core PMU, so hardware events cannot be counted.".to_owned());
     }

@@ -45,14 +45,14 @@ pub trait CgroupCounters {
 }
 
 /// What an update acts on.
-pub struct Targets<'a> {
+pub struct UpdateContext<'a> {
     pub store: &'a mut Store,
     pub counters: Vec<&'a mut dyn CgroupCounters>,
     pub now: Instant,
 }
 
 /// A cgroup under the root that exists, or has only just gone.
-pub struct Known {
+pub struct KnownCgroup {
     pub cgroup: Cgroup,
     pub series: Option<SeriesId>,
     pub exists: bool,
@@ -69,7 +69,7 @@ pub struct Inventory {
     watched: Option<Watched>,
     names: PodNames,
     /// By cgroup id.
-    known: HashMap<u64, Known>,
+    known: HashMap<u64, KnownCgroup>,
     /// The ids of cgroups that went since the last drain, and between the last two.
     removed: [Vec<u64>; 2],
     tracked: BTreeMap<Arc<Path>, SeriesId>,
@@ -100,11 +100,16 @@ impl Inventory {
     }
 
     /// Selects anew under `root`, or with `None` selects nothing.
-    pub fn configure(&mut self, root: Option<&Path>, config: &CgroupConfig, targets: &mut Targets) {
+    pub fn configure(
+        &mut self,
+        root: Option<&Path>,
+        config: &CgroupConfig,
+        context: &mut UpdateContext,
+    ) {
         let (selection, limit) = (Selection::of(config), config.limit);
         let most_ended = limit.max(MIN_ENDED_KEPT);
         let retention = Retention { time: config.retention, most_running: limit, most_ended };
-        targets.store.set_retention(retention, targets.now);
+        context.store.set_retention(retention, context.now);
 
         let tracked_before = std::mem::take(&mut self.tracked);
         self.known.values_mut().filter(|known| known.exists).for_each(|known| known.series = None);
@@ -118,13 +123,13 @@ impl Inventory {
             other => (None, other),
         };
         let gone = replaced.iter().flat_map(Tree::cgroups).cloned().map(Change::Removed);
-        gone.for_each(|change| self.apply(change, targets));
+        gone.for_each(|change| self.apply(change, context));
         let tree =
             kept.or_else(|| root.map(|root| Tree::new(root.into(), depth(root, &selection))));
         self.watched = tree.map(|tree| Watched { tree, selection, limit });
 
         let changes = self.watched.iter_mut().flat_map(|watched| watched.tree.take_changes());
-        Vec::from_iter(changes).into_iter().for_each(|change| self.apply(change, targets));
+        Vec::from_iter(changes).into_iter().for_each(|change| self.apply(change, context));
         self.names.refresh();
         // Those that were counted keep their place under the limit.
         let all = self.watched.iter().flat_map(|watched| watched.tree.cgroups());
@@ -134,15 +139,15 @@ impl Inventory {
         self.dropped.clear();
         for candidates in [first, then] {
             self.dropped.extend(candidates);
-            self.track_dropped(targets);
+            self.track_dropped(context);
         }
         // Once more, now that each knows all that is counted above it.
         for path in self.tracked.keys() {
-            targets.store.start_cgroup(path, self.is_in_ancestor(path));
+            context.store.start_cgroup(path, self.is_in_ancestor(path));
         }
         for (path, series) in tracked_before {
             if !self.tracked.contains_key(&path) {
-                targets.store.hide_cgroup(series, targets.now);
+                context.store.hide_cgroup(series, context.now);
             }
         }
     }
@@ -153,40 +158,40 @@ impl Inventory {
         &mut self,
         created: Vec<CreatedCgroup>,
         reads_links: bool,
-        targets: &mut Targets,
+        context: &mut UpdateContext,
     ) {
         let Some(watched) = &mut self.watched else { return };
         let changes = watched.tree.take_changes();
         let has_changes = !changes.is_empty();
-        changes.into_iter().for_each(|change| self.apply(change, targets));
-        created.into_iter().for_each(|created| self.add_unseen(created, targets));
+        changes.into_iter().for_each(|change| self.apply(change, context));
+        created.into_iter().for_each(|created| self.add_unseen(created, context));
         // The links of a pod that ends may be gone by the next reading.
         let reads_links = reads_links || self.names.have_pods_changed();
         if reads_links {
-            self.names.refresh().iter().for_each(|sandbox| self.reselect(sandbox, targets));
+            self.names.refresh().iter().for_each(|sandbox| self.reselect(sandbox, context));
         }
         if has_changes || reads_links {
-            self.track_dropped(targets);
+            self.track_dropped(context);
         }
         if reads_links {
-            self.complete_labels(targets);
+            self.complete_labels(context);
         }
     }
 
-    fn apply(&mut self, change: Change, targets: &mut Targets) {
+    fn apply(&mut self, change: Change, context: &mut UpdateContext) {
         match change {
             Change::Added(cgroup) => {
                 self.names.note_cgroup(&cgroup.path, Some(cgroup.id));
                 self.dropped.extend(self.selects(&cgroup.path).then(|| cgroup.path.clone()));
-                self.known.insert(cgroup.id, Known { cgroup, series: None, exists: true });
+                self.known.insert(cgroup.id, KnownCgroup { cgroup, series: None, exists: true });
             }
             Change::Removed(Cgroup { path, id, .. }) => {
                 self.names.note_cgroup(&path, None);
                 self.known.entry(id).and_modify(|known| known.exists = false);
                 self.removed[0].push(id);
                 self.dropped.remove(&path);
-                if let Some(series) = self.untrack(&path, targets) {
-                    targets.store.end_cgroup(series, targets.now);
+                if let Some(series) = self.untrack(&path, context) {
+                    context.store.end_cgroup(series, context.now);
                 }
             }
         }
@@ -196,7 +201,7 @@ impl Inventory {
     fn add_unseen(
         &mut self,
         CreatedCgroup { id, parent_id, name }: CreatedCgroup,
-        targets: &mut Targets,
+        context: &mut UpdateContext,
     ) {
         let (Some(watched), Some(parent)) = (&self.watched, self.known.get(&parent_id)) else {
             return;
@@ -212,24 +217,24 @@ impl Inventory {
         }
         let series = self.tracked.get(&path).copied().or_else(|| {
             let series =
-                (has_room && self.selects(&path)).then(|| self.start_series(&path, targets));
-            series.inspect(|&series| targets.store.end_cgroup(series, targets.now))
+                (has_room && self.selects(&path)).then(|| self.start_series(&path, context));
+            series.inspect(|&series| context.store.end_cgroup(series, context.now))
         });
         let cgroup = Cgroup { path, id, parent_id: Some(parent_id) };
-        self.known.insert(id, Known { cgroup, series, exists: false });
+        self.known.insert(id, KnownCgroup { cgroup, series, exists: false });
         self.removed[0].push(id);
     }
 
     /// For a cgroup that runs on, and may have become selected or ceased to be.
-    fn reselect(&mut self, path: &Path, targets: &mut Targets) {
+    fn reselect(&mut self, path: &Path, context: &mut UpdateContext) {
         let Some(cgroup) = self.watched.as_ref().and_then(|w| w.tree.get(path)).cloned() else {
             return;
         };
         if self.selects(path) {
             self.dropped.extend((!self.tracked.contains_key(path)).then_some(cgroup.path));
-        } else if let Some(series) = self.untrack(path, targets) {
+        } else if let Some(series) = self.untrack(path, context) {
             self.known.entry(cgroup.id).and_modify(|known| known.series = None);
-            targets.store.hide_cgroup(series, targets.now);
+            context.store.hide_cgroup(series, context.now);
         } else {
             self.dropped.remove(path);
         }
@@ -239,16 +244,16 @@ impl Inventory {
         self.watched.as_ref().is_some_and(|w| w.selection.selects(path, &self.names.pods))
     }
 
-    fn untrack(&mut self, path: &Path, targets: &mut Targets) -> Option<SeriesId> {
+    fn untrack(&mut self, path: &Path, context: &mut UpdateContext) -> Option<SeriesId> {
         let series = self.tracked.remove(path)?;
-        targets.counters.iter_mut().for_each(|counters| counters.close(path));
+        context.counters.iter_mut().for_each(|counters| counters.close(path));
         Some(series)
     }
 
-    fn track_dropped(&mut self, targets: &mut Targets) {
+    fn track_dropped(&mut self, context: &mut UpdateContext) {
         let mut refused = Vec::new();
         while let Some(path) = self.dropped.pop_first() {
-            let Err(cause) = self.track(&path, targets) else { continue };
+            let Err(cause) = self.track(&path, context) else { continue };
             if self.logged_causes.insert(cause.clone()) {
                 let (first, reason) = (text::path_text(&path), cause.reason());
                 tracing::warn!(first, reason, "some cgroups are not counted");
@@ -263,18 +268,18 @@ impl Inventory {
         self.dropped.extend(refused);
     }
 
-    fn track(&mut self, path: &Arc<Path>, targets: &mut Targets) -> Result<(), Cause> {
+    fn track(&mut self, path: &Arc<Path>, context: &mut UpdateContext) -> Result<(), Cause> {
         let Some(Watched { tree, limit, .. }) = &self.watched else { return Ok(()) };
         let Some(cgroup) = tree.get(path) else { return Ok(()) };
         if self.tracked.len() >= *limit {
             return Err(Cause::CgroupLimit(*limit));
         }
-        for counters in &mut targets.counters {
+        for counters in &mut context.counters {
             if !counters.open(cgroup)? {
                 return Ok(());
             }
         }
-        let (id, series) = (cgroup.id, self.start_series(path, targets));
+        let (id, series) = (cgroup.id, self.start_series(path, context));
         self.known.entry(id).and_modify(|known| known.series = Some(series));
         self.tracked.insert(path.clone(), series);
         Ok(())
@@ -284,19 +289,19 @@ impl Inventory {
         self.is_recursive() && path.ancestors().skip(1).any(|up| self.tracked.contains_key(up))
     }
 
-    fn start_series(&mut self, path: &Arc<Path>, targets: &mut Targets) -> SeriesId {
-        let series = targets.store.start_cgroup(path, self.is_in_ancestor(path));
+    fn start_series(&mut self, path: &Arc<Path>, context: &mut UpdateContext) -> SeriesId {
+        let series = context.store.start_cgroup(path, self.is_in_ancestor(path));
         self.started.push(series);
         // A series keeps the names that it has, even when the links are gone.
-        if !targets.store.has_labels(series) && !self.unnamed.contains_key(&series) {
-            let labels = self.names.pods.labels_of(path, targets.now);
-            labels.get().inspect(|labels| targets.store.set_labels(series, labels));
+        if !context.store.has_labels(series) && !self.unnamed.contains_key(&series) {
+            let labels = self.names.pods.labels_of(path, context.now);
+            labels.get().inspect(|labels| context.store.set_labels(series, labels));
             self.unnamed.extend((!labels.is_final()).then(|| (series, (path.clone(), labels))));
         }
         series
     }
 
-    fn complete_labels(&mut self, Targets { store, now, .. }: &mut Targets) {
+    fn complete_labels(&mut self, UpdateContext { store, now, .. }: &mut UpdateContext) {
         self.unnamed.retain(|&series, (path, labels)| {
             self.names.update(labels, path, *now);
             labels.get().inspect(|labels| store.set_labels(series, labels));
@@ -320,7 +325,7 @@ impl Inventory {
         self.removed[0].len() >= REMOVALS_BETWEEN_DRAINS
     }
 
-    pub fn get(&self, cgroup_id: u64) -> Option<&Known> {
+    pub fn get(&self, cgroup_id: u64) -> Option<&KnownCgroup> {
         self.known.get(&cgroup_id)
     }
 

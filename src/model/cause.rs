@@ -46,6 +46,9 @@ impl From<rustix::io::Errno> for OsError {
 pub enum Cause {
     #[error("{0}")]
     NotInCatalog(String),
+    /// CPUID, sysfs or a trial shows that the kernel would open the event and count it wrongly.
+    #[error("{limit}")]
+    PmuLimit { limit: String, remedy: &'static str },
     #[error("tracefs is not mounted")]
     NoTracefs,
     #[error("this user may not read {}", .0.display())]
@@ -148,7 +151,7 @@ impl Cause {
             NotInCatalog(_) | NoTracefs | NoPmu { .. } | KernelLacks(_) | Rejected(_) => {
                 Status::Unsupported
             }
-            BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
+            PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
             TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
                 Status::Starved
@@ -161,6 +164,7 @@ impl Cause {
         use Cause::*;
         match self {
             NotInCatalog(_) | Rejected(_) => "count another event on this host",
+            PmuLimit { remedy, .. } => remedy,
             NoTracefs => "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
             TracefsDenied(_) => "run as root, or mount tracefs with a gid that this user has",
             NoPmu { hypervisor: Some(_) } => {

@@ -61,7 +61,8 @@ impl Kernel for Linux {
         cpu: u32,
         kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
-        let mut group = Group { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
+        let mut group =
+            KernelGroup { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
         for (index, attr) in attrs.iter().enumerate() {
             let fd =
                 sys::open(attr, cpu, kind, group.fds.first().map(AsFd::as_fd)).and_then(|fd| {
@@ -86,13 +87,13 @@ impl Kernel for Linux {
     }
 }
 
-struct Group {
+struct KernelGroup {
     /// The leader comes first.
     fds: Vec<OwnedFd>,
     spare: Arc<AtomicUsize>,
 }
 
-impl CounterGroup for Group {
+impl CounterGroup for KernelGroup {
     fn read(&self, into: &mut Reading) -> Result<(), Errno> {
         into.values.clear();
         (into.enabled, into.running) = read_counters(&self.fds[0], &mut into.values)?;
@@ -122,7 +123,7 @@ fn read_counters(fd: &OwnedFd, values: &mut Vec<u64>) -> Result<(u64, u64), Errn
     Ok((u64::from_ne_bytes(*enabled), u64::from_ne_bytes(*running)))
 }
 
-impl Drop for Group {
+impl Drop for KernelGroup {
     fn drop(&mut self) {
         self.spare.fetch_add(self.fds.len(), Relaxed);
         // Closing the leader first would make the kernel schedule each sibling on its own.

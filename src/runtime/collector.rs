@@ -1,8 +1,8 @@
 //! Owns the store, the inventory and the present plan's sources, and makes snapshots of them.
 
-use super::source_set::{Entry, SourceSet};
+use super::source_set::{SourceEntry, SourceSet};
 use super::status_log::StatusLog;
-use crate::inventory::{Inventory, Targets};
+use crate::inventory::{Inventory, UpdateContext};
 use crate::model::*;
 use crate::source::Source;
 use crate::store::{Columns, Metrics, Store};
@@ -82,13 +82,16 @@ impl Collector {
         self.columns = self.store.declare(&metrics, SystemTime::now());
         let SourceSet { entries, cgroups, config, .. } = &mut self.sources;
         let root = cgroups.as_ref().map(|cgroups| cgroups.root.as_path());
-        self.inventory.configure(root, &config.cgroups, &mut targets(&mut self.store, entries));
+        self.inventory.configure(root, &config.cgroups, &mut context(&mut self.store, entries));
         self.drain();
     }
 
     /// Drains and gives up the sources that are in the way of a new plan. Until that has started,
     /// their totals stand still, and the time is published.
-    pub fn release(&mut self, is_in_the_way: impl Fn(&Entry) -> bool) -> Vec<Box<dyn Source>> {
+    pub fn release(
+        &mut self,
+        is_in_the_way: impl Fn(&SourceEntry) -> bool,
+    ) -> Vec<Box<dyn Source>> {
         let entries = self.sources.entries.iter();
         let chosen: Vec<_> = entries.map(|e| e.source.is_some() && is_in_the_way(e)).collect();
         if !chosen.contains(&true) {
@@ -122,8 +125,8 @@ impl Collector {
             created.extend(notices.created);
             needs_drain |= notices.needs_drain;
         }
-        let mut targets = targets(&mut self.store, &mut self.sources.entries);
-        self.inventory.update(created, reads_links, &mut targets);
+        let mut context = context(&mut self.store, &mut self.sources.entries);
+        self.inventory.update(created, reads_links, &mut context);
         needs_drain || self.inventory.needs_drain()
     }
 
@@ -168,7 +171,7 @@ impl Collector {
         self.drain();
         self.store.expire(Instant::now());
         let mut by_scope = BTreeMap::<Scope, Metrics>::new();
-        for Entry { metrics, .. } in &self.sources.entries {
+        for SourceEntry { metrics, .. } in &self.sources.entries {
             let empty = Metrics { scope: metrics.scope, events: Vec::new(), groups: Vec::new() };
             let of_scope = by_scope.entry(metrics.scope).or_insert(empty);
             of_scope.events.extend_from_slice(&metrics.events);
@@ -208,7 +211,7 @@ impl Collector {
     }
 }
 
-fn targets<'a>(store: &'a mut Store, entries: &'a mut [Entry]) -> Targets<'a> {
+fn context<'a>(store: &'a mut Store, entries: &'a mut [SourceEntry]) -> UpdateContext<'a> {
     let counters = entries.iter_mut().filter_map(|entry| entry.source.as_mut()?.cgroup_counters());
-    Targets { store, counters: counters.collect(), now: Instant::now() }
+    UpdateContext { store, counters: counters.collect(), now: Instant::now() }
 }

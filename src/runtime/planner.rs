@@ -2,7 +2,7 @@
 //! the collector only switches.
 
 use super::Collector;
-use super::source_set::{Entry, Limits, Plans, SourceSet};
+use super::source_set::{PlanLimits, Plans, SourceEntry, SourceSet};
 use crate::config::{Config, ConfigFile};
 use crate::model::{Cause, CpuList};
 use crate::perf::{Kernel, Privileges};
@@ -32,7 +32,7 @@ pub struct Planner {
     survey: Survey,
     /// Both of the plan that is in use.
     config: Config,
-    limits: Limits,
+    limits: PlanLimits,
     next_repair: Instant,
     repair_wait: Duration,
     pub(super) next_retry: Instant,
@@ -152,7 +152,7 @@ impl Planner {
         }
         drop(collector.with(|collector| collector.release(spoils_trials)));
         let beside = SourceSet::open(plans.clone(), &self.kernel, self.privileges);
-        let Limits { events_lack_descriptors, cgroups_lack_descriptors, .. } = beside.limits;
+        let PlanLimits { events_lack_descriptors, cgroups_lack_descriptors, .. } = beside.limits;
         if !events_lack_descriptors
             && !cgroups_lack_descriptors
             && self.kernel.descriptor_shortages() == shortages
@@ -174,6 +174,6 @@ impl Planner {
 }
 
 /// A pinned group holds its counters, and a cgroup's starved group stops the kernel's rotation.
-fn spoils_trials(entry: &Entry) -> bool {
+fn spoils_trials(entry: &SourceEntry) -> bool {
     entry.has_pinned_groups || entry.is_starved && entry.has_cgroup_counters
 }

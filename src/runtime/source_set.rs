@@ -26,16 +26,16 @@ pub struct Plans {
 }
 
 pub struct SourceSet {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SourceEntry>,
     /// Present while cgroups are counted.
     pub cgroups: Option<CountedHierarchy>,
     pub config: Config,
     pub cpus: Arc<[Labels]>,
     pub jitter: RotationJitter,
-    pub limits: Limits,
+    pub limits: PlanLimits,
 }
 
-pub struct Entry {
+pub struct SourceEntry {
     /// With each event's state as of the last drain.
     pub metrics: Metrics,
     /// `None` where nothing in it can count, or after it has been released.
@@ -53,7 +53,7 @@ pub struct CountedHierarchy {
 
 /// What a plan has run into. A later plan may do better once that has changed.
 #[derive(Clone, Default)]
-pub struct Limits {
+pub struct PlanLimits {
     /// The CPUs that were online.
     pub cpus: CpuList,
     pub parked: Vec<Parked>,
@@ -64,10 +64,16 @@ pub struct Limits {
     pub cgroups_lack_descriptors: bool,
 }
 
-impl Entry {
-    pub fn new(metrics: Metrics, mut source: Option<Box<dyn Source>>) -> Entry {
+impl SourceEntry {
+    pub fn new(metrics: Metrics, mut source: Option<Box<dyn Source>>) -> SourceEntry {
         let has_cgroup_counters = source.as_mut().is_some_and(|s| s.cgroup_counters().is_some());
-        Entry { metrics, source, is_starved: false, has_pinned_groups: false, has_cgroup_counters }
+        SourceEntry {
+            metrics,
+            source,
+            is_starved: false,
+            has_pinned_groups: false,
+            has_cgroup_counters,
+        }
     }
 }
 
@@ -100,15 +106,17 @@ impl SourceSet {
         }
 
         let mut entries = Vec::new();
-        for layout in [Scope::Host, Scope::Uncore].map(|scope| Layout::new(scope, &plan)) {
+        for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, &plan)) {
             let (metrics, has_pinned_groups) =
                 (layout.metrics.clone(), layout.groups.iter().any(|group| group.is_pinned));
             let source = PerCpuSource::open(layout, config.host.by, &host, environment.clone());
-            entries
-                .push(Entry { has_pinned_groups, ..Entry::new(metrics, Some(Box::new(source))) });
+            entries.push(SourceEntry {
+                has_pinned_groups,
+                ..SourceEntry::new(metrics, Some(Box::new(source)))
+            });
         }
         let causes = [choice.root.as_ref().err(), choice.fallback_cause.as_ref()];
-        let mut limits = Limits {
+        let mut limits = PlanLimits {
             cpus: host.online(),
             parked,
             missing_root: match &choice.root {
@@ -122,12 +130,12 @@ impl SourceSet {
 
         // The cgroups come last, since they take what descriptors are left.
         let (layout, EngineChoice { engine, root, fallback_cause }) =
-            (Layout::new(Scope::Cgroup, &plan), choice);
+            (ScopeLayout::new(Scope::Cgroup, &plan), choice);
         let is_counted = !layout.groups.is_empty();
         entries.push(match (&root, bpf) {
-            (Err(cause), _) => Entry::new(layout.refused(cause), None),
-            _ if !is_counted => Entry::new(layout.metrics, None),
-            (_, Some(source)) => Entry::new(layout.metrics, Some(Box::new(source))),
+            (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
+            _ if !is_counted => SourceEntry::new(layout.metrics, None),
+            (_, Some(source)) => SourceEntry::new(layout.metrics, Some(Box::new(source))),
             (Ok(root), None) => {
                 let metrics = layout.metrics.clone();
                 let mut source =
@@ -136,7 +144,7 @@ impl SourceSet {
                     list_selected(root, &config.cgroups, &container_logs).into_iter();
                 limits.cgroups_lack_descriptors =
                     selected.any(|c| matches!(source.open(&c), Err(Cause::DescriptorLimit(_))));
-                Entry::new(metrics, Some(Box::new(source)))
+                SourceEntry::new(metrics, Some(Box::new(source)))
             }
         });
         entries.retain(|entry| !entry.metrics.events.is_empty());

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 type Reply<T> = Box<dyn FnOnce(T) + Send>;
 
-enum Request {
+enum CollectorRequest {
     Read { is_fresh: bool, reply: Reply<Arc<Snapshot>> },
     Call(Box<dyn FnOnce(&mut Collector) + Send>),
 }
@@ -30,7 +30,7 @@ enum PlannerJob {
 /// `request` and `reload` never block. Each `reply` runs on another thread.
 #[derive(Clone)]
 pub struct Handle {
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<CollectorRequest>,
     wake: Arc<OwnedFd>,
     jobs: mpsc::Sender<PlannerJob>,
 }
@@ -38,7 +38,7 @@ pub struct Handle {
 impl Handle {
     /// Unless `is_fresh`, the reading may be as old as `min_read_interval`.
     pub fn request(&self, is_fresh: bool, reply: impl FnOnce(Arc<Snapshot>) + Send + 'static) {
-        self.send(Request::Read { is_fresh, reply: Box::new(reply) });
+        self.send(CollectorRequest::Read { is_fresh, reply: Box::new(reply) });
     }
 
     pub fn reload(
@@ -50,7 +50,7 @@ impl Handle {
         self.jobs.send(PlannerJob::Reload(Box::new((file, config)), Box::new(reply))).ok();
     }
 
-    fn send(&self, request: Request) {
+    fn send(&self, request: CollectorRequest) {
         if self.requests.send(request).is_ok() {
             // Fails only when the count is full, and then a wake-up is pending anyway.
             rustix::io::write(&self.wake, &1u64.to_ne_bytes()).ok();
@@ -64,7 +64,9 @@ impl CollectorAccess for Handle {
         call: impl FnOnce(&mut Collector) -> T + Send + 'static,
     ) -> T {
         let (reply, outcome) = mpsc::channel();
-        self.send(Request::Call(Box::new(move |collector| drop(reply.send(call(collector))))));
+        self.send(CollectorRequest::Call(Box::new(move |collector| {
+            drop(reply.send(call(collector)))
+        })));
         outcome.recv().expect("the collector lives as long as the process")
     }
 }
@@ -105,7 +107,7 @@ fn plan(mut planner: Planner, jobs: &mpsc::Receiver<PlannerJob>, collector: &Han
 fn collect(
     mut collector: Collector,
     mut cpu_events: CpuEvents,
-    inbox: &mpsc::Receiver<Request>,
+    inbox: &mpsc::Receiver<CollectorRequest>,
     wake: &OwnedFd,
     jobs: &mpsc::Sender<PlannerJob>,
 ) {
@@ -125,12 +127,12 @@ fn collect(
         latest.take_if(|(at, _)| at.elapsed() >= collector.sources().config.min_read_interval);
         for request in requests {
             match request {
-                Request::Read { is_fresh, reply } => {
+                CollectorRequest::Read { is_fresh, reply } => {
                     latest.take_if(|_| is_fresh);
                     let read = || (Instant::now(), Arc::new(read(&mut collector, jobs)));
                     reply(latest.get_or_insert_with(read).1.clone());
                 }
-                Request::Call(call) => {
+                CollectorRequest::Call(call) => {
                     latest = None;
                     call(&mut collector);
                 }

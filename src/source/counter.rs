@@ -41,14 +41,14 @@ impl Delta {
     }
 }
 
-pub struct Counter {
+pub struct OpenGroup {
     group: Box<dyn CounterGroup>,
     last: Reading,
 }
 
-impl Counter {
-    pub fn new(group: Box<dyn CounterGroup>) -> Counter {
-        Counter { group, last: Reading::default() }
+impl OpenGroup {
+    pub fn new(group: Box<dyn CounterGroup>) -> OpenGroup {
+        OpenGroup { group, last: Reading::default() }
     }
 
     /// Adds the gain since the last call to `sum`, and returns the enabled time in it. After an error

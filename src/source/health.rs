@@ -2,7 +2,7 @@
 
 use super::DrainReport;
 use super::estimate::{Estimator, Progress};
-use super::layout::{GroupLayout, Layout};
+use super::layout::{GroupLayout, ScopeLayout};
 use crate::model::{Cause, State, Status};
 
 pub struct Health {
@@ -22,7 +22,7 @@ struct EventHealth {
 }
 
 impl Health {
-    pub fn new(layout: &Layout) -> Health {
+    pub fn new(layout: &ScopeLayout) -> Health {
         let events = vec![EventHealth::default(); layout.metrics.events.len()];
         Health { events, report: DrainReport::default() }
     }
@@ -55,7 +55,7 @@ impl Health {
         }
     }
 
-    pub fn finish(&mut self, layout: &Layout) -> DrainReport {
+    pub fn finish(&mut self, layout: &ScopeLayout) -> DrainReport {
         let states = self.events.iter_mut().zip(&layout.metrics.events).map(|(event, planned)| {
             let EventHealth { is_open, has_counted, has_failed, cause, lasting_failure } =
                 std::mem::take(event);

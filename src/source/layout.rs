@@ -13,7 +13,7 @@ const LEAST_OF_FAIR_SHARE: f64 = 0.25;
 /// That much is always enough, since other programs' groups can make the fair share smaller.
 const SUFFICIENT_SHARE: f64 = 0.05;
 
-pub struct Layout {
+pub struct ScopeLayout {
     /// An event's state is that before any counter is open: `counting`, or why the plan refuses it.
     pub metrics: Metrics,
     pub groups: Vec<GroupLayout>,
@@ -45,8 +45,8 @@ impl Output {
     }
 }
 
-impl Layout {
-    pub fn new(scope: Scope, whole_plan: &Plan) -> Layout {
+impl ScopeLayout {
+    pub fn new(scope: Scope, whole_plan: &Plan) -> ScopeLayout {
         let plan = whole_plan.of_scope(scope);
         let mut names = Vec::<String>::new();
         let mut placements = vec![Vec::<Placement>::new(); plan.events.len()];
@@ -86,7 +86,7 @@ impl Layout {
             state: planned.refusal.unwrap_or(State::COUNTING),
             placements: placed.into(),
         });
-        Layout { metrics: Metrics { scope, events: events.collect(), groups: names }, groups }
+        ScopeLayout { metrics: Metrics { scope, events: events.collect(), groups: names }, groups }
     }
 
     /// The scope when nothing in it can count. `cause` is for the events that have no other.

@@ -20,7 +20,7 @@ pub use cgroup_perf::PerfSource;
 pub use engine::{EngineChoice, choose_engine};
 #[cfg(test)]
 pub use health::Health;
-pub use layout::Layout;
+pub use layout::ScopeLayout;
 pub use per_cpu::PerCpuSource;
 pub use rotation::RotationJitter;
 

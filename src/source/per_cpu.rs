@@ -1,9 +1,9 @@
 //! The host and uncore scopes: counters that see everything on their CPU.
 
-use super::counter::{Counter, Delta};
+use super::counter::{Delta, OpenGroup};
 use super::estimate::{Estimator, Progress};
 use super::health::Health;
-use super::layout::Layout;
+use super::layout::ScopeLayout;
 use super::row::RowUpdate;
 use super::{DrainReport, Environment, Source};
 use crate::host::Host;
@@ -19,30 +19,39 @@ use std::collections::BTreeMap;
 const AMD_UMC_REOPENED_AT: u64 = 1 << 46;
 
 pub struct PerCpuSource {
-    layout: Layout,
+    layout: ScopeLayout,
     environment: Environment,
     /// Counters that get the same labels are summed.
-    rows: BTreeMap<Labels, Vec<Slot>>,
+    rows: BTreeMap<Labels, Vec<CpuSlot>>,
     health: Health,
 }
 
 /// One group on one CPU.
 #[derive(Default)]
-struct Slot {
+struct CpuSlot {
     group: usize,
     cpu: u32,
-    counter: Option<Counter>,
+    counter: Option<OpenGroup>,
     flushed: Delta,
     estimator: Estimator,
 }
 
 impl PerCpuSource {
-    pub fn open(layout: Layout, by: HostBy, host: &Host, environment: Environment) -> PerCpuSource {
+    pub fn open(
+        layout: ScopeLayout,
+        by: HostBy,
+        host: &Host,
+        environment: Environment,
+    ) -> PerCpuSource {
         let mut rows = BTreeMap::<_, Vec<_>>::new();
         for (index, group) in layout.groups.iter().enumerate() {
             for cpu in group.cpus.iter() {
                 let labels = series_labels(layout.metrics.scope, by, host, &group.pmu, cpu);
-                rows.entry(labels).or_default().push(Slot { group: index, cpu, ..Slot::default() });
+                rows.entry(labels).or_default().push(CpuSlot {
+                    group: index,
+                    cpu,
+                    ..CpuSlot::default()
+                });
             }
         }
         let mut source = PerCpuSource { health: Health::new(&layout), layout, environment, rows };
@@ -56,7 +65,7 @@ impl PerCpuSource {
             if slot.counter.is_none() {
                 let kind = if group.is_pinned { GroupKind::Pinned } else { GroupKind::AllTasks };
                 match self.environment.kernel.open(&group.attrs, slot.cpu, kind) {
-                    Ok(opened) => slot.counter = Some(Counter::new(opened)),
+                    Ok(opened) => slot.counter = Some(OpenGroup::new(opened)),
                     Err(error) => {
                         let cause =
                             self.layout.explain(slot.group, error.errno, &self.environment.errors);
@@ -96,7 +105,7 @@ impl Source for PerCpuSource {
         let mut update = RowUpdate::new(&self.layout);
         let is_host = self.layout.metrics.scope == Scope::Host;
         for (labels, slots) in &mut self.rows {
-            for Slot { group, counter, flushed, estimator, .. } in slots {
+            for CpuSlot { group, counter, flushed, estimator, .. } in slots {
                 let group = &self.layout.groups[*group];
                 let is_starved = counter.is_none() && estimator.progress == Progress::Starved;
                 if flushed.enabled == 0 && !is_starved {

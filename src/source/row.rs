@@ -1,6 +1,6 @@
 //! Gathers what the groups have counted for one row of the store. Pure.
 
-use super::layout::{GroupLayout, Layout};
+use super::layout::{GroupLayout, ScopeLayout};
 use crate::store::RowWriter;
 
 /// Of several groups that add to one series, the last in this order decides whether it is published.
@@ -18,7 +18,7 @@ pub struct RowUpdate {
 }
 
 impl RowUpdate {
-    pub fn new(layout: &Layout) -> RowUpdate {
+    pub fn new(layout: &ScopeLayout) -> RowUpdate {
         RowUpdate {
             events: vec![Default::default(); layout.metrics.events.len()],
             coverage: vec![None; layout.metrics.groups.len()],

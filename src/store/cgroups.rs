@@ -20,7 +20,8 @@ pub struct Retention {
     pub most_ended: usize,
 }
 
-pub struct Series {
+/// What the store keeps for one cgroup path.
+pub struct CgroupRecord {
     path: Arc<Path>,
     phase: Phase,
     /// `None` while its pod's names are awaited.
@@ -39,7 +40,7 @@ enum Phase {
     Hidden(Instant),
 }
 
-impl Series {
+impl CgroupRecord {
     pub fn is_running(&self) -> bool {
         self.phase == Phase::Running
     }
@@ -50,11 +51,11 @@ impl Series {
 }
 
 /// Series that are gone, whose rows the caller must free.
-pub type Removed = Vec<Series>;
+pub type Removed = Vec<CgroupRecord>;
 
 #[derive(Default)]
-pub struct CgroupSeries {
-    series: BTreeMap<SeriesId, Series>,
+pub struct CgroupRecords {
+    series: BTreeMap<SeriesId, CgroupRecord>,
     ids: HashMap<Arc<Path>, SeriesId>,
     /// Both have the oldest first.
     ended: BTreeSet<(Instant, SeriesId)>,
@@ -64,20 +65,20 @@ pub struct CgroupSeries {
     pub evicted: u64,
 }
 
-impl CgroupSeries {
-    pub fn get(&self, id: SeriesId) -> Option<&Series> {
+impl CgroupRecords {
+    pub fn get(&self, id: SeriesId) -> Option<&CgroupRecord> {
         self.series.get(&id)
     }
 
-    pub fn get_mut(&mut self, id: SeriesId) -> Option<&mut Series> {
+    pub fn get_mut(&mut self, id: SeriesId) -> Option<&mut CgroupRecord> {
         self.series.get_mut(&id)
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Series> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut CgroupRecord> {
         self.series.values_mut()
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &Series> {
+    pub fn running(&self) -> impl Iterator<Item = &CgroupRecord> {
         self.series.values().filter(|series| series.is_running())
     }
 
@@ -101,7 +102,7 @@ impl CgroupSeries {
             SeriesId(self.next_id)
         });
         self.set_phase(id, Phase::Running);
-        let series = self.series.entry(id).or_insert_with(|| Series {
+        let series = self.series.entry(id).or_insert_with(|| CgroupRecord {
             path: path.clone(),
             phase: Phase::Running,
             labels: None,
@@ -149,7 +150,7 @@ impl CgroupSeries {
         over.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
-    fn remove(&mut self, id: SeriesId) -> Option<Series> {
+    fn remove(&mut self, id: SeriesId) -> Option<CgroupRecord> {
         self.set_phase(id, Phase::Running);
         self.series.remove(&id).inspect(|series| _ = self.ids.remove(&series.path))
     }

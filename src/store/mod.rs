@@ -10,12 +10,12 @@ mod table;
 pub use cgroups::{Retention, SeriesId};
 
 use crate::model::*;
-use cgroups::{CgroupSeries, Removed};
+use cgroups::{CgroupRecords, Removed};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
-use table::{Metric, RowIndex, Table, Total};
+use table::{Metric, RowIndex, ScopeTable, Total};
 
 /// What one source measures.
 #[derive(Clone, Debug)]
@@ -46,8 +46,8 @@ pub struct Columns {
 
 #[derive(Default)]
 pub struct Store {
-    tables: BTreeMap<Scope, Table>,
-    cgroups: CgroupSeries,
+    tables: BTreeMap<Scope, ScopeTable>,
+    cgroups: CgroupRecords,
 }
 
 impl Store {
@@ -187,8 +187,8 @@ impl Store {
 
 /// One source's way into the store.
 pub struct Writer<'a> {
-    table: &'a mut Table,
-    cgroups: &'a mut CgroupSeries,
+    table: &'a mut ScopeTable,
+    cgroups: &'a mut CgroupRecords,
     columns: Columns,
     now: SystemTime,
 }

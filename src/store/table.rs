@@ -82,7 +82,7 @@ impl RowIndex {
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct ScopeTable {
     /// The events, then each group's two times, then the metrics that only earlier plans had.
     columns: Vec<Column>,
     events: usize,
@@ -97,7 +97,7 @@ pub struct Table {
     pub last_size: RowsSize,
 }
 
-impl Table {
+impl ScopeTable {
     pub fn set_metrics(&mut self, events: Vec<Metric>, times: Vec<Metric>, now: SystemTime) {
         (self.events, self.in_use) = (events.len(), events.len() + times.len());
         let old_width = self.columns.len();

@@ -52,10 +52,13 @@ mod lock_step {
         X86Model::of_guest();
         let config = |count: u64| {
             let events = Vec::from_iter((0..count).map(|n| format!("r{:x}", 0x1090 + n)));
-            format!("events: [{}]", events.join(", "))
+            format!("events: [{}]\ncgroups: {{enabled: false}}", events.join(", "))
         };
         let exporter = Exporter::start(&config(2));
         let wakes_by_itself = || {
+            // During a reload the old and the new groups take turns, and only a reading sees that end.
+            sleep(Duration::from_secs(2));
+            exporter.scrape();
             sleep(Duration::from_millis(500));
             let before = exporter.thread_status("voluntary_ctxt_switches:");
             sleep(Duration::from_secs(1));

@@ -110,7 +110,7 @@ pub fn read_file(file: &Path, is_x86: bool, standard: &[PerfEvent]) -> Result<Ev
     let wrapped = json.get_mut("Events").map(Value::take);
     let mut events = Vec::new();
     for entry in wrapped.as_ref().unwrap_or(&json).as_array().into_iter().flatten() {
-        events.extend(Entry(entry).event(is_x86, standard).map_err(in_file)?);
+        events.extend(JsonEntry(entry).event(is_x86, standard).map_err(in_file)?);
     }
     // The oldest tables number the fixed counters from 1.
     let numbers_from_1 =
@@ -149,9 +149,9 @@ fn number(text: &str) -> Option<u64> {
     }
 }
 
-struct Entry<'a>(&'a Value);
+struct JsonEntry<'a>(&'a Value);
 
-impl Entry<'_> {
+impl JsonEntry<'_> {
     fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty())
     }

@@ -38,7 +38,7 @@ pub enum Feature {
 #[derive(Clone, Debug)]
 pub enum Action {
     Define {
-        source: Source,
+        source: Formula,
         departure: Option<String>,
         only_if_missing: bool,
     },
@@ -51,7 +51,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum Formula {
     Sum(Vec<(i64, String)>),
     /// The kernel's generic event, and the native that it programs.
     Kernel(Option<String>),
@@ -134,12 +134,12 @@ fn split_off<'a>(text: &'a str, mark: &str) -> (&'a str, Option<String>) {
         .map_or((text, None), |(before, after)| (before, Some(after.trim().into())))
 }
 
-fn read_source(text: &str) -> Result<Source, String> {
+fn read_source(text: &str) -> Result<Formula, String> {
     let words: Vec<_> = ["+"].into_iter().chain(text.split_whitespace()).collect();
     if let [_, "kernel", native @ ..] = &words[..]
         && native.len() < 2
     {
-        return Ok(Source::Kernel(native.first().map(|native| native.to_string())));
+        return Ok(Formula::Kernel(native.first().map(|native| native.to_string())));
     }
     let malformed = || format!("{:?} is not a sum such as A + 2 * B - C", text.trim());
     let (mut terms, mut rest) = (Vec::new(), &words[..]);
@@ -156,7 +156,7 @@ fn read_source(text: &str) -> Result<Source, String> {
     if terms.len() > MAX_TERMS {
         return Err(format!("the sum is past the limit of {MAX_TERMS} terms"));
     }
-    Ok(Source::Sum(terms))
+    Ok(Formula::Sum(terms))
 }
 
 impl Rule {
@@ -170,7 +170,7 @@ impl Rule {
             return Ok(());
         };
         // A sum is the same for each of its events.
-        let distinct = if matches!(source, Source::Sum(_)) { 1 } else { self.events.len() };
+        let distinct = if matches!(source, Formula::Sum(_)) { 1 } else { self.events.len() };
         let checked = self
             .events
             .iter()
@@ -181,7 +181,7 @@ impl Rule {
     }
 }
 
-impl Source {
+impl Formula {
     pub fn encode(&self, event: &Portable, core: &Core) -> Result<Vec<Term>, String> {
         let term = |native: &str| {
             core.native(native).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|error| {
@@ -189,12 +189,12 @@ impl Source {
             })
         };
         match self {
-            Source::Sum(terms) => {
+            Formula::Sum(terms) => {
                 let weighted =
                     |&(weight, ref native): &(i64, String)| Ok(Term { weight, ..term(native)? });
                 terms.iter().map(weighted).collect()
             }
-            Source::Kernel(native) => {
+            Formula::Kernel(native) => {
                 let number = generic::hardware_number(event.name)
                     .ok_or_else(|| format!("the kernel has no generic event {}", event.name))?;
                 let native = native.as_deref().map(term).transpose()?;

@@ -1,4 +1,4 @@
-use super::rules::{Action, Source};
+use super::rules::{Action, Formula};
 use super::*;
 use crate::catalog::cpu_type::CPU_TYPES;
 use crate::catalog::native::index::EventIndex;
@@ -271,7 +271,7 @@ fn a_cpu_that_can_count_the_meaning_does() {
 #[test]
 fn a_line_is_read_whole_or_refused_with_its_place() {
     let rules = read_rules("f", "\n# note\n  papi_int_ins=3 * A - B:c=1 ~ why\r\n").unwrap();
-    let Action::Define { source: Source::Sum(sum), departure, .. } = &rules[0].action else {
+    let Action::Define { source: Formula::Sum(sum), departure, .. } = &rules[0].action else {
         panic!()
     };
     assert_eq!(

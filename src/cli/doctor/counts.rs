@@ -14,7 +14,7 @@ const FAULTS: u64 = 5000;
 /// A count is an estimate while others multiplex the counters, so the best of several runs is taken.
 const ATTEMPTS: usize = 5;
 
-struct Trial {
+struct KnownWorkload {
     name: &'static str,
     event: &'static str,
     work: fn(),
@@ -28,8 +28,8 @@ fn run_loop() {
     workloads::run_instructions(INSTRUCTIONS);
 }
 
-const TRIALS: [Trial; 3] = [
-    Trial {
+const TRIALS: [KnownWorkload; 3] = [
+    KnownWorkload {
         name: "page-faults",
         event: "page-faults:u",
         work: || workloads::take_page_faults(FAULTS as usize),
@@ -37,7 +37,7 @@ const TRIALS: [Trial; 3] = [
         unit: "page faults",
         plausible: 0.98..=1.05,
     },
-    Trial {
+    KnownWorkload {
         name: "instructions",
         event: "instructions:u",
         work: run_loop,
@@ -46,7 +46,7 @@ const TRIALS: [Trial; 3] = [
         plausible: 0.98..=1.05,
     },
     // No core retires more than 16 of them in a cycle, or takes more than 8 cycles for one.
-    Trial {
+    KnownWorkload {
         name: "cycles",
         event: "cycles:u",
         work: run_loop,
@@ -78,7 +78,7 @@ pub fn on_cpu<T>(cpu: u32, work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// Tries each type of core.
-fn check(trial: &Trial, catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
+fn check(trial: &KnownWorkload, catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
     let targets = catalog.resolve(trial.event).into_iter().flat_map(|event| event.targets);
     let counts = targets.filter_map(|target| {
         let cpu = cpus.within(target.cpus.as_ref()).iter().next()?;
@@ -103,7 +103,7 @@ fn check(trial: &Trial, catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Ch
     judge(trial, &counts.collect::<Vec<_>>())
 }
 
-fn judge(trial: &Trial, counts: &[f64]) -> Check {
+fn judge(trial: &KnownWorkload, counts: &[f64]) -> Check {
     if counts.is_empty() {
         return Check::skipped(trial.name, "the event does not open, or gets no counter");
     }

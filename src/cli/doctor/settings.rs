@@ -53,11 +53,11 @@ fn pmu(host: &Host, catalog: &Catalog, snapshot: &Snapshot) -> Check {
     }
     if let Some(note) = catalog.limit_notes().first() {
         let is_dead = catalog.cores.iter().any(|core| core.counts_nothing());
-        return Check::new(
+        return Check::of_cause(
             "pmu",
             if is_dead { Verdict::Fail } else { Verdict::Warn },
+            "",
             note,
-            "use a newer kernel, or a virtual machine with a full PMU",
         );
     }
     let names: Vec<_> = host.core_pmus().map(|pmu| pmu.name.as_str()).collect();

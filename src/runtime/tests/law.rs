@@ -6,8 +6,8 @@
 use super::*;
 use crate::inventory::Inventory;
 use crate::perf::bpf::{CHUNK_WIDTH, Charge, IDLE};
-use crate::runtime::source_set::Entry;
-use crate::source::{Attribution, DrainReport, Health, Layout, Notices, Source};
+use crate::runtime::source_set::SourceEntry;
+use crate::source::{Attribution, DrainReport, Health, Notices, ScopeLayout, Source};
 use crate::store::Writer;
 use crate::testing::seeded;
 use proptest::prelude::*;
@@ -66,7 +66,7 @@ struct ScriptedSource {
     flushed: Vec<Charge>,
     attribution: Attribution,
     health: Health,
-    layout: Layout,
+    layout: ScopeLayout,
 }
 
 impl Source for ScriptedSource {
@@ -216,7 +216,7 @@ impl World {
         self.rig.switch(&yaml, |sources| {
             if is_bpf {
                 let plan = plans(&self.rig.fixture, &sources.config, |_| ()).for_bpf;
-                let layout = Layout::new(Scope::Cgroup, &plan);
+                let layout = ScopeLayout::new(Scope::Cgroup, &plan);
                 let (metrics, attribution, health) = (
                     layout.metrics.clone(),
                     Attribution::new(&layout, false),
@@ -229,7 +229,7 @@ impl World {
                     health,
                     layout,
                 };
-                sources.entries = vec![Entry::new(metrics, Some(Box::new(source)))];
+                sources.entries = vec![SourceEntry::new(metrics, Some(Box::new(source)))];
             }
         });
         self.program = program;

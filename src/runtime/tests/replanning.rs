@@ -3,7 +3,7 @@
 use super::*;
 use crate::host::CpuEvents;
 use crate::inventory::Inventory;
-use crate::runtime::source_set::{Entry, SourceSet};
+use crate::runtime::source_set::{SourceEntry, SourceSet};
 use crate::source::{DrainReport, Source};
 use crate::store::{Subject, Writer};
 use std::sync::mpsc;
@@ -144,7 +144,7 @@ fn a_second_source_adds_a_gauge_to_the_same_cgroups_and_its_errors_add_up_over_p
             let report = &mut metrics.events[0];
             (Arc::make_mut(&mut report.event).metric, report.kind) =
                 ("level".into(), MetricKind::Gauge);
-            sources.entries.push(Entry::new(metrics, Some(Box::new(Levels(level)))));
+            sources.entries.push(SourceEntry::new(metrics, Some(Box::new(Levels(level)))));
             sources.cgroups.as_mut().unwrap().engine = Engine::Bpf;
         });
         let snapshot = rig.count(1);

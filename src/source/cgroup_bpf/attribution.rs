@@ -6,7 +6,7 @@ use crate::perf::bpf::{CHUNK_WIDTH, Charge, IDLE};
 use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
 use crate::source::health::Health;
-use crate::source::layout::Layout;
+use crate::source::layout::ScopeLayout;
 use crate::source::row::RowUpdate;
 use crate::store::{Subject, Writer};
 use foldhash::HashMap;
@@ -21,6 +21,8 @@ pub struct Chunk {
 /// A subject, and an index into [`Attribution::rows`]. The remainder has one row for all CPUs.
 type RowKey = (Subject, Option<usize>);
 
+/// The program records this many ancestors of a cgroup. A shorter chain ends early only in a full map.
+const RECORDED_ANCESTORS: usize = 64;
 const REMAINDER: RowKey = (Subject::Unattributed, None);
 
 pub struct Attribution {
@@ -32,7 +34,7 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(layout: &Layout, per_cpu: bool) -> Attribution {
+    pub fn new(layout: &ScopeLayout, per_cpu: bool) -> Attribution {
         let mut chunks = Vec::new();
         for (group, size) in layout.groups.iter().map(|group| group.attrs.len()).enumerate() {
             let chunk = |first| Chunk { group, counters: first..size.min(first + CHUNK_WIDTH) };
@@ -49,7 +51,7 @@ impl Attribution {
     pub fn write(
         &mut self,
         charges: &[Charge],
-        layout: &Layout,
+        layout: &ScopeLayout,
         inventory: &Inventory,
         store: &mut Writer,
         health: &mut Health,
@@ -98,7 +100,7 @@ impl Attribution {
     fn sum_by_row(
         &mut self,
         charges: &[Charge],
-        layout: &Layout,
+        layout: &ScopeLayout,
         inventory: &Inventory,
         store: &Writer,
     ) -> HashMap<RowKey, Vec<Delta>> {
@@ -141,8 +143,10 @@ impl Attribution {
                         Some(0) => break,
                         Some(&parent) => parent,
                         None => {
-                            self.has_logged_depth |=
-                                !self.has_logged_depth && warn_if_too_deep(levels);
+                            let is_too_deep = levels > RECORDED_ANCESTORS;
+                            if is_too_deep && !std::mem::replace(&mut self.has_logged_depth, true) {
+                                tracing::warn!("work more than 1,088 cgroups deep is unattributed");
+                            }
                             break;
                         }
                     },
@@ -155,14 +159,4 @@ impl Attribution {
         }
         sums
     }
-}
-
-/// The program records this many ancestors of a cgroup. A shorter chain ends early only in a full map.
-const RECORDED_ANCESTORS: usize = 64;
-
-fn warn_if_too_deep(levels: usize) -> bool {
-    if levels > RECORDED_ANCESTORS {
-        tracing::warn!("work in a cgroup more than 1,088 levels deep is unattributed");
-    }
-    levels > RECORDED_ANCESTORS
 }

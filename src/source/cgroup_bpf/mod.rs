@@ -6,7 +6,7 @@ pub use attribution::Attribution;
 
 use super::health::Health;
 use super::hotplug::HotplugWatch;
-use super::layout::Layout;
+use super::layout::ScopeLayout;
 use super::{DrainReport, Environment, Notices, Source};
 use crate::catalog::CPU_CLOCK;
 use crate::config::CgroupConfig;
@@ -26,7 +26,7 @@ const MIN_CGROUPS: usize = 4096;
 const MAX_ENTRIES: usize = 1 << 17;
 
 pub struct BpfSource {
-    layout: Layout,
+    layout: ScopeLayout,
     environment: Environment,
     charger: Charger,
     attribution: Attribution,
@@ -51,7 +51,7 @@ impl BpfSource {
         config: &CgroupConfig,
         environment: &Environment,
     ) -> Result<(BpfSource, Environment), Cause> {
-        let layout = Layout::new(Scope::Cgroup, plan);
+        let layout = ScopeLayout::new(Scope::Cgroup, plan);
         let (cpus, attribution) = (layout.cpus(), Attribution::new(&layout, config.per_cpu));
         let chunks = attribution.chunks();
         if chunks.len() > MAX_CHUNKS {

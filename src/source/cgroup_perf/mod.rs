@@ -3,17 +3,17 @@
 mod nesting;
 mod remainder;
 
-use super::counter::Counter;
+use super::counter::OpenGroup;
 use super::health::Health;
 use super::hotplug::HotplugWatch;
-use super::layout::Layout;
+use super::layout::ScopeLayout;
 use super::row::RowUpdate;
 use super::{DrainReport, Environment, Source};
 use crate::inventory::{Cgroup, CgroupCounters, Inventory};
 use crate::model::{Cause, Labels};
 use crate::perf::{Errno, GroupKind, Reading};
 use crate::store::{Subject, Writer};
-use nesting::{Account, Inner};
+use nesting::{Account, InnerSum};
 use remainder::Remainder;
 use rustix::fs::{self, Mode, OFlags};
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ pub struct PerfSource {
 }
 
 struct Opener {
-    layout: Layout,
+    layout: ScopeLayout,
     environment: Environment,
     root: PathBuf,
 }
@@ -43,24 +43,24 @@ struct Opener {
 struct CountedCgroup {
     id: u64,
     /// Empty once it has been closed.
-    slots: Vec<Slot>,
+    slots: Vec<CgroupSlot>,
     /// For each row, one for each group. A group's CPUs are summed before they are scaled.
     accounts: Vec<Account>,
     is_flushed: bool,
 }
 
 /// One group on one CPU.
-struct Slot {
+struct CgroupSlot {
     group: usize,
     cpu: u32,
     account: usize,
-    counter: Option<Counter>,
+    counter: Option<OpenGroup>,
 }
 
 impl PerfSource {
     /// Opens no cgroup yet.
     pub fn new(
-        layout: Layout,
+        layout: ScopeLayout,
         root: PathBuf,
         per_cpu: bool,
         environment: Environment,
@@ -75,12 +75,12 @@ impl PerfSource {
         }
     }
 
-    fn closed_slots(&self) -> Vec<Slot> {
+    fn closed_slots(&self) -> Vec<CgroupSlot> {
         let (groups, mut slots) = (&self.opener.layout.groups, Vec::new());
         for (index, group) in groups.iter().enumerate() {
             slots.extend(group.cpus.iter().map(|cpu| {
                 let row = self.rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0);
-                Slot { group: index, cpu, account: row * groups.len() + index, counter: None }
+                CgroupSlot { group: index, cpu, account: row * groups.len() + index, counter: None }
             }));
         }
         slots
@@ -118,7 +118,7 @@ impl PerfSource {
             counted.push((path, cgroup, subject, parent));
         }
         // By the index of the outer cgroup, or `None` for the machine, and by account.
-        let mut inner = BTreeMap::<(Option<usize>, usize), Inner>::new();
+        let mut inner = BTreeMap::<(Option<usize>, usize), InnerSum>::new();
         let mut update = RowUpdate::new(&self.opener.layout);
         for (index, (_, cgroup, subject, parent)) in counted.into_iter().enumerate().rev() {
             for (row, (cpu, labels)) in self.rows.iter().enumerate() {
@@ -165,7 +165,7 @@ impl PerfSource {
 
 impl Opener {
     /// Returns false for a cgroup that has just gone.
-    fn open_closed(&self, path: &Path, id: u64, slots: &mut [Slot]) -> Result<bool, Cause> {
+    fn open_closed(&self, path: &Path, id: u64, slots: &mut [CgroupSlot]) -> Result<bool, Cause> {
         let directory = self.root.join(path.strip_prefix("/").unwrap_or(path));
         let is_this = |stat: fs::Stat| stat.st_ino == id;
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -176,7 +176,7 @@ impl Opener {
                 let (attrs, kind) =
                     (&self.layout.groups[slot.group].attrs, GroupKind::Cgroup(fd.as_fd()));
                 match self.environment.kernel.open(attrs, slot.cpu, kind).map_err(|e| e.errno) {
-                    Ok(group) => slot.counter = Some(Counter::new(group)),
+                    Ok(group) => slot.counter = Some(OpenGroup::new(group)),
                     // The CPU is offline.
                     Err(Errno::NODEV) => {}
                     Err(errno) => return Err(errno),

@@ -27,13 +27,13 @@ pub struct Account {
 
 /// The sum over the outermost counted cgroups inside one cgroup.
 #[derive(Default)]
-pub struct Inner {
+pub struct InnerSum {
     sum: Delta,
     is_estimated: bool,
     is_incomplete: bool,
 }
 
-impl Inner {
+impl InnerSum {
     pub fn counts(&self) -> &Delta {
         &self.sum
     }
@@ -45,8 +45,8 @@ impl Account {
     pub fn drain(
         &mut self,
         group: &GroupLayout,
-        (inner, includes_inner): (&Inner, bool),
-        outer: &mut Inner,
+        (inner, includes_inner): (&InnerSum, bool),
+        outer: &mut InnerSum,
         row: &mut RowUpdate,
         health: &mut Health,
     ) {

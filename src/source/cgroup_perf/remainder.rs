@@ -6,8 +6,8 @@ use crate::model::{Attr, CpuList, Labels};
 use crate::perf::{Errno, GroupKind, Reading};
 use crate::plan::is_never_idle;
 use crate::source::Environment;
-use crate::source::counter::{Counter, Delta};
-use crate::source::layout::Layout;
+use crate::source::counter::{Delta, OpenGroup};
+use crate::source::layout::ScopeLayout;
 use crate::store::{Subject, Writer};
 
 #[derive(Default)]
@@ -16,14 +16,14 @@ pub struct Remainder {
     group: usize,
     counters: Vec<usize>,
     attrs: Vec<Attr>,
-    cpus: Vec<(u32, Option<Counter>)>,
+    cpus: Vec<(u32, Option<OpenGroup>)>,
     flushed: Delta,
     /// A counter has failed to open on a CPU that is online, so the total lacks something for good.
     is_lost: bool,
 }
 
 impl Remainder {
-    pub fn open(layout: &Layout, environment: &Environment) -> Remainder {
+    pub fn open(layout: &ScopeLayout, environment: &Environment) -> Remainder {
         let mut groups = layout.groups.iter().enumerate();
         let software = groups.rfind(|(_, group)| !group.is_hardware());
         let Some((index, group)) = software.filter(|(_, group)| group.cpus == layout.cpus()) else {
@@ -44,7 +44,7 @@ impl Remainder {
             counter.take_if(|_| changed.contains(*cpu));
             if counter.is_none() {
                 match environment.kernel.open(&self.attrs, *cpu, GroupKind::AllTasks) {
-                    Ok(group) => *counter = Some(Counter::new(group)),
+                    Ok(group) => *counter = Some(OpenGroup::new(group)),
                     Err(error) => self.is_lost |= error.errno != Errno::NODEV,
                 }
             }
@@ -66,7 +66,7 @@ impl Remainder {
     pub fn write<'a>(
         &mut self,
         outermost: impl Iterator<Item = (usize, &'a Delta)>,
-        layout: &Layout,
+        layout: &ScopeLayout,
         store: &mut Writer,
     ) {
         let mut in_cgroups = Delta::default();
