@@ -81,8 +81,12 @@ fn lines(report: &ScopeReport, before: &Snapshot, top: usize) -> Vec<Line> {
     let Some(earlier) = earlier.filter(is_comparable) else { return Vec::new() };
     let rows: HashMap<Vec<_>, _> =
         earlier.rows.iter().map(|row| (row.labels().collect(), row)).collect();
-    let line = |row: Row| line(report, row, rows.get(&Vec::from_iter(row.labels())).copied());
-    let mut lines: Vec<_> = report.rows.iter().map(line).collect();
+    let line = |row: Row| {
+        let earlier = rows.get(&Vec::from_iter(row.labels())).copied();
+        // A row that was absent and is back, such as an offline CPU's, has nothing to subtract.
+        (earlier.is_some() || row.since > Some(&before.taken)).then(|| line(report, row, earlier))
+    };
+    let mut lines: Vec<_> = report.rows.iter().filter_map(line).collect();
     if report.scope == Scope::Cgroup {
         let names = ["task_clock_seconds", "cycles"].map(Some).into_iter().chain([None]);
         let busy = |line: &Line| {

@@ -14,8 +14,8 @@ use crate::plan::series_labels;
 use crate::store::{Subject, Writer};
 use std::collections::BTreeMap;
 
-/// AMD's memory-controller counters stop at 2^48, where others wrap, and Linux before 6.16 does not
-/// reset them. Opening one anew does. This is half a week at 10 GB/s.
+/// AMD's memory-controller counters stop at 2^48, where others wrap, and older kernels do not reset
+/// them. Opening one anew does. This is five days at 10 GB/s.
 const AMD_UMC_REOPENED_AT: u64 = 1 << 46;
 
 pub struct PerCpuSource {
