@@ -82,6 +82,11 @@ impl Estimator {
         }
     }
 
+    /// Whether some enabled time still waits for its estimate.
+    pub fn lags(&self) -> bool {
+        self.pending.enabled > 0
+    }
+
     /// Whether the event's total may be published.
     pub fn is_complete(&self, event: usize) -> bool {
         self.progress == Progress::Counted && !self.at_zero.contains(&event)

@@ -49,7 +49,8 @@ impl Health {
                 false => is_starved.then_some(Cause::CountersHeld),
             };
             let event = &mut self.events[output.event];
-            event.has_counted |= has_run && estimator.is_complete(output.event);
+            event.has_counted |=
+                has_run && !estimator.lags() && estimator.is_complete(output.event);
             event.has_failed |= has_run && cause.is_some();
             event.cause = event.cause.take().or(cause);
         }

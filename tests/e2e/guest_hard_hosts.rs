@@ -88,8 +88,11 @@ mod one_cpu {
         assert_in_guest();
         let cgroup = Cgroup::counted_by(engine);
         let config = cgroup.config(&format!("{}, cs", instructions(0..8)), "");
-        let (plan, exporter) =
-            (run_with(&config, &["check", "--json"]).succeeded().json(), Exporter::start(&config));
+        let (checked, exporter) =
+            (run_with(&config, &["check", "--json"]), Exporter::start(&config));
+        // Under `perf` the cgroup's groups leave the host no counter.
+        assert_eq!(checked.status, i32::from(engine == "perf"));
+        let plan = checked.json();
         let rise = exporter.measure(|| spin("instructions", 4 * LOOP, 0, &cgroup));
         // On some kernels the BPF engine adds a clock to each of the two hardware groups.
         let unplanned = exporter.open_counters() as u64 - plan["cost"]["fds"].as_u64().unwrap();

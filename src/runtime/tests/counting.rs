@@ -43,6 +43,21 @@ fn a_group_without_a_counter_has_no_series_and_is_starved() {
 }
 
 #[test]
+fn a_series_that_only_lags_does_not_show_that_a_starved_group_counts() {
+    let rig = Rig::new(
+        Fixture::skylake(),
+        "events: [r1]\ncpus: 0-1\nhost: {enabled: no}\ncgroups: {per_cpu: true}",
+    );
+    rig.count(5);
+    let snapshot =
+        rig.advance_each(|group| (if group.cpu == 0 { SECOND } else { MS }, (0, [0; 3])));
+    assert_eq!(
+        (statuses(&snapshot), counts(&snapshot.scopes[0], 0)),
+        (vec![Status::Starved], vec![])
+    );
+}
+
+#[test]
 fn one_starved_cpu_makes_an_event_partial() {
     let rig = Rig::new(Fixture::skylake(), "events: [r1]\ncpus: 0-1\ncgroups: {enabled: no}");
     let snapshot =
