@@ -12,6 +12,7 @@ use std::error::Error;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub const CHUNK_WIDTH: usize = 8;
 /// The last is for the group's clock.
@@ -92,10 +93,15 @@ pub struct Charger {
 impl Charger {
     /// Every CPU starts out stopped.
     pub fn load(sizes: &Sizes) -> Result<Charger, LoadError> {
-        let loaded = Charger::load_and_attach(sizes, false).or_else(|error| match error.errno {
-            Some(Errno::INVAL) => Charger::load_and_attach(sizes, true),
-            _ => Err(error),
-        });
+        // The kernel does not change, so a later plan need not make the failed attempt again.
+        static USES_CLOCKS: AtomicBool = AtomicBool::new(false);
+        let uses_clocks = USES_CLOCKS.load(Relaxed);
+        let loaded =
+            Charger::load_and_attach(sizes, uses_clocks).or_else(|error| match error.errno {
+                Some(Errno::INVAL) if !uses_clocks => Charger::load_and_attach(sizes, true),
+                _ => Err(error),
+            });
+        USES_CLOCKS.fetch_or(loaded.as_ref().is_ok_and(|charger| charger.uses_clocks), Relaxed);
         // The kernel's type information took some 20 MiB.
         sys::release_free_memory();
         loaded
