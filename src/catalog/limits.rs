@@ -52,7 +52,7 @@ impl Catalog {
         let mut notes: Vec<_> = self.cores.iter().flat_map(Core::limit_notes).collect();
         notes.dedup();
         let pmus = self.cores.iter().map(|core| &core.pmu).chain(&self.others);
-        notes.extend(pmus.filter_map(|pmu| pmu.fault.clone().map(Cause::NotInCatalog)));
+        notes.extend(pmus.filter_map(fault_of).map(Cause::NotInCatalog));
         notes
     }
 
@@ -60,8 +60,18 @@ impl Catalog {
     pub(super) fn pmu_fault(&self, events: &[&str]) -> Option<String> {
         let wanted = || events.iter().filter_map(|event| event.split('/').next());
         let named = self.others.iter().filter(|pmu| wanted().any(|w| names_pmu(w, &pmu.name)));
-        named.filter_map(|pmu| pmu.fault.clone()).next()
+        named.filter_map(fault_of).next()
     }
+}
+
+fn fault_of(pmu: &Pmu) -> Option<String> {
+    pmu.fault.clone().or_else(|| wrong_dram_unit(pmu))
+}
+
+pub(super) fn wrong_dram_unit(pmu: &Pmu) -> Option<String> {
+    let reason = "this kernel has the wrong unit for the memory's energy on this CPU, and would \
+                  count a quarter of it; boot Linux 6.1 or later";
+    pmu.findings.has_wrong_dram_unit.then(|| reason.into())
 }
 
 impl Core {

@@ -1,6 +1,7 @@
 //! `pmu/term=value,.../` names, encoded with the formats and events that a PMU lists.
 
-use crate::host::{Format, Pmu, SysfsEvent};
+use super::limits::wrong_dram_unit;
+use crate::host::{Format, Pmu, SysfsEvent, intel};
 use crate::model::text::{did_you_mean, fold, parse_number, same_name};
 use crate::model::{Attr, CONFIG_FIELDS, PmuClass, Unit};
 use std::collections::BTreeMap;
@@ -55,7 +56,8 @@ pub fn encode(
     for (key, value) in settings {
         set(pmu, &mut attr, key, value.unwrap_or(1))?;
     }
-    Ok((attr, unit))
+    let miscounted = wrong_dram_unit(pmu).filter(|_| attr.config[0] == intel::RAPL_DRAM);
+    miscounted.map_or(Ok((attr, unit)), Err)
 }
 
 fn lookup<'a, T>(named: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {

@@ -33,6 +33,8 @@ pub mod intel {
     pub const FIXED_CODES: [u64; 7] = [0x100, 0x200, 0x300, 0x400, 0x500, 0x600, 0x700];
     pub const FIXED_REF_CYCLES: u64 = FIXED_CODES[2];
     pub const FIXED_SLOTS: u64 = FIXED_CODES[3];
+    /// `energy-ram`, on the `power` PMU.
+    pub const RAPL_DRAM: u64 = 3;
 
     /// Not architectural, though the same since Sandy Bridge and Goldmont.
     pub const LOADS_AND_STORES: [u64; 2] = [0x81d0, 0x82d0];

@@ -1,4 +1,4 @@
-//! What `probe` found out about a core PMU, which sysfs and CPUID do not tell.
+//! What `probe` found out about a PMU, which sysfs and CPUID do not tell.
 
 /// The default is what holds where nothing was tried: every claim is believed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,5 +15,7 @@ pub struct Findings {
     pub codes_without_config1: Vec<u64>,
     /// Events that all work causes, and that stayed at 0.
     pub silent_codes: Vec<u64>,
+    /// On the `power` PMU: the kernel counts a quarter of the memory's energy.
+    pub has_wrong_dram_unit: bool,
     pub guest_support: super::GuestSupport,
 }

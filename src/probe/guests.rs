@@ -71,7 +71,8 @@ mod tests {
             _: u32,
             _: GroupKind,
         ) -> Result<Box<dyn CounterGroup>, OpenError> {
-            self.asked.lock().unwrap().extend(attrs.iter().map(|attr| attr.guest_filter));
+            let of_core = attrs.iter().filter(|attr| attr.kind == crate::model::TYPE_RAW);
+            self.asked.lock().unwrap().extend(of_core.map(|attr| attr.guest_filter));
             let with_guests = attrs.iter().position(|attr| attr.guest_filter != GuestFilter::Host);
             if let Some(index) = with_guests.filter(|_| self.needs_exclude_guest) {
                 return Err(OpenError { index, errno: Errno::OPNOTSUPP });

@@ -5,6 +5,7 @@
 
 mod counts;
 mod driver;
+mod energy;
 mod guests;
 #[cfg(test)]
 mod tests;
@@ -68,5 +69,6 @@ pub fn probe(mut host: Host, kernel: &dyn Kernel, listed: Option<&CpuList>) -> H
             pmu.findings.guest_support = guests::try_filter(&trial, &host.cpus[0].id);
         }
     }
+    energy::try_dram_unit(&mut host, kernel, &listed);
     host
 }

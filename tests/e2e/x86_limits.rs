@@ -198,3 +198,20 @@ mod skylake_smt {
         );
     }
 }
+
+mod old_energy_unit {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn the_memorys_energy_is_absent_under_every_name_and_the_packages_is_counted() {
+        let names = "{set: energy}, {name: by_name, event: power/energy-ram/}, {name: by_code, event: power/event=3/}";
+        let exporter = Exporter::start(&format!("events: [{names}]"));
+        let scrape = exporter.scrape();
+        for (labels, _) in scrape.select("pmu_event_status", &[]) {
+            let is_of_package = labels["event"].starts_with("energy_package");
+            assert_eq!(labels["status"] == "counting", is_of_package, "{labels:?}");
+        }
+        assert_eq!(exporter.log_lines("would count a quarter of it").len(), 3);
+    }
+}

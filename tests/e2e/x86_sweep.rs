@@ -108,6 +108,7 @@ fn absent_of(events: &[&'static str], scrape: &Scrape) -> Vec<&'static str> {
 }
 
 fn assert_packages_are_counted() {
+    let model = X86Model::of_guest();
     let sets = OTHER_SETS.map(|set| format!("{{set: {set}}}")).join(", ");
     let cgroup = Cgroup::counted_by("perf");
     let exporter = Exporter::start(&cgroup.config(&format!("instructions, {sets}"), ""));
@@ -129,7 +130,10 @@ fn assert_packages_are_counted() {
         ("memory_write_bytes", "amd_umc_0", bytes(0x20a)),
     ] {
         let series = rise.select(&format!("pmu_uncore_{event}_total"), &[]);
-        let is_there = fs::exists(format!("{PMUS}/{file}")).unwrap();
+        let is_there = fs::exists(format!("{PMUS}/{file}")).unwrap()
+            && !(event == "energy_dram_joules"
+                && model.cpu == "sapphirerapids"
+                && model.kernel == "5.10");
         let status = if is_there { "counting" } else { "unsupported" };
         assert_eq!(
             (rise.status(event, "uncore"), !series.is_empty()),
