@@ -1,6 +1,7 @@
-//! Runs the exporter and its peers in turn on the same software events, and prints medians and
-//! ratios. `cargo bench [-- host|cgroups|switch|brief|memory]`, as root; see `docs/performance.md`.
+//! Runs the exporter and its peers in turn on the same events, and prints medians and
+//! ratios. `cargo bench [-- host|cgroups|switch|guest|brief|memory]`, as root; see `docs/performance.md`.
 
+mod guest;
 mod memory;
 mod programs;
 mod report;
@@ -16,6 +17,9 @@ events: [page-faults, context-switches, cpu-migrations, minor-faults, major-faul
 const CGROUP_EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 
 fn main() {
+    if std::env::args().any(|arg| arg == guest::INSIDE) {
+        return guest::measure_inside();
+    }
     assert!(is_root(), "the benchmarks need root");
     for (program, package) in [("perf", "linux-perf"), (NODE_EXPORTER, NODE_EXPORTER)] {
         assert!(has_program(program), "install Debian's {package}");
@@ -25,11 +29,15 @@ fn main() {
         ("host", host as fn(&mut Table)),
         ("cgroups", cgroups),
         ("switch", switch),
+        ("guest", guest::switch),
         ("brief", brief),
     ];
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
     let is_part = |name: &String| name == "memory" || parts.iter().any(|part| part.0 == name);
-    assert!(wanted.iter().all(is_part), "the parts are host, cgroups, switch, brief and memory");
+    assert!(
+        wanted.iter().all(is_part),
+        "the parts are host, cgroups, switch, guest, brief and memory"
+    );
     let mut table = None;
     for (name, part) in parts.into_iter().filter(|part| is_wanted(part.0)) {
         eprintln!("measuring: {name}");
@@ -38,7 +46,7 @@ fn main() {
     table.inspect(|table| println!("{table}\n"));
     if is_wanted("memory") {
         eprintln!("measuring: memory");
-        println!("{}", memory::table());
+        println!("{}\n\n{}", memory::table(), memory::table_of_pods());
     }
 }
 
@@ -55,7 +63,7 @@ fn host(table: &mut Table) {
             "ms",
             ours,
             ("node_exporter", theirs),
-            Target::Ratio(0.5),
+            Target::Ratio(0.3),
         );
     }
 }
@@ -73,17 +81,11 @@ impl ManyCgroups {
     }
 
     fn exporter(&self) -> Server {
-        self.exporter_with(false)
-    }
-
-    fn exporter_with(&self, per_cpu: bool) -> Server {
-        let limit = format!("limit: {}, per_cpu: {per_cpu}", self.children.len().max(2000));
+        let limit = format!("limit: {}", self.children.len().max(2000));
         let config = self.parent.config_selecting("['PATH/*']", CGROUP_EVENTS, &limit);
         let server = Server::ours(&format!("host: {{enabled: false}}\n{config}"));
         self.run_in_each();
-        // With `per_cpu`, a cgroup has at least the series of the CPU that it has run on.
-        let (series, least) = (server.count_series("pmu_cgroup_"), 4 * self.children.len());
-        assert!(series == least || per_cpu && series > least, "{series} series");
+        assert_eq!(server.count_series("pmu_cgroup_"), 4 * self.children.len());
         server
     }
 
@@ -94,8 +96,8 @@ impl ManyCgroups {
 
 fn cgroups(table: &mut Table) {
     let [one, small, large] = [1, 1000, 10_000].map(|count| ManyCgroups::new(count, "bpf"));
-    let mut descriptors = [0.0; 2];
-    let [idle, busy, zipped, large_idle, large_busy, perf_stat] = medians(5, || {
+    let (mut descriptors, with_bpf) = ([0.0; 2], PerfStat::with_bpf());
+    let [idle, busy, zipped, large_idle, large_busy, perf_stat, perf_bpf] = medians(5, || {
         let server = small.exporter();
         let idle = server.cpu_per_scrape(100, "identity", || ());
         let busy = server.cpu_per_scrape(20, "identity", || small.run_in_each());
@@ -106,23 +108,27 @@ fn cgroups(table: &mut Table) {
         let large_busy = server.cpu_per_scrape(4, "identity", || large.run_in_each());
         descriptors[0] = server.descriptors();
         drop(server);
-        let perf_stat = PerfStat::start(CGROUP_EVENTS, &small.children, 300);
-        [idle, busy, zipped, large_idle, large_busy, perf_stat.cpu_per_interval(5)]
+        let [perf_stat, perf_bpf] = [None, Some(&*with_bpf)].map(|with_bpf| {
+            PerfStat::start(with_bpf, CGROUP_EVENTS, &small.children, 300).cpu_per_interval(5)
+        });
+        [idle, busy, zipped, large_idle, large_busy, perf_stat, perf_bpf]
     });
     descriptors[1] = one.exporter().descriptors();
     for (how, cost, target) in [
-        ("idle", idle, Target::Ratio(1.0 / 30.0)),
-        ("all ran", busy, Target::Ratio(1.0 / 30.0)),
+        ("idle", idle, Target::Ratio(1.0 / 20.0)),
+        ("all ran", busy, Target::Ratio(1.0 / 20.0)),
         ("idle, gzip", zipped, Target::None),
     ] {
         table.compare(
             &format!("CPU per scrape, 1,000 cgroups, {how}"),
             "ms",
             cost,
-            ("perf stat", perf_stat),
+            ("perf's BPF counters", perf_bpf),
             target,
         );
     }
+    let work = "CPU per scrape, 1,000 cgroups, all ran";
+    table.compare(work, "ms", busy, ("perf stat", perf_stat), Target::Ratio(1.0 / 30.0));
     for (how, large, small) in [("idle", large_idle, idle), ("all ran", large_busy, busy)] {
         table.compare(
             &format!("CPU per scrape, 10,000 cgroups, {how}"),
@@ -155,11 +161,11 @@ fn switch(table: &mut Table) {
         let by_bpf = (bpf.exporter(), nanoseconds(&bpf)).1 - bare;
         let by_perf = (perf.exporter(), nanoseconds(&perf)).1 - bare;
         let by_perf_stat =
-            (PerfStat::start(CGROUP_EVENTS, &bpf.children, 3000), nanoseconds(&bpf)).1 - bare;
+            (PerfStat::start(None, CGROUP_EVENTS, &bpf.children, 3000), nanoseconds(&bpf)).1 - bare;
         [bare, by_bpf, by_perf, by_perf_stat]
     });
     let what = format!("added to a switch of {bare:.0} ns, 1,000 cgroups");
-    table.compare(&what, "ns", by_bpf, ("perf stat", by_perf_stat), Target::Ratio(1.0 / 3.0));
+    table.compare(&what, "ns", by_bpf, ("perf stat", by_perf_stat), Target::Ratio(0.25));
     table.compare(
         "the same under the perf engine",
         "ns",

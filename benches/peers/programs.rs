@@ -1,9 +1,7 @@
 //! The programs that are compared. Each runs in a cgroup of its own, whose `cpu.stat` gives its cost.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use test_support::*;
 
@@ -13,11 +11,8 @@ pub fn binary() -> PathBuf {
     release_binary().unwrap_or(env!("CARGO_BIN_EXE_pmu-exporter").into())
 }
 
-fn command_in(cgroup: &Cgroup, program: &str) -> Command {
-    let mut shell = command("sh");
-    let script = "echo $$ >\"$0/cgroup.procs\" && ulimit -n \"$(ulimit -Hn)\" && exec \"$@\"";
-    shell.args(["-c", script]).arg(&cgroup.dir).arg(program);
-    shell
+pub fn rig(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs").join(name)
 }
 
 fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
@@ -25,7 +20,7 @@ fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
 }
 
 pub struct Server {
-    exporter: Exporter,
+    pub exporter: Exporter,
     /// Keeps its connection open, as Prometheus does.
     agent: ureq::Agent,
     cgroup: Cgroup,
@@ -39,14 +34,14 @@ impl Server {
 
     pub fn ours(config: &str) -> Server {
         let cgroup = Cgroup::new();
-        let mut command = command_in(&cgroup, binary().to_str().unwrap());
+        let mut command = command_in(&cgroup, &binary());
         command.arg("--web.disable-exporter-metrics");
         Server::new(Exporter::start_as(command, config), cgroup)
     }
 
     pub fn node_exporter() -> Server {
         let cgroup = Cgroup::new();
-        let mut command = command_in(&cgroup, NODE_EXPORTER);
+        let mut command = command_in(&cgroup, NODE_EXPORTER.as_ref());
         command.args(["--collector.disable-defaults", "--collector.perf"]);
         command.args(["--web.disable-exporter-metrics", "--web.listen-address=127.0.0.1:0"]);
         let mut process = Process::start(command, "");
@@ -82,19 +77,6 @@ impl Server {
         self.exporter.thread_status(&format!("{field}:"))[0] as f64 / 1024.0
     }
 
-    /// In MiB. Several descriptors can refer to one map.
-    pub fn bpf_map_memory(&self) -> f64 {
-        let pid = self.exporter.process.child.id();
-        let id_and_bytes = |(fd, _)| {
-            let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).ok()?;
-            let number = |key| info.lines().find_map(|l| l.strip_prefix(key)?.trim().parse().ok());
-            number("map_id:").zip(number("memlock:"))
-        };
-        let maps: BTreeMap<u64, u64> =
-            self.exporter.descriptors().into_iter().filter_map(id_and_bytes).collect();
-        maps.values().sum::<u64>() as f64 / f64::from(1 << 20)
-    }
-
     /// The number of open file descriptors, without sockets.
     pub fn descriptors(&self) -> f64 {
         let all = fs::read_dir(format!("/proc/{}/fd", self.exporter.process.child.id())).unwrap();
@@ -111,12 +93,23 @@ pub struct PerfStat {
 }
 
 impl PerfStat {
+    /// Debian's build has no `--bpf-counters`.
+    pub fn with_bpf() -> PathBuf {
+        Outcome::of(&mut command(rig("perf-bpf"))).succeeded().stdout.trim().into()
+    }
+
     /// Returns once it has printed its first interval.
-    pub fn start(events: &str, watched: &[Cgroup], interval_ms: u32) -> PerfStat {
+    pub fn start(
+        with_bpf: Option<&Path>,
+        events: &str,
+        watched: &[Cgroup],
+        interval_ms: u32,
+    ) -> PerfStat {
         let (cgroup, output) = (Cgroup::new(), tempfile::NamedTempFile::new().unwrap());
         let paths: Vec<_> = watched.iter().map(|cgroup| &cgroup.path[1..]).collect();
-        let mut command = command_in(&cgroup, "perf");
+        let mut command = command_in(&cgroup, with_bpf.unwrap_or("perf".as_ref()));
         command.args(["stat", "-a", "-x,", "-I", &interval_ms.to_string(), "-e", events]);
+        command.args(with_bpf.map(|_| "--bpf-counters"));
         command.args(["--for-each-cgroup", &paths.join(","), "-o"]).arg(output.path());
         let lines_per_interval = watched.len() * events.split(',').count();
         let perf =

@@ -15,6 +15,8 @@ pub fn medians<const N: usize>(rounds: usize, mut round: impl FnMut() -> [f64; N
 pub enum Target {
     /// At most so many times the peer's figure.
     Ratio(f64),
+    /// At most this, whatever the peer's figure.
+    Figure(f64),
     None,
 }
 
@@ -51,6 +53,7 @@ impl Table {
     ) {
         let target = match target {
             Target::Ratio(most) => verdict(ratio(most), ours / theirs <= most),
+            Target::Figure(most) => verdict(most.to_string(), ours <= most),
             Target::None => String::new(),
         };
         let against = format!("{peer}: {}", figure(theirs, unit));

@@ -24,9 +24,9 @@ mod uncore;
 mod unknown;
 
 pub use core::Core;
-pub use counters::{Counter, Demand};
+pub use counters::{Counter, Demand, is_metric};
 pub use cpu_type::CpuType;
-pub use generic::{CPU_CLOCK, DUMMY, generic_name};
+pub use generic::{CPU_CLOCK, DUMMY, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
 pub use sets::{set_members, set_names};

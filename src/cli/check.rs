@@ -8,6 +8,7 @@ use crate::host::{Cpu, CpuId, Host};
 use crate::inventory::list_selected;
 use crate::model::*;
 use crate::plan::{self, Cost, Group, Origin, Plan};
+use crate::runtime::MemoryEstimate;
 use crate::setup;
 use crate::source::choose_engine;
 use serde::Serialize;
@@ -22,7 +23,16 @@ struct CheckReport {
     groups: Vec<GroupReport>,
     /// The events that some or all CPUs cannot count.
     problems: Vec<Problem>,
-    cost: Cost,
+    cost: CostReport,
+}
+
+#[derive(Serialize)]
+struct CostReport {
+    #[serde(flatten)]
+    counts: Cost,
+    /// An estimate of the peak.
+    memory_bytes: usize,
+    memory_bytes_per_cgroup: usize,
 }
 
 #[derive(Serialize)]
@@ -54,9 +64,8 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
         assume_cpus(id, &config, &mut host, &mut catalog);
     }
     // Loading the program would open counters, so the kernel's type information stands for that.
-    let has_btf = flags.sysfs.join("kernel/btf/vmlinux").exists();
     let choice = choose_engine(&config.cgroups, &host.mounts, || {
-        has_btf.then_some(()).ok_or(Cause::KernelLacks("CONFIG_DEBUG_INFO_BTF"))
+        host.btf_bytes.map(drop).ok_or(Cause::KernelLacks("CONFIG_DEBUG_INFO_BTF"))
     });
     let is_for_other_host = query.cpu.is_some() && config.cgroups.engine == Engine::Auto;
     let engine = if is_for_other_host { Engine::Bpf } else { choice.engine };
@@ -68,6 +77,8 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let list = |root: PathBuf| list_selected(&root, &config.cgroups, &flags.container_logs);
     let cgroups = choice.root.map_or(0, |root| list(root).len());
     let shares = plan::expected_coverage(&plan, &catalog);
+    let counts = plan::cost(&plan, engine, &config, (&host, &catalog), cgroups);
+    let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
     let report = CheckReport {
         cpu: catalog.cores[0].id.to_string(),
         engine,
@@ -78,7 +89,11 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
             .map(|(group, share)| describe(&plan, group, share))
             .collect(),
         problems: problems(&plan).collect(),
-        cost: plan::cost(&plan, engine, &config, (&host, &catalog), cgroups),
+        cost: CostReport {
+            memory_bytes: memory.peak_bytes(counts.cgroups),
+            memory_bytes_per_cgroup: memory.bytes_per_cgroup(),
+            counts,
+        },
     };
     if query.json { output::json(&report) } else { output::table(None, rows(&report)) }?;
     Ok(if lacks_what_was_asked(&plan, query.cpu.is_some()) {
@@ -190,10 +205,14 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     for Problem { event, scope, status, reason } in &report.problems {
         rows.push([format!("{event} ({scope})"), format!("{status}: {reason}")]);
     }
-    let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup } = report.cost;
-    let with =
-        |each| format!("with the {cgroups} cgroups that are selected now; {each} more for each");
-    rows.push(["Descriptors".into(), format!("{fds}, {}", with(fds_per_cgroup))]);
-    rows.push(["Series".into(), format!("{series}, {}", with(series_per_cgroup))]);
+    let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup } = report.cost.counts;
+    let with = |each: String| {
+        format!("with the {cgroups} cgroups that are selected now; {each} more for each")
+    };
+    rows.push(["Descriptors".into(), format!("{fds}, {}", with(fds_per_cgroup.to_string()))]);
+    rows.push(["Series".into(), format!("{series}, {}", with(series_per_cgroup.to_string()))]);
+    let peak = text::mebibytes(report.cost.memory_bytes);
+    let each = format!("{} KiB", report.cost.memory_bytes_per_cgroup.div_ceil(1 << 10));
+    rows.push(["Memory".into(), format!("about {peak} at the peak, {}", with(each))]);
     rows
 }

@@ -5,6 +5,7 @@ use super::{Error, Flags, output};
 use crate::model::{HostBy, Row, Scope, ScopeReport, Snapshot};
 use crate::runtime::Handle;
 use crate::setup::Job;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -35,7 +36,7 @@ const RATIOS: [(&str, &str, &str, f64); 16] = [
 
 /// One row's interval. A figure that was not counted is `None`.
 struct Line {
-    labels: Vec<(&'static str, String)>,
+    labels: Vec<(String, String)>,
     figures: Vec<(String, Option<f64>)>,
 }
 
@@ -79,12 +80,11 @@ fn lines(report: &ScopeReport, before: &Snapshot, top: usize) -> Vec<Line> {
     let is_comparable =
         |e: &&ScopeReport| e.events.len() == report.events.len() && e.groups == report.groups;
     let Some(earlier) = earlier.filter(is_comparable) else { return Vec::new() };
-    let rows: HashMap<Vec<_>, _> =
-        earlier.rows.iter().map(|row| (row.labels().collect(), row)).collect();
+    let rows: HashMap<_, _> = earlier.rows.iter().map(|row| (row.label_sets(), row)).collect();
     let line = |row: Row| {
-        let earlier = rows.get(&Vec::from_iter(row.labels())).copied();
+        let earlier = rows.get(row.label_sets()).copied();
         // A row that was absent and is back, such as an offline CPU's, has nothing to subtract.
-        (earlier.is_some() || row.since > Some(&before.taken)).then(|| line(report, row, earlier))
+        (earlier.is_some() || row.since() > before.taken).then(|| line(report, row, earlier))
     };
     let mut lines: Vec<_> = report.rows.iter().filter_map(line).collect();
     if report.scope == Scope::Cgroup {
@@ -133,12 +133,12 @@ fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
 }
 
 /// The same in every row of a scope. A container's names say more than its path.
-fn short_labels(row: Row) -> Vec<(&'static str, String)> {
+fn short_labels(row: Row) -> Vec<(String, String)> {
     let of_workload = ["namespace", "pod", "container", "unit", "container_id"];
     let labels = row.labels().filter(|(name, _)| !of_workload.contains(name));
-    let short = |(name, value): (&'static str, &str)| match row.container_name() {
-        Some(container) if name == "cgroup" => (name, container),
-        _ => (name, value.to_owned()),
+    let short = |(name, value): (&str, Cow<str>)| {
+        let container = row.container_name().filter(|_| name == "cgroup");
+        (name.to_owned(), container.unwrap_or(value.into_owned()))
     };
     labels.map(short).collect()
 }
@@ -191,7 +191,7 @@ fn draw(
         let names = first
             .labels
             .iter()
-            .map(|label| label.0)
+            .map(|label| label.0.as_str())
             .chain(first.figures.iter().map(|f| f.0.as_str()));
         let rows = lines.iter().map(|Line { labels, figures }| {
             let figures =

@@ -1,5 +1,6 @@
 //! The output formats, and the report that all of them are made from.
 
+pub mod chunks;
 pub mod otlp;
 mod process;
 pub mod prometheus;

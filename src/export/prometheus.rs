@@ -1,19 +1,12 @@
-//! Prometheus text and OpenMetrics.
+//! Prometheus text and OpenMetrics. The client libraries write a whole response in one call, and escape
+//! every label anew for each series. That was most of a large scrape's memory and time.
 
+use super::chunks::Chunks;
 use crate::metrics::{self, Family, Kind, Report, Series, Value};
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{
-    DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, NoLabelSet, prometheus_text,
-    text,
-};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
-use std::fmt;
+use bytes::Bytes;
+use futures_core::Stream;
 
-/// An estimate, which avoids most reallocations of a large body.
-const BYTES_PER_SERIES: usize = 128;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExpositionFormat {
     Text,
     OpenMetrics,
@@ -22,7 +15,7 @@ pub enum ExpositionFormat {
 impl ExpositionFormat {
     pub fn content_type(self) -> &'static str {
         match self {
-            ExpositionFormat::Text => prometheus_text::CONTENT_TYPE,
+            ExpositionFormat::Text => "text/plain; version=0.0.4; charset=utf-8",
             ExpositionFormat::OpenMetrics => {
                 "application/openmetrics-text; version=1.0.0; charset=utf-8"
             }
@@ -30,49 +23,56 @@ impl ExpositionFormat {
     }
 }
 
-pub fn encode(report: Report, format: ExpositionFormat) -> Result<String, fmt::Error> {
-    let mut body = String::with_capacity(report.snapshot.size() * BYTES_PER_SERIES);
-    let mut registry = Registry::default();
-    registry.register_collector(Box::new(report));
-    match format {
-        ExpositionFormat::Text => prometheus_text::encode(&mut body, &registry)?,
-        ExpositionFormat::OpenMetrics => text::encode(&mut body, &registry)?,
-    }
-    Ok(body)
-}
-
-impl Collector for Report {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        metrics::families(self).into_iter().try_for_each(|f| encode_family(f, &mut encoder))
-    }
-}
-
-fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let mut all_series = family.series.peekable();
-    if all_series.peek().is_none() {
-        return Ok(());
-    }
-    let kind = if family.kind == Kind::Counter { MetricType::Counter } else { MetricType::Gauge };
-    // The OpenMetrics encoder writes help as it is, and help can hold a user's text.
-    let help = family.help.replace(|c: char| c.is_control() || c == '\\' || c == '"', " ");
-    let mut encoder = encoder.encode_descriptor(&family.name, &help, None, kind)?;
-    all_series.try_for_each(|series| {
-        let mut encoder = encoder.encode_family(&series)?;
-        match (family.kind, series.value) {
-            (Kind::Counter, Value::Whole(n)) => {
-                encoder.encode_counter::<NoLabelSet, _, u64>(&n, None)
+pub fn encode(report: impl AsRef<Report>, format: ExpositionFormat) -> impl Stream<Item = Bytes> {
+    async_stream::stream! {
+        let mut body = Chunks::new();
+        for mut family in metrics::families(report.as_ref()) {
+            let mut name = None;
+            while let Some(series) = family.series.next() {
+                let name = name.get_or_insert_with(|| write_header(&family, format, &mut body));
+                write_series(name, &series, &mut body);
+                if let Some(chunk) = body.take_full() {
+                    yield chunk;
+                }
             }
-            (Kind::Counter, Value::Real(x)) => {
-                encoder.encode_counter::<NoLabelSet, _, u64>(&x, None)
-            }
-            (Kind::Gauge, Value::Whole(n)) => encoder.encode_gauge(&n),
-            (Kind::Gauge, Value::Real(x)) => encoder.encode_gauge(&x),
         }
-    })
+        if format == ExpositionFormat::OpenMetrics {
+            body.push("# EOF\n");
+        }
+        yield body.finish();
+    }
 }
 
-impl EncodeLabelSet for Series<'_> {
-    fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
+/// Returns the name of the family's series.
+fn write_header(family: &Family, format: ExpositionFormat, body: &mut Chunks) -> String {
+    let (kind, suffix) = match family.kind {
+        Kind::Counter => ("counter", "_total"),
+        Kind::Gauge => ("gauge", ""),
+    };
+    let of_series = [&family.name, suffix].concat();
+    let name: &str = if format == ExpositionFormat::Text { &of_series } else { &family.name };
+    ["# HELP ", name, " "].into_iter().for_each(|text| body.push(text));
+    // Help can hold a user's text, which the two formats would escape differently.
+    let is_plain = |byte: u8| !byte.is_ascii_control() && byte != b'\\' && byte != b'"';
+    body.current.extend(family.help.bytes().map(|byte| if is_plain(byte) { byte } else { b' ' }));
+    ["\n# TYPE ", name, " ", kind, "\n"].into_iter().for_each(|text| body.push(text));
+    of_series
+}
+
+fn write_series(name: &str, series: &Series, body: &mut Chunks) {
+    body.push(name);
+    let mut has_labels = false;
+    for labels in series.label_sets().into_iter().flatten().filter(|labels| !labels.is_empty()) {
+        body.current.push(if std::mem::replace(&mut has_labels, true) { b',' } else { b'{' });
+        body.push(labels.text());
     }
+    if has_labels {
+        body.current.push(b'}');
+    }
+    body.current.push(b' ');
+    match series.value {
+        Value::Whole(whole) => body.push(itoa::Buffer::new().format(whole)),
+        Value::Real(real) => body.push(zmij::Buffer::new().format(real)),
+    }
+    body.current.push(b'\n');
 }

@@ -6,6 +6,7 @@ mod findings;
 mod hotplug;
 mod identity;
 mod kvm;
+mod memory;
 mod mounts;
 mod pmu;
 mod tracefs;
@@ -36,6 +37,10 @@ pub struct Host {
     pub watchdog: bool,
     pub has_smt: bool,
     pub isolated: CpuList,
+    /// On the exporter's own cgroup, in bytes.
+    pub memory_limit: Option<usize>,
+    /// The size of the kernel's type information, which the BPF engine needs.
+    pub btf_bytes: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +75,8 @@ impl Host {
             processor,
             pmus,
             tracefs: Tracefs::find(sysfs, &mounts),
+            memory_limit: memory::own_limit(procfs, &mounts),
+            btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
             mounts,
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),

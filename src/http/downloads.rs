@@ -1,88 +1,82 @@
-//! Limits the memory of large responses, even with many clients or slow ones. Clients that ask at
-//! the same time share one body, and only a few bodies exist at once.
+//! Limits the memory of large responses, even with many clients or slow ones. A response is written
+//! from its report as the client takes it. Clients that ask at the same time share one report, and
+//! only a few reports exist at once.
 
 use super::connections::Connection;
 use super::{HttpError, internal_error, lock};
-use axum::body::Bytes;
-use std::collections::HashMap;
-use std::hash::Hash;
+use crate::metrics::{MAX_REPORTS_IN_DOWNLOAD, Report};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
-const MAX_BODIES: usize = 4;
-/// How long a new body waits for a slot. Then the clients of the oldest body are disconnected.
+/// How long a new report waits for a slot. Then the clients of the oldest one are disconnected.
 const SLOW_CLIENT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct SharedBodies<K> {
-    /// The bodies that clients wait for, and whose encoding has not started.
-    pending: Mutex<HashMap<K, Weak<OnceCell<Arc<SharedBody>>>>>,
-    /// Held while a body is encoded.
-    encoding: tokio::sync::Mutex<()>,
-    /// One permit for each body in memory.
+pub struct Downloads {
+    /// The report that clients wait for, and that has not been asked for yet.
+    pending: Mutex<Weak<OnceCell<Arc<SharedReport>>>>,
+    /// Held while a report is made.
+    making: tokio::sync::Mutex<()>,
+    /// One permit for each report in memory.
     slots: Arc<Semaphore>,
     /// Oldest first.
-    downloads: Mutex<Vec<Weak<Download>>>,
+    running: Mutex<Vec<Weak<Download>>>,
 }
 
-struct SharedBody {
-    bytes: Vec<u8>,
+struct SharedReport {
+    report: Report,
     _slot: OwnedSemaphorePermit,
 }
 
-/// One client that is receiving a body. It is dropped when the last byte has been sent.
 struct Download {
-    body: Arc<SharedBody>,
+    shared: Arc<SharedReport>,
     connection: Arc<Connection>,
 }
 
-struct DownloadBytes(Arc<Download>);
+/// One client's hold on a report. It is dropped when the last chunk has been written.
+pub struct HeldReport(Arc<Download>);
 
-impl AsRef<[u8]> for DownloadBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.body.bytes
+impl AsRef<Report> for HeldReport {
+    fn as_ref(&self) -> &Report {
+        &self.0.shared.report
     }
 }
 
-impl<K> Default for SharedBodies<K> {
-    fn default() -> Self {
-        let slots = Arc::new(Semaphore::new(MAX_BODIES));
-        SharedBodies {
+impl Downloads {
+    pub fn new() -> Downloads {
+        Downloads {
             pending: Mutex::default(),
-            encoding: Default::default(),
-            slots,
-            downloads: Mutex::default(),
+            making: Default::default(),
+            slots: Arc::new(Semaphore::new(MAX_REPORTS_IN_DOWNLOAD)),
+            running: Mutex::default(),
         }
     }
-}
 
-impl<K: Copy + Eq + Hash> SharedBodies<K> {
-    /// Encodes one body at a time. All clients that asked for `key` before the encoding started get
-    /// that body, so none gets counts from before its request.
-    pub async fn get_or_encode(
+    /// Makes one report at a time. All clients that asked before it was begun get that one, so none
+    /// gets counts from before its request.
+    pub async fn start(
         &self,
-        key: K,
         connection: Arc<Connection>,
-        encode: impl Future<Output = Result<Vec<u8>, HttpError>>,
-    ) -> Result<Bytes, HttpError> {
+        make: impl Future<Output = Result<Report, HttpError>>,
+    ) -> Result<HeldReport, HttpError> {
         let cell = {
             let mut pending = lock(&self.pending);
-            let cell = pending.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-            pending.insert(key, Arc::downgrade(&cell));
+            let cell = pending.upgrade().unwrap_or_default();
+            *pending = Arc::downgrade(&cell);
             cell
         };
         let begin = || async {
-            let _encoding = self.encoding.lock().await;
+            let _making = self.making.lock().await;
             let _slot = self.acquire_slot().await?;
-            lock(&self.pending).remove(&key);
-            Ok(Arc::new(SharedBody { bytes: encode.await?, _slot }))
+            *lock(&self.pending) = Weak::new();
+            Ok(Arc::new(SharedReport { report: make.await?, _slot }))
         };
-        let body = cell.get_or_try_init::<HttpError, _, _>(begin).await?.clone();
-        let download = Arc::new(Download { body, connection });
-        let mut downloads = lock(&self.downloads);
-        downloads.retain(|download| download.strong_count() > 0);
-        downloads.push(Arc::downgrade(&download));
-        Ok(Bytes::from_owner(DownloadBytes(download)))
+        let shared = cell.get_or_try_init::<HttpError, _, _>(begin).await?.clone();
+        let download = Arc::new(Download { shared, connection });
+        let mut running = lock(&self.running);
+        running.retain(|download| download.strong_count() > 0);
+        running.push(Arc::downgrade(&download));
+        Ok(HeldReport(download))
     }
 
     async fn acquire_slot(&self) -> Result<OwnedSemaphorePermit, HttpError> {
@@ -92,9 +86,8 @@ impl<K: Copy + Eq + Hash> SharedBodies<K> {
             {
                 return slot.map_err(internal_error);
             }
-            let downloads: Vec<_> =
-                lock(&self.downloads).iter().filter_map(Weak::upgrade).collect();
-            let of_oldest = downloads.iter().filter(|r| Arc::ptr_eq(&r.body, &downloads[0].body));
+            let running: Vec<_> = lock(&self.running).iter().filter_map(Weak::upgrade).collect();
+            let of_oldest = running.iter().filter(|d| Arc::ptr_eq(&d.shared, &running[0].shared));
             of_oldest.for_each(|download| download.connection.close());
         }
     }

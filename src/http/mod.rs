@@ -1,8 +1,8 @@
 //! The HTTP server, and its routes.
 
 mod access;
-mod bodies;
 mod connections;
+mod downloads;
 mod events;
 mod negotiate;
 mod passwords;
@@ -14,29 +14,27 @@ pub use access::AccessControl;
 pub use server::Server;
 
 use crate::export::Reporter;
-use crate::export::prometheus::{self, ExpositionFormat};
+use crate::export::prometheus;
 use crate::metrics::Report;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use bodies::SharedBodies;
 use connections::Connection;
+use downloads::{Downloads, HeldReport};
+use futures_core::Stream;
+use futures_util::StreamExt;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::task::spawn_blocking;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 
 const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
 const EVENTS: &str = "/api/v1/events";
-
-/// A larger response is encoded on another thread. For a small one, that handover would cost as
-/// much as the encoding.
-const MAX_SERIES_ENCODED_INLINE: usize = 500;
 
 /// Makes a JSON document that does not change while the process runs.
 pub type JsonSource = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
@@ -45,16 +43,9 @@ pub type JsonSource = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
 pub struct AppState {
     reporter: Arc<Reporter>,
     telemetry_path: String,
-    bodies: SharedBodies<BodyKind>,
+    downloads: Downloads,
     info: status::CachedJson,
     catalog: status::CachedJson,
-}
-
-/// The response bodies whose size grows with the number of cgroups.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum BodyKind {
-    Metrics(ExpositionFormat),
-    Status,
 }
 
 type HttpError = (StatusCode, String);
@@ -67,34 +58,16 @@ impl AppState {
         catalog: JsonSource,
     ) -> AppState {
         let [info, catalog] = [info, catalog].map(status::CachedJson::new);
-        AppState { reporter, telemetry_path, bodies: SharedBodies::default(), info, catalog }
+        AppState { reporter, telemetry_path, downloads: Downloads::new(), info, catalog }
     }
 
     async fn report(&self) -> Result<Report, HttpError> {
         self.reporter.report(false).await.map_err(internal_error)
     }
 
-    async fn shared_body(
-        &self,
-        kind: BodyKind,
-        connection: Arc<Connection>,
-    ) -> Result<Bytes, HttpError> {
-        let make = async {
-            let report = self.report().await?;
-            let is_small = report.snapshot.size() < MAX_SERIES_ENCODED_INLINE;
-            let encode = move || match kind {
-                BodyKind::Metrics(format) => {
-                    prometheus::encode(report, format).map(Vec::from).map_err(internal_error)
-                }
-                BodyKind::Status => status::encode(&report).map_err(internal_error),
-            };
-            if is_small {
-                encode()
-            } else {
-                spawn_blocking(encode).await.map_err(internal_error)?
-            }
-        };
-        self.bodies.get_or_encode(kind, connection, make).await
+    /// For a response whose size grows with the number of cgroups.
+    async fn hold_report(&self, connection: Arc<Connection>) -> Result<HeldReport, HttpError> {
+        self.downloads.start(connection, self.report()).await
     }
 
     fn into_router(self, access: Arc<AccessControl>) -> Router {
@@ -110,6 +83,10 @@ impl AppState {
             .layer(axum::middleware::from_fn_with_state(access, access::authorize))
             .with_state(Arc::new(self))
     }
+}
+
+fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+    Body::from_stream(chunks.map(Ok::<_, Infallible>))
 }
 
 fn internal_error(cause: impl std::fmt::Display) -> HttpError {
@@ -140,7 +117,7 @@ async fn metrics(
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
     let format = negotiate::format(&headers);
-    let body = state.shared_body(BodyKind::Metrics(format), connection).await?;
+    let body = streamed(prometheus::encode(state.hold_report(connection).await?, format));
     Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
 }
 

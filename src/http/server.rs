@@ -2,6 +2,7 @@
 
 use super::connections::{Connection, ConnectionPhase, Connections, TrackedStream};
 use super::{AccessControl, AppState};
+use crate::export::chunks::CHUNK_BYTES;
 use axum::Router;
 use axum::http::{Request, Version};
 use hyper::body::Incoming;
@@ -10,6 +11,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use rustix::io::Errno;
+use socket2::SockRef;
 use std::error::Error;
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,6 +21,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
+/// Else the kernel keeps megabytes for each client that stalls, and charges them to the exporter.
+const MAX_UNSENT_BYTES: u32 = 256 << 10;
 const MAX_HTTP2_STREAMS: u32 = 8;
 /// So many of the reserved file descriptors are kept for files, inotify and OTLP. Connections get
 /// the rest.
@@ -100,6 +104,7 @@ impl Server {
         stop: watch::Receiver<()>,
     ) -> ConnectionResult {
         stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
         let stream = TrackedStream(stream, connection.clone());
         let Some(acceptor) = self.access.tls_acceptor() else {
             return self.serve_http(stream, false, connection, stop).await;
@@ -137,6 +142,7 @@ impl Server {
         http.http1().max_buf_size(MAX_HEADER_BYTES).half_close(true);
         http.http2()
             .max_header_list_size(MAX_HEADER_BYTES as u32)
+            .max_send_buf_size(CHUNK_BYTES)
             .max_concurrent_streams(MAX_HTTP2_STREAMS);
         let http = if is_http2 { http.http2_only() } else { http.http1_only() };
         let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));

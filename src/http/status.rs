@@ -1,16 +1,18 @@
 //! The status page, and the JSON that it shows.
 
 use super::connections::Connection;
-use super::{AppState, BodyKind, HttpError, JsonSource, internal_error};
+use super::{AppState, HttpError, JsonSource, internal_error, streamed};
+use crate::export::chunks::Chunks;
 use crate::metrics::Report;
-use crate::model::{Cause, EventReport, Placement, Row, Scope, ScopeReport};
+use crate::model::{Cause, EventReport, Placement, Row};
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse};
 use axum::routing::{MethodRouter, get};
-use serde::{Serialize, Serializer};
+use futures_core::Stream;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio::sync::OnceCell;
@@ -36,7 +38,7 @@ impl CachedJson {
     }
 }
 
-fn as_json(body: Bytes) -> impl IntoResponse {
+fn as_json<B: IntoResponse>(body: B) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], body)
 }
 
@@ -46,7 +48,7 @@ pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState
     let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
     let status = |State(state): State<Arc<AppState>>,
                   Extension(connection): Extension<Arc<Connection>>| async move {
-        state.shared_body(BodyKind::Status, connection).await.map(as_json)
+        state.hold_report(connection).await.map(|report| as_json(streamed(encode(report))))
     };
     [
         ("/", get(([(CONTENT_SECURITY_POLICY, PAGE_POLICY)], Html(page)))),
@@ -64,46 +66,53 @@ pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState
     ]
 }
 
-#[derive(Serialize)]
-struct StatusJson<'a> {
-    #[serde(flatten)]
-    summary: Value,
-    scopes: Vec<ScopeJson<'a>>,
+/// The rows are written one by one, because there may be thousands.
+fn encode(report: impl AsRef<Report>) -> impl Stream<Item = Bytes> {
+    async_stream::stream! {
+        let (report, mut body) = (report.as_ref(), Chunks::new());
+        body.push(&with_open_list(&summary(report), "scopes"));
+        for (index, scope) in report.snapshot.scopes.iter().enumerate() {
+            let events = Value::from_iter(scope.events.iter().map(event));
+            let head = json!({"scope": scope.scope, "events": events, "groups": scope.groups});
+            body.push(if index > 0 { "," } else { "" });
+            body.push(&with_open_list(&head, "rows"));
+            for (index, row) in scope.rows.iter().enumerate() {
+                body.push(if index > 0 { "," } else { "" });
+                write_row(row, &mut body);
+                if let Some(chunk) = body.take_full() {
+                    yield chunk;
+                }
+            }
+            body.push("]}");
+        }
+        body.push("]}");
+        yield body.finish();
+    }
 }
 
-#[derive(Serialize)]
-struct ScopeJson<'a> {
-    scope: Scope,
-    events: Vec<Value>,
-    groups: &'a [String],
-    /// Serialized one by one without a copy, because there may be thousands.
-    #[serde(serialize_with = "rows")]
-    rows: &'a ScopeReport,
+/// The start of `object` with one more key, up to the bracket that opens its list.
+fn with_open_list(object: &Value, key: &str) -> String {
+    let mut text = object.to_string();
+    text.pop();
+    format!("{text},\"{key}\":[")
 }
 
-pub fn encode(Report { snapshot, service, .. }: &Report) -> serde_json::Result<Vec<u8>> {
+fn summary(Report { snapshot, service, .. }: &Report) -> Value {
     let cgroups = snapshot.cgroups.as_ref();
     let by_state =
         cgroups.map(|c| Value::from_iter(c.by_state.map(|(state, n)| (state.to_string(), n))));
-    let summary = json!({
+    json!({
         "version": env!("CARGO_PKG_VERSION"),
         "time": snapshot.taken.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
         "engine": cgroups.map(|cgroups| cgroups.engine),
         "cgroups": by_state,
         "reload_errors": service.reload_errors,
         "otlp": service.otlp,
-    });
-    let scopes = snapshot.scopes.iter().map(|report| ScopeJson {
-        scope: report.scope,
-        events: report.events.iter().map(event).collect(),
-        groups: &report.groups,
-        rows: report,
-    });
-    serde_json::to_vec(&StatusJson { summary, scopes: scopes.collect() })
+    })
 }
 
 fn event(EventReport { event, state, placements, .. }: &EventReport) -> Value {
-    let placement = |Placement { pmu, group, encoding }: &Placement| {
+    let placement = |Placement { pmu, group, encoding, .. }: &Placement| {
         json!({
             "pmu": pmu,
             "group": group,
@@ -123,7 +132,7 @@ fn event(EventReport { event, state, placements, .. }: &EventReport) -> Value {
     })
 }
 
-fn rows<S: Serializer>(report: &ScopeReport, serializer: S) -> Result<S::Ok, S::Error> {
+fn write_row(row: Row, body: &mut Chunks) {
     /// Not a `Value`, which cannot hold a total past 2^64.
     #[derive(Serialize)]
     struct RowJson {
@@ -131,10 +140,10 @@ fn rows<S: Serializer>(report: &ScopeReport, serializer: S) -> Result<S::Ok, S::
         counts: Vec<Option<u128>>,
         coverage: Vec<Option<[u128; 2]>>,
     }
-    let row = |row: Row| RowJson {
+    let row = RowJson {
         labels: Value::from_iter(row.labels()),
         counts: row.counts().collect(),
         coverage: row.coverage().map(|time| time.map(|t| [t.enabled, t.running])).collect(),
     };
-    serializer.collect_seq(report.rows.iter().map(row))
+    serde_json::to_writer(&mut body.current, &row).expect("a row is plain data");
 }

@@ -58,10 +58,26 @@ pub struct KnownCgroup {
     pub exists: bool,
 }
 
+/// How many cgroups, running or ended, the limit on the exporter's memory has room for.
+#[derive(Clone, Copy)]
+pub struct MemoryRoom {
+    pub bytes: usize,
+    pub cgroups: usize,
+}
+
+impl MemoryRoom {
+    /// A tenth is kept for the last values of cgroups that have ended.
+    pub fn most_running(self) -> usize {
+        self.cgroups - self.cgroups / 10
+    }
+}
+
 struct Watched {
     tree: Tree,
     selection: Selection,
     limit: usize,
+    /// What sets the limit.
+    when_full: Cause,
 }
 
 pub struct Inventory {
@@ -104,11 +120,22 @@ impl Inventory {
         &mut self,
         root: Option<&Path>,
         config: &CgroupConfig,
+        room: Option<MemoryRoom>,
         context: &mut UpdateContext,
     ) {
-        let (selection, limit) = (Selection::of(config), config.limit);
-        let most_ended = limit.max(MIN_ENDED_KEPT);
-        let retention = Retention { time: config.retention, most_running: limit, most_ended };
+        let (limit, when_full) = match room.map(|room| (room.bytes, room.most_running())) {
+            Some((bytes, cgroups)) if cgroups < config.limit => {
+                (cgroups, Cause::MemoryLimit { bytes, cgroups })
+            }
+            _ => (config.limit, Cause::CgroupLimit(config.limit)),
+        };
+        let (selection, most_in_memory) = (Selection::of(config), room.map(|room| room.cgroups));
+        let retention = Retention {
+            time: config.retention,
+            most_running: limit,
+            most_ended: limit.max(MIN_ENDED_KEPT).min(most_in_memory.unwrap_or(usize::MAX) - limit),
+            most_in_memory,
+        };
         context.store.set_retention(retention, context.now);
 
         let tracked_before = std::mem::take(&mut self.tracked);
@@ -126,7 +153,7 @@ impl Inventory {
         gone.for_each(|change| self.apply(change, context));
         let tree =
             kept.or_else(|| root.map(|root| Tree::new(root.into(), depth(root, &selection))));
-        self.watched = tree.map(|tree| Watched { tree, selection, limit });
+        self.watched = tree.map(|tree| Watched { tree, selection, limit, when_full });
 
         let changes = self.watched.iter_mut().flat_map(|watched| watched.tree.take_changes());
         Vec::from_iter(changes).into_iter().for_each(|change| self.apply(change, context));
@@ -258,7 +285,10 @@ impl Inventory {
                 let (first, reason) = (text::path_text(&path), cause.reason());
                 tracing::warn!(first, reason, "some cgroups are not counted");
             }
-            let is_full = matches!(cause, Cause::CgroupLimit(_) | Cause::DescriptorLimit(_));
+            let is_full = matches!(
+                cause,
+                Cause::CgroupLimit(_) | Cause::MemoryLimit { .. } | Cause::DescriptorLimit(_)
+            );
             self.drop_cause = Some(cause);
             refused.push(path);
             if is_full {
@@ -269,10 +299,10 @@ impl Inventory {
     }
 
     fn track(&mut self, path: &Arc<Path>, context: &mut UpdateContext) -> Result<(), Cause> {
-        let Some(Watched { tree, limit, .. }) = &self.watched else { return Ok(()) };
+        let Some(Watched { tree, limit, when_full, .. }) = &self.watched else { return Ok(()) };
         let Some(cgroup) = tree.get(path) else { return Ok(()) };
         if self.tracked.len() >= *limit {
-            return Err(Cause::CgroupLimit(*limit));
+            return Err(when_full.clone());
         }
         for counters in &mut context.counters {
             if !counters.open(cgroup)? {

@@ -3,16 +3,22 @@
 use crate::model::text::path_text;
 use crate::workload::{CgroupLabels, LogLink, Pods, is_in_pod};
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+/// Two changes that are further apart than this give a directory different times, on any filesystem.
+const TIMESTAMP_GRANULARITY: Duration = Duration::from_secs(2);
 
 pub struct PodNames {
     pub pods: Pods,
     directory: PathBuf,
     /// By the link's name; `None` for a file that is no such link.
-    links: Option<HashMap<OsString, Option<LogLink>>>,
+    links: Option<HashMap<Box<OsStr>, Option<LogLink>>>,
+    /// The directory's time at the last listing, unless a later change could have the same.
+    listed_version: Option<SystemTime>,
     has_seen_pods: bool,
     have_pods_changed: bool,
     has_warned: bool,
@@ -24,6 +30,7 @@ impl PodNames {
             pods: Pods::default(),
             directory,
             links: None,
+            listed_version: None,
             has_seen_pods: false,
             have_pods_changed: false,
             has_warned: false,
@@ -31,7 +38,7 @@ impl PodNames {
     }
 
     /// `id` is `None` for a cgroup that has gone.
-    pub fn note_cgroup(&mut self, cgroup: &Path, id: Option<u64>) {
+    pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, id: Option<u64>) {
         if is_in_pod(cgroup) {
             self.pods.note_cgroup(cgroup, id);
             (self.has_seen_pods, self.have_pods_changed) = (true, true);
@@ -44,7 +51,7 @@ impl PodNames {
     }
 
     /// Reads the links again. Returns the cgroups that have turned out to be sandboxes, or not to be.
-    pub fn refresh(&mut self) -> Vec<PathBuf> {
+    pub fn refresh(&mut self) -> Vec<Arc<Path>> {
         if !self.has_seen_pods {
             return Vec::new();
         }
@@ -75,22 +82,36 @@ impl PodNames {
 
     /// Returns whether the links have changed.
     fn list(&mut self) -> io::Result<bool> {
-        let entries = self.directory.read_dir()?.map(|entry| Ok(entry?.file_name()));
-        let names = entries.collect::<io::Result<Vec<_>>>()?;
-        let is_same = |known: &HashMap<_, _>| {
-            known.len() == names.len() && names.iter().all(|name| known.contains_key(name))
-        };
-        if self.links.as_ref().is_some_and(is_same) {
+        let version = self.directory.metadata()?.modified()?;
+        if self.listed_version == Some(version) {
             return Ok(false);
         }
-        let mut known = self.links.take().unwrap_or_default();
-        let entry = |name: OsString| {
-            let read =
-                || LogLink::parse(name.to_str()?, &self.directory.join(&name).read_link().ok()?);
-            let link = known.remove(&name).unwrap_or_else(read);
-            (name, link)
+        let is_settled = version.elapsed().is_ok_and(|age| age > TIMESTAMP_GRANULARITY);
+        let mut is_listed: HashMap<&OsStr, bool> =
+            self.links.iter().flatten().map(|(name, _)| (&**name, false)).collect();
+        let mut new = Vec::new();
+        for entry in self.directory.read_dir()? {
+            let name = entry?.file_name();
+            match is_listed.get_mut(&*name) {
+                Some(is_listed) => *is_listed = true,
+                None => new.push(name.into_boxed_os_str()),
+            }
+        }
+        let gone = is_listed.into_iter().filter(|(_, is_listed)| !is_listed);
+        let gone: Vec<_> = gone.map(|(name, _)| name.to_owned()).collect();
+        let have_changed = self.links.is_none() || !new.is_empty() || !gone.is_empty();
+
+        let read = |name: &OsStr| {
+            LogLink::parse(name.to_str()?, &self.directory.join(name).read_link().ok()?)
         };
-        self.links = Some(names.into_iter().map(entry).collect());
-        Ok(true)
+        let links = self.links.get_or_insert_default();
+        gone.iter().for_each(|name| _ = links.remove(&**name));
+        links.reserve(new.len());
+        for name in new {
+            let link = read(&name);
+            links.insert(name, link);
+        }
+        self.listed_version = is_settled.then_some(version);
+        Ok(have_changed)
     }
 }

@@ -105,3 +105,28 @@ fn by_default_containers_and_services_are_selected() {
     let selected: Vec<_> = selected.iter().map(|cgroup| cgroup.path.to_str().unwrap()).collect();
     assert_eq!(selected, ["/system.slice/a.service", &node, &nested]);
 }
+
+#[test]
+fn a_link_is_seen_however_soon_or_late_it_comes() {
+    let (f, id) = (Fixture::skylake(), "a".repeat(64));
+    let directory = f.path("containers");
+    fs::create_dir_all(&directory).unwrap();
+    let mut names = PodNames::new(directory.clone());
+    let long_ago = std::time::SystemTime::now() - Duration::from_secs(60);
+    for (uid, is_settled) in [("1", false), ("2", true), ("3", false)] {
+        let cgroup: Arc<Path> = Path::new(&format!("/kubepods/pod{uid}/{id}")).into();
+        names.note_cgroup(&cgroup, Some(1));
+        let handle = fs::File::open(&directory).unwrap();
+        let before = if is_settled { long_ago } else { std::time::SystemTime::now() };
+        handle.set_modified(before).unwrap();
+        names.refresh();
+        let link = directory.join(format!("web{uid}_shop_app-{id}.log"));
+        std::os::unix::fs::symlink(format!("/shop_web{uid}_{uid}/app/0.log"), link).unwrap();
+        if !is_settled {
+            // As a filesystem with coarse times leaves it.
+            handle.set_modified(before).unwrap();
+        }
+        names.refresh();
+        assert!(names.pods.labels_of(&cgroup, Instant::now()).is_final(), "pod {uid}");
+    }
+}

@@ -5,21 +5,21 @@ use crate::model::{BpfErrors, Service, Snapshot};
 
 pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 12] {
     let otlp_failures =
-        service.otlp.as_ref().map(|otlp| Series::new(vec![], Value::Whole(otlp.failures)));
-    let build = Series::info(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);
+        service.otlp.as_ref().map(|otlp| Series::plain(Value::Whole(otlp.failures)));
+    let build = Series::info([("version", env!("CARGO_PKG_VERSION"))]);
     let engine =
-        snapshot.cgroups.as_ref().map(|c| Series::info(vec![("engine", c.engine.to_string())]));
+        snapshot.cgroups.as_ref().map(|c| Series::info([("engine", c.engine.to_string())]));
     let cgroups =
         snapshot.cgroups.as_ref().map(|cgroups| cgroups.by_state).into_iter().flatten().map(
             |(state, count)| {
-                Series::new(vec![("state", state.to_string())], Value::Whole(count as u64))
+                Series::labelled([("state", state.to_string())], Value::Whole(count as u64))
             },
         );
     let bpf_errors = |pick: fn(BpfErrors) -> u64| {
         let bpf_errors = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.bpf_errors);
-        bpf_errors.map(|bpf_errors| Series::new(vec![], Value::Whole(pick(bpf_errors))))
+        bpf_errors.map(|bpf_errors| Series::plain(Value::Whole(pick(bpf_errors))))
     };
-    let evicted = snapshot.cgroups.as_ref().map(|c| Series::new(vec![], Value::Whole(c.evicted)));
+    let evicted = snapshot.cgroups.as_ref().map(|c| Series::plain(Value::Whole(c.evicted)));
     [
         Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
         Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),

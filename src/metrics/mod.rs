@@ -10,6 +10,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+/// So many reports can be kept in memory by clients that read slowly.
+pub const MAX_REPORTS_IN_DOWNLOAD: usize = 4;
+
 /// All that is published at one time.
 #[derive(Debug)]
 pub struct Report {
@@ -27,14 +30,15 @@ pub struct Family<'a> {
     pub unit: &'static str,
     /// No series starts earlier. `None` for those that start with the process.
     pub since: Option<SystemTime>,
-    pub series: Box<dyn Iterator<Item = Series<'a>> + 'a>,
+    pub series: Box<dyn Iterator<Item = Series<'a>> + Send + 'a>,
 }
 
 pub struct Series<'a> {
-    /// Kept apart, so that a counter's series allocates nothing.
-    group: Option<(&'a str, SystemTime)>,
-    row: Row<'a>,
-    labels: Cow<'a, [(&'static str, String)]>,
+    /// They come before the row's.
+    labels: Option<Labels>,
+    row: Option<Row<'a>>,
+    /// When its group of counters was first counted.
+    group_since: Option<SystemTime>,
     pub value: Value,
 }
 
@@ -58,7 +62,7 @@ impl<'a> Family<'a> {
         kind: Kind,
         name: impl Into<Cow<'static, str>>,
         help: impl Into<Cow<'a, str>>,
-        series: impl IntoIterator<Item = Series<'a>> + 'a,
+        series: impl IntoIterator<Item = Series<'a>, IntoIter: Send> + 'a,
     ) -> Family<'a> {
         let series = Box::new(series.into_iter());
         Family { name: name.into(), help: help.into(), kind, unit: "", since: None, series }
@@ -69,40 +73,44 @@ impl<'a> Family<'a> {
     }
 
     fn single(kind: Kind, name: &'static str, help: &'static str, value: Value) -> Family<'a> {
-        Family::new(kind, name, help, [Series::new(Vec::new(), value)])
+        Family::new(kind, name, help, [Series::plain(value)])
     }
 }
 
 impl<'a> Series<'a> {
-    fn new(labels: impl Into<Cow<'a, [(&'static str, String)]>>, value: Value) -> Series<'a> {
-        Series { group: None, row: Row::default(), labels: labels.into(), value }
+    fn plain(value: Value) -> Series<'a> {
+        Series { labels: None, row: None, group_since: None, value }
     }
 
-    fn of_row(row: Row<'a>, group: Option<(&'a str, SystemTime)>, value: Value) -> Series<'a> {
-        Series { group, row, labels: Cow::Borrowed(&[]), value }
+    fn labelled(labels: impl Into<Labels>, value: Value) -> Series<'a> {
+        Series { labels: Some(labels.into()), ..Series::plain(value) }
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let own = self.labels.iter().map(|(name, value)| (*name, value.as_str()));
-        self.group
-            .map(|(group, _)| ("group", group))
-            .into_iter()
-            .chain(self.row.labels())
-            .chain(own)
+    fn info(labels: impl Into<Labels>) -> Series<'a> {
+        Series::labelled(labels, Value::Whole(1))
+    }
+
+    fn of_row(row: Row<'a>, value: Value) -> Series<'a> {
+        Series { labels: None, row: Some(row), group_since: None, value }
+    }
+
+    pub fn label_sets(&self) -> [Option<&Labels>; 3] {
+        let of_row = self.row.map(Row::label_sets);
+        [self.labels.as_ref(), of_row.map(|sets| &sets[0]), of_row.map(|sets| &sets[1])]
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+        self.label_sets().into_iter().flatten().flat_map(Labels::iter)
     }
 
     pub fn since(&self) -> Option<SystemTime> {
-        self.row.since.copied().max(self.group.map(|(_, since)| since))
-    }
-
-    fn info(labels: impl Into<Cow<'a, [(&'static str, String)]>>) -> Series<'a> {
-        Series::new(labels, Value::Whole(1))
+        self.row.map(Row::since).max(self.group_since)
     }
 }
 
 /// Some families may have no series.
 pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_>> {
-    let mut families = Vec::new();
+    let mut families = Vec::with_capacity(64);
     let engine = snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine);
     for scope in &snapshot.scopes {
         let has_idle_task = scope.scope == Scope::Cgroup && engine == Some(Engine::Perf);
@@ -117,10 +125,12 @@ pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_
             let note = " This is what tasks did outside the published cgroups.";
             families.extend(counts(scope, "unattributed", &scope.unattributed, note));
         }
-        families.extend(coverage(scope));
+        if !scope.groups.is_empty() {
+            families.extend(coverage(scope));
+        }
     }
     families.extend([event_status(snapshot), event_info(snapshot)]);
-    let cpus = snapshot.cpus.iter().map(|labels| Series::info(&labels[..]));
+    let cpus = snapshot.cpus.iter().map(|labels| Series::info(labels.clone()));
     families.push(Family::new(
         Kind::Gauge,
         "pmu_cpu_info",
@@ -140,27 +150,31 @@ fn counts<'a>(
 ) -> impl Iterator<Item = Family<'a>> {
     report.events.iter().enumerate().map(move |(index, EventReport { event, kind, .. })| {
         let series = rows.iter().filter_map(move |row| {
-            Some(Series::of_row(row, None, Value::in_unit(row.count(index)?, event.unit)))
+            Some(Series::of_row(row, Value::in_unit(row.count(index)?, event.unit)))
         });
         let help = match event.mode {
-            Mode::All => format!("{}.", event.description),
-            mode => format!("{}, in {mode} mode.", event.description),
+            Mode::All => [&event.description, ".", note].concat(),
+            mode => format!("{}, in {mode} mode.{note}", event.description),
         };
-        let name = format!("pmu_{prefix}_{}", event.metric);
-        let family = Family::new(*kind, name, help + note, series).in_unit(event.unit.name);
+        let name = ["pmu_", prefix, "_", &event.metric].concat();
+        let family = Family::new(*kind, name, help, series).in_unit(event.unit.name);
         Family { since: report.since.get(index).copied(), ..family }
     })
 }
 
 fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
     let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u128| {
-        let rows = report.rows.iter().take_while(|_| !report.groups.is_empty());
-        let series = rows.flat_map(move |row| {
-            let starts = report.since[report.events.len()..].iter().copied();
-            let groups = report.groups.iter().map(String::as_str).zip(starts);
-            groups.zip(row.coverage()).filter_map(move |(group, time)| {
-                let seconds = Value::in_unit(pick(time?), Unit::NANOSECONDS);
-                Some(Series::of_row(row, Some(group), seconds))
+        let label = |group| Labels::from([("group", group)]);
+        let groups: Arc<[_]> = report.groups.iter().map(label).collect();
+        let series = report.rows.iter().flat_map(move |row| {
+            let groups = groups.clone();
+            row.coverage().enumerate().filter_map(move |(group, time)| {
+                Some(Series {
+                    value: Value::in_unit(pick(time?), Unit::NANOSECONDS),
+                    labels: Some(groups[group].clone()),
+                    row: Some(row),
+                    group_since: Some(report.since[report.events.len() + group]),
+                })
             })
         });
         Family::new(
@@ -177,31 +191,34 @@ fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
     ]
 }
 
-fn event_labels(scope: Scope, report: &EventReport) -> Vec<(&'static str, String)> {
-    vec![("event", report.event.metric.clone()), ("scope", scope.to_string())]
+fn event_labels(scope: Scope, report: &EventReport) -> [(&'static str, &str); 2] {
+    [("event", &report.event.metric), ("scope", scope.into())]
 }
 
 fn event_status(snapshot: &Snapshot) -> Family<'_> {
     let series = snapshot.events().map(|(scope, report)| {
-        let mut labels = event_labels(scope, report);
-        labels.push(("status", report.state.status.to_string()));
-        Series::info(labels)
+        let [event, scope] = event_labels(scope, report);
+        Series::info([event, scope, ("status", report.state.status.into())])
     });
     Family::new(Kind::Gauge, "pmu_event_status", "Whether each event is counted.", series)
 }
 
 fn event_info(snapshot: &Snapshot) -> Family<'_> {
     let series = snapshot.events().flat_map(|(scope, report)| {
-        report.placements.iter().map(move |Placement { pmu, group, encoding }| {
-            let mut labels = event_labels(scope, report);
-            labels.extend([
-                ("pmu", pmu.clone()),
-                ("native", encoding.natives()),
-                ("config", encoding.codes()),
-                ("group", group.clone()),
-                ("fidelity", encoding.fidelity().to_string()),
-            ]);
-            Series::info(labels)
+        report.placements.iter().map(move |Placement { pmu, group, encoding, labels }| {
+            let [event, scope] = event_labels(scope, report);
+            let spell = || {
+                Labels::from([
+                    event,
+                    scope,
+                    ("pmu", pmu),
+                    ("native", &encoding.natives()),
+                    ("config", &encoding.codes()),
+                    ("group", group),
+                    ("fidelity", encoding.fidelity().into()),
+                ])
+            };
+            Series::info(labels.get_or_init(spell).clone())
         })
     });
     Family::new(Kind::Gauge, "pmu_event_info", "The native events behind each event.", series)

@@ -1,5 +1,6 @@
 //! Why something is not counted, and what the operator can do about it.
 
+use super::text::mebibytes;
 use super::{CpuList, Engine, Status};
 use std::path::PathBuf;
 
@@ -115,15 +116,19 @@ pub enum Cause {
     NoPerfEventController(OsError),
     #[error("cgroups.limit, {0}, is reached")]
     CgroupLimit(usize),
+    #[error("the limit on the exporter's memory, {}, has room for about {cgroups} cgroups", mebibytes(*bytes))]
+    MemoryLimit { bytes: usize, cgroups: usize },
 
     #[error("BPF sees only cgroup v2, and {} is not that", .0.display())]
     BpfNeedsCgroupV2(PathBuf),
-    #[error("BPF takes {most} groups of up to 8 counters, and the config has {groups}")]
-    BpfGroupLimit { most: usize, groups: usize },
+    #[error("BPF takes {} groups and {} counters, and the config has {groups} and {counters}", most[0], most[1])]
+    BpfGroupLimit { most: [usize; 2], groups: usize, counters: usize },
     #[error("the BPF program does not load ({0})")]
     BpfDenied(String),
     #[error("the BPF program does not load ({0})")]
     BpfOutOfMemory(String),
+    #[error("with the BPF program, the exporter needs {} of memory", mebibytes(*.0))]
+    BpfNeedsMemory(usize),
     #[error("the BPF program does not load ({0})")]
     BpfUnsupported(String),
     #[error("the BPF map cannot be read ({0})")]
@@ -201,10 +206,13 @@ impl Cause {
                 "on a new cgroup v2 mount, enable any controller in the root's cgroup.subtree_control"
             }
             CgroupLimit(_) => "raise it, or select fewer",
+            MemoryLimit { .. } => {
+                "raise it, select fewer cgroups, count fewer events, or turn cgroups.per_cpu off"
+            }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfGroupLimit { .. } => "count fewer events per cgroup",
             BpfDenied(_) => "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile",
-            BpfOutOfMemory(_) => "raise the limit on memory",
+            BpfOutOfMemory(_) | BpfNeedsMemory(_) => "raise the limit on memory",
             BpfUnsupported(_) => "it needs Linux 5.11 or later, with /sys/kernel/btf/vmlinux",
         }
     }
@@ -233,6 +241,7 @@ impl Cause {
                 | BpfGroupLimit { .. }
                 | BpfDenied(_)
                 | BpfOutOfMemory(_)
+                | BpfNeedsMemory(_)
                 | BpfUnsupported(_)
                 | BpfMapUnreadable(_)
         )

@@ -3,19 +3,23 @@
 mod cause;
 mod cpu_list;
 mod event;
+mod labels;
 mod names;
 mod rows;
 mod service;
 mod snapshot;
+mod sums;
 pub mod text;
 
 pub use cause::{Cause, Denial, OsError, State};
 pub use cpu_list::CpuList;
 pub use event::*;
+pub use labels::Labels;
 pub use names::*;
-pub use rows::{Row, Rows, RowsSize};
+pub use rows::{Row, RowHeads, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;
+pub use sums::Sums;
 
 /// A cgroup that the kernel has made, anywhere in the hierarchy. It may be gone again.
 #[derive(Clone, Debug)]

@@ -1,102 +1,117 @@
-//! A scope's series. They lie in a few flat lists, since a scrape passes over thousands of rows once
-//! for each event, and scattered memory would cost it more than the encoding does.
+//! A scope's series. Each slow client keeps a snapshot alive, so they are small: the labels are shared
+//! with the store, and the values lie in one flat list.
 
-use super::Coverage;
-use std::ops::Range;
+use super::{Coverage, Labels};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-/// Stands for a value that was not counted. An `Option` would double the size of each.
-const ABSENT: u128 = u128::MAX;
+/// Stands for a value that was not counted, or that is in [`Rows::large`].
+const ELSEWHERE: u64 = u64::MAX;
+
+/// For each row: the labels of its cgroup, its own, and its start time. Snapshots that follow each
+/// other mostly have the same rows, and then share this list.
+#[derive(Clone, Debug, Default)]
+pub struct RowHeads(Arc<Vec<([Labels; 2], SystemTime)>>);
 
 #[derive(Debug, Default)]
 pub struct Rows {
-    /// Every label's value.
-    text: String,
-    labels: Vec<(&'static str, Range<usize>)>,
-    /// Each row's part of `labels`, and its start time.
-    rows: Vec<(Range<usize>, SystemTime)>,
+    /// The first `len` are in use.
+    pub heads: RowHeads,
+    len: usize,
     /// For each row: a value for each event, then each group's enabled and running time.
-    values: Vec<u128>,
+    values: Vec<u64>,
+    /// By their index in `values`.
+    large: BTreeMap<usize, u128>,
     events: usize,
+    width: usize,
 }
 
 /// The series that share one set of labels.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
-    text: &'a str,
-    labels: &'a [(&'static str, Range<usize>)],
-    /// When its totals were 0.
-    pub since: Option<&'a SystemTime>,
-    counts: &'a [u128],
-    times: &'a [u128],
+    rows: &'a Rows,
+    index: usize,
 }
 
-/// The length of each list, so that the next reading need not grow them step by step.
-#[derive(Clone, Copy, Default)]
-pub struct RowsSize([usize; 4]);
-
 impl Rows {
-    pub fn new(events: usize, RowsSize([text, labels, rows, values]): RowsSize) -> Rows {
+    pub fn new(events: usize, groups: usize, earlier: RowHeads) -> Rows {
+        let width = events + 2 * groups;
         Rows {
-            text: String::with_capacity(text),
-            labels: Vec::with_capacity(labels),
-            rows: Vec::with_capacity(rows),
-            values: Vec::with_capacity(values),
+            values: Vec::with_capacity(earlier.0.len() * width),
+            heads: earlier,
+            len: 0,
+            large: BTreeMap::new(),
             events,
+            width,
         }
     }
 
-    pub fn size(&self) -> RowsSize {
-        RowsSize([self.text.len(), self.labels.len(), self.rows.len(), self.values.len()])
-    }
-
-    /// Every row has as many values as the first. A row with no value at all is left out.
-    pub fn push<'a>(
+    /// A row with no value at all is left out.
+    pub fn push(
         &mut self,
-        labels: impl Iterator<Item = &'a (&'static str, String)>,
+        labels: [&Labels; 2],
         since: SystemTime,
         values: impl Iterator<Item = Option<u128>>,
     ) {
-        let (first_label, first_value) = (self.labels.len(), self.values.len());
-        self.values.extend(values.map(|value| value.unwrap_or(ABSENT)));
-        if self.values[first_value..].iter().all(|&value| value == ABSENT) {
-            return self.values.truncate(first_value);
+        let (first, mut has_value) = (self.values.len(), false);
+        for value in values {
+            let small = value.and_then(|value| value.try_into().ok()).unwrap_or(ELSEWHERE);
+            if let Some(large) = value.filter(|_| small == ELSEWHERE) {
+                self.large.insert(self.values.len(), large);
+            }
+            self.values.push(small);
+            has_value |= value.is_some();
         }
-        for (name, value) in labels {
-            self.labels.push((name, self.text.len()..self.text.len() + value.len()));
-            self.text += value;
+        if !has_value {
+            return self.values.truncate(first);
         }
-        self.rows.push((first_label..self.labels.len(), since));
+        let is_same = |(own, own_since): &([Labels; 2], _)| {
+            own[0].is_shared_with(labels[0])
+                && own[1].is_shared_with(labels[1])
+                && *own_since == since
+        };
+        if !self.heads.0.get(self.len).is_some_and(is_same) {
+            let heads = Arc::make_mut(&mut self.heads.0);
+            heads.truncate(self.len);
+            heads.push((labels.map(Labels::clone), since));
+        }
+        self.len += 1;
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        let width = self.values.len().checked_div(self.rows.len()).unwrap_or(0);
-        self.rows.iter().enumerate().map(move |(index, (labels, since))| {
-            let (counts, times) = self.values[index * width..][..width].split_at(self.events);
-            let labels = &self.labels[labels.clone()];
-            Row { since: Some(since), text: &self.text, labels, counts, times }
-        })
+        (0..self.len).map(|index| Row { rows: self, index })
     }
 }
 
 impl<'a> Row<'a> {
     /// `event` is an index into [`super::ScopeReport::events`]. `None` was not counted.
     pub fn count(self, event: usize) -> Option<u128> {
-        Some(self.counts[event]).filter(|&count| count != ABSENT)
+        let index = self.index * self.rows.width + event;
+        match self.rows.values[index] {
+            ELSEWHERE => self.rows.large.get(&index).copied(),
+            small => Some(small.into()),
+        }
     }
 
     pub fn counts(self) -> impl Iterator<Item = Option<u128>> {
-        (0..self.counts.len()).map(move |event| self.count(event))
+        (0..self.rows.events).map(move |event| self.count(event))
     }
 
     /// In the order of [`super::ScopeReport::groups`].
     pub fn coverage(self) -> impl Iterator<Item = Option<Coverage>> {
-        let pairs = self.times.as_chunks().0.iter();
-        pairs
-            .map(|&[enabled, running]| (enabled != ABSENT).then_some(Coverage { enabled, running }))
+        (self.rows.events..self.rows.width).step_by(2).map(move |column| {
+            Some(Coverage { enabled: self.count(column)?, running: self.count(column + 1)? })
+        })
     }
 
-    pub fn label(self, name: &str) -> Option<&'a str> {
+    /// When its totals were 0.
+    pub fn since(self) -> SystemTime {
+        self.rows.heads.0[self.index].1
+    }
+
+    pub fn label(self, name: &str) -> Option<Cow<'a, str>> {
         self.labels().find(|label| label.0 == name).map(|label| label.1)
     }
 
@@ -105,7 +120,12 @@ impl<'a> Row<'a> {
         Some([self.label("namespace")?, self.label("pod")?, self.label("container")?].join("/"))
     }
 
-    pub fn labels(self) -> impl Iterator<Item = (&'static str, &'a str)> {
-        self.labels.iter().map(move |(name, value)| (*name, &self.text[value.clone()]))
+    /// Its cgroup's, and then its own. Either may be empty.
+    pub fn label_sets(self) -> &'a [Labels; 2] {
+        &self.rows.heads.0[self.index].0
+    }
+
+    pub fn labels(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
+        self.label_sets().iter().flat_map(Labels::iter)
     }
 }

@@ -1,11 +1,9 @@
 //! One reading of everything, which every output is made from.
 
-use super::{Cause, CgroupState, Encoding, Engine, Event, Rows, Scope, State};
+use super::{Cause, CgroupState, Encoding, Engine, Event, Labels, Rows, Scope, State};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
-
-pub type Labels = Arc<[(&'static str, String)]>;
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -77,6 +75,8 @@ pub struct Placement {
     pub pmu: String,
     pub group: String,
     pub encoding: Encoding,
+    /// Those of `pmu_event_info`. They take long to spell out, so the first scrape keeps them here.
+    pub labels: OnceLock<Labels>,
 }
 
 /// Nanoseconds for which a group wanted counters, and had them.
@@ -93,14 +93,6 @@ impl CgroupReport {
 }
 
 impl Snapshot {
-    /// Roughly how many series it makes.
-    pub fn size(&self) -> usize {
-        let of_scope = |scope: &ScopeReport| {
-            (scope.rows.iter().len() + 2) * (scope.events.len() + 2 * scope.groups.len())
-        };
-        self.cpus.len() + self.scopes.iter().map(of_scope).sum::<usize>()
-    }
-
     pub fn events(&self) -> impl Iterator<Item = (Scope, &EventReport)> {
         self.scopes
             .iter()

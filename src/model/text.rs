@@ -34,6 +34,11 @@ pub fn path_text(path: &Path) -> String {
     text
 }
 
+/// Rounded up.
+pub fn mebibytes(bytes: usize) -> String {
+    format!("{} MiB", bytes.div_ceil(1 << 20))
+}
+
 /// Reads a decimal or `0x` number.
 pub fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or(text.strip_prefix("0X")) {

@@ -6,7 +6,9 @@ use crate::model::{Attr, GuestFilter, Mode};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use perf_event_open_sys::ioctls;
 use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::AtomicU64;
 
 /// Opens one counter on `cpu`. Without a `leader` it starts a group, which is disabled.
 pub fn open(
@@ -145,6 +147,37 @@ pub fn drain_map<const K: usize, const V: usize>(
             return Ok(());
         }
         attr.in_batch = attr.out_batch;
+    }
+}
+
+/// The first words of a BPF array, which the kernel may change at any time.
+pub struct MappedWords(&'static [AtomicU64]);
+
+impl MappedWords {
+    pub fn new(array: BorrowedFd, words: usize) -> Result<MappedWords, Errno> {
+        let (bytes, access) = (8 * words, ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the mapping is new and aligned to a page, and the kernel refuses one that passes
+        // the array's end. Any bits are a valid atomic. `deref` lends it no longer than it lasts.
+        unsafe {
+            let start = mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, array, 0)?;
+            Ok(MappedWords(std::slice::from_raw_parts(start.cast(), words)))
+        }
+    }
+}
+
+impl std::ops::Deref for MappedWords {
+    type Target = [AtomicU64];
+
+    fn deref(&self) -> &[AtomicU64] {
+        self.0
+    }
+}
+
+impl Drop for MappedWords {
+    fn drop(&mut self) {
+        let words = std::ptr::from_ref(std::mem::take(&mut self.0));
+        // SAFETY: `new` made this mapping, and no reference to it is left.
+        unsafe { munmap(words.cast_mut().cast(), 8 * words.len()) }.ok();
     }
 }
 

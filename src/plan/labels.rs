@@ -15,5 +15,8 @@ pub fn series_labels(scope: Scope, by: HostBy, host: &Host, pmu: &str, number: u
         HostBy::Package => vec![package],
         HostBy::Host => vec![],
     };
-    place.into_iter().chain(host.core_type(number).map(|name| ("core_type", name.into()))).collect()
+    place
+        .into_iter()
+        .chain(host.core_type(number).map(|name| ("core_type", name.to_owned())))
+        .collect()
 }

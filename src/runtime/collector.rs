@@ -82,7 +82,15 @@ impl Collector {
         self.columns = self.store.declare(&metrics, SystemTime::now());
         let SourceSet { entries, cgroups, config, .. } = &mut self.sources;
         let root = cgroups.as_ref().map(|cgroups| cgroups.root.as_path());
-        self.inventory.configure(root, &config.cgroups, &mut context(&mut self.store, entries));
+        let room = cgroups.as_ref().and_then(|cgroups| cgroups.room);
+        self.inventory.configure(
+            root,
+            &config.cgroups,
+            room,
+            &mut context(&mut self.store, entries),
+        );
+        let selected = self.inventory.tracked().count() + self.inventory.dropped().0;
+        self.sources.warn_of_memory(selected);
         self.drain();
     }
 

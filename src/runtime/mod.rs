@@ -2,6 +2,7 @@
 
 mod admit;
 mod collector;
+mod memory;
 mod planner;
 mod source_set;
 mod status_log;
@@ -10,6 +11,7 @@ mod tests;
 mod threads;
 
 pub use collector::Collector;
+pub use memory::MemoryEstimate;
 pub use planner::{Planner, Survey};
 pub use source_set::Plans;
 pub use threads::{Handle, spawn};

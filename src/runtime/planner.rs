@@ -155,6 +155,7 @@ impl Planner {
         let PlanLimits { events_lack_descriptors, cgroups_lack_descriptors, .. } = beside.limits;
         if !events_lack_descriptors
             && !cgroups_lack_descriptors
+            && !beside.limits.bpf_lacks_memory
             && self.kernel.descriptor_shortages() == shortages
         {
             return Ok(beside);

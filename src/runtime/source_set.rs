@@ -1,9 +1,10 @@
 //! Opens the sources of one plan.
 
 use super::admit::{Admitted, Parked, admit};
-use crate::config::Config;
+use super::memory::MemoryEstimate;
+use crate::config::{CgroupConfig, Config};
 use crate::host::Host;
-use crate::inventory::{CgroupCounters, list_selected};
+use crate::inventory::{CgroupCounters, MemoryRoom, list_selected};
 use crate::model::*;
 use crate::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
 use crate::plan::{Group, Plan};
@@ -33,6 +34,8 @@ pub struct SourceSet {
     pub cpus: Arc<[Labels]>,
     pub jitter: RotationJitter,
     pub limits: PlanLimits,
+    memory: MemoryEstimate,
+    memory_limit: Option<usize>,
 }
 
 pub struct SourceEntry {
@@ -49,6 +52,7 @@ pub struct CountedHierarchy {
     pub engine: Engine,
     pub root: PathBuf,
     pub fallback_cause: Option<Cause>,
+    pub room: Option<MemoryRoom>,
 }
 
 /// What a plan has run into. A later plan may do better once that has changed.
@@ -62,6 +66,7 @@ pub struct PlanLimits {
     /// Some events have found no descriptors; or at least some cgroups have.
     pub events_lack_descriptors: bool,
     pub cgroups_lack_descriptors: bool,
+    pub bpf_lacks_memory: bool,
 }
 
 impl SourceEntry {
@@ -92,7 +97,12 @@ impl SourceSet {
             if plan.of_scope(Scope::Cgroup).groups.is_empty() {
                 return Ok(());
             }
-            let (source, sharing) = BpfSource::open(plan, &config.cgroups, &environment)?;
+            let memory = MemoryEstimate::new(plan, Engine::Bpf, &config.cgroups, &host);
+            if host.memory_limit.is_some_and(|limit| memory.peak_bytes(1) > limit) {
+                return Err(Cause::BpfNeedsMemory(memory.peak_bytes(1)));
+            }
+            let cgroups = within(room(&memory, &host), &config.cgroups);
+            let (source, sharing) = BpfSource::open(plan, &cgroups, &environment)?;
             (bpf, environment) = (Some(source), sharing);
             Ok(())
         });
@@ -126,12 +136,15 @@ impl SourceSet {
             events_lack_descriptors: kernel.descriptor_shortages() > shortages
                 || causes.iter().any(|cause| matches!(cause, Some(Cause::DescriptorLimit(_)))),
             cgroups_lack_descriptors: false,
+            bpf_lacks_memory: causes.iter().any(|c| matches!(c, Some(Cause::BpfOutOfMemory(_)))),
         };
 
         // The cgroups come last, since they take what descriptors are left.
         let (layout, EngineChoice { engine, root, fallback_cause }) =
             (ScopeLayout::new(Scope::Cgroup, &plan), choice);
         let is_counted = !layout.groups.is_empty();
+        let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
+        let room = room(&memory, &host);
         entries.push(match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
             _ if !is_counted => SourceEntry::new(layout.metrics, None),
@@ -141,7 +154,8 @@ impl SourceSet {
                 let mut source =
                     PerfSource::new(layout, root.clone(), config.cgroups.per_cpu, environment);
                 let mut selected =
-                    list_selected(root, &config.cgroups, &container_logs).into_iter();
+                    list_selected(root, &within(room, &config.cgroups), &container_logs)
+                        .into_iter();
                 limits.cgroups_lack_descriptors =
                     selected.any(|c| matches!(source.open(&c), Err(Cause::DescriptorLimit(_))));
                 SourceEntry::new(metrics, Some(Box::new(source)))
@@ -151,11 +165,13 @@ impl SourceSet {
         let root = root.ok().filter(|_| is_counted);
         SourceSet {
             entries,
-            cgroups: root.map(|root| CountedHierarchy { engine, root, fallback_cause }),
+            cgroups: root.map(|root| CountedHierarchy { engine, root, fallback_cause, room }),
             config,
             cpus,
             jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
             limits,
+            memory,
+            memory_limit: host.memory_limit,
         }
     }
 
@@ -176,13 +192,38 @@ impl SourceSet {
         self.cgroups.as_ref().map(|cgroups| cgroups.engine)
     }
 
+    /// `selected` cgroups are there now.
+    pub fn warn_of_memory(&self, selected: usize) {
+        let estimate = self.memory.peak_bytes(selected.min(self.config.cgroups.limit));
+        if let Some(limit) = self.memory_limit.filter(|&limit| estimate > limit) {
+            let [estimate, limit] = [estimate, limit].map(text::mebibytes);
+            tracing::warn!(
+                estimate,
+                limit,
+                "this config needs more memory than the exporter may use"
+            );
+        }
+    }
+
     pub fn log_engine(&self) {
-        let Some(CountedHierarchy { engine, root, fallback_cause }) = &self.cgroups else { return };
+        let Some(CountedHierarchy { engine, root, fallback_cause, .. }) = &self.cgroups else {
+            return;
+        };
         if let Some(reason) = fallback_cause.as_ref().map(Cause::reason) {
             tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
         }
         tracing::info!(root = text::path_text(root), %engine, "counting cgroups");
     }
+}
+
+fn room(memory: &MemoryEstimate, host: &Host) -> Option<MemoryRoom> {
+    host.memory_limit.map(|bytes| MemoryRoom { bytes, cgroups: memory.cgroups_within(bytes) })
+}
+
+/// The config, with a limit that the memory allows.
+fn within(room: Option<MemoryRoom>, config: &CgroupConfig) -> CgroupConfig {
+    let limit = config.limit.min(room.map_or(usize::MAX, MemoryRoom::most_running));
+    CgroupConfig { limit, ..config.clone() }
 }
 
 /// Lets the remainder of the `perf` engine use the host's software counters.

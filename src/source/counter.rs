@@ -12,18 +12,17 @@ pub struct Delta {
 }
 
 impl Delta {
-    /// `values` are those of the counters from `first` on.
-    pub fn add(&mut self, [enabled, running]: [u64; 2], first: usize, values: &[u64]) {
+    pub fn add(&mut self, [enabled, running]: [u64; 2], values: &[u64]) {
         self.enabled = self.enabled.saturating_add(enabled);
         self.running = self.running.saturating_add(running);
-        self.values.resize(self.values.len().max(first + values.len()), 0);
-        for (sum, value) in self.values[first..].iter_mut().zip(values) {
+        self.values.resize(self.values.len().max(values.len()), 0);
+        for (sum, value) in self.values.iter_mut().zip(values) {
             *sum = sum.saturating_add(*value);
         }
     }
 
     pub fn add_delta(&mut self, other: &Delta) {
-        self.add([other.enabled, other.running], 0, &other.values);
+        self.add([other.enabled, other.running], &other.values);
     }
 
     pub fn value(&self, counter: usize) -> i128 {
@@ -61,7 +60,7 @@ impl OpenGroup {
         for (value, last) in scratch.values.iter_mut().zip(&mut self.last.values) {
             *value = rise(last, *value);
         }
-        sum.add([enabled, running], 0, &scratch.values);
+        sum.add([enabled, running], &scratch.values);
         if scratch.is_final { Err(Errno::NODEV) } else { Ok(enabled) }
     }
 

@@ -44,15 +44,18 @@ impl Health {
         let is_starved = estimator.progress == Progress::Starved;
         self.report.is_starved |= is_starved && has_run;
         for output in &group.outputs {
-            let cause = match estimator.at_zero.contains(&output.event) {
-                true => Some(Cause::StaysAtZero),
-                false => is_starved.then_some(Cause::CountersHeld),
-            };
+            let is_at_zero = estimator.at_zero.contains(&output.event);
             let event = &mut self.events[output.event];
             event.has_counted |=
                 has_run && !estimator.lags() && estimator.is_complete(output.event);
-            event.has_failed |= has_run && cause.is_some();
-            event.cause = event.cause.take().or(cause);
+            if is_at_zero || is_starved {
+                event.has_failed |= has_run;
+                event.cause.get_or_insert(if is_at_zero {
+                    Cause::StaysAtZero
+                } else {
+                    Cause::CountersHeld
+                });
+            }
         }
     }
 
@@ -67,6 +70,8 @@ impl Health {
             };
             let cause = planned.state.cause.clone().or(cause);
             match (&event.lasting_failure, cause) {
+                // The plan's status can say more than its cause does.
+                _ if !is_open && planned.state.cause.is_some() => planned.state.clone(),
                 (_, cause) if !is_open => cause.unwrap_or(Cause::CpusOffline).into(),
                 (Some(cause), _) => cause.clone().into(),
                 (None, None) => State::COUNTING,

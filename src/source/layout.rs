@@ -58,7 +58,12 @@ impl ScopeLayout {
                     if member.is_hardware() { group.pmu.clone() } else { member.class.to_string() };
                 if placements[member.event].iter().all(|placement| placement.pmu != pmu) {
                     let encoding = member.encoding.clone();
-                    placements[member.event].push(Placement { pmu, group: name.into(), encoding });
+                    placements[member.event].push(Placement {
+                        pmu,
+                        group: name.into(),
+                        encoding,
+                        labels: Default::default(),
+                    });
                 }
             }
             let coverage = group.is_hardware().then(|| {

@@ -18,6 +18,8 @@ pub struct Retention {
     pub time: Duration,
     pub most_running: usize,
     pub most_ended: usize,
+    /// Where memory is short, hidden totals go early while there are more series than this.
+    pub most_in_memory: Option<usize>,
 }
 
 /// What the store keeps for one cgroup path.
@@ -144,8 +146,11 @@ impl CgroupRecords {
 
     pub fn expire(&mut self, now: Instant) -> Removed {
         let is_over = |(since, _): &&(Instant, _)| now - *since >= self.retention.time;
+        let most = self.retention.most_in_memory.unwrap_or(usize::MAX);
+        let (surplus, mut hidden) = (self.series.len().saturating_sub(most), self.hidden.iter());
+        let oldest = Vec::from_iter(hidden.by_ref().take(surplus));
         let over =
-            self.ended.iter().take_while(is_over).chain(self.hidden.iter().take_while(is_over));
+            self.ended.iter().take_while(is_over).chain(oldest).chain(hidden.take_while(is_over));
         let over: Vec<_> = over.map(|(_, id)| *id).collect();
         over.into_iter().filter_map(|id| self.remove(id)).collect()
     }

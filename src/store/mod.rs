@@ -161,8 +161,8 @@ impl Store {
         let Metrics { scope, events, groups } = metrics;
         let table = self.tables.entry(scope).or_default();
         let has_counts: Vec<_> = events.iter().map(|e| e.state.status.has_counts()).collect();
-        let mut rows = Rows::new(events.len(), table.last_size);
-        let mut unattributed = Rows::new(events.len(), RowsSize::default());
+        let mut rows = Rows::new(events.len(), groups.len(), std::mem::take(&mut table.heads));
+        let mut unattributed = Rows::new(events.len(), groups.len(), RowHeads::default());
         if scope == Scope::Cgroup {
             for series in self.cgroups.iter_mut() {
                 match &series.labels {
@@ -180,7 +180,7 @@ impl Store {
         }
         let into = if scope == Scope::Cgroup { &mut unattributed } else { &mut rows };
         table.publish_own_rows(&has_counts, into);
-        table.last_size = rows.size();
+        table.heads = rows.heads.clone();
         ScopeReport { scope, events, groups, rows, unattributed, since: table.start_times() }
     }
 }

@@ -64,16 +64,13 @@ impl Total {
     }
 }
 
-/// One subject's rows, by the labels that tell them apart. CPU 2 comes before CPU 10.
+/// One subject's rows, by the labels that tell them apart.
 #[derive(Default)]
 pub struct RowIndex(Vec<(Labels, usize)>);
 
 impl RowIndex {
     fn position(&self, labels: &Labels) -> Result<usize, usize> {
-        fn key<'a>((name, value): &'a (&str, String)) -> (&'a str, usize, &'a str) {
-            (name, value.len(), value)
-        }
-        self.0.binary_search_by(|(own, _)| own.iter().map(key).cmp(labels.iter().map(key)))
+        self.0.binary_search_by(|(own, _)| own.cmp(labels))
     }
 
     fn rows(&self) -> impl Iterator<Item = usize> {
@@ -94,7 +91,8 @@ pub struct ScopeTable {
     /// The machine's rows; in the cgroup scope, the remainder's one.
     own_rows: RowIndex,
     snapshots: u64,
-    pub last_size: RowsSize,
+    /// Of the last snapshot.
+    pub heads: RowHeads,
 }
 
 impl ScopeTable {
@@ -198,7 +196,7 @@ impl ScopeTable {
     pub fn publish(
         &mut self,
         index: &RowIndex,
-        labels: &[(&'static str, String)],
+        labels: &Labels,
         has_counts: &[bool],
         has_gauges: bool,
         into: &mut Rows,
@@ -211,14 +209,14 @@ impl ScopeTable {
                 let is_stale = !has_gauges && self.columns[column].is_gauge();
                 (is_counted && !is_stale).then(|| total.publish())?
             });
-            into.push(labels.iter().chain(&**own_labels), self.row_starts[*row], values);
+            into.push([labels, own_labels], self.row_starts[*row], values);
         }
     }
 
     /// Ends a snapshot.
     pub fn publish_own_rows(&mut self, has_counts: &[bool], into: &mut Rows) {
         let own_rows = std::mem::take(&mut self.own_rows);
-        self.publish(&own_rows, &[], has_counts, true, into);
+        self.publish(&own_rows, &Labels::default(), has_counts, true, into);
         self.own_rows = own_rows;
         self.snapshots += 1;
         self.columns[..self.in_use].iter_mut().for_each(|c| c.last_snapshot = self.snapshots);

@@ -1,19 +1,15 @@
 //! The names in one of the kubelet's links to a container's log.
 
 use std::path::Path;
+use std::sync::Arc;
 
 /// A shorter rest of an id could be another container's.
 const MIN_ID_DIGITS: usize = 4;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogLink {
-    pub namespace: String,
-    pub pod: String,
-    pub uid: String,
-    pub container: String,
-    /// The kubelet cuts a link's name to 255 bytes, so this may be only the start of the id.
-    id: String,
-}
+/// The pod's uid, the container's id, the namespace, the pod and the container, with `/` between them.
+/// A node has thousands of links, and five strings would take three times the memory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogLink(Arc<str>);
 
 impl LogLink {
     /// Reads `<pod>_<namespace>_<container>-<id>.log`, which points to
@@ -29,12 +25,32 @@ impl LogLink {
         }
         let id =
             name.strip_suffix(".log")?.strip_prefix(&format!("{pod}_{namespace}_{container}-"));
-        let [namespace, pod, uid, container, id] =
-            [namespace, pod, uid, container, id.unwrap_or_default()].map(str::to_owned);
-        Some(LogLink { namespace, pod, uid, container, id })
+        let id = id.filter(|id| !id.contains('/')).unwrap_or_default();
+        Some(LogLink([uid, id, namespace, pod, container].join("/").into()))
     }
 
+    fn part(&self, number: usize) -> &str {
+        self.0.split('/').nth(number).unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.part(0)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.part(2)
+    }
+
+    pub fn pod(&self) -> &str {
+        self.part(3)
+    }
+
+    pub fn container(&self) -> &str {
+        self.part(4)
+    }
+
+    /// The kubelet cuts a link's name to 255 bytes, so it may have only the start of the id.
     pub fn is_of(&self, container_id: &str) -> bool {
-        self.id.len() >= MIN_ID_DIGITS && container_id.starts_with(&self.id)
+        self.part(1).len() >= MIN_ID_DIGITS && container_id.starts_with(self.part(1))
     }
 }

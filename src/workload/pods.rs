@@ -4,8 +4,9 @@ use super::LogLink;
 use super::path::{InPod, Workload, identify, in_pod};
 use crate::model::Labels;
 use crate::model::text::path_text;
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// After this, a pod is taken for another kubelet's, and is published without names.
@@ -13,14 +14,25 @@ const NAME_WAIT: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Pods {
-    /// By uid. `None` where there is no kubelet, and so no name to wait for.
-    links: Option<HashMap<String, Vec<LogLink>>>,
-    /// By uid, and then by cgroup.
-    containers: HashMap<String, BTreeMap<PathBuf, Container>>,
+    /// `None` where there is no kubelet, and so no name to wait for.
+    links: Option<Links>,
+    /// By uid.
+    containers: HashMap<Box<str>, Vec<Container>>,
+}
+
+/// In the order of their pods' uids.
+struct Links(Vec<LogLink>);
+
+impl Links {
+    fn of_pod(&self, uid: &str) -> Option<&[LogLink]> {
+        let from_first = &self.0[self.0.partition_point(|link| link.uid() < uid)..];
+        let count = from_first.iter().take_while(|link| link.uid() == uid).count();
+        (count > 0).then(|| &from_first[..count])
+    }
 }
 
 struct Container {
-    id: String,
+    cgroup: Arc<Path>,
     inode: u64,
     /// A newer container of its pod has been seen. That one may have gone since.
     has_successor: bool,
@@ -69,60 +81,60 @@ impl CgroupLabels {
 
 impl Pods {
     /// `inode` is `None` for a cgroup that has gone.
-    pub fn note_cgroup(&mut self, cgroup: &Path, inode: Option<u64>) {
-        let Some(InPod { uid, container: Some(id), is_container: true }) = in_pod(cgroup) else {
+    pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, inode: Option<u64>) {
+        let Some(InPod { uid, container: Some(_), is_container: true }) = in_pod(cgroup) else {
             return;
         };
-        let containers = self.containers.entry(uid.clone()).or_default();
-        containers.remove(cgroup);
+        let containers = self.containers.entry(uid.as_str().into()).or_default();
+        containers.retain(|container| container.cgroup != *cgroup);
         if let Some(inode) = inode {
-            let has_successor = containers.values().any(|other| other.inode > inode);
-            containers.values_mut().for_each(|other| other.has_successor |= other.inode < inode);
-            let container = Container { id: id.into(), inode, has_successor, role: Role::Unknown };
-            containers.insert(cgroup.into(), container);
+            let has_successor = containers.iter().any(|other| other.inode > inode);
+            containers.iter_mut().for_each(|other| other.has_successor |= other.inode < inode);
+            let (cgroup, role) = (cgroup.clone(), Role::Unknown);
+            containers.reserve_exact(1);
+            containers.push(Container { cgroup, inode, has_successor, role });
         }
         if containers.is_empty() {
-            self.containers.remove(&uid);
+            self.containers.remove(uid.as_str());
         }
     }
 
     pub fn set_links<'a>(&mut self, links: Option<impl Iterator<Item = &'a LogLink>>) {
         self.links = links.map(|links| {
-            let mut by_uid = HashMap::<_, Vec<_>>::new();
-            links.for_each(|link| by_uid.entry(link.uid.clone()).or_default().push(link.clone()));
-            by_uid
+            let mut links = Vec::from_iter(links.cloned());
+            links.sort_unstable_by(|a, b| a.uid().cmp(b.uid()));
+            Links(links)
         });
     }
 
     /// A sandbox is a pod's oldest container, and the one without a link. Returns the cgroups
     /// that have turned out to be one, or not to be.
-    pub fn find_sandboxes(&mut self) -> Vec<PathBuf> {
+    pub fn find_sandboxes(&mut self) -> Vec<Arc<Path>> {
         let mut changed = Vec::new();
         for (uid, containers) in &mut self.containers {
-            let Some(links) = self.links.as_ref().and_then(|links| links.get(uid)) else {
+            let Some(links) = self.links.as_ref().and_then(|links| links.of_pod(uid)) else {
                 continue;
             };
-            for (path, container) in containers.iter_mut() {
-                if links.iter().any(|link| link.is_of(&container.id))
+            for container in containers.iter_mut().filter(|c| c.role != Role::Named) {
+                if let Some(Workload::Container { id }) = identify(&container.cgroup)
+                    && links.iter().any(|link| link.is_of(id))
                     && std::mem::replace(&mut container.role, Role::Named) == Role::Sandbox
                 {
-                    changed.push(path.clone());
+                    changed.push(container.cgroup.clone());
                 }
             }
-            let oldest = containers.iter_mut().min_by_key(|(_, container)| container.inode);
-            if let Some((path, oldest)) =
-                oldest.filter(|(_, c)| c.has_successor && c.role == Role::Unknown)
-            {
+            let oldest = containers.iter_mut().min_by_key(|container| container.inode);
+            if let Some(oldest) = oldest.filter(|c| c.has_successor && c.role == Role::Unknown) {
                 oldest.role = Role::Sandbox;
-                changed.push(path.clone());
+                changed.push(oldest.cgroup.clone());
             }
         }
         changed
     }
 
     pub fn is_sandbox(&self, cgroup: &Path) -> bool {
-        let container = in_pod(cgroup).and_then(|pod| self.containers.get(&pod.uid)?.get(cgroup));
-        container.is_some_and(|container| container.role == Role::Sandbox)
+        let of_pod = in_pod(cgroup).and_then(|pod| self.containers.get(pod.uid.as_str()));
+        of_pod.into_iter().flatten().any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
     }
 
     pub fn labels_of(&self, cgroup: &Path, now: Instant) -> CgroupLabels {
@@ -136,7 +148,7 @@ impl Pods {
             return;
         }
         let (workload, pod) = (identify(cgroup), in_pod(cgroup));
-        let links = pod.as_ref().and_then(|pod| self.links.as_ref()?.get(&pod.uid));
+        let links = pod.as_ref().and_then(|pod| self.links.as_ref()?.of_pod(&pod.uid));
         let id = pod.as_ref().and_then(|pod| pod.container).filter(|_| workload.is_some());
         let own = links.zip(id).and_then(|(links, id)| links.iter().find(|link| link.is_of(id)));
         let is_complete =
@@ -147,7 +159,10 @@ impl Pods {
             (_, Stage::Nameless) => Stage::Nameless,
             _ if self.links.is_none() => Stage::Nameless,
             (Some(pod), _)
-                if self.containers.get(&pod.uid).map_or(pod.is_container, |all| all.len() == 1) =>
+                if self
+                    .containers
+                    .get(&*pod.uid)
+                    .map_or(pod.is_container, |all| all.len() == 1) =>
             {
                 Stage::NotStarted
             }
@@ -170,12 +185,12 @@ fn labels(
 ) -> Labels {
     let mut labels = vec![("cgroup", path_text(cgroup))];
     if let Some(link) = of_pod {
-        labels.extend([("namespace", link.namespace.clone()), ("pod", link.pod.clone())]);
+        labels.extend([("namespace", link.namespace().into()), ("pod", link.pod().into())]);
     }
-    labels.extend(own.map(|link| ("container", link.container.clone())));
+    labels.extend(own.map(|link| ("container", link.container().into())));
     labels.extend(workload.map(|workload| match workload {
         Workload::Container { id } => ("container_id", id.to_owned()),
         Workload::Service { unit } => ("unit", path_text(unit)),
     }));
-    labels.into()
+    Labels::from_iter(labels)
 }

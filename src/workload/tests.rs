@@ -1,6 +1,7 @@
 use super::path::Workload;
 use super::*;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const UID: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
@@ -11,9 +12,10 @@ fn id(digit: char) -> String {
 }
 
 /// `UID` and `U_D` are the pod's uid as each driver writes it; `ID` is the container's id.
-fn path(pattern: &str) -> PathBuf {
+fn path(pattern: &str) -> Arc<Path> {
     let text = pattern.replace("UID", UID).replace("U_D", &UID.replace('-', "_"));
-    text.replace("OUTER", &id('0')).replace("SANDBOX", &id('5')).replace("ID", &id('a')).into()
+    let text = text.replace("OUTER", &id('0')).replace("SANDBOX", &id('5'));
+    Path::new(&text.replace("ID", &id('a'))).into()
 }
 
 /// As the kubelet makes it.
@@ -92,7 +94,7 @@ fn only_a_workload_in_a_container_has_its_name() {
 fn plain_containers_have_their_id_and_their_monitors_do_not() {
     let has_id = |pattern| {
         let current = pods(&[]).labels_of(&path(pattern), Instant::now());
-        current.get().unwrap().contains(&("container_id", id('a')))
+        current.get().unwrap().iter().any(|label| label == ("container_id", id('a').into()))
     };
     for pattern in ["/docker/ID", "/system.slice/docker-ID.scope", "/machine.slice/libpod-ID.scope"]
     {

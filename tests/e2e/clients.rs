@@ -34,9 +34,7 @@ fn with_200_idle_or_slow_clients_50_scrapers_get_whole_answers_in_bounded_memory
     let at_rest = exporter.thread_status("VmHWM:")[0];
 
     // Each of the first that do not read gets a reading of its own.
-    let stalled =
-        |_| Some(connect(&exporter, REQUEST)).filter(|stream| stream.peek(&mut [0]).is_ok());
-    let mut idle: Vec<_> = (0..8).flat_map(stalled).collect();
+    let mut idle: Vec<_> = (0..8).map(|_| exporter.stalled_client("/metrics")).collect();
     idle.extend((0..192).map(|n| connect(&exporter, [&[][..], &REQUEST[..20], REQUEST][n % 3])));
     std::thread::scope(|scope| {
         for _ in 0..50 {
@@ -52,7 +50,7 @@ fn with_200_idle_or_slow_clients_50_scrapers_get_whole_answers_in_bounded_memory
     });
     let growth = (exporter.thread_status("VmHWM:")[0] - at_rest) as usize * 1024;
     println!("answers of {body} bytes raised the peak by {growth}");
-    assert!(growth < 8 * body, "{growth} bytes for answers of {body}");
+    assert!(growth < 4 * body, "{growth} bytes for answers of {body}");
 }
 
 #[test]

@@ -7,8 +7,9 @@ use std::process::Command;
 
 const FAULTS: &str = "pmu_cgroup_page_faults_total";
 const MAP_FULL: &str = "pmu_exporter_bpf_map_full_total";
-/// More than the BPF map holds by default.
-const HOPS: u64 = 6000;
+/// With one event, a CPU's table holds 1,628 cgroups and the shared map 4,096.
+const ROOM: f64 = 5724.0;
+const HOPS: u64 = 7000;
 
 fn engine_of(scrape: &Scrape) -> Vec<&str> {
     scrape.label_values("pmu_exporter_engine_info", "engine")
@@ -82,12 +83,41 @@ fn a_full_map_is_published_and_counting_goes_on() {
     exporter.process.signal(Signal::CONT);
     let scrape = exporter.scrape();
     let hops_counted = scrape.value(FAULTS, &parent.label()) / 10.0;
-    assert!(hops_counted < 4200.0 && hops_counted + scrape.value(MAP_FULL, &[]) >= HOPS as f64);
+    assert!(
+        hops_counted < 1.02 * ROOM && hops_counted + scrape.value(MAP_FULL, &[]) >= HOPS as f64
+    );
     assert_eq!(exporter.log_lines("the BPF map was full").len(), 1);
 
     let rise = exporter.measure(|| spin("hop", 1000, cpus()[0], &parent));
     assert_within(1.0, 10_000.0, rise.value(FAULTS, &parent.label()), "afterwards");
     assert_eq!(rise.value(MAP_FULL, &[]), 0.0);
+}
+
+#[test]
+fn cgroups_beyond_a_cpus_table_have_their_exact_counts() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let children = Vec::from_iter((0..1000).map(|n| parent.child(n.to_string())));
+    // So many that a row takes two entries of the shared map, with a count of faults in each.
+    let others = ["cs", "migrations", "major-faults", "alignment-faults", "emulation-faults"];
+    let others = others.map(|name| format!("{name}, {name}:u, {name}:k")).join(", ");
+    for per_cpu in [false, true] {
+        let (events, keys) =
+            (format!("faults:u, {others}, minor-faults:u"), format!("per_cpu: {per_cpu}"));
+        let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", &events, &keys));
+        let hop = |cpu| spin("hop", children.len() as u64, cpu, &parent);
+        // The second turn finds the rows of the first.
+        let rise = exporter.measure(|| [cpus(), cpus()].concat().into_iter().for_each(hop));
+        let expected = if per_cpu { 20.0 } else { 20.0 * cpus().len() as f64 };
+        for metric in ["pmu_cgroup_page_faults_user_total", "pmu_cgroup_minor_faults_user_total"] {
+            let counts = Vec::from_iter(rise.select(metric, &[]).iter().map(|series| series.1));
+            // The first and the last also have the program's start and end.
+            let inexact = counts.iter().filter(|&&count| count != expected).count();
+            let rows = if per_cpu { cpus().len() } else { 1 };
+            assert!(counts.len() == 1000 * rows && inexact <= 2 * rows, "{metric}: {counts:?}");
+        }
+        assert_eq!(rise.value(MAP_FULL, &[]), 0.0);
+    }
 }
 
 fn assert_falls_back(hindered: impl Fn() -> Command, status: &str, remedy: &str) {

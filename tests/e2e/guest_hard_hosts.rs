@@ -213,9 +213,11 @@ mod two_cpus {
     fn an_offline_cpu_has_no_series_and_continues_it_later(engine: &'static str) {
         let (cgroup, exporter) = start(engine);
         let rise = exporter.measure(|| {
-            exporter.measure(|| spin("faults", 10_000, 1, &cgroup));
+            spin("faults", 10_000, 1, &cgroup);
             set_online(false);
-            assert_eq!(exporter.scrape().label_values(HOST, "cpu"), ["0"]);
+            let offline = exporter.scrape();
+            assert_eq!(offline.label_values(HOST, "cpu"), ["0"]);
+            assert_within(1.0, 10_000.0, offline.value(CGROUP, &[]), "what it did before");
             set_online(true);
             spin("faults", 10_000, 1, &cgroup);
         });

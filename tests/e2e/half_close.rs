@@ -39,7 +39,7 @@ fn assert_whole_answer(mut stream: impl Read) -> usize {
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").expect("there is an answer");
     assert!(head.starts_with("HTTP/1.1 200"), "{head}");
-    assert!(head.lines().any(|line| line == format!("content-length: {}", body.len())), "{head}");
+    assert!(body.ends_with("\n\r\n0\r\n\r\n"), "the last chunk is missing");
     body.len()
 }
 

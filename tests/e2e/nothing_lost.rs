@@ -152,8 +152,8 @@ fn what_finds_no_room_in_the_bpf_map_is_in_the_remainder() {
     let root = Cgroup::new();
     let exporter = start(&root, "bpf", "include: [/]");
     let rise =
-        exporter.measure(|| while_stopped(&exporter, || spin("hop", 6000, cpus()[0], &root)));
-    assert!(rise.value(MAP_FULL, &[]) > 0.0 && faults(&rise, "/") < 50_000.0);
+        exporter.measure(|| while_stopped(&exporter, || spin("hop", 8000, cpus()[0], &root)));
+    assert!(rise.value(MAP_FULL, &[]) > 0.0 && faults(&rise, "/") < 60_000.0);
     assert_adds_up(&rise);
 }
 

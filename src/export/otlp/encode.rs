@@ -9,6 +9,7 @@ use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::*;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -92,7 +93,7 @@ fn unit(family: &Family) -> String {
 }
 
 fn point(series: &Series, since: Option<SystemTime>, taken: SystemTime) -> NumberDataPoint {
-    let label = |(name, text): (&str, &str)| {
+    let label = |(name, text): (&str, Cow<str>)| {
         let key = ATTRIBUTES.iter().find(|known| known.0 == name).map_or(name, |known| known.1);
         let number = text.parse().ok().filter(|_| name == "cpu");
         attribute(key, number.map_or_else(|| Value::StringValue(text.into()), Value::IntValue))

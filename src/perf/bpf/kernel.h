@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-/* What charge.bpf.c needs of the kernel's interface. With no system header, one object serves all. */
+/* What the program needs of the kernel's interface. With no system header, one object serves all. */
 
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long s64;
 
 #define SECTION(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
+/* The verifier checks such a function once, and not at each call. It takes and returns only numbers. */
+#define GLOBAL __attribute__((noinline))
 
 /* A map is declared through the types of a struct's fields. The loader sets the real sizes. */
 #define MAP_FIELD(name, number) int (*name)[number]
@@ -18,6 +21,7 @@ typedef long long s64;
 	MAP_FIELD(value_size, sizeof(value_type))
 
 enum { HASH = 1, ARRAY = 2, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
+enum { MMAPABLE = 1 << 10 };
 enum { NOEXIST = 1 };
 enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
 enum { UNREAD_BYTES = 0 };
@@ -62,6 +66,22 @@ struct task_struct {
 	struct css_set *cgroups;
 } RELOCATED;
 
+struct bpf_array {
+	void *ptrs[0];
+} RELOCATED;
+
+struct bpf_event_entry {
+	struct perf_event *event;
+} RELOCATED;
+
+struct perf_event {
+	struct {
+		u64 value;
+	} count;
+} RELOCATED;
+
+#define HAS_FIELD(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)
+
 /* Helpers, by their numbers. */
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
@@ -69,7 +89,16 @@ static u64 (*const get_nanoseconds)(void) = (void *)5;
 static u32 (*const get_cpu)(void) = (void *)8;
 static u64 (*const perf_read)(void *map, u64 index) = (void *)22;
 static long (*const perf_read_with_times)(void *map, u64 index, struct perf_reading *into, u32 size) = (void *)55;
+static long (*const read_kernel)(void *into, u32 size, const void *from) = (void *)113;
 static long (*const read_string)(void *into, u32 size, const void *from) = (void *)115;
 static long (*const ringbuf_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ringbuf_query)(void *map, u64 what) = (void *)134;
 static const struct task_struct *(*const get_current_task)(void) = (void *)158;
+
+/* Reads a field of the kernel's struct at a plain address. A bad address gives 0. */
+#define READ(type, address, field)                                                         \
+	({                                                                                 \
+		u64 value = 0;                                                             \
+		read_kernel(&value, sizeof(((type *)0)->field), &((type *)(address))->field); \
+		value;                                                                     \
+	})

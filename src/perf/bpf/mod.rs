@@ -1,56 +1,32 @@
 //! Loads `charge.bpf.c`, gives it counters, and takes the charges that it has made.
 
+mod charges;
+mod rows;
+mod sizes;
 #[cfg(test)]
 mod tests;
 
+pub use charges::{Charges, IDLE};
+pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
+
 use super::{Errno, sys};
 use crate::model::{BpfErrors, CreatedCgroup};
-use aya::maps::{Array, Map, MapData, RingBuf};
+use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf, EbpfLoader};
+use rows::RowMaps;
+use sizes::{ID_WORDS, MAX_ROW_WORDS};
 use std::error::Error;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub const CHUNK_WIDTH: usize = 8;
-/// The last is for the group's clock.
-const CHUNK_SLOTS: usize = CHUNK_WIDTH + 1;
-pub const MAX_CHUNKS: usize = 64;
-/// In place of a cgroup's id, for the time in which a CPU had no task to run.
-pub const IDLE: u64 = u64::MAX;
-const BATCH: usize = 512;
-
-/// What one cgroup used of one chunk of counters, since the last drain.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Charge {
-    pub cgroup: u64,
-    /// 0 unless charges are kept by CPU.
-    pub cpu: u32,
-    pub chunk: usize,
-    /// Known in chunk 0, which every ancestor has too. 0 for the root.
-    pub parent: u64,
-    pub enabled: u64,
-    pub running: u64,
-    pub values: [u64; CHUNK_WIDTH],
-}
-
-/// The sizes that the program is loaded with.
-pub struct Sizes {
-    /// How many counters each chunk has.
-    pub widths: Vec<u8>,
-    /// One more than the highest CPU number.
-    pub cpus: u32,
-    pub by_cpu: bool,
-    /// Entries in each of the two maps.
-    pub capacity: u32,
-}
-
-pub struct ChunkCounters<'a> {
-    pub chunk: usize,
-    pub counters: &'a [BorrowedFd<'a>],
-    pub clock: Option<BorrowedFd<'a>>,
+pub struct GroupCounters<'a> {
+    pub group: usize,
+    /// With [`Charger::uses_clocks`], a hardware group's clock comes last.
+    pub counters: Vec<BorrowedFd<'a>>,
 }
 
 #[derive(Debug)]
@@ -79,60 +55,81 @@ impl<E: Error + 'static> From<E> for LoadError {
 pub struct Charger {
     programs: Ebpf,
     counters: OwnedFd,
-    charges: [MapData; 2],
+    rows: RowMaps,
     notices: RingBuf<MapData>,
     is_half_full: bool,
-    chunks: usize,
+    row_words: usize,
+    groups: Vec<Range<usize>>,
     /// The kernel lets no program read a counter's times, so each hardware group needs a clock.
     pub uses_clocks: bool,
-    /// The map that the CPUs charge to.
+    /// Of the tables and the shared map that the CPUs charge to.
     side: usize,
-    errors: Array<MapData, [u64; 2]>,
+    errors: PerCpuArray<MapData, [u64; 2]>,
 }
 
 impl Charger {
-    /// Every CPU starts out stopped.
-    pub fn load(sizes: &Sizes) -> Result<Charger, LoadError> {
+    /// Every CPU starts out stopped. `followers` are the group and the place in it of each counter
+    /// whose total in the kernel is up to date once its group's first counter has been read.
+    pub fn load(sizes: &Sizes, followers: &[(usize, usize)]) -> Result<Charger, LoadError> {
         // The kernel does not change, so a later plan need not make the failed attempt again.
         static USES_CLOCKS: AtomicBool = AtomicBool::new(false);
         let uses_clocks = USES_CLOCKS.load(Relaxed);
-        let loaded =
-            Charger::load_and_attach(sizes, uses_clocks).or_else(|error| match error.errno {
-                Some(Errno::INVAL) if !uses_clocks => Charger::load_and_attach(sizes, true),
-                _ => Err(error),
-            });
+        let load = |uses_clocks| Charger::load_and_attach(sizes, followers, uses_clocks);
+        let loaded = load(uses_clocks).or_else(|error| match error.errno {
+            Some(Errno::INVAL) if !uses_clocks => load(true),
+            _ => Err(error),
+        });
         USES_CLOCKS.fetch_or(loaded.as_ref().is_ok_and(|charger| charger.uses_clocks), Relaxed);
         // The kernel's type information took some 20 MiB.
         sys::release_free_memory();
         loaded
     }
 
-    fn load_and_attach(sizes: &Sizes, uses_clocks: bool) -> Result<Charger, LoadError> {
-        let chunks = sizes.widths.len();
-        let counters = sys::create_counter_array(sizes.cpus * (chunks * CHUNK_SLOTS) as u32)
+    fn load_and_attach(
+        sizes: &Sizes,
+        followers: &[(usize, usize)],
+        uses_clocks: bool,
+    ) -> Result<Charger, LoadError> {
+        let (row_words, groups) = (sizes.row_words(), group_ranges(sizes.widths.iter().copied()));
+        let counters = sys::create_counter_array(sizes.cpus * row_words as u32)
             .map_err(std::io::Error::from)?;
-        let mut widths = [0; MAX_CHUNKS];
-        widths[..chunks].copy_from_slice(&sizes.widths);
+        let (mut widths, mut follows_leader) = ([0; MAX_GROUPS], [0u8; MAX_ROW_WORDS]);
+        widths.iter_mut().zip(&sizes.widths).for_each(|(to, &width)| *to = width as u32);
+        for &(group, counter) in followers {
+            follows_leader[ID_WORDS + groups[group].start + TIME_WORDS + counter] = 1;
+        }
+        let shared_pieces = sizes.shared_pieces() as u32;
         let mut programs = EbpfLoader::new()
-            .override_global("chunk_count", &(chunks as u32), true)
+            .override_global("row_words", &(row_words as u32), true)
+            .override_global("group_count", &(groups.len() as u32), true)
             .override_global("widths", &widths, true)
-            .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
+            .override_global("follows_leader", &follows_leader, true)
             .override_global("uses_clocks", &u32::from(uses_clocks), true)
-            .override_global("wake_at", &(sizes.capacity / 2), true)
-            .map_max_entries("last_readings", chunks as u32)
-            .map_max_entries("charges0", sizes.capacity)
-            .map_max_entries("charges1", sizes.capacity)
+            .override_global("table_blocks", &(sizes.table_blocks() as u32), true)
+            .override_global("index_bits", &sizes.index_entries().ilog2(), true)
+            .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
+            .override_global("wake_at", &(shared_pieces / 2), true)
+            .map_max_entries("tables", sizes.all_blocks() as u32)
+            .map_max_entries("indexes", sizes.cpus * sizes.index_entries() as u32)
+            .map_max_entries("shared0", shared_pieces)
+            .map_max_entries("shared1", shared_pieces)
             .load(aya::include_bytes_aligned!("charge.bpf.o"))?;
 
         let mut take = |name| match programs.take_map(name) {
             Some(
-                Map::Array(map) | Map::HashMap(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map),
+                Map::Array(map)
+                | Map::PerCpuArray(map)
+                | Map::HashMap(map)
+                | Map::ArrayOfMaps(map)
+                | Map::RingBuf(map),
             ) => map,
             _ => unreachable!("the object has the map {name}"),
         };
-        let (holder, charges) = (take("counters"), [take("charges0"), take("charges1")]);
+        let (holder, tables) = (take("counters"), take("tables"));
+        let rows = RowMaps::new(sizes, &tables, [take("shared0"), take("shared1")])
+            .map_err(std::io::Error::from)?;
         let notices = RingBuf::try_from(Map::RingBuf(take("notices")))?;
-        let errors = Array::try_from(Map::Array(take("errors")))?;
+        let errors = PerCpuArray::try_from(Map::PerCpuArray(take("errors")))?;
         sys::set_descriptor(holder.fd().as_fd(), 0, counters.as_raw_fd())
             .map_err(std::io::Error::from)?;
 
@@ -149,28 +146,30 @@ impl Charger {
         Ok(Charger {
             programs,
             counters,
-            charges,
+            rows,
             notices,
             is_half_full: false,
-            chunks,
+            row_words,
+            groups,
             uses_clocks,
             side: 0,
             errors,
         })
     }
 
-    /// Stops `cpu` while `chunks` get new counters, and starts it from where they stand.
+    /// Stops `cpu` while `groups` get new counters, and starts it from where they stand.
     pub fn set_counters<'a>(
         &mut self,
         cpu: u32,
-        chunks: impl IntoIterator<Item = ChunkCounters<'a>>,
+        groups: impl IntoIterator<Item = GroupCounters<'a>>,
     ) -> Result<(), Errno> {
         self.flush(cpu, true)?;
-        for ChunkCounters { chunk, counters, clock } in chunks {
-            let first = (cpu as usize * self.chunks + chunk) * CHUNK_SLOTS;
-            let clock = clock.iter().map(|clock| ((first + CHUNK_WIDTH) as u32, clock));
-            for (slot, counter) in (first as u32..).zip(counters).chain(clock) {
-                sys::set_descriptor(self.counters.as_fd(), slot, counter.as_raw_fd())?;
+        for GroupCounters { group, counters } in groups {
+            let Range { start, end } = self.groups[group];
+            // A clock takes the slot of the running time.
+            for (word, counter) in (start + TIME_WORDS..end).chain([start + 1]).zip(counters) {
+                let slot = cpu as usize * self.row_words + ID_WORDS + word;
+                sys::set_descriptor(self.counters.as_fd(), slot as u32, counter.as_raw_fd())?;
             }
         }
         self.flush(cpu, false)
@@ -184,31 +183,32 @@ impl Charger {
         ran.map(drop).map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))
     }
 
-    /// Everything up to now, which leaves the kernel with no entry for a cgroup that has gone.
+    /// Everything up to now, which leaves the kernel with no row for a cgroup that has gone.
     /// `cpus` are those that have counters. What was taken before a failure is in `into`.
     pub fn drain(
         &mut self,
         cpus: impl Iterator<Item = u32>,
-        into: &mut Vec<Charge>,
+        into: &mut Charges,
     ) -> Result<(), Errno> {
         self.is_half_full = false;
+        let (old_side, mut has_spilled, mut outcome) = (self.side, false, Ok(()));
         self.side ^= 1;
-        // An offline CPU has nothing to charge.
-        let failures: Vec<_> = cpus
-            .filter_map(|cpu| self.flush(cpu, false).err())
-            .filter(|e| *e != Errno::NXIO)
-            .collect();
-        let map = self.charges[self.side ^ 1].fd().as_fd();
-        sys::drain_map::<2, { 3 + CHUNK_WIDTH }>(map, BATCH, |&[cgroup, place], value| {
-            let [parent, enabled, mut running, values @ ..] = *value;
-            // The two times then come from clocks that NTP may part by up to 1/2000.
-            if self.uses_clocks && enabled.abs_diff(running) < enabled / 1000 {
-                running = enabled;
+        for cpu in cpus {
+            match self.flush(cpu, false) {
+                // An offline CPU cannot be turned, and its table has what it did before.
+                turned @ (Ok(()) | Err(Errno::NXIO)) => {
+                    has_spilled |= self.rows.take_table(cpu, old_side, turned.is_ok(), into)
+                }
+                Err(errno) => outcome = Err(errno),
             }
-            let (cpu, chunk) = (place as u32, (place >> 32) as usize);
-            into.push(Charge { cgroup, cpu, chunk, parent, enabled, running, values });
-        })?;
-        failures.first().map_or(Ok(()), |errno| Err(*errno))
+        }
+        if has_spilled {
+            outcome = self.rows.take_shared(old_side, into).and(outcome);
+        }
+        if self.uses_clocks {
+            self.groups.iter().for_each(|group| into.ignore_drift(group.start));
+        }
+        outcome
     }
 
     /// Readable when [`Self::take_created`] should be called.
@@ -237,8 +237,9 @@ impl Charger {
 
     /// Since the program was loaded.
     pub fn errors(&self) -> BpfErrors {
-        let [map_full, missed_switches] = self.errors.get(&0, 0).expect("an array has its entry");
-        BpfErrors { map_full, missed_switches }
+        let by_cpu = self.errors.get(&0, 0).expect("an array has its entry");
+        let sum = |index: usize| by_cpu.iter().map(|errors| errors[index]).sum();
+        BpfErrors { map_full: sum(0), missed_switches: sum(1) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The program on the real kernel, in a case that cannot be brought about from outside.
+//! The program on the real kernel, in cases that cannot be brought about from outside.
 
 use super::*;
 use crate::catalog::CPU_CLOCK;
@@ -24,14 +24,14 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let (true, [elsewhere, cpu, ..]) = (needs::is_root(), &cpus[..]) else {
         return needs::skip("root and two CPUs");
     };
-    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, by_cpu: false, capacity: 4096 };
-    let mut charger = Charger::load(&sizes).unwrap();
+    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, by_cpu: false, cgroup_limit: 1 };
+    let mut charger = Charger::load(&sizes, &[]).unwrap();
     let on_switch = <&mut BtfTracePoint>::try_from(program(&mut charger.programs, "on_switch"));
     on_switch.unwrap().unload().unwrap();
     let clock = Linux::new()
         .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, GroupKind::AllTasks)
         .unwrap();
-    let counters = ChunkCounters { chunk: 0, counters: &clock.descriptors(), clock: None };
+    let counters = GroupCounters { group: 0, counters: clock.descriptors() };
     charger.set_counters(*cpu, [counters]).unwrap();
 
     let cgroup = Cgroup::new();
@@ -42,16 +42,33 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     // Tried again where the second drain finds another program on the CPU.
     let outcome = (0..500).find_map(|_| {
         move_to(*cpu);
-        charger.drain([*cpu].into_iter(), &mut Vec::new()).ok()?;
-        let (missed, mut charges) = (charger.errors().missed_switches, Vec::new());
+        charger.drain([*cpu].into_iter(), &mut Charges::new(3)).ok()?;
+        let (missed, mut charges) = (charger.errors().missed_switches, Charges::new(3));
         move_to(*elsewhere);
         std::thread::sleep(turn);
         charger.drain([*cpu].into_iter(), &mut charges).ok()?;
-        let charge = charges.iter().find(|charge| charge.cgroup == id && charge.values[0] > 0)?;
-        Some((Duration::from_nanos(charge.values[0]), charger.errors().missed_switches - missed))
+        let charge =
+            charges.iter().find(|charge| charge.cgroup == id && charge.counts[TIME_WORDS] > 0)?;
+        Some((
+            Duration::from_nanos(charge.counts[TIME_WORDS]),
+            charger.errors().missed_switches - missed,
+        ))
     });
     task.kill().and_then(|()| task.wait()).unwrap();
     let (charged, missed) = outcome.expect("the task's cgroup is charged");
     assert!(charged >= turn, "{charged:?}");
     assert!(missed > 0);
+}
+
+#[test]
+fn the_verifier_takes_the_largest_plans() {
+    if !needs::is_root() {
+        return needs::skip("root");
+    }
+    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS]] {
+        let followers = Vec::from_iter((1..widths[0]).step_by(2).map(|counter| (0, counter)));
+        let sizes = Sizes { widths, cpus: 1024, by_cpu: true, cgroup_limit: usize::MAX };
+        assert!(sizes.fits_the_program());
+        Charger::load(&sizes, &followers).unwrap();
+    }
 }

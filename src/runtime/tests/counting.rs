@@ -146,7 +146,7 @@ fn core_types_are_labelled_for_the_host_and_summed_for_a_cgroup() {
     let rise = |group: &Opened| group.cgroup.map_or(group.attrs[0].kind.into(), |_| 1);
     let snapshot = rig.advance(1, |group| (1, [rise(group); 3]));
     let first = |scope: usize| snapshot.scopes[scope].rows.iter().next().unwrap();
-    assert_eq!(Vec::from_iter(first(0).labels()), [("core_type", "cpu_atom")]);
+    assert_eq!(Vec::from_iter(first(0).labels()), [("core_type", "cpu_atom".into())]);
     assert_eq!(counts(&snapshot.scopes[0], 0), [20, 8]);
     assert_eq!(Vec::from_iter(first(1).counts()), [Some(4), Some(2)]);
     assert_eq!(statuses(&snapshot)[..2], [Status::Counting, Status::Partial]);

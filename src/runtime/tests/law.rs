@@ -5,7 +5,7 @@
 
 use super::*;
 use crate::inventory::Inventory;
-use crate::perf::bpf::{CHUNK_WIDTH, Charge, IDLE};
+use crate::perf::bpf::{Charges, IDLE};
 use crate::runtime::source_set::SourceEntry;
 use crate::source::{Attribution, DrainReport, Health, Notices, ScopeLayout, Source};
 use crate::store::Writer;
@@ -57,13 +57,14 @@ enum Step {
 /// What the BPF program would have for user space.
 #[derive(Default)]
 struct Program {
-    charges: Vec<Charge>,
+    /// A cgroup, its parent, and its time and count.
+    charges: Vec<[u64; 3]>,
     created: Vec<CreatedCgroup>,
 }
 
 struct ScriptedSource {
     program: Arc<Mutex<Program>>,
-    flushed: Vec<Charge>,
+    flushed: Charges,
     attribution: Attribution,
     health: Health,
     layout: ScopeLayout,
@@ -71,12 +72,15 @@ struct ScriptedSource {
 
 impl Source for ScriptedSource {
     fn flush(&mut self) {
-        self.flushed.append(&mut self.program.lock().unwrap().charges);
+        for [cgroup, parent, amount] in self.program.lock().unwrap().charges.drain(..) {
+            self.flushed.set_parent(cgroup, parent);
+            self.flushed.add(cgroup, 0, 0, &[amount; 3]);
+        }
     }
 
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
-        let charges = std::mem::take(&mut self.flushed);
-        self.attribution.write(&charges, &self.layout, inventory, store, &mut self.health);
+        self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
+        self.flushed.clear();
         self.health.note_open(&self.layout.groups[0]);
         self.health.finish(&self.layout)
     }
@@ -175,19 +179,11 @@ impl World {
     /// `lineage` starts with the cgroup that did the work, and ends with the root.
     fn charge(&mut self, lineage: &[u64], amount: u64) {
         self.work += u128::from(amount);
-        let entry = |cgroup, parent, amount| Charge {
-            cgroup,
-            parent,
-            enabled: amount,
-            running: amount,
-            values: [amount; CHUNK_WIDTH],
-            ..Charge::default()
-        };
         let charges = &mut self.program.lock().unwrap().charges;
-        charges.push(entry(IDLE, 0, 1_000_000));
+        charges.push([IDLE, 0, 1_000_000]);
         for (level, &cgroup) in lineage.iter().enumerate() {
             let parent = lineage.get(level + 1).copied().unwrap_or(0);
-            charges.push(entry(cgroup, parent, if level == 0 { amount } else { 0 }));
+            charges.push([cgroup, parent, if level == 0 { amount } else { 0 }]);
         }
         self.rig.each_group(|mut group| {
             if group.cgroup.is_none_or(|id| lineage.contains(&id)) {
@@ -224,7 +220,7 @@ impl World {
                 );
                 let source = ScriptedSource {
                     program: program.clone(),
-                    flushed: Vec::new(),
+                    flushed: attribution.no_charges(),
                     attribution,
                     health,
                     layout,
@@ -241,9 +237,9 @@ impl World {
         let before = std::mem::take(&mut self.last_scrape);
         for row in rows {
             let (cgroup, count) =
-                (row.label("cgroup").unwrap_or_default().to_owned(), row.count(0).unwrap());
+                (row.label("cgroup").unwrap_or_default().into_owned(), row.count(0).unwrap());
             assert!(before.get(&cgroup).is_none_or(|&before| before <= count), "{cgroup} fell");
-            self.seen.insert((cgroup.clone(), *row.since.unwrap()), count);
+            self.seen.insert((cgroup.clone(), row.since()), count);
             assert!(self.last_scrape.insert(cgroup, count).is_none(), "a series stands twice");
         }
         assert_eq!(self.seen.values().sum::<u128>(), self.work, "{:?}", self.last_scrape);

@@ -8,22 +8,18 @@ use super::health::Health;
 use super::hotplug::HotplugWatch;
 use super::layout::ScopeLayout;
 use super::{DrainReport, Environment, Notices, Source};
-use crate::catalog::CPU_CLOCK;
+use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
 use crate::config::CgroupConfig;
 use crate::inventory::Inventory;
-use crate::model::Scope;
-use crate::model::{Attr, BpfErrors, Cause, TYPE_SOFTWARE};
-use crate::perf::bpf::{Charge, Charger, ChunkCounters, LoadError, MAX_CHUNKS, Sizes};
+use crate::model::{Attr, BpfErrors, Cause, Scope, TYPE_SOFTWARE};
+use crate::perf::bpf::{
+    Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Sizes,
+};
 use crate::perf::{CounterGroup, Errno, GroupKind, SharedKernel};
-use crate::plan::Plan;
+use crate::plan::{Group, Plan};
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-
-/// The map has room for twice `cgroups.limit`, since ancestors and unselected cgroups need some.
-const MIN_CGROUPS: usize = 4096;
-/// About 20 MiB of kernel memory for each of the two maps.
-const MAX_ENTRIES: usize = 1 << 17;
 
 pub struct BpfSource {
     layout: ScopeLayout,
@@ -32,7 +28,7 @@ pub struct BpfSource {
     attribution: Attribution,
     cpus: Vec<CpuCounters>,
     hotplug: HotplugWatch,
-    flushed: Vec<Charge>,
+    flushed: Charges,
     health: Health,
     /// As of the last drain.
     errors: BpfErrors,
@@ -53,19 +49,18 @@ impl BpfSource {
     ) -> Result<(BpfSource, Environment), Cause> {
         let layout = ScopeLayout::new(Scope::Cgroup, plan);
         let (cpus, attribution) = (layout.cpus(), Attribution::new(&layout, config.per_cpu));
-        let chunks = attribution.chunks();
-        if chunks.len() > MAX_CHUNKS {
-            return Err(Cause::BpfGroupLimit { most: MAX_CHUNKS, groups: chunks.len() });
+        let sizes = BpfSource::sizes(plan, config);
+        if !sizes.fits_the_program() {
+            let (groups, counters) = (sizes.widths.len(), sizes.widths.iter().sum());
+            return Err(Cause::BpfGroupLimit {
+                most: [MAX_GROUPS, MAX_COUNTERS],
+                groups,
+                counters,
+            });
         }
-        let rows = if config.per_cpu { cpus.iter().count() } else { 1 };
-        let entries = config.limit.saturating_mul(2).max(MIN_CGROUPS).saturating_mul(rows);
-        let sizes = Sizes {
-            widths: chunks.iter().map(|chunk| chunk.counters.len() as u8).collect(),
-            cpus: cpus.iter().last().unwrap_or(0) + 1,
-            by_cpu: config.per_cpu,
-            capacity: entries.saturating_mul(chunks.len()).min(MAX_ENTRIES) as u32,
-        };
-        let charger = Charger::load(&sizes).map_err(|error| explain(error, environment))?;
+        let followers = followers(&plan.of_scope(Scope::Cgroup).groups);
+        let charger =
+            Charger::load(&sizes, &followers).map_err(|error| explain(error, environment))?;
 
         let shared = plan.groups.iter().filter(|group| plan.scope_of(group) != Scope::Uncore);
         let shared = shared.map(|group| {
@@ -85,12 +80,22 @@ impl BpfSource {
             layout,
             environment: environment.clone(),
             charger,
+            flushed: attribution.no_charges(),
             attribution,
-            flushed: Vec::new(),
             errors: BpfErrors::default(),
         };
         source.open_closed();
         Ok((source, environment))
+    }
+
+    pub fn sizes(plan: &Plan, config: &CgroupConfig) -> Sizes {
+        let groups = plan.of_scope(Scope::Cgroup).groups;
+        Sizes {
+            widths: groups.iter().map(|group| group.attrs().len()).collect(),
+            cpus: groups.iter().flat_map(|group| group.cpus.iter()).max().unwrap_or(0) + 1,
+            by_cpu: config.per_cpu,
+            cgroup_limit: config.limit,
+        }
     }
 
     fn open_closed(&mut self) {
@@ -122,19 +127,10 @@ impl BpfSource {
             }
         }
         if !opened.is_empty() {
-            let descriptors: Vec<_> =
-                opened.iter().map(|(group, open)| (*group, open.descriptors())).collect();
-            let chunks =
-                self.attribution.chunks().iter().enumerate().filter_map(|(index, chunk)| {
-                    let (_, all) = descriptors.iter().find(|(group, _)| *group == chunk.group)?;
-                    let clock = all.get(self.layout.groups[chunk.group].attrs.len()).copied();
-                    Some(ChunkCounters {
-                        chunk: index,
-                        counters: &all[chunk.counters.clone()],
-                        clock,
-                    })
-                });
-            match self.charger.set_counters(*cpu, chunks) {
+            let counters = opened
+                .iter()
+                .map(|(group, open)| GroupCounters { group: *group, counters: open.descriptors() });
+            match self.charger.set_counters(*cpu, counters) {
                 Ok(()) => opened.into_iter().for_each(|(group, open)| groups[group] = Some(open)),
                 // The CPU has just gone offline.
                 Err(Errno::NXIO) => {}
@@ -156,6 +152,28 @@ impl BpfSource {
             missed_switches: self.errors.missed_switches - before.missed_switches,
         }
     }
+}
+
+/// The group and the place in it of each counter that the kernel need not be asked to update. Reading
+/// `slots` updates all top-down metrics, and a software event adds to its total as it happens.
+fn followers(groups: &[Group]) -> Vec<(usize, usize)> {
+    let mut followers = Vec::new();
+    for (index, group) in groups.iter().enumerate() {
+        let attrs = group.attrs();
+        for member in &group.members {
+            let follows = |attr: &Attr| match member.encoding.leader {
+                Some(slots) => slots == attrs[0] && is_metric(attr.config[0]),
+                None if attr.kind == TYPE_SOFTWARE => {
+                    ![CPU_CLOCK, TASK_CLOCK].contains(&attr.config[0])
+                }
+                None => false,
+            };
+            let own = member.encoding.attrs().filter(follows);
+            let places = own.filter_map(|attr| attrs.iter().position(|other| *other == attr));
+            followers.extend(places.map(|place| (index, place)));
+        }
+    }
+    followers
 }
 
 /// A software group always runs, and needs no clock.
@@ -183,8 +201,8 @@ impl Source for BpfSource {
     }
 
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
-        let charges = std::mem::take(&mut self.flushed);
-        self.attribution.write(&charges, &self.layout, inventory, store, &mut self.health);
+        self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
+        self.flushed.clear();
         let changed = self.hotplug.changed_cpus(&*self.environment.kernel);
         for cpu in self.cpus.iter_mut().filter(|cpu| changed.contains(cpu.cpu)) {
             cpu.groups.fill_with(|| None);

@@ -1,6 +1,8 @@
 use super::{Scrape, agent, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
+use std::io::Write;
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -117,6 +119,14 @@ impl Exporter {
         let (status, text) = self.get("/metrics");
         assert_eq!(status, 200, "{text}");
         Scrape::parse(&text)
+    }
+
+    /// A client that has asked for `path`, has seen the response start, and reads no further.
+    pub fn stalled_client(&self, path: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+        assert_eq!(stream.peek(&mut [0]).unwrap(), 1);
+        stream
     }
 
     /// What the counters gained while `work` ran.

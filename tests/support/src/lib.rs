@@ -3,13 +3,17 @@
 
 pub mod cgroup;
 mod exporter;
+mod memory_limit;
 pub mod needs;
+mod pods;
 mod scrape;
 mod workload;
 
 pub use cgroup::*;
 pub use exporter::*;
+pub use memory_limit::*;
 pub use needs::*;
+pub use pods::*;
 pub use scrape::*;
 pub use workload::*;
 

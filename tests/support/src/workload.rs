@@ -61,3 +61,9 @@ impl Drop for Pinned {
 pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {
     finish(start_spin(work, amount, cpu, &[cgroup]));
 }
+
+/// On `tests/rigs/x86-guest`: how often a counter's register has been written to.
+pub fn register_writes() -> f64 {
+    let printed = Outcome::of(command(&*SPIN).arg("registers")).succeeded().stdout;
+    printed.split_whitespace().last().unwrap().parse().unwrap()
+}

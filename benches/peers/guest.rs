@@ -1,0 +1,82 @@
+//! The cost of a switch with hardware events, on `tests/rigs/x86-guest`. There an instruction takes a
+//! nanosecond, so the figures are counts, and nearly the same on every run.
+
+use crate::programs::{PerfStat, binary, rig};
+use crate::report::{Table, Target};
+use test_support::*;
+
+/// The argument with which this program runs itself in the guest.
+pub const INSIDE: &str = "inside-guest";
+const ROUND_TRIPS: u64 = 5000;
+/// A name, the exporter's events, and perf's.
+const CASES: [(&str, &str, &str); 3] = [
+    ("two hardware events", "cycles, instructions", "cycles,instructions"),
+    (
+        "four hardware events",
+        "cycles, instructions, branches, branch-misses",
+        "cycles,instructions,branches,branch-misses",
+    ),
+    (
+        "set: topdown",
+        "{set: topdown}",
+        "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}",
+    ),
+];
+
+pub fn switch(table: &mut Table) {
+    if !cfg!(target_arch = "x86_64") {
+        return eprintln!("SKIPPED: the guest needs an x86-64 machine");
+    }
+    let mut guest = command(rig("x86-guest"));
+    guest.args(["--cpu", "sapphirerapids", "--cpus", "1", "--kernel", "6.1", "--timeout", "900"]);
+    let own = std::env::current_exe().unwrap();
+    for (file, name) in [(own, "bench"), (binary(), "exporter"), (PerfStat::with_bpf(), "perf")] {
+        guest.arg("--file").arg(format!("{}:/{name}", file.display()));
+    }
+    let output = Outcome::of(guest.args(["--", "/bench", INSIDE])).succeeded().stdout;
+    assert_eq!(output.lines().count(), CASES.len(), "{output}");
+    for ((name, ..), line) in CASES.iter().zip(output.lines()) {
+        let [both_scopes, cgroups_only, perf]: [[f64; 2]; 3] = serde_json::from_str(line).unwrap();
+        let (is_topdown, peer) = (name.contains("topdown"), "perf's BPF counters");
+        let half = if name.starts_with("two") { Target::None } else { Target::Ratio(0.5) };
+        let work = format!("instructions added to a switch, {name}");
+        table.compare(&work, "", both_scopes[0], (peer, perf[0]), half);
+        if is_topdown {
+            let work = "register writes in that switch";
+            table.compare(work, "", both_scopes[1], (peer, perf[1]), Target::Figure(8.0));
+        } else if name.starts_with("four") {
+            let work = "the same without the host scope";
+            table.compare(work, "", cgroups_only[0], (peer, perf[0]), Target::None);
+        }
+    }
+}
+
+/// Prints a line of JSON for each case.
+pub fn measure_inside() {
+    let parent = Cgroup::counted_by("bpf");
+    let pair = ["a", "b"].map(|name| parent.child(name));
+    let per_switch = || {
+        let before = register_writes();
+        let printed = finish(start_spin("pingpong", ROUND_TRIPS, 0, &[&pair[0], &pair[1]]));
+        [printed.trim().parse().unwrap(), (register_writes() - before) / (2 * ROUND_TRIPS) as f64]
+    };
+    let bare = per_switch();
+    let added = || Some(per_switch()).map(|[a, b]| [a - bare[0], b - bare[1]]);
+    for (_, events, of_perf) in CASES {
+        let by_exporter = |counts_host: bool| {
+            let config = parent.config_selecting("['PATH/*']", events, "");
+            let config = format!("host: {{enabled: {counts_host}}}\n{config}");
+            let exporter = Exporter::start_as(command("/exporter"), &config);
+            let cost = added();
+            let counted = exporter.scrape();
+            assert!(
+                counted.label_values("pmu_event_status", "status").iter().all(|s| *s == "counting")
+            );
+            cost
+        };
+        let [both_scopes, cgroups_only] = [true, false].map(by_exporter);
+        let perf = PerfStat::start(Some("/perf".as_ref()), of_perf, &pair, 3000);
+        println!("{}", serde_json::json!([both_scopes, cgroups_only, added()]));
+        drop(perf);
+    }
+}

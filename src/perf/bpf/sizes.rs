@@ -1,0 +1,102 @@
+//! The sizes that the program is loaded with, and where a row lies. `state.h` and `rows.h` have the
+//! same constants. Pure.
+
+use std::ops::Range;
+
+pub const MAX_GROUPS: usize = 64;
+pub const MAX_COUNTERS: usize = 512;
+/// A row starts with its cgroup's id and its parent's. The rest are its counts.
+pub(super) const ID_WORDS: usize = 2;
+/// A group's counts start with its enabled and its running time.
+pub const TIME_WORDS: usize = 2;
+pub(super) const MAX_ROW_WORDS: usize = ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS;
+pub(super) const BLOCK_WORDS: usize = 1024;
+pub(super) const PIECE_WORDS: usize = 16;
+
+/// A table of 64 KiB holds 580 cgroups with the default events. A full node has about 250, pods
+/// included, so a machine with many CPUs can do with half of that for each.
+const TABLE_BLOCKS: usize = 8;
+const MANY_CPUS: u32 = 64;
+/// The shared map has room for twice `cgroups.limit`, since ancestors and unselected cgroups need some.
+const MIN_SHARED_CGROUPS: usize = 4096;
+/// Where rows are kept by CPU. Cgroups that run on more CPUs only cause earlier drains.
+const SHARED_ROWS_BY_CPU: u32 = 4;
+/// About 13 MiB of kernel memory for each of the two maps.
+const MAX_SHARED_PIECES: usize = 1 << 16;
+/// What the kernel takes for a piece, with its key and its part of the hash table.
+const PIECE_BYTES: usize = 8 * PIECE_WORDS + 80;
+const NOTICE_RING_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Sizes {
+    /// How many counters each group has.
+    pub widths: Vec<usize>,
+    /// One more than the highest CPU number.
+    pub cpus: u32,
+    pub by_cpu: bool,
+    pub cgroup_limit: usize,
+}
+
+/// Where each group lies in a row's counts.
+pub fn group_ranges(widths: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let place = |width| {
+        let start = end;
+        end += TIME_WORDS + width;
+        start..end
+    };
+    widths.into_iter().map(place).collect()
+}
+
+impl Sizes {
+    pub fn fits_the_program(&self) -> bool {
+        self.widths.len() <= MAX_GROUPS && self.widths.iter().sum::<usize>() <= MAX_COUNTERS
+    }
+
+    pub(super) fn row_words(&self) -> usize {
+        ID_WORDS + self.widths.iter().map(|width| TIME_WORDS + width).sum::<usize>()
+    }
+
+    pub(super) fn table_blocks(&self) -> usize {
+        if self.cpus > MANY_CPUS { TABLE_BLOCKS / 2 } else { TABLE_BLOCKS }
+    }
+
+    pub(super) fn all_blocks(&self) -> usize {
+        2 * self.cpus as usize * self.table_blocks()
+    }
+
+    pub(super) fn table_rows(&self) -> usize {
+        BLOCK_WORDS / self.row_words() * self.table_blocks()
+    }
+
+    /// Each CPU's index is at most two thirds full.
+    pub(super) fn index_entries(&self) -> usize {
+        (self.table_rows() * 3 / 2).next_power_of_two().max(2)
+    }
+
+    /// Of each of the two shared maps.
+    pub(super) fn shared_pieces(&self) -> usize {
+        let cgroups = self.cgroup_limit.saturating_mul(2).max(MIN_SHARED_CGROUPS);
+        let rows_each = if self.by_cpu { self.cpus.min(SHARED_ROWS_BY_CPU) } else { 1 };
+        let rows = cgroups.saturating_mul(rows_each as usize);
+        rows.saturating_mul(self.row_words().div_ceil(PIECE_WORDS)).min(MAX_SHARED_PIECES)
+    }
+
+    /// The words of one row of a CPU's table, among those of all tables.
+    pub(super) fn row(&self, cpu: u32, side: usize, row: usize) -> Range<usize> {
+        let (words, table) = (self.row_words(), 2 * cpu as usize + side);
+        let rows_per_block = BLOCK_WORDS / words;
+        let block = table * self.table_blocks() + row / rows_per_block;
+        let start = block * BLOCK_WORDS + row % rows_per_block * words;
+        start..start + words
+    }
+
+    /// The kernel memory of all the maps.
+    pub fn map_bytes(&self) -> usize {
+        let of_cpu = 16 * (self.index_entries() + MAX_ROW_WORDS) + 8 * self.row_words();
+        8 * BLOCK_WORDS * self.all_blocks()
+            + self.cpus as usize * of_cpu
+            + 2 * self.shared_pieces() * PIECE_BYTES
+            + NOTICE_RING_BYTES
+    }
+}

@@ -1,0 +1,98 @@
+//! Estimates the memory that a plan takes, as the exporter's cgroup is charged for it. Pure.
+//!
+//! `cargo bench -- memory` holds the estimate against measurements.
+
+use crate::config::CgroupConfig;
+use crate::host::Host;
+use crate::metrics::MAX_REPORTS_IN_DOWNLOAD;
+use crate::model::{Engine, Scope};
+use crate::perf::bpf::Sizes;
+use crate::plan::Plan;
+use crate::source::{BpfSource, ScopeLayout};
+
+/// The heap at rest, stacks, page tables, and the code that is in use.
+const PROCESS: usize = 7 << 20;
+/// A container with long names, with its pod's and its sandbox's cgroup, and the kernel's inodes
+/// and watches for the three.
+const CGROUP: usize = 4600;
+/// A counter's file in the kernel, and the exporter's handle to it.
+const DESCRIPTOR: usize = 600;
+/// For each row: in the store and in the sources' sums, and then in a snapshot.
+const ROW: [usize; 2] = [200, 48];
+/// The same for each of its values. A new plan copies the store's totals.
+const VALUE: [usize; 2] = [112, 8];
+/// For each row and each group of hardware counters.
+const ESTIMATOR: usize = 450;
+/// A client's chunks, its compressor and its socket.
+const CLIENT: usize = 512 << 10;
+/// While the BPF program loads, the kernel's type information takes this many times its file's size.
+const TYPE_INFORMATION: f64 = 3.5;
+
+pub struct MemoryEstimate {
+    fixed: Footprint,
+    of_cgroup: Footprint,
+    /// Under the BPF engine: the program's sizes, and what loading it takes for a moment.
+    bpf: Option<(Sizes, usize)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Footprint {
+    lasting: usize,
+    in_snapshot: usize,
+}
+
+impl Footprint {
+    fn add_rows(&mut self, rows: usize, layout: &ScopeLayout) {
+        let values = layout.metrics.events.len() + 2 * layout.metrics.groups.len();
+        let estimators = layout.groups.iter().filter(|group| group.is_hardware()).count();
+        self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators * ESTIMATOR);
+        self.in_snapshot += rows * (ROW[1] + values * VALUE[1]);
+    }
+}
+
+impl MemoryEstimate {
+    pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
+        let mut fixed = Footprint { lasting: PROCESS, in_snapshot: 0 };
+        let mut of_cgroup = Footprint { lasting: CGROUP, in_snapshot: 0 };
+        for group in &plan.groups {
+            let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
+            let footprint = if is_per_cgroup { &mut of_cgroup } else { &mut fixed };
+            footprint.lasting += DESCRIPTOR * group.attrs().len() * group.cpus.iter().count();
+        }
+        for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, plan)) {
+            fixed.add_rows(layout.cpus().iter().count(), &layout);
+        }
+        let layout = ScopeLayout::new(Scope::Cgroup, plan);
+        of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
+        let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
+        let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
+        let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
+        MemoryEstimate { fixed, of_cgroup, bpf }
+    }
+
+    /// With so many cgroups, running or ended. The peak comes when a new plan is opened beside the
+    /// old one, while clients stall.
+    pub fn peak_bytes(&self, cgroups: usize) -> usize {
+        let lasting = self.fixed.lasting + cgroups * self.of_cgroup.lasting;
+        let snapshot = self.fixed.in_snapshot + cgroups * self.of_cgroup.in_snapshot;
+        let (maps, new_plan) = self.bpf.as_ref().map_or((0, 0), |(sizes, loading)| {
+            let maps = Sizes { cgroup_limit: sizes.cgroup_limit.min(cgroups), ..sizes.clone() };
+            (maps.map_bytes(), maps.map_bytes() + loading)
+        });
+        lasting + maps + new_plan + snapshot + MAX_REPORTS_IN_DOWNLOAD * (snapshot + CLIENT)
+    }
+
+    pub fn bytes_per_cgroup(&self) -> usize {
+        self.of_cgroup.lasting + (1 + MAX_REPORTS_IN_DOWNLOAD) * self.of_cgroup.in_snapshot
+    }
+
+    /// The most cgroups whose peak is within `limit`.
+    pub fn cgroups_within(&self, limit: usize) -> usize {
+        let (mut fits, mut too_many) = (0, limit / CGROUP + 1);
+        while fits + 1 < too_many {
+            let middle = fits.midpoint(too_many);
+            *(if self.peak_bytes(middle) <= limit { &mut fits } else { &mut too_many }) = middle;
+        }
+        fits
+    }
+}

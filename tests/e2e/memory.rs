@@ -1,0 +1,94 @@
+//! The exporter's memory, under a real limit and with clients that stall.
+
+use crate::support::*;
+use std::process::Command;
+
+const FAULTS: &str = "pmu_cgroup_page_faults_total";
+const WARNING: &str = "needs more memory than the exporter may use";
+
+fn with_links(mut command: Command, pods: &ManyPods) -> Command {
+    command.arg("--path.container-logs").arg(pods.links.path());
+    command
+}
+
+fn limited_to(mebibytes: usize) -> Option<MemoryCgroup> {
+    is_root().then(|| MemoryCgroup::new(mebibytes)).flatten()
+}
+
+/// Each is one more column in every row.
+fn many_events() -> String {
+    let names = ["faults", "minor-faults", "major-faults", "cs", "migrations", "alignment-faults"];
+    Vec::from_iter(names.map(|name| format!("{name}, {name}:u, {name}:k"))).join(", ")
+}
+
+#[test]
+fn stalled_clients_do_not_hold_their_answers() {
+    need_root!();
+    let pods = ManyPods::new(2000);
+    let exporter =
+        Exporter::start_as(with_links(command(BINARY), &pods), &pods.config(EIGHT_EVENTS, ""));
+    let answer = exporter.get("/metrics").1.len();
+    let resident = || exporter.thread_status("RssAnon:")[0] as usize * 1024;
+    let before = resident();
+    let paths = ["/metrics", "/metrics", "/metrics", "/api/v1/status"];
+    let _stalled = paths.map(|path| exporter.stalled_client(path));
+    let growth = resident().saturating_sub(before);
+    println!("four answers of {answer} bytes took {growth}");
+    assert!(answer > 6 << 20 && growth < answer / 3);
+}
+
+#[test]
+fn cgroups_that_do_not_fit_the_memory_limit_are_left_out_and_it_is_said() {
+    let Some(cgroup) = limited_to(48) else { return skip("root and the memory controller") };
+    let pods = ManyPods::new(3000);
+    let command = || with_links(cgroup.command(BINARY.as_ref()), &pods);
+    let config = pods.config(&many_events(), "engine: bpf, per_cpu: true");
+    let exporter = Exporter::start_as(command(), &format!("host: {{by: host}}\n{config}"));
+    let rise = exporter.measure(|| pods.run_in_each());
+    let _stalled = ["/metrics"; 4].map(|path| exporter.stalled_client(path));
+    exporter.reload(&format!("host: {{by: cpu}}\n{config}"));
+
+    let [tracked, _, dropped] = exporter.scrape().cgroups();
+    println!("{tracked} fit, and the peak was {} MiB", cgroup.peak_mib());
+    assert!(tracked > 0 && dropped > 0 && tracked + dropped == 3000, "{tracked} and {dropped}");
+    assert!(!exporter.log_lines(WARNING).is_empty());
+    let cause = format!("memory, 48 MiB, has room for about {tracked} cgroups; raise it");
+    assert_eq!(exporter.log_lines(&cause).len(), 1);
+    let sum = |metric| rise.select(metric, &[]).iter().map(|series| series.1).sum::<f64>();
+    let attributed = sum(FAULTS) + sum("pmu_unattributed_page_faults_total");
+    assert_within(5.0, sum("pmu_host_page_faults_total"), attributed, "nothing vanishes");
+}
+
+#[test]
+fn what_check_estimates_is_enough() {
+    need_root!();
+    let pods = ManyPods::new(2000);
+    let config = pods.config(EIGHT_EVENTS, "engine: bpf");
+    let links = pods.links.path().to_str().unwrap();
+    let checked = run_with(&config, &["check", "--json", "--path.container-logs", links]).json();
+    assert_eq!(checked["cost"]["cgroups"], 2000);
+    let [peak, each] = ["memory_bytes", "memory_bytes_per_cgroup"]
+        .map(|key| checked["cost"][key].as_u64().unwrap() as usize);
+    // A ninth more are kept for cgroups that end.
+    let limit = (peak + each * 2000 / 8).div_ceil(1 << 20);
+    let Some(cgroup) = limited_to(limit) else { return skip("the memory controller") };
+    let exporter = Exporter::start_as(with_links(cgroup.command(BINARY.as_ref()), &pods), &config);
+    pods.run_in_each();
+    let _stalled = ["/metrics"; 4].map(|path| exporter.stalled_client(path));
+    exporter.reload(&format!("host: {{by: host}}\n{config}"));
+    assert_eq!(exporter.scrape().cgroups(), [2000, 0, 0]);
+    assert_eq!(exporter.log_lines(WARNING), [""; 0]);
+    println!("the peak was {} MiB of {limit}", cgroup.peak_mib());
+    assert!(cgroup.peak_mib() > limit as f64 / 2.0, "the estimate is far too high");
+}
+
+#[test]
+fn where_the_bpf_program_would_not_load_in_that_memory_the_perf_engine_counts() {
+    let Some(limit) = limited_to(20) else { return skip("root and the memory controller") };
+    let cgroup = Cgroup::new();
+    let exporter = Exporter::start_as(limit.command(BINARY.as_ref()), &cgroup.config("faults", ""));
+    let rise = exporter.measure(|| spin("faults", 10_000, cpus()[0], &cgroup));
+    assert_within(1.0, 10_000.0, rise.value(FAULTS, &[]), "the cgroup");
+    assert_eq!(rise.label_values("pmu_exporter_engine_info", "engine"), ["perf"]);
+    assert_eq!(exporter.log_lines("raise the limit on memory").len(), 1);
+}

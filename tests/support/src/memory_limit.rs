@@ -1,0 +1,43 @@
+use super::{Cgroup, command};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+/// A cgroup with the memory controller, under either version of cgroups.
+pub struct MemoryCgroup {
+    cgroup: Cgroup,
+    is_v1: bool,
+}
+
+impl MemoryCgroup {
+    /// `None` where the machine gives a new cgroup no such controller.
+    pub fn new(limit_mib: usize) -> Option<MemoryCgroup> {
+        let own = fs::read_to_string("/proc/self/cgroup").unwrap();
+        let under_v1 = own.lines().find_map(|line| Some(line.split_once(":memory:/")?.1));
+        let cgroup = match under_v1 {
+            Some(own) => Cgroup::under(&Path::new("/sys/fs/cgroup/memory").join(own)),
+            None => Cgroup::new(),
+        };
+        let limit = if under_v1.is_some() { "memory.limit_in_bytes" } else { "memory.max" };
+        fs::write(cgroup.dir.join(limit), (limit_mib << 20).to_string()).ok()?;
+        Some(MemoryCgroup { cgroup, is_v1: under_v1.is_some() })
+    }
+
+    pub fn command(&self, program: &Path) -> Command {
+        command_in(&self.cgroup, program)
+    }
+
+    /// The most that it has been charged, kernel memory included. Cgroup v2 has that since Linux 5.19.
+    pub fn peak_mib(&self) -> f64 {
+        let file = if self.is_v1 { "memory.max_usage_in_bytes" } else { "memory.peak" };
+        self.cgroup.stat(file, "") / f64::from(1 << 20)
+    }
+}
+
+/// The program starts in `cgroup`, with as many descriptors as it may have.
+pub fn command_in(cgroup: &Cgroup, program: &Path) -> Command {
+    let mut shell = command("sh");
+    let script = "echo $$ >\"$0/cgroup.procs\" && ulimit -n \"$(ulimit -Hn)\" && exec \"$@\"";
+    shell.args(["-c", script]).arg(&cgroup.dir).arg(program);
+    shell
+}
