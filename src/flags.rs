@@ -3,7 +3,7 @@
 use crate::catalog::Catalog;
 use crate::config::{Config, ConfigFile};
 use crate::error::Error;
-use crate::host::{CpuId, Host, Processor};
+use crate::host::{CpuId, Host, Processor, Resctrl};
 use crate::logging::{LogFormat, LogLevel};
 use crate::model::CpuList;
 use crate::perf::Kernel;
@@ -53,6 +53,10 @@ pub struct Flags {
     #[arg(long = "path.container-logs", global = true, value_name = "DIR")]
     #[arg(default_value = "/var/log/containers")]
     pub container_logs: PathBuf,
+    /// Where resctrl is mounted
+    #[arg(long = "path.resctrl", global = true, value_name = "DIR")]
+    #[arg(default_value = "/sys/fs/resctrl")]
+    pub resctrl: PathBuf,
 }
 
 #[derive(Clone)]
@@ -76,7 +80,9 @@ fn parse_address(text: &str) -> Result<ListenAddress, String> {
 
 impl Flags {
     pub fn host(&self) -> Result<Host, Error> {
-        Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)
+        let host =
+            Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)?;
+        Ok(Host { resctrl: Resctrl::read(&self.resctrl), ..host })
     }
 
     pub fn config(&self) -> Result<(ConfigFile, Config), Error> {

@@ -1,4 +1,4 @@
-//! From the flags to a running collector: what `serve`, `stat` and `doctor` share.
+//! From the flags to a running collector: what `serve`, `stat`, `why` and `doctor` share.
 
 use crate::catalog::CpuType;
 use crate::config::{Config, ConfigFile};
@@ -26,6 +26,11 @@ impl Job {
         let kernel = Linux::new();
         let plans = survey(flags, source, &config, &kernel)?;
         Ok(Job { flags: flags.clone(), kernel, plans })
+    }
+
+    pub fn uses_resctrl(&self) -> bool {
+        let [_, of_resctrl] = self.plans.for_bpf.split_off_resctrl();
+        !of_resctrl.groups.is_empty()
     }
 
     /// Opens the counters on this thread, for good.

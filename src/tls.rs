@@ -1,15 +1,24 @@
-//! Certificates and keys, for the server and for the OTLP client.
+//! Certificates and keys, for the server and for the clients.
 
 use crate::config::Pem;
-use rustls::RootCertStore;
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_rustls::builderstates::WantsProtocols1;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
 
 /// The current contents of a [`Pem`]. Comparing two shows whether a certificate was renewed.
 #[derive(PartialEq)]
 pub struct PemData {
     origin: String,
     bytes: Vec<u8>,
+}
+
+/// Whom a client trusts, and who it is.
+#[derive(PartialEq)]
+pub struct ClientPemFiles {
+    pub authority: Option<PemData>,
+    pub identity: Option<(PemData, PemData)>,
 }
 
 /// A bundle of all public certificate authorities is about a quarter of this size.
@@ -61,5 +70,35 @@ impl PemData {
             "{} and {} are no usable pair of certificate and key: {error}",
             self.origin, key.origin
         )
+    }
+}
+
+impl ClientPemFiles {
+    /// Without an authority it trusts the system's. `setting` is where the user can name one.
+    pub fn connector(
+        &self,
+        is_tls: bool,
+        setting: &str,
+    ) -> Result<HttpsConnectorBuilder<WantsProtocols1>, String> {
+        let mut roots =
+            self.authority.as_ref().map_or(Ok(RootCertStore::empty()), PemData::authorities)?;
+        if is_tls
+            && roots.is_empty()
+            && roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0
+                == 0
+        {
+            return Err(format!("this system has no certificate authorities; set {setting}"));
+        }
+        let builder = ClientConfig::builder_with_provider(provider().into());
+        let builder =
+            builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = builder.with_root_certificates(roots);
+        let config = match &self.identity {
+            None => builder.with_no_client_auth(),
+            Some((certificate, key)) => builder
+                .with_client_auth_cert(certificate.certificates()?, key.key()?)
+                .map_err(|error| certificate.mismatch_message(key, error))?,
+        };
+        Ok(HttpsConnectorBuilder::new().with_tls_config(config).https_or_http())
     }
 }

@@ -34,7 +34,7 @@ pub fn switch(table: &mut Table) {
         guest.arg("--file").arg(format!("{}:/{name}", file.display()));
     }
     let output = Outcome::of(guest.args(["--", "/bench", INSIDE])).succeeded().stdout;
-    assert_eq!(output.lines().count(), CASES.len(), "{output}");
+    assert_eq!(output.lines().count(), CASES.len() + 1, "{output}");
     for ((name, ..), line) in CASES.iter().zip(output.lines()) {
         let [both_scopes, cgroups_only, perf]: [[f64; 2]; 3] = serde_json::from_str(line).unwrap();
         let (is_topdown, peer) = (name.contains("topdown"), "perf's BPF counters");
@@ -49,9 +49,12 @@ pub fn switch(table: &mut Table) {
             table.compare(work, "", cgroups_only[0], (peer, perf[0]), Target::None);
         }
     }
+    let [without, with]: [f64; 2] = serde_json::from_str(output.lines().last().unwrap()).unwrap();
+    let work = "instructions that set: contention adds to a switch";
+    table.compare(work, "", with - without, ("the default events", without), Target::Figure(400.0));
 }
 
-/// Prints a line of JSON for each case.
+/// Prints a line of JSON for each case, and one for `set: contention`.
 pub fn measure_inside() {
     let parent = Cgroup::counted_by("bpf");
     let pair = ["a", "b"].map(|name| parent.child(name));
@@ -79,4 +82,16 @@ pub fn measure_inside() {
         println!("{}", serde_json::json!([both_scopes, cgroups_only, added()]));
         drop(perf);
     }
+    let costs = ["", ", {set: contention}"].map(|more| {
+        let events =
+            format!("cycles, instructions, llc-misses, task-clock, context-switches{more}");
+        let exporter = Exporter::start_as(
+            command("/exporter"),
+            &parent.config_selecting("['PATH/*']", &events, ""),
+        );
+        let cost = per_switch()[0] - bare[0];
+        assert_eq!(exporter.scrape().has_prefix("pmu_contention"), !more.is_empty());
+        cost
+    });
+    println!("{}", serde_json::json!(costs));
 }

@@ -9,7 +9,9 @@ pub fn apply_mode(target: &mut Target, mode: Mode) {
     attrs_mut(encoding).for_each(|attr| attr.mode = mode);
     let attr = encoding.terms[0].attr;
     let is_clock = generic::by_code(attr.kind, attr.config[0]).is_some_and(Generic::is_clock);
-    if mode != Mode::All && (is_clock || target.class == PmuClass::Uncore) {
+    if mode != Mode::All
+        && (is_clock || target.class == PmuClass::Uncore || !target.class.is_of_perf())
+    {
         let reason = "this event cannot tell user from kernel mode; leave :u and :k off";
         target.encoding = Err(State::unsupported(reason));
     }

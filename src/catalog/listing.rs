@@ -1,7 +1,7 @@
 //! The lists of `pmu-exporter events`.
 
 use super::native::{Code, Native};
-use super::{Catalog, generic, portable, tracepoints, uncore};
+use super::{Catalog, generic, observed, portable, tracepoints, uncore};
 use crate::model::text::{fold, same_name};
 use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
@@ -38,7 +38,12 @@ impl Catalog {
                 ..Entry::plain(event.name.clone(), component, event.description.clone())
             }
         });
-        portable.chain(portable_uncore_entries()).chain(generic).collect()
+        let observed = observed::ALL.iter().map(|event| {
+            let is_of_cpu = matches!(event.origin, observed::Origin::Resctrl(_));
+            let component = if is_of_cpu { Component::Uncore } else { Component::Software };
+            Entry::plain(event.name.into(), component, event.meaning.into())
+        });
+        portable.chain(portable_uncore_entries()).chain(generic).chain(observed).collect()
     }
 
     /// In the order of their codes, as in a vendor's manual, and then what only sysfs lists.

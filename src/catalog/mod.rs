@@ -10,6 +10,7 @@ mod generic;
 mod limits;
 mod listing;
 mod native;
+mod observed;
 #[cfg(test)]
 mod oracle_tests;
 mod portable;
@@ -31,9 +32,10 @@ pub use listing::Entry;
 pub use native::perf_json;
 pub use sets::{set_members, set_names};
 
-use crate::host::{CpuId, Host, Pmu, Tracefs};
-use crate::model::PmuClass;
+use crate::host::{CpuId, Host, Pmu, Resctrl, Tracefs};
+use crate::model::{CpuList, PmuClass};
 use native::index::EventIndex;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 #[derive(Debug)]
@@ -42,6 +44,9 @@ pub struct Catalog {
     pub cores: Vec<Core>,
     /// The PMUs that are not a core's.
     pub others: Vec<Pmu>,
+    /// For each CPU that shares its core, the other threads. This and `resctrl` are known only for the host.
+    pub siblings: Option<BTreeMap<u32, CpuList>>,
+    resctrl: Option<Resctrl>,
     tracefs: Tracefs,
     index: EventIndex,
 }
@@ -49,7 +54,14 @@ pub struct Catalog {
 impl Catalog {
     pub fn of_host(host: &Host) -> Catalog {
         let others = host.pmus.iter().filter(|pmu| pmu.class != PmuClass::Core).cloned().collect();
-        Catalog { others, ..Catalog::new(Core::all_of(host), host) }
+        let sharing = host.cpus.iter().filter(|cpu| !cpu.siblings.is_empty());
+        let siblings = Some(sharing.map(|cpu| (cpu.number, cpu.siblings.clone())).collect());
+        Catalog {
+            others,
+            siblings,
+            resctrl: Some(host.resctrl.clone()),
+            ..Catalog::new(Core::all_of(host), host)
+        }
     }
 
     /// Answers for another CPU. Tracepoints belong to the kernel, so they stay this host's.
@@ -59,7 +71,7 @@ impl Catalog {
 
     fn new(cores: Vec<Core>, host: &Host) -> Catalog {
         let (tracefs, index) = (host.tracefs.clone(), EventIndex::default());
-        Catalog { cores, others: Vec::new(), tracefs, index }
+        Catalog { cores, others: Vec::new(), siblings: None, resctrl: None, tracefs, index }
     }
 
     pub fn load_event_dir(&mut self, dir: &Path) -> Result<(), String> {

@@ -5,7 +5,7 @@ use super::native::{Code, Layout, LookupError, ambiguous_modifier};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
 use super::unknown::Unknown;
-use super::{Catalog, Core, filters, sysfs, tracepoints, uncore};
+use super::{Catalog, Core, filters, observed, sysfs, tracepoints, uncore};
 use crate::host::Pmu;
 use crate::model::text::{did_you_mean, same_name, snake_case};
 use crate::model::*;
@@ -93,7 +93,15 @@ impl Catalog {
             let (unit, targets) = event.resolve(self);
             Some(Found { unit, ..Found::count(event.name, event.meaning, targets) })
         };
-        portable.or_else(uncore).or_else(|| Some(self.generic_event(generic::find(name)?)))
+        let observed = || {
+            let event = observed::find(name)?;
+            let (unit, target) = event.resolve(self);
+            Some(Found { unit, ..Found::count(event.name, event.meaning, vec![target]) })
+        };
+        portable
+            .or_else(uncore)
+            .or_else(observed)
+            .or_else(|| Some(self.generic_event(generic::find(name)?)))
     }
 
     fn portable_event(&self, event: &Portable) -> Found {

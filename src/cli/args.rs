@@ -45,6 +45,8 @@ pub enum Command {
     },
     /// Show the configured counts and their ratios, live
     Stat(StatArgs),
+    /// Watch one workload, and say what holds it back
+    Why(WhyArgs),
     /// Print a shell's completion script
     Completions {
         /// The shell that will read it
@@ -80,6 +82,36 @@ pub struct StatArgs {
     /// How many of the busiest cgroups to show
     #[arg(long, value_name = "N", default_value = "10")]
     pub top: usize,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    /// A cgroup's path, a unit, a VM, a container's id, a pod, or NAMESPACE/POD/CONTAINER
+    pub target: String,
+    /// How long to watch
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
+    pub duration: Duration,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct RemoteArgs {
+    /// Read the exporter that runs there, and open no counter
+    #[arg(long)]
+    pub url: Option<String>,
+    /// The authority that signed that exporter's certificate, instead of the system's
+    #[arg(long = "tls.ca-file", value_name = "FILE", requires = "url")]
+    pub ca_file: Option<PathBuf>,
+    /// The certificate to show to an exporter that asks for one
+    #[arg(long = "tls.cert-file", value_name = "FILE", requires_all = ["url", "key_file"])]
+    pub cert_file: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long = "tls.key-file", value_name = "FILE", requires = "cert_file")]
+    pub key_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, strum::IntoStaticStr)]

@@ -40,6 +40,9 @@ impl<'a> Availability<'a> {
     fn opens(&self, target: &Target) -> bool {
         let Ok(encoding) = &target.encoding else { return false };
         let Some((kernel, online, errors)) = &self.host else { return true };
+        if !target.class.is_of_perf() {
+            return true;
+        }
         let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
         let mut attrs: Vec<_> = encoding.attrs().collect();
         attrs.dedup();

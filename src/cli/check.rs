@@ -116,6 +116,7 @@ fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catal
             core: number as i32,
             package: 0,
             numa_node: None,
+            siblings: CpuList::default(),
         })
         .collect();
     for (index, core) in catalog.cores.iter_mut().enumerate() {
@@ -155,7 +156,11 @@ fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {
             .filter(|name| seen.insert(name.clone()))
             .collect(),
         expected_coverage,
-        counters: group.attrs().into_iter().map(counter).collect(),
+        counters: if group.class().is_of_perf() {
+            group.attrs().into_iter().map(counter).collect()
+        } else {
+            terms().cloned().collect()
+        },
     }
 }
 

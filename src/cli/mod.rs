@@ -7,15 +7,19 @@ mod check;
 mod doctor;
 mod events;
 mod info;
+mod local;
 mod manual;
 mod output;
+mod remote;
 mod resolve;
 mod stat;
+mod why;
 
 use crate::app;
 use crate::error::Error;
 use crate::flags::Flags;
 use crate::logging::{self, LogLevel};
+use crate::source::remove_resctrl_groups;
 use args::{Cli, Command};
 use clap::Parser;
 use std::io::ErrorKind;
@@ -23,9 +27,9 @@ use std::process::ExitCode;
 
 pub fn run() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
-    // `doctor` and `stat` print the statuses themselves, so the collector's log would repeat them.
+    // These print the statuses themselves, so the collector's log would repeat them.
     let usual_level = match command {
-        Some(Command::Doctor { .. }) => LogLevel::Error,
+        Some(Command::Doctor { .. } | Command::Why(_)) => LogLevel::Error,
         Some(Command::Stat(_)) => LogLevel::Warn,
         _ => LogLevel::Info,
     };
@@ -45,8 +49,10 @@ pub fn run() -> ExitCode {
         Command::Manual => manual::page(),
         Command::Doctor { json } => doctor::run(json, &flags),
         Command::Stat(args) => stat::run(&args, &flags),
+        Command::Why(args) => why::run(&args, &flags),
         Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
     };
+    remove_resctrl_groups();
     let status = outcome.unwrap_or_else(|error| match error {
         Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {

@@ -1,15 +1,14 @@
 //! `pmu-exporter stat`: the configured counts and their ratios, interval by interval.
 
 use super::args::{StatArgs, StatBy};
+use super::local::LocalCollector;
 use super::{Error, Flags, output};
-use crate::model::{HostBy, Row, Scope, ScopeReport, Snapshot};
-use crate::runtime::Handle;
+use crate::model::{HostBy, MetricKind, Row, Scope, ScopeReport, Snapshot};
 use crate::setup::Job;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -47,8 +46,8 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
             (by != StatBy::Cgroup, by == StatBy::Cgroup);
         config.host.by = <&str>::from(by).parse().unwrap_or(HostBy::Cpu);
     }
-    let collector = Job::new(flags, &source, config)?.spawn()?;
-    let mut before = read(&collector)?;
+    let collector = LocalCollector::start(Job::new(flags, &source, config)?)?;
+    let mut before = collector.read()?;
     if !before.events().any(|(_, report)| report.state.status.has_counts()) {
         return Err(Error::Failed("no event is counted; `pmu-exporter doctor` says why".into()));
     }
@@ -56,7 +55,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     for _ in 0..args.count.unwrap_or(u64::MAX) {
         due = Instant::now().max(due + args.interval);
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        let now = read(&collector)?;
+        let now = collector.read()?;
         let scopes =
             now.scopes.iter().map(|report| (report.scope, lines(report, &before, args.top)));
         match std::io::stdout().is_terminal() {
@@ -66,12 +65,6 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
         before = now;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn read(collector: &Handle) -> Result<Arc<Snapshot>, Error> {
-    let (reply, snapshot) = mpsc::channel();
-    collector.request(true, move |snapshot| drop(reply.send(snapshot)));
-    snapshot.recv().map_err(|_| Error::Failed("the collector has stopped".into()))
 }
 
 fn lines(report: &ScopeReport, before: &Snapshot, top: usize) -> Vec<Line> {
@@ -105,6 +98,8 @@ fn lines(report: &ScopeReport, before: &Snapshot, top: usize) -> Vec<Line> {
 fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
     let counted = report.events.iter().enumerate().filter(|(_, e)| e.state.status.has_counts());
     let rises = counted.map(|(index, report)| {
+        // A gauge is shown as it stands.
+        let earlier = earlier.filter(|_| report.kind == MetricKind::Counter);
         let before = earlier.map_or(Some(0), |earlier| earlier.count(index));
         let rise = row.count(index).zip(before).map(|(now, before)| now.saturating_sub(before));
         (

@@ -52,6 +52,9 @@ pub struct CgroupConfig {
     pub limit: usize,
     pub retention: Duration,
     pub per_cpu: bool,
+    pub contention_pairs: usize,
+    /// No key sets it: `why` selects the cgroups of this name too.
+    pub also_named: Option<String>,
     pub events: Option<Vec<EventEntry>>,
 }
 
@@ -89,6 +92,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             "limit",
             "retention",
             "per_cpu",
+            "contention_pairs",
             "events",
         ],
     )?;
@@ -110,6 +114,8 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
                 .read("retention", Field::duration)?
                 .unwrap_or(Duration::from_mins(5)),
             per_cpu: cgroups.read("per_cpu", Field::flag)?.unwrap_or(false),
+            contention_pairs: cgroups.read("contention_pairs", Field::count)?.unwrap_or(200),
+            also_named: None,
             events: events(&cgroups)?,
         },
         min_read_interval: (top.read("min_read_interval", Field::duration)?)

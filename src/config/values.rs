@@ -137,6 +137,10 @@ impl<'a> Field<'a> {
         self.parsed("a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
     }
 
+    pub fn count(self) -> Result<usize, ConfigError> {
+        self.parsed("a whole number", |text| text.parse().ok())
+    }
+
     pub fn duration(self) -> Result<Duration, ConfigError> {
         let expected = "a duration with a unit, such as 100ms or 5m";
         self.parsed(expected, |text| humantime::parse_duration(text).ok())

@@ -9,6 +9,7 @@ mod kvm;
 mod memory;
 mod mounts;
 mod pmu;
+mod resctrl;
 mod tracefs;
 
 pub use codes::{amd, intel};
@@ -18,6 +19,7 @@ pub use identity::*;
 pub use kvm::GuestSupport;
 pub use mounts::Mount;
 pub use pmu::{Format, Pmu, SysfsEvent};
+pub use resctrl::Resctrl;
 pub use tracefs::Tracefs;
 
 use crate::model::{CpuList, PmuClass};
@@ -32,6 +34,7 @@ pub struct Host {
     pub pmus: Vec<Pmu>,
     pub mounts: Vec<Mount>,
     pub tracefs: Tracefs,
+    pub resctrl: Resctrl,
     pub paranoid: Option<i32>,
     /// The NMI watchdog holds a counter on every CPU.
     pub watchdog: bool,
@@ -50,6 +53,8 @@ pub struct Cpu {
     pub core: i32,
     pub package: i32,
     pub numa_node: Option<u32>,
+    /// The other online threads of its core.
+    pub siblings: CpuList,
 }
 
 impl Host {
@@ -78,6 +83,7 @@ impl Host {
             memory_limit: memory::own_limit(procfs, &mounts),
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
             mounts,
+            resctrl: Resctrl::default(),
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),
             has_smt: read_parsed(&cpu_dir.join("smt/active")) == Some(1),
@@ -109,6 +115,8 @@ impl Host {
 fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {
     let midr =
         read_trimmed(&dir.join("regs/identification/midr_el1")).and_then(|id| id.parse().ok());
+    let threads: CpuList =
+        read_parsed(&dir.join("topology/thread_siblings_list")).unwrap_or_default();
     let node = |(name, _): (String, _)| name.strip_prefix("node")?.parse().ok();
     Cpu {
         number,
@@ -116,5 +124,6 @@ fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {
         core: read_parsed(&dir.join("topology/core_id")).unwrap_or(number as i32),
         package: read_parsed(&dir.join("topology/physical_package_id")).unwrap_or(0),
         numa_node: entries(dir).into_iter().find_map(node),
+        siblings: threads.iter().filter(|&thread| thread != number).collect(),
     }
 }

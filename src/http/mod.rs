@@ -12,6 +12,7 @@ mod tls;
 
 pub use access::AccessControl;
 pub use server::Server;
+pub use status::encode as encode_status;
 
 use crate::export::Reporter;
 use crate::export::prometheus;

@@ -4,7 +4,7 @@ use super::connections::Connection;
 use super::{AppState, HttpError, JsonSource, internal_error, streamed};
 use crate::export::chunks::Chunks;
 use crate::metrics::Report;
-use crate::model::{Cause, EventReport, Placement, Row};
+use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Unit};
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -15,6 +15,7 @@ use futures_core::Stream;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
+use std::time::SystemTime;
 use tokio::sync::OnceCell;
 
 const PAGE_POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'";
@@ -67,7 +68,7 @@ pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState
 }
 
 /// The rows are written one by one, because there may be thousands.
-fn encode(report: impl AsRef<Report>) -> impl Stream<Item = Bytes> {
+pub fn encode(report: impl AsRef<Report>) -> impl Stream<Item = Bytes> {
     async_stream::stream! {
         let (report, mut body) = (report.as_ref(), Chunks::new());
         body.push(&with_open_list(&summary(report), "scopes"));
@@ -84,6 +85,15 @@ fn encode(report: impl AsRef<Report>) -> impl Stream<Item = Bytes> {
                 }
             }
             body.push("]}");
+        }
+        body.push("],\"contention\":[");
+        for (index, row) in report.snapshot.contention.iter().enumerate() {
+            let seconds = row.count(0).map(|wait| wait as f64 / Unit::NANOSECONDS.counts_per_unit);
+            body.push(if index > 0 { "," } else { "" });
+            body.push(&json!({"labels": Value::from_iter(row.labels()), "seconds": seconds, "since": unix_time(row.since())}).to_string());
+            if let Some(chunk) = body.take_full() {
+                yield chunk;
+            }
         }
         body.push("]}");
         yield body.finish();
@@ -103,15 +113,20 @@ fn summary(Report { snapshot, service, .. }: &Report) -> Value {
         cgroups.map(|c| Value::from_iter(c.by_state.map(|(state, n)| (state.to_string(), n))));
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "time": snapshot.taken.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        "time": unix_time(snapshot.taken),
         "engine": cgroups.map(|cgroups| cgroups.engine),
         "cgroups": by_state,
+        "series_include_inner": cgroups.map(|cgroups| cgroups.is_recursive),
         "reload_errors": service.reload_errors,
         "otlp": service.otlp,
     })
 }
 
-fn event(EventReport { event, state, placements, .. }: &EventReport) -> Value {
+fn unix_time(time: SystemTime) -> f64 {
+    time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+fn event(EventReport { event, kind, state, placements }: &EventReport) -> Value {
     let placement = |Placement { pmu, group, encoding, .. }: &Placement| {
         json!({
             "pmu": pmu,
@@ -124,6 +139,7 @@ fn event(EventReport { event, state, placements, .. }: &EventReport) -> Value {
     json!({
         "input": event.input,
         "name": event.metric,
+        "kind": if *kind == MetricKind::Gauge { "gauge" } else { "counter" },
         "unit": event.unit.name,
         "counts_per_unit": event.unit.counts_per_unit,
         "status": state.status,

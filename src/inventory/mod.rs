@@ -374,6 +374,14 @@ impl Inventory {
         self.tracked.keys().map(AsRef::as_ref)
     }
 
+    pub fn tracked_series(&self) -> impl Iterator<Item = (&Path, SeriesId)> {
+        self.tracked.iter().map(|(path, series)| (&**path, *series))
+    }
+
+    pub fn series_at(&self, cgroup: &Path) -> Option<SeriesId> {
+        self.tracked.get(cgroup).copied()
+    }
+
     /// How many selected cgroups are not counted, and why.
     pub fn dropped(&self) -> (usize, Option<&Cause>) {
         (self.dropped.len(), self.drop_cause.as_ref().filter(|_| !self.dropped.is_empty()))

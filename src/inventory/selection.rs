@@ -9,11 +9,16 @@ pub struct Selection {
     /// `None` selects containers and services.
     include: Option<Globs>,
     exclude: Globs,
+    also_named: Option<String>,
 }
 
 impl Selection {
     pub fn of(config: &CgroupConfig) -> Selection {
-        Selection { include: config.include.clone(), exclude: config.exclude.clone() }
+        Selection {
+            include: config.include.clone(),
+            exclude: config.exclude.clone(),
+            also_named: config.also_named.clone(),
+        }
     }
 
     /// How many levels of the tree matter; `None` is all.
@@ -32,6 +37,8 @@ impl Selection {
             Some(globs) => globs.matches(cgroup),
             None => workload::identify(cgroup).is_some() && !pods.is_sandbox(cgroup),
         };
-        is_included && !self.exclude.matches(cgroup)
+        let is_named =
+            self.also_named.as_ref().is_some_and(|name| workload::has_name(cgroup, name));
+        is_named || is_included && !self.exclude.matches(cgroup)
     }
 }

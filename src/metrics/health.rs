@@ -3,18 +3,14 @@
 use super::{Family, Kind, Series, Value};
 use crate::model::{BpfErrors, Service, Snapshot};
 
-pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 12] {
+pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 15] {
     let otlp_failures =
         service.otlp.as_ref().map(|otlp| Series::plain(Value::Whole(otlp.failures)));
     let build = Series::info([("version", env!("CARGO_PKG_VERSION"))]);
     let engine =
         snapshot.cgroups.as_ref().map(|c| Series::info([("engine", c.engine.to_string())]));
-    let cgroups =
-        snapshot.cgroups.as_ref().map(|cgroups| cgroups.by_state).into_iter().flatten().map(
-            |(state, count)| {
-                Series::labelled([("state", state.to_string())], Value::Whole(count as u64))
-            },
-        );
+    let cgroups = by_state(snapshot.cgroups.as_ref().map(|cgroups| cgroups.by_state));
+    let resctrl = by_state(snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.resctrl));
     let bpf_errors = |pick: fn(BpfErrors) -> u64| {
         let bpf_errors = snapshot.cgroups.as_ref().and_then(|cgroups| cgroups.bpf_errors);
         bpf_errors.map(|bpf_errors| Series::plain(Value::Whole(pick(bpf_errors))))
@@ -49,6 +45,24 @@ pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 12] 
             "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
             bpf_errors(|bpf_errors| bpf_errors.missed_switches),
         ),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_lost_waits",
+            "Waits for a CPU of which a part could not be measured, and was left out.",
+            bpf_errors(|bpf_errors| bpf_errors.lost_waits),
+        ),
+        Family::new(
+            Kind::Counter,
+            "pmu_exporter_bpf_evicted_pairs",
+            "Times that a light pair of cgroups lost its wait to make room for another pair.",
+            bpf_errors(|bpf_errors| bpf_errors.evicted_pairs),
+        ),
+        Family::new(
+            Kind::Gauge,
+            "pmu_exporter_resctrl_cgroups",
+            "Counted cgroups that have threads, by whether resctrl monitors them.",
+            resctrl,
+        ),
         Family::single(
             Kind::Gauge,
             "pmu_exporter_read_duration_seconds",
@@ -81,4 +95,13 @@ pub fn families<'a>(snapshot: &Snapshot, service: &Service) -> [Family<'a>; 12] 
             Value::Whole(service.log_lines_dropped),
         ),
     ]
+}
+
+fn by_state<'a, State: ToString, const N: usize>(
+    counts: Option<[(State, usize); N]>,
+) -> Vec<Series<'a>> {
+    let series = |(state, count): (State, usize)| {
+        Series::labelled([("state", state.to_string())], Value::Whole(count as u64))
+    };
+    counts.into_iter().flatten().map(series).collect()
 }

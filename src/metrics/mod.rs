@@ -129,7 +129,7 @@ pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_
             families.extend(coverage(scope));
         }
     }
-    families.extend([event_status(snapshot), event_info(snapshot)]);
+    families.extend([contention(snapshot), event_status(snapshot), event_info(snapshot)]);
     let cpus = snapshot.cpus.iter().map(|labels| Series::info(labels.clone()));
     families.push(Family::new(
         Kind::Gauge,
@@ -189,6 +189,14 @@ fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
         family("enabled", "Time for which a group of events wanted counters.", |time| time.enabled),
         family("running", "Time for which a group of events had counters.", |time| time.running),
     ]
+}
+
+fn contention(snapshot: &Snapshot) -> Family<'_> {
+    let series = snapshot.contention.iter().filter_map(|row| {
+        Some(Series::of_row(row, Value::in_unit(row.count(0)?, Unit::NANOSECONDS)))
+    });
+    let help = "Time for which a cgroup waited for a CPU that another had. Only the heaviest pairs have a series.";
+    Family::new(Kind::Counter, "pmu_contention_wait_seconds", help, series).in_unit("seconds")
 }
 
 fn event_labels(scope: Scope, report: &EventReport) -> [(&'static str, &str); 2] {

@@ -119,6 +119,29 @@ pub enum Cause {
     #[error("the limit on the exporter's memory, {}, has room for about {cgroups} cgroups", mebibytes(*bytes))]
     MemoryLimit { bytes: usize, cgroups: usize },
 
+    #[error("this host has no core with two threads")]
+    NoSmt,
+    #[error("a counted CPU shares its core with one that `cpus` leaves out, or with several")]
+    UncountedSibling,
+    #[error("only the bpf engine sees the scheduler")]
+    NeedsBpfEngine,
+    #[error("this kernel does not record when a task is queued, or in which cgroup's queue")]
+    NoSchedInfo,
+    #[error("it is counted only per cgroup")]
+    OnlyPerCgroup,
+    #[error("resctrl is not mounted at {}", .0.display())]
+    NoResctrl(PathBuf),
+    #[error("cannot make or fill a monitoring group under {} ({error})", root.display())]
+    ResctrlUnwritable { root: PathBuf, error: OsError },
+    #[error("resctrl takes thread ids, and this PID namespace lacks the cgroups' threads")]
+    ResctrlNeedsHostPids,
+    #[error("resctrl has too few monitoring ids, so only the busiest cgroups have one")]
+    ResctrlIdsShort,
+    #[error("another program monitors threads of some cgroups, which are left to it")]
+    ResctrlHeld,
+    #[error("resctrl gives {text} for {file}")]
+    ResctrlUnreadable { file: &'static str, text: String },
+
     #[error("BPF sees only cgroup v2, and {} is not that", .0.display())]
     BpfNeedsCgroupV2(PathBuf),
     #[error("BPF takes {} groups and {} counters, and the config has {groups} and {counters}", most[0], most[1])]
@@ -157,7 +180,15 @@ impl Cause {
                 Status::Unsupported
             }
             PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
-            TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
+            NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup
+            | NoResctrl(_) => Status::Unsupported,
+            TracefsDenied(_) | Denied { .. } | BpfDenied(_) | ResctrlNeedsHostPids => {
+                Status::Denied
+            }
+            ResctrlUnwritable {
+                error: OsError(libc::EACCES | libc::EPERM | libc::EROFS), ..
+            } => Status::Denied,
+            ResctrlIdsShort | ResctrlHeld => Status::Starved,
             TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
                 Status::Starved
             }
@@ -208,6 +239,21 @@ impl Cause {
             CgroupLimit(_) => "raise it, or select fewer",
             MemoryLimit { .. } => {
                 "raise it, select fewer cgroups, count fewer events, or turn cgroups.per_cpu off"
+            }
+            NoSmt => "nothing needs to be done",
+            UncountedSibling => "list both threads of each core in `cpus`",
+            NeedsBpfEngine => "use it; `pmu-exporter doctor` says what keeps it from loading",
+            NoSchedInfo => "use a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED",
+            OnlyPerCgroup => "list it for the cgroups",
+            NoResctrl(_) => {
+                "on a CPU that has it, run `mount -t resctrl resctrl /sys/fs/resctrl` (Helm: --set resctrl=true), and reload"
+            }
+            ResctrlUnwritable { .. } => "run as root, with resctrl mounted for writing",
+            ResctrlNeedsHostPids => "run in the host's (Helm: --set hostPID=true)",
+            ResctrlIdsShort => "select fewer cgroups",
+            ResctrlHeld => "remove its groups from resctrl's mon_groups, or exclude those cgroups",
+            ResctrlUnreadable { .. } => {
+                "if that lasts, select fewer cgroups: AMD has fewer counters than ids"
             }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfGroupLimit { .. } => "count fewer events per cgroup",

@@ -150,6 +150,7 @@ pub struct Unit {
 impl Unit {
     pub const COUNT: Unit = Unit { name: "", counts_per_unit: 1.0 };
     pub const NANOSECONDS: Unit = Unit { name: "seconds", counts_per_unit: 1e9 };
+    pub const BYTES: Unit = Unit { name: "bytes", counts_per_unit: 1.0 };
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -172,5 +173,10 @@ pub struct Event {
 impl Event {
     pub fn class(&self) -> PmuClass {
         self.targets[0].class
+    }
+
+    /// Whether it is a level, and not a count.
+    pub fn is_gauge(&self) -> bool {
+        self.name == "llc-occupancy-bytes"
     }
 }

@@ -18,6 +18,10 @@ impl Labels {
         self.0.is_empty()
     }
 
+    pub fn with_prefix(&self, prefix: &str) -> Labels {
+        self.iter().map(|(name, value)| ([prefix, name].concat(), value)).collect()
+    }
+
     /// Whether one is a clone of the other. That is told without reading the text.
     pub fn is_shared_with(&self, other: &Labels) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -46,11 +50,11 @@ fn unescape_to_quote(mut text: &str) -> Option<(Cow<'_, str>, &str)> {
     }
 }
 
-impl<V: AsRef<str>> FromIterator<(&'static str, V)> for Labels {
-    fn from_iter<I: IntoIterator<Item = (&'static str, V)>>(labels: I) -> Labels {
+impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(labels: I) -> Labels {
         let mut text = String::with_capacity(128);
         for (name, value) in labels {
-            text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
+            text.extend([if text.is_empty() { "" } else { "," }, name.as_ref(), "=\""]);
             for character in value.as_ref().chars() {
                 if matches!(character, '\\' | '"' | '\n') {
                     text.push('\\');

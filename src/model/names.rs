@@ -67,6 +67,17 @@ named! {
 }
 
 named! {
+    /// Whether resctrl monitors a counted cgroup that has threads.
+    ResctrlState {
+        Monitored,
+        /// No monitoring id is left for it.
+        NoId,
+        /// Another program monitors some of its threads.
+        Held,
+    }
+}
+
+named! {
     /// The kind of thing that a PMU counts.
     PmuClass {
         Core,
@@ -76,6 +87,10 @@ named! {
         Uncore,
         /// Breakpoints, probes and hardware tracers, which have no events to count by name.
         Probe,
+        /// No PMU: the BPF program takes these from the scheduler.
+        Scheduler,
+        /// No PMU: the resctrl filesystem has these.
+        Resctrl,
     }
 }
 
@@ -118,7 +133,12 @@ impl Status {
 impl PmuClass {
     /// Its events need no counter.
     pub fn is_software(self) -> bool {
-        matches!(self, PmuClass::Software | PmuClass::Tracepoint)
+        matches!(self, PmuClass::Software | PmuClass::Tracepoint) || !self.is_of_perf()
+    }
+
+    /// The kernel's perf interface counts its events. The others are counted only per cgroup.
+    pub fn is_of_perf(self) -> bool {
+        !matches!(self, PmuClass::Scheduler | PmuClass::Resctrl)
     }
 }
 

@@ -1,6 +1,8 @@
 //! One reading of everything, which every output is made from.
 
-use super::{Cause, CgroupState, Encoding, Engine, Event, Labels, Rows, Scope, State};
+use super::{
+    Cause, CgroupState, Encoding, Engine, Event, Labels, ResctrlState, Rows, Scope, State,
+};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -13,6 +15,8 @@ pub struct Snapshot {
     pub cpus: Arc<[Labels]>,
     /// Present while cgroups are counted.
     pub cgroups: Option<CgroupReport>,
+    /// For each pair with a series, the nanoseconds that one cgroup has waited behind another.
+    pub contention: Rows,
     pub read_duration: Duration,
     pub read_errors: u64,
     /// For how long counters were closed, so that those of a new plan could be opened.
@@ -33,6 +37,10 @@ pub struct CgroupReport {
     pub drop_cause: Option<Cause>,
     /// Ended cgroups that lost their series before `cgroups.retention` had passed.
     pub evicted: u64,
+    /// Whether a cgroup's series includes the work of counted cgroups inside it.
+    pub is_recursive: bool,
+    /// Present while resctrl is read.
+    pub resctrl: Option<[(ResctrlState, usize); 3]>,
 }
 
 /// How often the BPF engine could not tell which cgroup a count belongs to.
@@ -40,6 +48,20 @@ pub struct CgroupReport {
 pub struct BpfErrors {
     pub map_full: u64,
     pub missed_switches: u64,
+    pub lost_waits: u64,
+    pub evicted_pairs: u64,
+}
+
+impl BpfErrors {
+    /// Applies `combine` to each figure of the two.
+    pub fn with(self, other: BpfErrors, combine: fn(u64, u64) -> u64) -> BpfErrors {
+        BpfErrors {
+            map_full: combine(self.map_full, other.map_full),
+            missed_switches: combine(self.missed_switches, other.missed_switches),
+            lost_waits: combine(self.lost_waits, other.lost_waits),
+            evicted_pairs: combine(self.evicted_pairs, other.evicted_pairs),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -28,7 +28,8 @@ pub fn arrange(
     for scopes in sharing {
         let in_scope = |event: &usize| scopes.contains(&requested.events[*event].scope);
         let is_hardware = |event: &usize| !requested.events[*event].event.class().is_software();
-        let events = || (0..bundle_of.len()).filter(in_scope);
+        let is_of_perf = |event: &usize| requested.events[*event].event.class().is_of_perf();
+        let events = || (0..bundle_of.len()).filter(in_scope).filter(is_of_perf);
         let hardware_bundles: Vec<_> = events().filter(is_hardware).map(|n| bundle_of[n]).collect();
         let (hardware, software): (Vec<_>, Vec<_>) =
             events().partition(|&n| hardware_bundles.contains(&bundle_of[n]));
@@ -48,6 +49,9 @@ pub fn arrange(
     groups.sort_by_key(|group| engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup);
     plan.groups = groups;
     plan.add_uncore_groups(cpus, &bundle_of);
+    for class in [PmuClass::Scheduler, PmuClass::Resctrl] {
+        plan.add_observed_group(class, engine, cpus, catalog);
+    }
     plan.refuse_unplaced();
     plan
 }
@@ -179,6 +183,38 @@ impl Plan {
                 self.add_group(&pmu, &usable, members);
             }
         }
+    }
+
+    /// The events of a class that perf does not count. They need no counter, so they are one group.
+    fn add_observed_group(
+        &mut self,
+        class: PmuClass,
+        engine: Engine,
+        cpus: &CpuList,
+        catalog: &Catalog,
+    ) {
+        let all = Vec::from_iter(0..self.events.len());
+        let of_class =
+            Vec::from_iter(all.iter().copied().filter(|&n| self.events[n].event.class() == class));
+        let mut members = Vec::from_iter(
+            self.bundles(&class.to_string(), &of_class, &all).into_values().flatten(),
+        );
+        let sees_both_threads = catalog.siblings.iter().flatten().all(|(&cpu, others)| {
+            !cpus.contains(cpu)
+                || others.iter().count() == 1 && others.iter().all(|other| cpus.contains(other))
+        });
+        members.retain(|member| {
+            let is_sharing = member.encoding.terms[0].attr == SchedulerTime::SmtShared.attr();
+            let cause = match class {
+                _ if self.events[member.event].scope != Scope::Cgroup => Cause::OnlyPerCgroup,
+                PmuClass::Scheduler if engine == Engine::Perf => Cause::NeedsBpfEngine,
+                _ if is_sharing && !sees_both_threads => Cause::UncountedSibling,
+                _ => return true,
+            };
+            self.refuse(member.event, cause.into());
+            false
+        });
+        self.add_group(&class.to_string(), cpus, members);
     }
 
     fn refuse_unplaced(&mut self) {

@@ -37,11 +37,11 @@ pub fn cost(
     (host, catalog): (&Host, &Catalog),
     cgroups: usize,
 ) -> Cost {
-    let mut cost = Cost::default();
+    let (mut cost, [plan, resctrl]) = (Cost::default(), &plan.split_off_resctrl());
     for group in &plan.groups {
         let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
         let sum = if is_per_cgroup { &mut cost.fds_per_cgroup } else { &mut cost.fds };
-        *sum += group.attrs().len() * group.cpus.iter().count();
+        *sum += group.descriptors();
     }
     for scope in [Scope::Host, Scope::Uncore] {
         let labels = |pmu: &str, cpu| series_labels(scope, config.host.by, host, pmu, cpu);
@@ -51,7 +51,8 @@ pub fn cost(
     let cpu_label = |cpu: u32| config.cgroups.per_cpu.then(|| ("cpu", cpu.to_string()));
     cost.series_per_cgroup = series(&per_cgroup, |_, cpu| cpu_label(cpu).into_iter().collect());
     let watched: CpuList = per_cgroup.groups.iter().flat_map(|group| group.cpus.iter()).collect();
-    cost.cgroups = if watched.is_empty() { 0 } else { cgroups };
+    cost.series_per_cgroup += series(resctrl, |_, _| Labels::default());
+    cost.cgroups = if cost.series_per_cgroup == 0 { 0 } else { cgroups };
     let shares = plan.groups.iter().zip(expected_coverage(plan, catalog));
     let takes_turns = shares.filter(|(group, share)| {
         *share < 1.0 && (engine == Engine::Bpf || plan.scope_of(group) == Scope::Host)
@@ -63,6 +64,9 @@ pub fn cost(
     cost.fds += remainder_fds;
     cost.fds += SENTINELS * watched.iter().count() + cost.cgroups * cost.fds_per_cgroup;
     cost.series += cost.cgroups * cost.series_per_cgroup;
+    if plan.has_contention_pairs() {
+        cost.series += config.cgroups.contention_pairs.min(cost.cgroups * (cost.cgroups + 1));
+    }
     cost
 }
 

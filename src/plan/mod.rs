@@ -18,6 +18,7 @@ use crate::config::{Config, ConfigError};
 use crate::model::*;
 use requested::RequestedEvents;
 use std::sync::Arc;
+use strum::VariantArray;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -86,7 +87,21 @@ pub fn attrs_of<'a>(members: impl Iterator<Item = &'a Member> + Clone) -> Vec<At
 
 impl Group {
     pub fn attrs(&self) -> Vec<Attr> {
-        attrs_of(self.members.iter())
+        match self.class() {
+            // The BPF program keeps all of them, whichever are published.
+            PmuClass::Scheduler => SchedulerTime::VARIANTS.iter().map(|time| time.attr()).collect(),
+            _ => attrs_of(self.members.iter()),
+        }
+    }
+
+    /// That of its first event.
+    pub fn class(&self) -> PmuClass {
+        self.members.first().map_or(PmuClass::Software, |member| member.class)
+    }
+
+    /// How many it takes on all of its CPUs.
+    pub fn descriptors(&self) -> usize {
+        usize::from(self.class().is_of_perf()) * self.attrs().len() * self.cpus.iter().count()
     }
 
     pub fn is_hardware(&self) -> bool {
@@ -107,8 +122,18 @@ impl Plan {
 
     /// The part that one scope publishes.
     pub fn of_scope(&self, scope: Scope) -> Plan {
-        let kept: Vec<_> =
-            (0..self.events.len()).filter(|&n| self.events[n].scope == scope).collect();
+        self.keeping(|event| event.scope == scope)
+    }
+
+    /// What the engines count, and what resctrl does.
+    pub fn split_off_resctrl(&self) -> [Plan; 2] {
+        let is_of_resctrl =
+            |e: &Planned| e.scope == Scope::Cgroup && e.event.class() == PmuClass::Resctrl;
+        [false, true].map(|wanted| self.keeping(|event| is_of_resctrl(event) == wanted))
+    }
+
+    fn keeping(&self, is_kept: impl Fn(&Planned) -> bool) -> Plan {
+        let kept: Vec<_> = (0..self.events.len()).filter(|&n| is_kept(&self.events[n])).collect();
         let renumbered =
             |m: &Member| Some(Member { event: kept.binary_search(&m.event).ok()?, ..m.clone() });
         let groups = self.groups.iter().map(|group| Group {
@@ -121,6 +146,16 @@ impl Plan {
             events: kept.iter().map(|&index| self.events[index].clone()).collect(),
             groups: groups.filter(|group| !group.members.is_empty()).collect(),
         }
+    }
+
+    /// They divide `run-queue-wait-others`, and come with it.
+    pub fn has_contention_pairs(&self) -> bool {
+        self.counts(SchedulerTime::BehindOthers)
+    }
+
+    pub fn counts(&self, time: SchedulerTime) -> bool {
+        let mut members = self.groups.iter().flat_map(|group| &group.members);
+        members.any(|member| member.encoding.terms[0].attr == time.attr())
     }
 
     pub fn scope_of(&self, group: &Group) -> Scope {

@@ -33,7 +33,16 @@ impl RequestedEvents {
                 None => requested.add_defaults(scope, catalog),
             }
         }
-        Ok(requested)
+        // One list can serve both scopes, though some of its events are only for the cgroups.
+        let is_for_cgroups = |of_host: &Planned| {
+            let is_same = |other: &Planned| other.event.metric == of_host.event.metric;
+            !of_host.event.class().is_of_perf()
+                && requested
+                    .events
+                    .iter()
+                    .any(|other| other.scope == Scope::Cgroup && is_same(other))
+        };
+        Ok(requested.keeping(|event| event.scope != Scope::Host || !is_for_cgroups(event)))
     }
 
     fn push(&mut self, scope: Scope, event: Event, origin: Origin) -> usize {

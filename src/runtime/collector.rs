@@ -20,6 +20,7 @@ pub struct Collector {
     status_log: StatusLog,
     read_errors: u64,
     bpf_errors: BpfErrors,
+    resctrl_cgroups: Option<[(ResctrlState, usize); 3]>,
     paused: Duration,
     paused_since: Option<Instant>,
 }
@@ -34,6 +35,7 @@ impl Collector {
             status_log: StatusLog::default(),
             read_errors: 0,
             bpf_errors: BpfErrors::default(),
+            resctrl_cgroups: None,
             paused: Duration::ZERO,
             paused_since: None,
         };
@@ -80,7 +82,13 @@ impl Collector {
     fn start_sources(&mut self) {
         let metrics: Vec<_> = self.sources.entries.iter().map(|entry| &entry.metrics).collect();
         self.columns = self.store.declare(&metrics, SystemTime::now());
-        let SourceSet { entries, cgroups, config, .. } = &mut self.sources;
+        self.resctrl_cgroups = None;
+        let SourceSet { entries, cgroups, config, has_contention_pairs, .. } = &mut self.sources;
+        self.store.limit_pairs(if *has_contention_pairs {
+            config.cgroups.contention_pairs
+        } else {
+            0
+        });
         let root = cgroups.as_ref().map(|cgroups| cgroups.root.as_path());
         let room = cgroups.as_ref().and_then(|cgroups| cgroups.room);
         self.inventory.configure(
@@ -124,6 +132,7 @@ impl Collector {
         if self.update_inventory(false) {
             self.drain();
         }
+        self.sources.iter_mut().for_each(|source| source.follow(&self.inventory));
     }
 
     /// Returns whether the sources should be drained.
@@ -156,8 +165,8 @@ impl Collector {
             is_multiplexed |= report.is_multiplexed;
             entry.is_starved = report.is_starved;
             self.read_errors += report.read_errors;
-            self.bpf_errors.map_full += report.bpf_errors.map_full;
-            self.bpf_errors.missed_switches += report.bpf_errors.missed_switches;
+            self.bpf_errors = self.bpf_errors.with(report.bpf_errors, u64::saturating_add);
+            self.resctrl_cgroups = report.resctrl_cgroups.or(self.resctrl_cgroups);
 
             let is_of_cgroups = entry.metrics.scope == Scope::Cgroup;
             let failure = is_of_cgroups.then(|| self.inventory.failure()).flatten().map(|cause| {
@@ -189,6 +198,7 @@ impl Collector {
         let scopes = in_order.into_iter().flatten().map(|metrics| self.store.publish(metrics));
         Snapshot {
             scopes: scopes.collect(),
+            contention: self.store.publish_pairs(SystemTime::now()),
             taken: SystemTime::now(),
             cpus: self.sources.cpus.clone(),
             cgroups: self.cgroup_report(),
@@ -215,6 +225,8 @@ impl Collector {
             ],
             drop_cause: drop_cause.cloned(),
             evicted: self.store.evicted_cgroups(),
+            is_recursive: self.inventory.is_recursive(),
+            resctrl: self.resctrl_cgroups,
         })
     }
 }

@@ -23,6 +23,8 @@ const ROW: [usize; 2] = [200, 48];
 const VALUE: [usize; 2] = [112, 8];
 /// For each row and each group of hardware counters.
 const ESTIMATOR: usize = 450;
+/// For each series of a pair, with the pairs that are followed beside it.
+const PAIR: usize = 3 << 10;
 /// A client's chunks, its compressor and its socket.
 const CLIENT: usize = 512 << 10;
 /// While the BPF program loads, the kernel's type information takes this many times its file's size.
@@ -52,18 +54,32 @@ impl Footprint {
 
 impl MemoryEstimate {
     pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
+        MemoryEstimate::of_parts(plan.split_off_resctrl().each_ref(), engine, config, host)
+    }
+
+    /// For what [`Plan::split_off_resctrl`] gives.
+    pub fn of_parts(
+        [plan, resctrl]: [&Plan; 2],
+        engine: Engine,
+        config: &CgroupConfig,
+        host: &Host,
+    ) -> MemoryEstimate {
         let mut fixed = Footprint { lasting: PROCESS, in_snapshot: 0 };
         let mut of_cgroup = Footprint { lasting: CGROUP, in_snapshot: 0 };
         for group in &plan.groups {
             let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
             let footprint = if is_per_cgroup { &mut of_cgroup } else { &mut fixed };
-            footprint.lasting += DESCRIPTOR * group.attrs().len() * group.cpus.iter().count();
+            footprint.lasting += DESCRIPTOR * group.descriptors();
         }
         for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, plan)) {
             fixed.add_rows(layout.cpus().iter().count(), &layout);
         }
         let layout = ScopeLayout::new(Scope::Cgroup, plan);
         of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
+        of_cgroup.add_rows(resctrl.groups.len(), &ScopeLayout::new(Scope::Cgroup, resctrl));
+        if plan.has_contention_pairs() {
+            fixed.lasting += PAIR * config.contention_pairs.min(1 << 30);
+        }
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
         let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
         let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));

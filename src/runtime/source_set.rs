@@ -34,6 +34,7 @@ pub struct SourceSet {
     pub cpus: Arc<[Labels]>,
     pub jitter: RotationJitter,
     pub limits: PlanLimits,
+    pub has_contention_pairs: bool,
     memory: MemoryEstimate,
     memory_limit: Option<usize>,
 }
@@ -90,6 +91,9 @@ impl SourceSet {
         let mut environment = Environment { kernel: kernel.clone(), errors };
         let shortages = kernel.descriptor_shortages();
 
+        let ([for_bpf, of_resctrl], [for_perf, _]) =
+            (for_bpf.split_off_resctrl(), for_perf.split_off_resctrl());
+
         let (mut admitted_for_bpf, mut bpf) = (None, None);
         let choice = choose_engine(&config.cgroups, &host.mounts, || {
             let Admitted { plan, .. } =
@@ -97,12 +101,13 @@ impl SourceSet {
             if plan.of_scope(Scope::Cgroup).groups.is_empty() {
                 return Ok(());
             }
-            let memory = MemoryEstimate::new(plan, Engine::Bpf, &config.cgroups, &host);
+            let memory =
+                MemoryEstimate::of_parts([plan, &of_resctrl], Engine::Bpf, &config.cgroups, &host);
             if host.memory_limit.is_some_and(|limit| memory.peak_bytes(1) > limit) {
                 return Err(Cause::BpfNeedsMemory(memory.peak_bytes(1)));
             }
             let cgroups = within(room(&memory, &host), &config.cgroups);
-            let (source, sharing) = BpfSource::open(plan, &cgroups, &environment)?;
+            let (source, sharing) = BpfSource::open(plan, &cgroups, &host, &environment)?;
             (bpf, environment) = (Some(source), sharing);
             Ok(())
         });
@@ -143,7 +148,7 @@ impl SourceSet {
         let (layout, EngineChoice { engine, root, fallback_cause }) =
             (ScopeLayout::new(Scope::Cgroup, &plan), choice);
         let is_counted = !layout.groups.is_empty();
-        let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
+        let memory = MemoryEstimate::of_parts([&plan, &of_resctrl], engine, &config.cgroups, &host);
         let room = room(&memory, &host);
         entries.push(match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
@@ -161,8 +166,10 @@ impl SourceSet {
                 SourceEntry::new(metrics, Some(Box::new(source)))
             }
         });
+        let resctrl = resctrl_entry(&of_resctrl, &host, &root);
+        let root = root.ok().filter(|_| is_counted || resctrl.source.is_some());
+        entries.push(resctrl);
         entries.retain(|entry| !entry.metrics.events.is_empty());
-        let root = root.ok().filter(|_| is_counted);
         SourceSet {
             entries,
             cgroups: root.map(|root| CountedHierarchy { engine, root, fallback_cause, room }),
@@ -170,6 +177,7 @@ impl SourceSet {
             cpus,
             jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
             limits,
+            has_contention_pairs: plan.has_contention_pairs(),
             memory,
             memory_limit: host.memory_limit,
         }
@@ -213,6 +221,17 @@ impl SourceSet {
             tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
         }
         tracing::info!(root = text::path_text(root), %engine, "counting cgroups");
+    }
+}
+
+fn resctrl_entry(plan: &Plan, host: &Host, root: &Result<PathBuf, Cause>) -> SourceEntry {
+    let layout = || ScopeLayout::new(Scope::Cgroup, plan);
+    if plan.groups.is_empty() {
+        return SourceEntry::new(layout().metrics, None);
+    }
+    match root.clone().and_then(|root| ResctrlSource::open(layout(), &host.resctrl.root, &root)) {
+        Ok(source) => SourceEntry::new(layout().metrics, Some(Box::new(source))),
+        Err(cause) => SourceEntry::new(layout().refused(&cause), None),
     }
 }
 

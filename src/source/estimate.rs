@@ -109,6 +109,7 @@ mod tests {
     fn run(intervals: &[(u64, u64, u64)]) -> Vec<(i128, Progress)> {
         let group = GroupLayout {
             pmu: "cpu".into(),
+            class: crate::model::PmuClass::Core,
             cpus: Default::default(),
             attrs: Vec::new(),
             outputs: Vec::new(),

@@ -21,6 +21,7 @@ pub struct ScopeLayout {
 
 pub struct GroupLayout {
     pub pmu: String,
+    pub class: PmuClass,
     pub cpus: CpuList,
     pub attrs: Vec<Attr>,
     pub outputs: Vec<Output>,
@@ -77,6 +78,7 @@ impl ScopeLayout {
             let turns = whole_plan.groups.iter().filter(is_rival).count() + 1;
             groups.push(GroupLayout {
                 pmu: group.pmu.clone(),
+                class: group.class(),
                 cpus: group.cpus.clone(),
                 attrs: group.attrs(),
                 outputs: outputs(&plan, group),
@@ -86,8 +88,8 @@ impl ScopeLayout {
             });
         }
         let events = plan.events.into_iter().zip(placements).map(|(planned, placed)| EventReport {
+            kind: if planned.event.is_gauge() { MetricKind::Gauge } else { MetricKind::Counter },
             event: planned.event,
-            kind: MetricKind::Counter,
             state: planned.refusal.unwrap_or(State::COUNTING),
             placements: placed.into(),
         });

@@ -10,6 +10,7 @@ mod health;
 mod hotplug;
 mod layout;
 mod per_cpu;
+mod resctrl;
 mod rotation;
 mod row;
 
@@ -22,10 +23,11 @@ pub use engine::{EngineChoice, choose_engine};
 pub use health::Health;
 pub use layout::ScopeLayout;
 pub use per_cpu::PerCpuSource;
+pub use resctrl::{ResctrlSource, remove_resctrl_groups};
 pub use rotation::RotationJitter;
 
 use crate::inventory::{CgroupCounters, Inventory};
-use crate::model::{BpfErrors, CreatedCgroup, State};
+use crate::model::{BpfErrors, CreatedCgroup, ResctrlState, State};
 use crate::perf::{ErrorContext, Kernel};
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
@@ -47,7 +49,7 @@ pub trait Source: Send {
         None
     }
 
-    /// Readable when [`Self::take_notices`] has something.
+    /// Readable when [`Self::take_notices`] or [`Self::follow`] has something to do.
     fn wait_on(&self) -> Option<BorrowedFd<'_>> {
         None
     }
@@ -55,6 +57,9 @@ pub trait Source: Send {
     fn take_notices(&mut self) -> Notices {
         Notices::default()
     }
+
+    /// Called between readings, once the inventory is up to date.
+    fn follow(&mut self, _: &Inventory) {}
 }
 
 /// What a source has to say between readings.
@@ -76,6 +81,7 @@ pub struct DrainReport {
     pub is_multiplexed: bool,
     pub read_errors: u64,
     pub bpf_errors: BpfErrors,
+    pub resctrl_cgroups: Option<[(ResctrlState, usize); 3]>,
 }
 
 /// What a source opens its counters with.

@@ -72,6 +72,10 @@ impl CgroupRecords {
         self.series.get(&id)
     }
 
+    pub fn at(&self, path: &Path) -> Option<&CgroupRecord> {
+        self.get(*self.ids.get(path)?)
+    }
+
     pub fn get_mut(&mut self, id: SeriesId) -> Option<&mut CgroupRecord> {
         self.series.get_mut(&id)
     }

@@ -5,12 +5,14 @@
 //! the rises of the published cgroups and of the remainder add up to all that the sources gave.
 
 mod cgroups;
+mod pairs;
 mod table;
 
 pub use cgroups::{Retention, SeriesId};
 
 use crate::model::*;
 use cgroups::{CgroupRecords, Removed};
+use pairs::{Neighbour, Pairs};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -48,6 +50,7 @@ pub struct Columns {
 pub struct Store {
     tables: BTreeMap<Scope, ScopeTable>,
     cgroups: CgroupRecords,
+    pairs: Pairs,
 }
 
 impl Store {
@@ -82,7 +85,7 @@ impl Store {
 
     pub fn writer(&mut self, columns: Columns, now: SystemTime) -> Writer<'_> {
         let table = self.tables.entry(columns.scope).or_default();
-        Writer { table, cgroups: &mut self.cgroups, columns, now }
+        Writer { table, cgroups: &mut self.cgroups, pairs: &mut self.pairs, columns, now }
     }
 
     pub fn set_retention(&mut self, retention: Retention, now: Instant) {
@@ -156,6 +159,15 @@ impl Store {
         }
     }
 
+    /// The most pairs that have a series.
+    pub fn limit_pairs(&mut self, limit: usize) {
+        self.pairs.limit = limit;
+    }
+
+    pub fn publish_pairs(&mut self, now: SystemTime) -> Rows {
+        self.pairs.publish(&self.cgroups, now)
+    }
+
     /// `metrics` has the events and groups of all of a scope's sources, with their present states.
     pub fn publish(&mut self, metrics: Metrics) -> ScopeReport {
         let Metrics { scope, events, groups } = metrics;
@@ -189,6 +201,7 @@ impl Store {
 pub struct Writer<'a> {
     table: &'a mut ScopeTable,
     cgroups: &'a mut CgroupRecords,
+    pairs: &'a mut Pairs,
     columns: Columns,
     now: SystemTime,
 }
@@ -197,6 +210,10 @@ impl Writer<'_> {
     /// False for a cgroup whose series has gone. Its work then belongs to whatever is around it.
     pub fn has(&self, subject: Subject) -> bool {
         !matches!(subject, Subject::Cgroup(id) if self.cgroups.get(id).is_none())
+    }
+
+    pub fn add_wait(&mut self, waiter: SeriesId, behind: Neighbour, nanoseconds: u64) {
+        self.pairs.add(waiter, behind, nanoseconds, self.now);
     }
 
     /// The series of a subject that it [`has`](Self::has), with `labels` after the subject's own.
@@ -229,7 +246,6 @@ impl RowWriter<'_> {
     }
 
     /// Sets a gauge, or takes its series away.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no source measures a gauge yet"))]
     pub fn set(&mut self, event: usize, level: Option<u64>) {
         self.events[event].set(level);
     }

@@ -7,5 +7,5 @@ mod pods;
 mod tests;
 
 pub use link::LogLink;
-pub use path::{identify, is_in_pod};
+pub use path::{has_name, identify, is_in_pod};
 pub use pods::{CgroupLabels, Pods};

@@ -34,6 +34,17 @@ pub fn identify(cgroup: &Path) -> Option<Workload<'_>> {
     container_id(str::from_utf8(name).ok()?).map(|id| Workload::Container { id })
 }
 
+/// Whether people would call the cgroup so: by its path, its unit, or its libvirt domain.
+pub fn has_name(cgroup: &Path, name: &str) -> bool {
+    let own = cgroup.file_name().unwrap_or_default().to_string_lossy();
+    let unescaped = own.replace("\\x2d", "-");
+    let stem =
+        [".service", ".scope", ".slice"].iter().find_map(|kind| unescaped.strip_suffix(kind));
+    let domain = stem.and_then(|stem| stem.strip_prefix("machine-qemu-")?.split_once('-'));
+    let names = [Some(&*own), Some(&unescaped), stem, domain.map(|(_number, domain)| domain)];
+    cgroup == Path::new("/").join(name) || !own.is_empty() && names.contains(&Some(name))
+}
+
 fn container_id(name: &str) -> Option<&str> {
     // containerd can name a cgroup `<pod slice>:cri-containerd:<id>`.
     let name = name.rsplit(':').next()?;

@@ -76,6 +76,26 @@ fn every_route_but_the_probes_needs_the_password() {
 }
 
 #[test]
+fn why_reads_through_tls_with_a_certificate_and_a_password() {
+    let Locked { exporter, pki, .. } =
+        Locked::start(&format!("{TLS}{VERIFYING}{}", users("r@ight", 4)));
+    let files = [("ca", "ca.crt"), ("cert", "client.crt"), ("key", "client.key")];
+    let files = files.map(|(flag, file)| format!("--tls.{flag}-file={}", pki.path(file)));
+    for (password, files, fails_to_read) in [
+        ("r%40ight", &files[..], false),
+        ("wrong", &files, true),
+        ("r%40ight", &files[..1], true),
+        ("r%40ight", &files[1..], true),
+    ] {
+        let url = format!("--url=https://prometheus:{password}@{}", exporter.address);
+        let stderr =
+            Outcome::of(command(BINARY).args(["why", "no-such-workload", &url]).args(files)).stderr;
+        assert_eq!(stderr.contains("cannot read https://127.0.0.1"), fails_to_read, "{stderr}");
+        assert_eq!(stderr.contains("counted"), !fails_to_read, "{stderr}");
+    }
+}
+
+#[test]
 fn each_client_policy_admits_whom_it_says() {
     need!(has_program("curl"), "curl");
     let policy = |name| format!("  client_auth_type: {name}\n");

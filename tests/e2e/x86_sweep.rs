@@ -8,6 +8,8 @@ use std::time::Duration;
 const PMUS: &str = "/sys/bus/event_source/devices";
 const CORE_SETS: [&str; 6] = ["ipc", "branches", "cache", "tlb", "topdown", "flops"];
 const OTHER_SETS: [&str; 3] = ["memory-bandwidth", "energy", "scheduler"];
+/// These take no counter, and have tests of their own.
+const UNSWEPT_SETS: [&str; 2] = ["contention", "resctrl"];
 const SHORT_LOOP: u64 = LOOP / 10;
 
 fn members(set: &str) -> Vec<&'static str> {
@@ -23,7 +25,7 @@ under_both_engines!(
 
 fn every_published_number_is_the_models(engine: &'static str) {
     let (model, info) = (X86Model::of_guest(), run(&["info", "--json"]).json());
-    let sets = [&CORE_SETS[..], &OTHER_SETS].concat();
+    let sets = [&CORE_SETS[..], &OTHER_SETS, &UNSWEPT_SETS].concat();
     let is_swept = |set: &serde_json::Value| sets.contains(&set.as_str().unwrap());
     assert!(info["constants"]["set"].as_array().unwrap().iter().all(is_swept), "a set is new");
 

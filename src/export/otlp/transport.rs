@@ -1,13 +1,13 @@
 //! Sends one request over HTTP or gRPC, and says whether the specification allows another try.
 
 use crate::config::{Compression, OtlpConfig, Protocol};
-use crate::tls::PemData;
+use crate::tls::{ClientPemFiles, PemData};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use axum::http::uri::PathAndQuery;
 use axum::http::{HeaderMap, HeaderValue, Request};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -15,7 +15,6 @@ use opentelemetry_proto::tonic::collector::metrics::v1::{
     ExportMetricsServiceRequest, ExportMetricsServiceResponse,
 };
 use prost::Message;
-use rustls::{ClientConfig, RootCertStore};
 use std::error::Error;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
@@ -31,12 +30,6 @@ const MAX_RESPONSE_BYTES: usize = 64 << 10;
 pub struct Transport {
     client: Client<HttpsConnector<HttpConnector>, Body>,
     files: ClientPemFiles,
-}
-
-#[derive(PartialEq)]
-struct ClientPemFiles {
-    authority: Option<PemData>,
-    identity: Option<(PemData, PemData)>,
 }
 
 pub struct PushError {
@@ -57,48 +50,25 @@ impl PushError {
     }
 }
 
-impl ClientPemFiles {
-    fn read(config: &OtlpConfig) -> Result<ClientPemFiles, String> {
-        let pair = |(certificate, key): &_| {
-            Ok::<_, String>((PemData::read(certificate)?, PemData::read(key)?))
-        };
-        Ok(ClientPemFiles {
-            authority: config.authority.as_ref().map(PemData::read).transpose()?,
-            identity: config.identity.as_ref().map(pair).transpose()?,
-        })
-    }
-
-    fn client_config(&self, is_tls: bool) -> Result<ClientConfig, String> {
-        let mut roots =
-            self.authority.as_ref().map_or(Ok(RootCertStore::empty()), PemData::authorities)?;
-        if is_tls
-            && roots.is_empty()
-            && roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0
-                == 0
-        {
-            return Err("this system has no certificate authorities; set otlp.tls.ca_file".into());
-        }
-        let builder = ClientConfig::builder_with_provider(crate::tls::provider().into());
-        let builder =
-            builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-        let builder = builder.with_root_certificates(roots);
-        let Some((certificate, key)) = &self.identity else {
-            return Ok(builder.with_no_client_auth());
-        };
-        let config = builder.with_client_auth_cert(certificate.certificates()?, key.key()?);
-        config.map_err(|error| certificate.mismatch_message(key, error))
-    }
+fn read_pem_files(config: &OtlpConfig) -> Result<ClientPemFiles, String> {
+    let pair = |(certificate, key): &_| {
+        Ok::<_, String>((PemData::read(certificate)?, PemData::read(key)?))
+    };
+    Ok(ClientPemFiles {
+        authority: config.authority.as_ref().map(PemData::read).transpose()?,
+        identity: config.identity.as_ref().map(pair).transpose()?,
+    })
 }
 
 impl Transport {
     /// Connects at the first request.
     pub fn new(config: &OtlpConfig) -> Result<Transport, String> {
-        let (files, is_grpc) = (ClientPemFiles::read(config)?, config.protocol == Protocol::Grpc);
-        let tls = files.client_config(config.url.scheme_str() == Some("https"))?;
+        let (files, is_grpc) = (read_pem_files(config)?, config.protocol == Protocol::Grpc);
+        let connector =
+            files.connector(config.url.scheme_str() == Some("https"), "otlp.tls.ca_file")?;
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
         let connector = if is_grpc {
             connector.enable_http2().wrap_connector(tcp)
         } else {
@@ -109,7 +79,7 @@ impl Transport {
     }
 
     pub fn has_stale_certificates(&self, config: &OtlpConfig) -> bool {
-        ClientPemFiles::read(config).is_ok_and(|files| files != self.files)
+        read_pem_files(config).is_ok_and(|files| files != self.files)
     }
 
     pub async fn send(

@@ -11,6 +11,9 @@
 #include "state.h"
 #include "counters.h"
 #include "rows.h"
+#include "turns.h"
+#include "throttling.h"
+#include "waits.h"
 
 /* Also in the Rust code. */
 #define MAX_DEPTH 64
@@ -116,6 +119,7 @@ INLINE void charge_owner(struct cpu_state *state)
 INLINE void correct_missed_switch(struct cpu_state *state, const struct task_struct *running)
 {
 	int pid = running->pid;
+	struct history *history;
 	struct owner owner;
 
 	if (state->pid == pid)
@@ -125,18 +129,41 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 		COUNT(missed_switches);
 		set_owner(state, owner);
 	}
+	history = counts_waits() ? history_of(state->cpu) : 0;
+	if (history)
+		correct_turn(history, runner_of(running, owner.id));
 }
 
-INLINE void switch_to(struct cpu_state *state, const struct task_struct *task)
+/* Unless `is_new_task`, the task runs on, in what may be another cgroup. */
+INLINE void switch_to(struct cpu_state *state, int is_new_task, const struct task_struct *leaving,
+		      const struct task_struct *task)
 {
 	int pid = task->pid;
 	struct owner owner = owner_of(task, pid);
+	struct history *history = counts_waits() ? history_of(state->cpu) : 0;
+	u64 now = 0, runner = 0;
 
 	state->pid = pid;
+	if (history) {
+		const struct cfs_rq *queue = leaving->se.cfs_rq;
+
+		now = queue->rq->clock;
+		runner = runner_of(task, owner.id);
+		if (is_new_task)
+			note_throttling(queue, now);
+		if (history->runner != runner)
+			charge_sharing(state, history, now);
+	}
 	if (state->owner != owner.id) {
 		charge_owner(state);
 		set_owner(state, owner);
 	}
+	if (!history)
+		return;
+	if (is_new_task && pid)
+		charge_wait(state, history, task, now);
+	if (history->runner != runner)
+		begin_turn(history, runner, now);
 }
 
 SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
@@ -144,9 +171,22 @@ SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
 	struct cpu_state *state = this_cpu();
 
 	if (state && state->owner) {
-		correct_missed_switch(state, (const struct task_struct *)args[1]);
-		switch_to(state, (const struct task_struct *)args[2]);
+		const struct task_struct *leaving = (const struct task_struct *)args[1];
+
+		correct_missed_switch(state, leaving);
+		switch_to(state, 1, leaving, (const struct task_struct *)args[2]);
 	}
+	return 0;
+}
+
+/* Attached only while waits are counted. */
+SECTION("tp_btf/sched_migrate_task") int on_migrate(const u64 *args)
+{
+	const struct task_struct *task = (const struct task_struct *)args[0];
+	const struct cpu_state *state = counts_waits() && task->on_rq == MIGRATING ? this_cpu() : 0;
+
+	if (state)
+		carry_wait(state, task, owner_of(task, 1).id, args[1]);
 	return 0;
 }
 
@@ -160,12 +200,31 @@ SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
 		/* What a task did before it moved itself must not follow it. */
 		if (args[0] != (u64)mover->cgroups->dfl_cgrp)
 			correct_missed_switch(state, mover);
-		switch_to(state, mover);
+		switch_to(state, 0, mover, mover);
 	}
 	return 0;
 }
 
-/* User space runs this on each CPU, with the side to turn to, and whether to stop. */
+INLINE void flush_history(const struct cpu_state *state, const struct task_struct *running, u64 sibling)
+{
+	struct history *history = history_of(state->cpu);
+	u64 now = running->se.cfs_rq->rq->clock;
+
+	if (!history)
+		return;
+	if (!state->owner) {
+		history->sibling = sibling;
+		history->shared_until = now;
+		history->started = history->started ?: now;
+		begin_turn(history, runner_of(running, owner_of(running, running->pid).id), now);
+	}
+	charge_sharing(state, history, now);
+}
+
+/*
+ * User space runs this on each CPU, with the side to turn to, whether to stop, and the history's
+ * `sibling`. Returns whether waits are counted.
+ */
 SECTION("raw_tp/flush") int flush(const u64 *args)
 {
 	const struct task_struct *running = get_current_task();
@@ -182,13 +241,15 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 		turn_to(state, side);
 		find_addresses(state);
 	}
+	if (counts_waits())
+		flush_history(state, running, args[2]);
 	charge_owner(state);
 	turn_to(state, side);
 	state->owner = 0;
 	state->pid = running->pid;
 	if (!args[1])
 		set_owner(state, owner_of(running, state->pid));
-	return 0;
+	return counts_waits();
 }
 
 /*

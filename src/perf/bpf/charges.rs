@@ -17,15 +17,31 @@ pub struct Charge<'a> {
     pub counts: &'a [u64],
 }
 
+/// How long tasks of one cgroup have waited while another had the CPU.
+pub struct Pair {
+    pub waiter: u64,
+    pub runner: u64,
+    pub cpu: u32,
+    pub nanoseconds: u64,
+}
+
 pub struct Charges {
     sums: Sums<(u64, u32)>,
+    pairs: Sums<(u64, u64, u32)>,
     parents: HashMap<u64, u64>,
+    /// As of the last drain, since a wait can be behind a cgroup that has not run since.
+    earlier_parents: HashMap<u64, u64>,
 }
 
 impl Charges {
     /// Each charge has `width` counts.
     pub fn new(width: usize) -> Charges {
-        Charges { sums: Sums::new(width), parents: HashMap::default() }
+        Charges {
+            sums: Sums::new(width),
+            pairs: Sums::new(1),
+            parents: HashMap::default(),
+            earlier_parents: HashMap::default(),
+        }
     }
 
     /// `counts` are those from `first` on.
@@ -35,13 +51,22 @@ impl Charges {
         }
     }
 
+    pub fn add_pair(&mut self, Pair { waiter, runner, cpu, nanoseconds }: Pair) {
+        self.pairs.add((waiter, runner, cpu), 0, &[nanoseconds]);
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = Pair> {
+        let all = self.pairs.iter();
+        all.map(|((waiter, runner, cpu), sum)| Pair { waiter, runner, cpu, nanoseconds: sum[0] })
+    }
+
     pub fn set_parent(&mut self, cgroup: u64, parent: u64) {
         self.parents.insert(cgroup, parent);
     }
 
     /// Known for each charged cgroup and its ancestors, unless there was no room. The root's is 0.
     pub fn parent_of(&self, cgroup: u64) -> Option<u64> {
-        self.parents.get(&cgroup).copied()
+        self.parents.get(&cgroup).or_else(|| self.earlier_parents.get(&cgroup)).copied()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Charge<'_>> {
@@ -60,7 +85,11 @@ impl Charges {
     }
 
     pub fn clear(&mut self) {
+        if self.pairs().next().is_some() {
+            std::mem::swap(&mut self.parents, &mut self.earlier_parents);
+        }
         self.sums.clear();
+        self.pairs.clear();
         self.parents.clear();
     }
 }

@@ -12,6 +12,9 @@ typedef long long s64;
 /* The verifier checks such a function once, and not at each call. It takes and returns only numbers. */
 #define GLOBAL __attribute__((noinline))
 
+#define MIN(a, b) ({ u64 x = a, y = b; x < y ? x : y; })
+#define MAX(a, b) ({ u64 x = a, y = b; x > y ? x : y; })
+
 /* A map is declared through the types of a struct's fields. The loader sets the real sizes. */
 #define MAP_FIELD(name, number) int (*name)[number]
 #define MAP(kind, key_type, value_type)          \
@@ -20,7 +23,7 @@ typedef long long s64;
 	MAP_FIELD(key_size, sizeof(key_type));   \
 	MAP_FIELD(value_size, sizeof(value_type))
 
-enum { HASH = 1, ARRAY = 2, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
+enum { HASH = 1, ARRAY = 2, PERF_EVENT_ARRAY = 4, PERCPU_ARRAY = 6, LRU_HASH = 9, ARRAY_OF_MAPS = 12, RINGBUF = 27 };
 enum { MMAPABLE = 1 << 10 };
 enum { NOEXIST = 1 };
 enum { NO_WAKEUP = 1, FORCE_WAKEUP = 2 };
@@ -61,8 +64,46 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 } RELOCATED;
 
+struct rq {
+	u32 cpu;
+	u64 clock;
+	u64 clock_pelt;
+	u64 lost_idle_time;
+} RELOCATED;
+
+struct cfs_rq {
+	struct rq *rq;
+	u32 throttle_count;
+	u64 throttled_clock_pelt;
+	u64 throttled_clock_pelt_time;
+	u64 throttled_clock_self;
+	u64 throttled_clock_self_time;
+} RELOCATED;
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+	u8 sched_delayed;
+} RELOCATED;
+
+struct sched_info {
+	u64 pcount;
+	u64 run_delay;
+	u64 last_arrival;
+	u64 last_queued;
+} RELOCATED;
+
+/* A value of `on_rq`. */
+enum { MIGRATING = 2 };
+
 struct task_struct {
 	int pid;
+	int prio;
+	/* One byte on new kernels. The loader resizes only what is unsigned. */
+	u32 on_rq;
+	u32 flags;
+	u64 start_time;
+	struct sched_entity se;
+	struct sched_info sched_info;
 	struct css_set *cgroups;
 } RELOCATED;
 

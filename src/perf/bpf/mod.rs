@@ -16,6 +16,7 @@ use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestR
 use aya::{Btf, Ebpf, EbpfLoader};
 use rows::RowMaps;
 use sizes::{ID_WORDS, MAX_ROW_WORDS};
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -27,6 +28,17 @@ pub struct GroupCounters<'a> {
     pub group: usize,
     /// With [`Charger::uses_clocks`], a hardware group's clock comes last.
     pub counters: Vec<BorrowedFd<'a>>,
+}
+
+/// What the program needs to know of the plan and the machine, beside its sizes.
+#[derive(Default)]
+pub struct Setup {
+    /// The group and the place in it of each counter whose total in the kernel is up to date once
+    /// its group's first counter has been read.
+    pub followers: Vec<(usize, usize)>,
+    /// For each CPU whose shared time is counted, the other thread of its core.
+    pub siblings: BTreeMap<u32, u32>,
+    pub counts_all_cpus: bool,
 }
 
 #[derive(Debug)]
@@ -41,7 +53,7 @@ impl<E: Error + 'static> From<E> for LoadError {
         let io = chain().find_map(|error| error.downcast_ref::<std::io::Error>());
         // A verifier's log follows on further lines.
         let text = error.to_string();
-        tracing::debug!(text, "BPF does not load");
+        tracing::debug!(causes = ?Vec::from_iter(chain().map(ToString::to_string)), "BPF does not load");
         let first = text.split(['\n', '.']).next().unwrap_or_default();
         let cause = io.map(ToString::to_string).filter(|io| !first.contains(io));
         LoadError {
@@ -64,17 +76,19 @@ pub struct Charger {
     pub uses_clocks: bool,
     /// Of the tables and the shared map that the CPUs charge to.
     side: usize,
-    errors: PerCpuArray<MapData, [u64; 2]>,
+    errors: PerCpuArray<MapData, [u64; 4]>,
+    siblings: BTreeMap<u32, u32>,
+    /// Known once a CPU has been started: the plan asks for it, and the kernel has what it takes.
+    pub counts_waits: bool,
 }
 
 impl Charger {
-    /// Every CPU starts out stopped. `followers` are the group and the place in it of each counter
-    /// whose total in the kernel is up to date once its group's first counter has been read.
-    pub fn load(sizes: &Sizes, followers: &[(usize, usize)]) -> Result<Charger, LoadError> {
+    /// Every CPU starts out stopped.
+    pub fn load(sizes: &Sizes, setup: &Setup) -> Result<Charger, LoadError> {
         // The kernel does not change, so a later plan need not make the failed attempt again.
         static USES_CLOCKS: AtomicBool = AtomicBool::new(false);
         let uses_clocks = USES_CLOCKS.load(Relaxed);
-        let load = |uses_clocks| Charger::load_and_attach(sizes, followers, uses_clocks);
+        let load = |uses_clocks| Charger::load_and_attach(sizes, setup, uses_clocks);
         let loaded = load(uses_clocks).or_else(|error| match error.errno {
             Some(Errno::INVAL) if !uses_clocks => load(true),
             _ => Err(error),
@@ -87,7 +101,7 @@ impl Charger {
 
     fn load_and_attach(
         sizes: &Sizes,
-        followers: &[(usize, usize)],
+        setup: &Setup,
         uses_clocks: bool,
     ) -> Result<Charger, LoadError> {
         let (row_words, groups) = (sizes.row_words(), group_ranges(sizes.widths.iter().copied()));
@@ -95,13 +109,16 @@ impl Charger {
             .map_err(std::io::Error::from)?;
         let (mut widths, mut follows_leader) = ([0; MAX_GROUPS], [0u8; MAX_ROW_WORDS]);
         widths.iter_mut().zip(&sizes.widths).for_each(|(to, &width)| *to = width as u32);
-        for &(group, counter) in followers {
+        for &(group, counter) in &setup.followers {
             follows_leader[ID_WORDS + groups[group].start + TIME_WORDS + counter] = 1;
         }
         let shared_pieces = sizes.shared_pieces() as u32;
+        let of_scheduler = groups.last().filter(|_| sizes.counts_waits);
+        let scheduler_word = of_scheduler.map_or(0, |group| ID_WORDS + group.start + TIME_WORDS);
+        let group_count = groups.len() - usize::from(sizes.counts_waits);
         let mut programs = EbpfLoader::new()
             .override_global("row_words", &(row_words as u32), true)
-            .override_global("group_count", &(groups.len() as u32), true)
+            .override_global("group_count", &(group_count as u32), true)
             .override_global("widths", &widths, true)
             .override_global("follows_leader", &follows_leader, true)
             .override_global("uses_clocks", &u32::from(uses_clocks), true)
@@ -109,6 +126,14 @@ impl Charger {
             .override_global("index_bits", &sizes.index_entries().ilog2(), true)
             .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
             .override_global("wake_at", &(shared_pieces / 2), true)
+            .override_global("scheduler_word", &(scheduler_word as u32), true)
+            .override_global("pair_bits", &sizes.pairs().ilog2(), true)
+            .override_global("waiter_bits", &sizes.waiters().ilog2(), true)
+            .override_global("counts_all_cpus", &u32::from(setup.counts_all_cpus), true)
+            .map_max_entries("pairs", 2 * sizes.cpus * sizes.pairs() as u32)
+            .map_max_entries("waiters", sizes.waiters() as u32)
+            .map_max_entries("histories", sizes.histories() as u32)
+            .map_max_entries("throttlings", sizes.throttlings() as u32)
             .map_max_entries("tables", sizes.all_blocks() as u32)
             .map_max_entries("indexes", sizes.cpus * sizes.index_entries() as u32)
             .map_max_entries("shared0", shared_pieces)
@@ -125,7 +150,8 @@ impl Charger {
             ) => map,
             _ => unreachable!("the object has the map {name}"),
         };
-        let (holder, tables) = (take("counters"), take("tables"));
+        // These stay open until the programs are loaded.
+        let (holder, tables) = (take("counters"), [take("tables"), take("pairs")]);
         let rows = RowMaps::new(sizes, &tables, [take("shared0"), take("shared1")])
             .map_err(std::io::Error::from)?;
         let notices = RingBuf::try_from(Map::RingBuf(take("notices")))?;
@@ -134,7 +160,10 @@ impl Charger {
             .map_err(std::io::Error::from)?;
 
         let types = Btf::from_sys_fs()?;
-        for (name, tracepoint) in [("on_switch", "sched_switch"), ("on_mkdir", "cgroup_mkdir")] {
+        let hooks = [("on_switch", "sched_switch"), ("on_mkdir", "cgroup_mkdir")].into_iter();
+        for (name, tracepoint) in
+            hooks.chain(sizes.counts_waits.then_some(("on_migrate", "sched_migrate_task")))
+        {
             let program: &mut BtfTracePoint = program(&mut programs, name).try_into()?;
             program.load(tracepoint, &types)?;
             program.attach()?;
@@ -154,6 +183,8 @@ impl Charger {
             uses_clocks,
             side: 0,
             errors,
+            siblings: setup.siblings.clone(),
+            counts_waits: false,
         })
     }
 
@@ -177,10 +208,13 @@ impl Charger {
 
     fn flush(&mut self, cpu: u32, stop: bool) -> Result<(), Errno> {
         let mut options = RawTracePointRunOptions { cpu: Some(cpu), ..Default::default() };
-        options.args[..2].copy_from_slice(&[self.side as u64, stop.into()]);
+        let sibling = self.siblings.get(&cpu).map_or(0, |&sibling| u64::from(sibling) + 1);
+        options.args[..3].copy_from_slice(&[self.side as u64, stop.into(), sibling]);
         let flush = <&mut RawTracePoint>::try_from(program(&mut self.programs, "flush"));
         let ran = flush.and_then(|flush| flush.test_run(options));
-        ran.map(drop).map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))
+        let ran = ran.map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))?;
+        self.counts_waits = ran.return_value != 0;
+        Ok(())
     }
 
     /// Everything up to now, which leaves the kernel with no row for a cgroup that has gone.
@@ -239,7 +273,12 @@ impl Charger {
     pub fn errors(&self) -> BpfErrors {
         let by_cpu = self.errors.get(&0, 0).expect("an array has its entry");
         let sum = |index: usize| by_cpu.iter().map(|errors| errors[index]).sum();
-        BpfErrors { map_full: sum(0), missed_switches: sum(1) }
+        BpfErrors {
+            map_full: sum(0),
+            missed_switches: sum(1),
+            lost_waits: sum(2),
+            evicted_pairs: sum(3),
+        }
     }
 }
 

@@ -12,6 +12,8 @@
 /* The shared map keeps a row in pieces of this size, for the same reason. */
 #define PIECE_WORDS 16
 #define MAX_PROBES 16
+/* As a factor, it spreads ids that follow each other evenly over the top bits. */
+#define FIBONACCI 0x9e3779b97f4a7c15
 
 /* The rows at the start of each table. Counts that belong to nobody go to the header. */
 enum { HEADER_ROW, SPILL_ROW, IDLE_ROW, OVERFLOW_ROW, FIRST_CGROUP_ROW };
@@ -73,10 +75,9 @@ INLINE u64 *row_at(u32 position)
 	return block && word <= BLOCK_WORDS - row_words ? block + word : 0;
 }
 
-/* Fibonacci hashing, which spreads ids that follow each other evenly. */
 INLINE struct index_entry *index_entry(const struct cpu_state *state, u64 cgroup, u64 probe)
 {
-	u64 bits = index_bits, hash = cgroup * 0x9e3779b97f4a7c15 + (probe << (64 - bits));
+	u64 bits = index_bits, hash = cgroup * FIBONACCI + (probe << (64 - bits));
 	u32 number = state->cpu << bits | hash >> (64 - bits);
 
 	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor

@@ -1,7 +1,7 @@
 //! Takes the rows out of the CPUs' tables and the shared maps, which `rows.h` describes.
 
-use super::charges::{Charges, IDLE, OVERFLOW};
-use super::sizes::{BLOCK_WORDS, ID_WORDS, PIECE_WORDS, Sizes};
+use super::charges::{Charges, IDLE, OVERFLOW, Pair};
+use super::sizes::{BLOCK_WORDS, ID_WORDS, PAIR_WORDS, PIECE_WORDS, Sizes};
 use crate::perf::{Errno, sys};
 use aya::maps::MapData;
 use std::os::fd::AsFd;
@@ -16,18 +16,25 @@ const BATCH: usize = 256;
 pub struct RowMaps {
     sizes: Sizes,
     tables: sys::MappedWords,
+    pairs: sys::MappedWords,
     shared: [MapData; 2],
 }
 
 impl RowMaps {
-    pub fn new(sizes: &Sizes, tables: &MapData, shared: [MapData; 2]) -> Result<RowMaps, Errno> {
+    pub fn new(
+        sizes: &Sizes,
+        [tables, pairs]: &[MapData; 2],
+        shared: [MapData; 2],
+    ) -> Result<RowMaps, Errno> {
         let tables = sys::MappedWords::new(tables.fd().as_fd(), sizes.all_blocks() * BLOCK_WORDS)?;
         for (cpu, side) in (0..sizes.cpus).flat_map(|cpu| [(cpu, 0), (cpu, 1)]) {
             for (row, id) in [(IDLE_ROW, IDLE), (OVERFLOW_ROW, OVERFLOW)] {
                 tables[sizes.row(cpu, side, row).start].store(id, Relaxed);
             }
         }
-        Ok(RowMaps { sizes: sizes.clone(), tables, shared })
+        let pair_words = 2 * sizes.cpus as usize * sizes.pairs() * PAIR_WORDS;
+        let pairs = sys::MappedWords::new(pairs.fd().as_fd(), pair_words)?;
+        Ok(RowMaps { sizes: sizes.clone(), tables, pairs, shared })
     }
 
     /// Takes the counts of a table that its CPU does not write to. Unless the CPU `has_left` it, the
@@ -48,7 +55,17 @@ impl RowMaps {
         if has_left {
             header.iter().for_each(|word| _ = take(word));
         }
+        self.take_pairs(cpu, side, into);
         has_spilled != 0
+    }
+
+    fn take_pairs(&self, cpu: u32, side: usize, into: &mut Charges) {
+        let (all, count) = (self.pairs.as_chunks::<PAIR_WORDS>().0, self.sizes.pairs());
+        let table = &all[(2 * cpu as usize + side) * count..][..count];
+        for pair in table.iter().filter(|[.., time]| time.load(Relaxed) > 0) {
+            let [waiter, runner, cpu, nanoseconds] = pair.each_ref().map(take);
+            into.add_pair(Pair { waiter, runner, cpu: cpu as u32, nanoseconds });
+        }
     }
 
     /// What was taken before a failure is in `into`.

@@ -1,4 +1,4 @@
-//! The sizes that the program is loaded with, and where a row lies. `state.h` and `rows.h` have the
+//! The sizes that the program is loaded with, and where a row lies. The C headers have the
 //! same constants. Pure.
 
 use std::ops::Range;
@@ -25,6 +25,10 @@ const SHARED_ROWS_BY_CPU: u32 = 4;
 const MAX_SHARED_PIECES: usize = 1 << 16;
 /// What the kernel takes for a piece, with its key and its part of the hash table.
 const PIECE_BYTES: usize = 8 * PIECE_WORDS + 80;
+pub(super) const PAIR_WORDS: usize = 4;
+const WAITER_BYTES: usize = 64;
+const HISTORY_BYTES: usize = 1088;
+const THROTTLING_BYTES: usize = 120;
 const NOTICE_RING_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
@@ -35,6 +39,8 @@ pub struct Sizes {
     pub cpus: u32,
     pub by_cpu: bool,
     pub cgroup_limit: usize,
+    /// The last group is the scheduler's times, and has no counters.
+    pub counts_waits: bool,
 }
 
 /// Where each group lies in a row's counts.
@@ -91,10 +97,34 @@ impl Sizes {
         start..start + words
     }
 
+    /// In each of a CPU's two tables. Without waits these maps are as small as they can be.
+    pub(super) fn pairs(&self) -> usize {
+        if self.counts_waits { 128 * self.table_blocks() } else { 2 }
+    }
+
+    /// Tasks whose pids are this far apart share an entry.
+    pub(super) fn waiters(&self) -> usize {
+        let wanted = (2048 * self.cpus as usize).next_power_of_two();
+        if self.counts_waits { wanted.clamp(1 << 13, 1 << 16) } else { 1 }
+    }
+
+    pub(super) fn histories(&self) -> usize {
+        if self.counts_waits { self.cpus as usize } else { 1 }
+    }
+
+    pub(super) fn throttlings(&self) -> usize {
+        if self.counts_waits { (256 * self.cpus as usize).max(2048) } else { 1 }
+    }
+
     /// The kernel memory of all the maps.
     pub fn map_bytes(&self) -> usize {
         let of_cpu = 16 * (self.index_entries() + MAX_ROW_WORDS) + 8 * self.row_words();
+        let of_waits = 2 * self.cpus as usize * self.pairs() * 8 * PAIR_WORDS
+            + self.waiters() * WAITER_BYTES
+            + self.histories() * HISTORY_BYTES
+            + self.throttlings() * THROTTLING_BYTES;
         8 * BLOCK_WORDS * self.all_blocks()
+            + of_waits
             + self.cpus as usize * of_cpu
             + 2 * self.shared_pieces() * PIECE_BYTES
             + NOTICE_RING_BYTES

@@ -56,6 +56,8 @@ INLINE struct cpu_state *this_cpu(void)
 struct errors {
 	u64 map_full;
 	u64 missed_switches;
+	u64 lost_waits;
+	u64 evicted_pairs;
 };
 
 struct {

@@ -24,8 +24,14 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let (true, [elsewhere, cpu, ..]) = (needs::is_root(), &cpus[..]) else {
         return needs::skip("root and two CPUs");
     };
-    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, by_cpu: false, cgroup_limit: 1 };
-    let mut charger = Charger::load(&sizes, &[]).unwrap();
+    let sizes = Sizes {
+        widths: vec![1],
+        cpus: cpu + 1,
+        by_cpu: false,
+        cgroup_limit: 1,
+        counts_waits: false,
+    };
+    let mut charger = Charger::load(&sizes, &Setup::default()).unwrap();
     let on_switch = <&mut BtfTracePoint>::try_from(program(&mut charger.programs, "on_switch"));
     on_switch.unwrap().unload().unwrap();
     let clock = Linux::new()
@@ -65,10 +71,16 @@ fn the_verifier_takes_the_largest_plans() {
     if !needs::is_root() {
         return needs::skip("root");
     }
-    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS]] {
+    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS - 5, 5]] {
         let followers = Vec::from_iter((1..widths[0]).step_by(2).map(|counter| (0, counter)));
-        let sizes = Sizes { widths, cpus: 1024, by_cpu: true, cgroup_limit: usize::MAX };
+        let sizes = Sizes {
+            widths,
+            cpus: 1024,
+            by_cpu: true,
+            cgroup_limit: usize::MAX,
+            counts_waits: true,
+        };
         assert!(sizes.fits_the_program());
-        Charger::load(&sizes, &followers).unwrap();
+        Charger::load(&sizes, &Setup { followers, ..Setup::default() }).unwrap();
     }
 }

@@ -129,7 +129,8 @@ impl Source for Levels {
             store.row(Subject::Cgroup(series), &Labels::default()).set(0, Some(self.0));
         }
         let map_full = if inventory.started().is_empty() { 0 } else { self.0 };
-        let bpf_errors = BpfErrors { map_full, missed_switches: 2 * map_full };
+        let bpf_errors =
+            BpfErrors { map_full, missed_switches: 2 * map_full, ..Default::default() };
         DrainReport { states: vec![State::COUNTING], bpf_errors, ..Default::default() }
     }
 }
@@ -152,7 +153,8 @@ fn a_second_source_adds_a_gauge_to_the_same_cgroups_and_its_errors_add_up_over_p
             [0, 1].map(|event| counts(&snapshot.scopes[0], event)),
             [[switches], [level.into()]]
         );
-        let expected = BpfErrors { map_full: errors, missed_switches: 2 * errors };
+        let expected =
+            BpfErrors { map_full: errors, missed_switches: 2 * errors, ..Default::default() };
         assert_eq!(snapshot.cgroups.unwrap().bpf_errors, Some(expected));
     }
     std::fs::remove_dir(rig.fixture.path("cgroup/a.service")).unwrap();

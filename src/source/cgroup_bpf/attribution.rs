@@ -1,7 +1,8 @@
 //! Decides which series each of the BPF program's charges belongs to. Pure.
 
+use super::lineage::Lineage;
 use crate::inventory::Inventory;
-use crate::model::{Labels, Sums};
+use crate::model::{Labels, PmuClass, SchedulerTime, Sums};
 use crate::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
@@ -15,8 +16,6 @@ use std::ops::Range;
 /// A subject, and an index into [`Attribution::rows`]. The remainder has one row for all CPUs.
 type RowKey = (Subject, Option<usize>);
 
-/// The program records this many ancestors of a cgroup. A shorter chain ends early only in a full map.
-const RECORDED_ANCESTORS: usize = 64;
 const REMAINDER: RowKey = (Subject::Unattributed, None);
 
 pub struct Attribution {
@@ -27,7 +26,8 @@ pub struct Attribution {
     estimators: HashMap<(RowKey, usize), Estimator>,
     /// The counts of each row that has something to write.
     sums: Sums<RowKey>,
-    has_logged_depth: bool,
+    /// Of a row's wait behind other cgroups, the part behind those that belong to the row too.
+    waits_within: HashMap<RowKey, u64>,
 }
 
 impl Attribution {
@@ -38,7 +38,7 @@ impl Attribution {
             groups,
             rows: layout.cgroup_rows(per_cpu),
             estimators: HashMap::default(),
-            has_logged_depth: false,
+            waits_within: HashMap::default(),
         }
     }
 
@@ -66,7 +66,9 @@ impl Attribution {
         let (mut update, no_labels, idle) =
             (RowUpdate::new(layout), Labels::default(), Estimator::default());
         let mut delta = Delta::default();
-        self.sum_by_row(charges, inventory, store);
+        let lineage = Lineage { inventory, charges };
+        self.sum_by_row(lineage, store);
+        self.write_pairs(lineage, store);
         for (key, counts) in self.sums.iter() {
             let (cpu, labels) =
                 key.1.map_or((None, &no_labels), |n| (self.rows[n].0, &self.rows[n].1));
@@ -85,7 +87,18 @@ impl Attribution {
                 let estimator = estimator.flatten().unwrap_or(&idle);
                 health.note(group, estimator, has_run);
                 let times = [delta.enabled, delta.running].map(i128::from);
-                update.add(group, times, |n| delta.value(n), |event| estimator.is_complete(event));
+                let within =
+                    (group.class == PmuClass::Scheduler).then(|| self.waits_within.get(&key));
+                let count = |n| match within.flatten().map(|&within| i128::from(within)) {
+                    Some(within) if n == SchedulerTime::BehindSelf as usize => {
+                        delta.value(n) + within
+                    }
+                    Some(within) if n == SchedulerTime::BehindOthers as usize => {
+                        delta.value(n) - within
+                    }
+                    _ => delta.value(n),
+                };
+                update.add(group, times, count, |event| estimator.is_complete(event));
             }
             update.write(store.row(key.0, labels));
         }
@@ -96,47 +109,54 @@ impl Attribution {
         }
     }
 
-    fn sum_by_row(&mut self, charges: &Charges, inventory: &Inventory, store: &Writer) {
+    fn row_of(&self, cpu: u32) -> Option<usize> {
+        Some(self.rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0))
+    }
+
+    fn sum_by_row(&mut self, lineage: Lineage, store: &Writer) {
         self.sums.clear();
         // A cgroup that has not run yet truly has 0.
-        let started = inventory.started().iter().map(|&series| Subject::Cgroup(series));
+        let started = lineage.inventory.started().iter().map(|&series| Subject::Cgroup(series));
         let started = started.filter(|&subject| store.has(subject));
         let rows =
             started.flat_map(|subject| (0..self.rows.len()).map(move |n| (subject, Some(n))));
         rows.chain([REMAINDER]).for_each(|key| self.sums.add(key, 0, &[]));
 
-        let most_holders = if inventory.is_recursive() { usize::MAX } else { 1 };
-        for charge in charges.iter().filter(|charge| charge.cgroup != IDLE) {
-            let mut add = |key| self.sums.add(key, 0, charge.counts);
-            let row = self.rows.binary_search_by_key(&Some(charge.cpu), |row| row.0).unwrap_or(0);
-            let (mut holders, mut id, mut levels) = (0, charge.cgroup, 0);
-            while holders < most_holders {
-                let known = inventory.get(id);
-                let subject = known.and_then(|known| known.series).map(Subject::Cgroup);
-                if let Some(subject) = subject.filter(|&subject| store.has(subject)) {
-                    add((subject, Some(row)));
-                    holders += 1;
-                }
-                id = match known.map(|known| known.cgroup.parent_id) {
-                    // The configured root: nothing above it has a series.
-                    Some(None) => break,
-                    Some(Some(parent)) if inventory.get(parent).is_some() => parent,
-                    _ => match charges.parent_of(id) {
-                        Some(0) => break,
-                        Some(parent) => parent,
-                        None => {
-                            let is_too_deep = levels > RECORDED_ANCESTORS;
-                            if is_too_deep && !std::mem::replace(&mut self.has_logged_depth, true) {
-                                tracing::warn!("work more than 1,088 cgroups deep is unattributed");
-                            }
-                            break;
-                        }
-                    },
-                };
-                levels += 1;
+        for charge in lineage.charges.iter().filter(|charge| charge.cgroup != IDLE) {
+            let (row, mut is_held) = (self.row_of(charge.cpu), false);
+            for (series, _) in lineage.holders(charge.cgroup, store) {
+                self.sums.add((Subject::Cgroup(series), row), 0, charge.counts);
+                is_held = true;
             }
-            if holders == 0 {
-                add(REMAINDER);
+            if !is_held {
+                self.sums.add(REMAINDER, 0, charge.counts);
+            }
+        }
+    }
+
+    /// The program tells cgroups apart by their ids, but a series may hold several.
+    fn write_pairs(&mut self, lineage: Lineage, store: &mut Writer) {
+        self.waits_within.clear();
+        let (mut waiters, mut runners) = (Vec::new(), Vec::new());
+        for pair in lineage.charges.pairs() {
+            waiters.extend(lineage.holders(pair.waiter, store).map(|(series, _)| series));
+            runners.splice(.., lineage.holders(pair.runner, store));
+            let neighbour = runners
+                .first()
+                .map(|(_, known)| *known)
+                .or_else(|| lineage.known(pair.runner).next());
+            for waiter in waiters.drain(..) {
+                if runners.iter().any(|(series, _)| *series == waiter) {
+                    let key = (Subject::Cgroup(waiter), self.row_of(pair.cpu));
+                    self.sums.add(key, 0, &[]);
+                    *self.waits_within.entry(key).or_default() += pair.nanoseconds;
+                } else {
+                    store.add_wait(
+                        waiter,
+                        neighbour.map(|known| known.cgroup.path.clone()),
+                        pair.nanoseconds,
+                    );
+                }
             }
         }
     }

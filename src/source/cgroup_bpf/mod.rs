@@ -1,6 +1,7 @@
 //! The `bpf` engine: one counter for each event and CPU, whose rises a program charges to cgroups.
 
 mod attribution;
+mod lineage;
 
 pub use attribution::Attribution;
 
@@ -10,10 +11,11 @@ use super::layout::ScopeLayout;
 use super::{DrainReport, Environment, Notices, Source};
 use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
 use crate::config::CgroupConfig;
+use crate::host::Host;
 use crate::inventory::Inventory;
-use crate::model::{Attr, BpfErrors, Cause, Scope, TYPE_SOFTWARE};
+use crate::model::{Attr, BpfErrors, Cause, PmuClass, SchedulerTime, Scope, TYPE_SOFTWARE};
 use crate::perf::bpf::{
-    Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Sizes,
+    Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
 };
 use crate::perf::{CounterGroup, Errno, GroupKind, SharedKernel};
 use crate::plan::{Group, Plan};
@@ -36,6 +38,8 @@ pub struct BpfSource {
 
 struct CpuCounters {
     cpu: u32,
+    /// The program charges what runs there. The scheduler's times need no more than that.
+    is_started: bool,
     /// For each group of the layout; `None` where it is not open.
     groups: Vec<Option<Box<dyn CounterGroup>>>,
 }
@@ -45,6 +49,7 @@ impl BpfSource {
     pub fn open(
         plan: &Plan,
         config: &CgroupConfig,
+        host: &Host,
         environment: &Environment,
     ) -> Result<(BpfSource, Environment), Cause> {
         let layout = ScopeLayout::new(Scope::Cgroup, plan);
@@ -58,11 +63,18 @@ impl BpfSource {
                 counters,
             });
         }
-        let followers = followers(&plan.of_scope(Scope::Cgroup).groups);
-        let charger =
-            Charger::load(&sizes, &followers).map_err(|error| explain(error, environment))?;
+        let sharing = host.cpus.iter().filter(|_| plan.counts(SchedulerTime::SmtShared));
+        let setup = Setup {
+            followers: followers(&plan.of_scope(Scope::Cgroup).groups),
+            siblings: sharing.filter_map(|c| Some((c.number, c.siblings.iter().next()?))).collect(),
+            counts_all_cpus: cpus == host.online(),
+        };
+        let charger = Charger::load(&sizes, &setup).map_err(|error| explain(error, environment))?;
 
-        let shared = plan.groups.iter().filter(|group| plan.scope_of(group) != Scope::Uncore);
+        let shared = plan
+            .groups
+            .iter()
+            .filter(|group| group.class().is_of_perf() && plan.scope_of(group) != Scope::Uncore);
         let shared = shared.map(|group| {
             (
                 with_clock(&group.attrs(), charger.uses_clocks && group.is_hardware()),
@@ -71,8 +83,11 @@ impl BpfSource {
         });
         let kernel = Arc::new(SharedKernel::new(environment.kernel.clone(), shared.collect()));
         let environment = Environment { kernel, ..environment.clone() };
-        let closed =
-            |cpu| CpuCounters { cpu, groups: layout.groups.iter().map(|_| None).collect() };
+        let closed = |cpu| CpuCounters {
+            cpu,
+            is_started: false,
+            groups: layout.groups.iter().map(|_| None).collect(),
+        };
         let mut source = BpfSource {
             cpus: cpus.iter().map(closed).collect(),
             hotplug: HotplugWatch::new(&cpus, &*environment.kernel),
@@ -95,6 +110,7 @@ impl BpfSource {
             cpus: groups.iter().flat_map(|group| group.cpus.iter()).max().unwrap_or(0) + 1,
             by_cpu: config.per_cpu,
             cgroup_limit: config.limit,
+            counts_waits: groups.iter().any(|group| group.class() == PmuClass::Scheduler),
         }
     }
 
@@ -106,18 +122,29 @@ impl BpfSource {
             }
         }
         for (index, group) in self.layout.groups.iter().enumerate() {
-            if self.cpus.iter().any(|cpu| cpu.groups[index].is_some()) {
-                self.health.note_open(group);
+            let is_of_scheduler = group.class == PmuClass::Scheduler;
+            let is_open = |cpu: &CpuCounters| {
+                cpu.groups[index].is_some() || is_of_scheduler && cpu.is_started
+            };
+            match self.cpus.iter().any(is_open) {
+                true if is_of_scheduler && !self.charger.counts_waits => {
+                    self.health.note_problem(group, &Cause::NoSchedInfo)
+                }
+                true => self.health.note_open(group),
+                false => {}
             }
         }
     }
 
     /// Opens what is closed on one CPU, and returns the groups that failed.
     fn open_on_cpu(&mut self, index: usize) -> Vec<(usize, Errno)> {
-        let CpuCounters { cpu, groups } = &mut self.cpus[index];
+        let CpuCounters { cpu, is_started, groups } = &mut self.cpus[index];
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
+        let mut unstarted = None;
         for (index, group) in self.layout.groups.iter().enumerate() {
-            if groups[index].is_none() && group.cpus.contains(*cpu) {
+            if group.class == PmuClass::Scheduler {
+                unstarted = (!*is_started).then_some(index);
+            } else if groups[index].is_none() && group.cpus.contains(*cpu) {
                 let attrs =
                     with_clock(&group.attrs, self.charger.uses_clocks && group.is_hardware());
                 match self.environment.kernel.open(&attrs, *cpu, GroupKind::AllTasks) {
@@ -126,15 +153,21 @@ impl BpfSource {
                 }
             }
         }
-        if !opened.is_empty() {
+        if !opened.is_empty() || unstarted.is_some() {
             let counters = opened
                 .iter()
                 .map(|(group, open)| GroupCounters { group: *group, counters: open.descriptors() });
             match self.charger.set_counters(*cpu, counters) {
-                Ok(()) => opened.into_iter().for_each(|(group, open)| groups[group] = Some(open)),
+                Ok(()) => {
+                    *is_started = true;
+                    opened.into_iter().for_each(|(group, open)| groups[group] = Some(open));
+                }
                 // The CPU has just gone offline.
                 Err(Errno::NXIO) => {}
-                Err(errno) => failures.extend(opened.iter().map(|(group, _)| (*group, errno))),
+                Err(errno) => {
+                    let failed = opened.iter().map(|(group, _)| *group).chain(unstarted);
+                    failures.extend(failed.map(|group| (group, errno)));
+                }
             }
         }
         failures
@@ -147,10 +180,7 @@ impl BpfSource {
             let remedy = "raise cgroups.limit, which sizes it, and give the exporter CPU time";
             tracing::warn!(remedy, "the BPF map was full, so some cgroups' work is unattributed");
         }
-        BpfErrors {
-            map_full: self.errors.map_full - before.map_full,
-            missed_switches: self.errors.missed_switches - before.missed_switches,
-        }
+        self.errors.with(before, u64::saturating_sub)
     }
 }
 
@@ -192,7 +222,7 @@ fn explain(LoadError { errno, cause }: LoadError, environment: &Environment) -> 
 
 impl Source for BpfSource {
     fn flush(&mut self) {
-        let counting = self.cpus.iter().filter(|cpu| cpu.groups.iter().any(Option::is_some));
+        let counting = self.cpus.iter().filter(|cpu| cpu.is_started);
         if let Err(errno) = self.charger.drain(counting.map(|c| c.cpu), &mut self.flushed) {
             self.health.report.read_errors += 1;
             let cause = Cause::BpfMapUnreadable(errno.into());
@@ -205,6 +235,7 @@ impl Source for BpfSource {
         self.flushed.clear();
         let changed = self.hotplug.changed_cpus(&*self.environment.kernel);
         for cpu in self.cpus.iter_mut().filter(|cpu| changed.contains(cpu.cpu)) {
+            cpu.is_started = false;
             cpu.groups.fill_with(|| None);
         }
         self.open_closed();

@@ -7,6 +7,7 @@ mod memory_limit;
 pub mod needs;
 mod pods;
 mod scrape;
+mod task;
 mod workload;
 
 pub use cgroup::*;
@@ -15,6 +16,7 @@ pub use memory_limit::*;
 pub use needs::*;
 pub use pods::*;
 pub use scrape::*;
+pub use task::*;
 pub use workload::*;
 
 use std::fs::File;

@@ -1,0 +1,152 @@
+//! Finds the cgroups that a name stands for. Pure.
+
+use super::interval::{Cgroup, Figures, Interval, LabelMap};
+use crate::model::text::did_you_mean;
+use crate::workload::has_name;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// As `docker ps` and `crictl ps` print a container's id.
+const SHORT_ID: usize = 12;
+const MOST_LISTED: usize = 8;
+
+pub struct Target {
+    pub name: String,
+    /// The cgroups that have the name. What is inside them belongs to the target too.
+    roots: Vec<String>,
+    /// The paths of the series that add up to it.
+    pub series: Vec<String>,
+    pub rises: Figures,
+    pub earlier: Figures,
+}
+
+/// `namespace/pod/container`, a unit, or a path.
+pub fn display_name(labels: &LabelMap) -> String {
+    let of_pod = ["namespace", "pod", "container"].map(|name| labels.get(name).map(String::as_str));
+    match (of_pod, labels.get("unit").or(labels.get("cgroup"))) {
+        ([Some(_), Some(_), _], _) => Vec::from_iter(of_pod.into_iter().flatten()).join("/"),
+        (_, Some(name)) if !name.is_empty() => name.clone(),
+        _ => "cgroups outside cgroups.root".to_owned(),
+    }
+}
+
+/// If `name` fits the cgroup, the full name of the workload that it then means.
+fn workload_named(name: &str, path: &str, labels: &LabelMap) -> Option<String> {
+    let label = |name: &str| labels.get(name).map(String::as_str);
+    if let (Some(namespace), Some(pod)) = (label("namespace"), label("pod")) {
+        let (of_pod, of_container) = (format!("{namespace}/{pod}"), display_name(labels));
+        if [pod, &of_pod].contains(&name) {
+            return Some(of_pod);
+        } else if name == of_container
+            || of_container.strip_prefix(&format!("{namespace}/")) == Some(name)
+        {
+            return Some(of_container);
+        }
+    }
+    let has_id =
+        name.len() >= SHORT_ID && label("container_id").is_some_and(|id| id.starts_with(name));
+    (has_id || has_name(Path::new(path), name)).then(|| path.to_owned())
+}
+
+fn is_inside(inner: &str, outer: &str) -> bool {
+    Path::new(inner).starts_with(outer)
+}
+
+impl Target {
+    pub fn find(name: &str, interval: &Interval) -> Result<Target, String> {
+        let all = interval.cgroups.iter();
+        let mut found = Vec::from_iter(all.filter_map(|(path, cgroup)| {
+            Some((workload_named(name, path, &cgroup.labels)?, path))
+        }));
+        // A full name wins over the last part of another.
+        let is_exact = |full: &str| Path::new("/").join(full) == Path::new("/").join(name);
+        if found.iter().any(|(full, _)| is_exact(full)) {
+            found.retain(|(full, _)| is_exact(full));
+        }
+        let meanings = BTreeSet::from_iter(found.iter().map(|(full, _)| full.as_str()));
+        match Vec::from_iter(meanings)[..] {
+            [] => Err(not_found(name, interval)),
+            [full] => Ok(Target::sum(
+                full,
+                found.iter().map(|(_, path)| (*path).clone()).collect(),
+                interval,
+            )),
+            ref several => Err(format!("{name:?} can mean {}; name one of them", listed(several))),
+        }
+    }
+
+    fn sum(name: &str, roots: Vec<String>, interval: &Interval) -> Target {
+        let is_part = |path: &&String| {
+            let mut around = roots.iter().filter(|root| is_inside(path, root));
+            let outermost = around.next();
+            outermost.is_some_and(|root| !interval.series_include_inner || root == *path)
+        };
+        let series = Vec::from_iter(interval.cgroups.keys().filter(is_part).cloned());
+        // A sum that lacks a part would be too low.
+        let sum = |figures: fn(&Cgroup) -> &Figures| {
+            let of_event = |name: &String| {
+                series
+                    .iter()
+                    .map(|path| figures(&interval.cgroups[path]).get(name))
+                    .sum::<Option<f64>>()
+            };
+            interval
+                .events
+                .iter()
+                .filter_map(|event| Some((event.name.clone(), of_event(&event.name)?)))
+                .collect()
+        };
+        let (rises, earlier) = (sum(|cgroup| &cgroup.rises), sum(|cgroup| &cgroup.earlier));
+        Target { name: name.to_owned(), roots, series, rises, earlier }
+    }
+
+    pub fn contains(&self, path: &str) -> bool {
+        self.roots.iter().any(|root| is_inside(path, root))
+    }
+
+    pub fn is_inside(&self, path: &str) -> bool {
+        self.roots.iter().any(|root| is_inside(root, path))
+    }
+}
+
+fn listed(names: &[&str]) -> String {
+    let more = if names.len() > MOST_LISTED {
+        format!(" and {} more", names.len() - MOST_LISTED)
+    } else {
+        String::new()
+    };
+    names[..names.len().min(MOST_LISTED)].join(", ") + &more
+}
+
+fn not_found(name: &str, interval: &Interval) -> String {
+    let around = Path::new("/").join(name);
+    let inside = Vec::from_iter(
+        interval
+            .cgroups
+            .keys()
+            .map(String::as_str)
+            .filter(|path| Path::new(path).starts_with(&around)),
+    );
+    if !inside.is_empty() {
+        return format!(
+            "{name:?} has no series of its own, but these inside it have: {}",
+            listed(&inside)
+        );
+    }
+    let reasons =
+        interval.events.iter().map(|event| event.reason.as_deref()).collect::<Option<Vec<_>>>();
+    match reasons.as_deref() {
+        Some([]) => "the exporter counts no cgroups".to_owned(),
+        Some([reason, ..]) if interval.cgroups.is_empty() => {
+            format!("no cgroup is counted: {reason}")
+        }
+        _ => {
+            let labels = interval.cgroups.values().map(|cgroup| &cgroup.labels);
+            let names = labels
+                .flat_map(|labels| ["cgroup", "pod", "unit"].map(|name| labels.get(name)))
+                .flatten();
+            let hint = did_you_mean(name, names.map(String::as_str));
+            format!("no counted cgroup, unit, VM, pod or container is called {name:?}{hint}")
+        }
+    }
+}

@@ -1,0 +1,151 @@
+use super::findings::{Answer, explain};
+use super::interval::{Interval, Status};
+use super::target::Target;
+use serde_json::{Value, json};
+
+/// A cgroup's labels, and for some events the total at the first reading and the rise since.
+type Workload = (Value, &'static [(&'static str, f64, f64)]);
+
+fn container(namespace: &str, pod: &str, name: &str) -> Value {
+    json!({"cgroup": format!("/pods/{namespace}-{pod}/{name}"), "namespace": namespace, "pod": pod, "container": name})
+}
+
+fn plain(path: &str) -> Value {
+    json!({"cgroup": path})
+}
+
+/// `waits` have the waiting cgroup, the one in front, and the seconds.
+fn interval(
+    workloads: &[Workload],
+    waits: &[(&Value, &Value, f64)],
+    include_inner: bool,
+) -> Interval {
+    let names = std::collections::BTreeSet::from_iter(
+        workloads.iter().flat_map(|w| w.1).map(|event| event.0),
+    );
+    let [first, second] = [0.0, 1.0].map(|part| {
+        let kind = |name: &str| if name.contains("occupancy") { "gauge" } else { "counter" };
+        let events = Value::from_iter(names.iter().map(|name| json!({"name": name, "kind": kind(name), "counts_per_unit": 1})));
+        let rows = workloads.iter().map(|(labels, figures)| {
+            let count = |name: &&str| figures.iter().find(|f| f.0 == *name).map(|f| f.1 + part * f.2);
+            json!({"labels": labels, "counts": Vec::from_iter(names.iter().map(count))})
+        });
+        let pairs = waits.iter().map(|(waiter, behind, seconds)| {
+            let mut labels = waiter.as_object().unwrap().clone();
+            labels.extend(behind.as_object().unwrap().iter().map(|(name, value)| (format!("behind_{name}"), value.clone())));
+            json!({"labels": labels, "seconds": 70.0 + part * seconds, "since": 1})
+        });
+        let scope = json!({"scope": "cgroup", "events": events, "rows": Value::from_iter(rows)});
+        let status = json!({"time": 100.0 + 5.0 * part, "series_include_inner": include_inner, "scopes": [scope], "contention": Value::from_iter(pairs)});
+        serde_json::from_value::<Status>(status).unwrap()
+    });
+    Interval::between(&first, &second)
+}
+
+fn why(name: &str, interval: &Interval) -> Answer {
+    explain(&Target::find(name, interval).unwrap(), interval, true)
+}
+
+#[test]
+fn a_pod_is_the_sum_of_its_containers_and_is_not_its_own_neighbour() {
+    let figures = &[
+        ("task_clock_seconds", 9.0, 1.5),
+        ("run_queue_wait_seconds", 9.0, 1.0),
+        ("run_queue_wait_others_seconds", 9.0, 1.0),
+        ("run_queue_wait_self_seconds", 0.0, 0.0),
+        ("run_queue_wait_throttled_seconds", 3.0, 0.0),
+        ("cycles", 1000.0, 100.0),
+        ("instructions", 1500.0, 149.0),
+    ];
+    let [app, proxy, etl] =
+        [("shop", "web", "app"), ("shop", "web", "proxy"), ("batch", "etl", "main")]
+            .map(|(n, p, c)| container(n, p, c));
+    let waits = [(&app, &etl, 1.0), (&proxy, &etl, 0.5), (&proxy, &app, 0.5), (&etl, &app, 1.0)];
+    let interval =
+        interval(&[&app, &proxy, &etl].map(|labels| (labels.clone(), &figures[..])), &waits, false);
+    let answer = why("web", &interval);
+    assert_eq!(
+        answer.findings,
+        [
+            "It waited for a CPU 40% of the time: 2.00 s, against 3.00 s on one.",
+            "75% of that was behind batch/etl/main.",
+            "25% of that was behind its own tasks.",
+            "It was not throttled.",
+            "Its IPC is unchanged, at 1.49.",
+        ]
+    );
+    assert_eq!((answer.target.as_str(), answer.wait_share), ("shop/web", Some(0.4)));
+    assert_eq!(json!(answer.behind), json!([{"labels": etl, "share": 0.75}]));
+    assert_eq!(
+        answer.not_seen[3],
+        "Memory traffic, cache occupancy: `set: resctrl` is not in the config."
+    );
+    assert_eq!(why("shop/web/proxy", &interval).behind.len(), 2);
+}
+
+#[test]
+fn a_neighbour_is_a_suspect_only_when_the_target_has_slowed_down() {
+    const MIB: f64 = 1048576.0;
+    let hog: Workload = (
+        plain("/hog"),
+        &[("memory_traffic_bytes", 0.0, 4500.0 * MIB), ("llc_occupancy_bytes", 20.0 * MIB, MIB)],
+    );
+    let slowed = &[
+        ("cycles", 1000.0, 100.0),
+        ("instructions", 2000.0, 100.0),
+        ("memory_traffic_bytes", 0.0, 500.0 * MIB),
+    ];
+    let answer = why("db", &interval(&[(plain("/db"), slowed), hog.clone()], &[], false));
+    assert_eq!(
+        answer.findings,
+        [
+            "Its IPC has fallen to 1.00, from 2.00 on average so far.",
+            "It moves 100 MiB a second to and from memory.",
+            "/hog is a suspect for the cache and the memory bus: it has 90% of the counted cgroups' memory traffic, \
+             moves 900 MiB a second to and from memory, holds 21 MiB of the last-level cache. That is no proof.",
+        ]
+    );
+    assert_eq!(answer.wait_share, None);
+    let steady = &[
+        ("cycles", 1000.0, 100.0),
+        ("instructions", 2000.0, 200.0),
+        ("memory_traffic_bytes", 0.0, 500.0 * MIB),
+    ];
+    let answer = why("db", &interval(&[(plain("/db"), steady), hog], &[], false));
+    assert_eq!(answer.findings[2..], ["Nothing that was counted holds it back."]);
+}
+
+#[test]
+fn nested_series_are_counted_once() {
+    let workloads = ["/a", "/a/b", "/ab"].map(|path| (plain(path), &[("cycles", 0.0, 1.0)][..]));
+    for (include_inner, cycles) in [(true, 1.0), (false, 2.0)] {
+        assert_eq!(
+            Target::find("/a", &interval(&workloads, &[], include_inner)).unwrap().rises["cycles"],
+            cycles
+        );
+    }
+}
+
+#[test]
+fn a_name_means_one_workload_or_the_error_says_which_there_are() {
+    let id = "0123456789abcdef";
+    let labels = [
+        container("blue", "web", "app"),
+        container("green", "web", "app"),
+        plain("/system.slice/nginx.service"),
+        plain("/machine.slice/machine-qemu\\x2d1\\x2dweb\\x2d01.scope"),
+        json!({"cgroup": "/docker/x", "container_id": id}),
+        plain("/x"),
+    ];
+    let interval =
+        interval(&labels.map(|labels| (labels, &[("cycles", 0.0, 1.0)][..])), &[], false);
+    let find =
+        |name| Target::find(name, &interval).map_or_else(|error| error, |target| target.name);
+    assert_eq!(find("web"), r#""web" can mean blue/web, green/web; name one of them"#);
+    assert_eq!(find("green/web"), "green/web");
+    assert_eq!(["nginx", "nginx.service"].map(find), ["/system.slice/nginx.service"; 2]);
+    assert!(find("web-01").starts_with("/machine.slice/"));
+    assert_eq!([&id[..12], "x", "/x/"].map(find), ["/docker/x", "/x", "/x"]);
+    assert!(find("/docker").ends_with("these inside it have: /docker/x"));
+    assert!(find("wen").contains("web"), "{}", find("wen"));
+}

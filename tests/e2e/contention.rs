@@ -1,0 +1,269 @@
+//! `set: contention`: who waited, and behind whom. The kernel's `schedstat` has the true wait.
+
+use crate::support::*;
+
+const PAIRS: &str = "pmu_contention_wait_seconds_total";
+
+fn start(parent: &Cgroup, more: &str) -> Exporter {
+    Exporter::start(&parent.config_selecting("['PATH/*']", "{set: contention}", more))
+}
+
+/// The whole wait, and the shares of it: behind itself, behind others, and throttled.
+fn waits(rise: &Scrape, cgroup: &Cgroup) -> (f64, [f64; 3]) {
+    let of = |part| {
+        let series =
+            rise.select(&format!("pmu_cgroup_run_queue_wait{part}_seconds_total"), &cgroup.label());
+        series.iter().map(|series| series.1).sum::<f64>()
+    };
+    let found = (of(""), ["_self", "_others", "_throttled"].map(|part| of(part) / of("")));
+    println!("{}: {found:.3?}", cgroup.path);
+    assert!(found.1.iter().sum::<f64>() < 1.001, "the parts exceed the whole");
+    found
+}
+
+fn behind(rise: &Scrape, waiter: &Cgroup, runner: &Cgroup) -> f64 {
+    let series = rise.select(PAIRS, &[("cgroup", &waiter.path), ("behind_cgroup", &runner.path)]);
+    series.first().map_or(0.0, |series| series.1)
+}
+
+#[track_caller]
+fn assert_share(expected: f64, tolerance: f64, measured: f64, what: &str) {
+    println!("{what}: {measured:.4} against {expected}");
+    assert!((measured - expected).abs() <= tolerance, "{what}: {measured} against {expected}");
+}
+
+/// The rises while the tasks run, once the first one's wait has been compared with the kernel's.
+fn measure(exporter: &Exporter, victim: &Cgroup, tasks: &[&Task], work: impl FnOnce()) -> Scrape {
+    let before = tasks[0].run_delay();
+    let rise = exporter.measure(|| run_during(tasks, work));
+    assert_within(5.0, tasks[0].run_delay() - before, waits(&rise, victim).0, "the wait");
+    rise
+}
+
+fn sleep(milliseconds: u64) -> impl FnOnce() {
+    move || std::thread::sleep(std::time::Duration::from_millis(milliseconds))
+}
+
+#[test]
+fn a_wait_is_divided_among_those_that_had_the_cpu() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, three, one, elsewhere] =
+        ["victim", "three", "one", "elsewhere"].map(|name| parent.child(name));
+    let (here, there) = (cpus()[1], cpus()[0]);
+    let hogs = [(here, &three), (here, &three), (here, &three), (here, &one), (there, &elsewhere)];
+    let hogs = hogs.map(|(cpu, cgroup)| Task::hog(cpu, cgroup));
+    for (work, more) in [("cpu", ""), ("naps", "per_cpu: true")] {
+        let (exporter, task) = (start(&parent, more), Task::stopped(work, here, &victim));
+        let tasks = Vec::from_iter([&task].into_iter().chain(&hogs));
+        let rise = measure(&exporter, &victim, &tasks, sleep(1500));
+        let (wait, [own, others, throttled]) = waits(&rise, &victim);
+        assert_eq!([own, throttled], [0.0; 2]);
+        assert_share(1.0, 0.05, others, "behind others");
+        assert_share(0.75, 0.1, behind(&rise, &victim, &three) / wait, "behind three");
+        assert_share(0.25, 0.1, behind(&rise, &victim, &one) / wait, "behind one");
+        assert_share(0.0, 0.02, behind(&rise, &victim, &elsewhere) / wait, "behind another CPU's");
+        let pairs = rise.select(PAIRS, &victim.label()).iter().map(|series| series.1).sum();
+        assert_within(0.1, wait * others, pairs, "the pairs' sum");
+        let expected = if work == "cpu" { 2.0 / 4.0 } else { 2.0 / 3.2 };
+        assert_share(expected, 0.1, waits(&rise, &three).1[0], "behind itself");
+    }
+}
+
+#[test]
+fn cgroups_inside_one_series_are_not_each_others_neighbours() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let (pod, unselected) = (parent.child("pod"), Cgroup::new());
+    let inner = ["a", "b"].map(|name| pod.child(name));
+    let hogs = [&inner[0], &inner[1], &unselected].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = start(&parent, "");
+    let rise = exporter.measure(|| run_for(600, &hogs.each_ref()));
+    let (wait, [own, others, _]) = waits(&rise, &pod);
+    assert_share(0.5, 0.1, own, "behind itself");
+    assert_share(0.5, 0.1, others, "behind others");
+    assert_eq!(behind(&rise, &pod, &pod), 0.0);
+    assert_share(
+        0.5,
+        0.1,
+        behind(&rise, &pod, &unselected) / wait,
+        "behind a cgroup with no series",
+    );
+}
+
+#[test]
+fn a_wait_follows_a_task_that_is_moved_between_cpus() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, left, right] = ["victim", "left", "right"].map(|name| parent.child(name));
+    let places = [(0, &victim), (0, &left), (0, &left), (1, &right), (1, &right)];
+    let tasks = places.map(|(cpu, cgroup)| Task::hog(cpus()[cpu], cgroup));
+    let rise = measure(&start(&parent, ""), &victim, &tasks.each_ref(), || {
+        for turn in 0..100 {
+            tasks[0].pin_to(cpus()[turn % 2]);
+            sleep(7)();
+        }
+    });
+    let wait = waits(&rise, &victim).0;
+    for hog in [&left, &right] {
+        assert_share(0.5, 0.2, behind(&rise, &victim, hog) / wait, &hog.path);
+    }
+}
+
+#[test]
+fn nobody_is_blamed_for_throttling() {
+    need_root!();
+    for is_ancestors in [false, true] {
+        let parent = Cgroup::counted_by("bpf");
+        let [victim, neighbour] = [parent.child("victim"), Cgroup::new()];
+        let _limit;
+        let tasks = [&victim, &neighbour].map(|cgroup| Task::hog(cpus()[cpus().len() - 1], cgroup));
+        _limit = limit_cpu(if is_ancestors { &parent } else { &victim }, &[&tasks[0]]);
+        let exporter = start(&parent, "");
+
+        let rise = measure(&exporter, &victim, &[&tasks[0]], sleep(1000));
+        let (wait, [_, others, throttled]) = waits(&rise, &victim);
+        assert_share(0.8, 0.1, wait, "the wait, alone");
+        assert_share(1.0, 0.03, throttled, "throttled, alone");
+        assert_share(0.0, 0.02, others, "behind others, alone");
+
+        // The neighbour has the CPU during all of the wait. But the victim could run for 10 ms of
+        // each 50, and waits at most about as long for that.
+        let rise = measure(&exporter, &victim, &tasks.each_ref(), sleep(1000));
+        let (_, [_, others, throttled]) = waits(&rise, &victim);
+        assert_share(0.8, 0.15, throttled, "throttled, beside a hog");
+        assert_share(1.0, 0.05, throttled + others, "both, beside a hog");
+    }
+}
+
+#[test]
+fn two_thousand_cgroups_stay_within_the_bound_and_their_parts_complete() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let crowd = Vec::from_iter((0..2000).map(|n| parent.child(n.to_string())));
+    let tasks = [&victim, &hog].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = start(&parent, "limit: 3000");
+    let mut last_seen = 0.0;
+    let rise = measure(&exporter, &victim, &tasks.each_ref(), || {
+        for (index, batch) in crowd.chunks(50).enumerate() {
+            let batch = Vec::from_iter(
+                batch.iter().map(|cgroup| start_spin("cpu", 2, cpus()[1], &[cgroup])),
+            );
+            batch.into_iter().for_each(|spin| drop(finish(spin)));
+            if index % 10 == 9 {
+                let scrape = exporter.scrape();
+                assert_eq!(scrape.select(PAIRS, &[]).len(), 200);
+                let heaviest = behind(&scrape, &victim, &hog);
+                assert!(heaviest > std::mem::replace(&mut last_seen, heaviest));
+            }
+        }
+    });
+    let sum = |part| {
+        let series = rise.select(&format!("pmu_cgroup_run_queue_wait{part}_seconds_total"), &[]);
+        assert_eq!(series.len(), 2002);
+        series.iter().map(|series| series.1).sum()
+    };
+    assert_within(5.0, sum(""), sum("_others"), "the wait behind others");
+}
+
+#[test]
+fn prometheus_ranks_the_neighbours() {
+    need_root!();
+    need!(has_program("prometheus"), "prometheus");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, three, one] = ["victim", "three", "o\"ne"].map(|name| parent.child(name));
+    let tasks = [&victim, &three, &three, &three, &one].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = start(&parent, "");
+    let prometheus = Prometheus::scraping("prometheus", &exporter.address, "");
+    wait_for("the first scrape", || prometheus.query("up"));
+    let own = format!("cgroup='{}'", victim.path);
+    let wait = format!("rate(pmu_cgroup_run_queue_wait_seconds_total{{{own}}}[4s])");
+    let share = |runner: &Cgroup| {
+        let pair = format!("rate({PAIRS}{{{own}, behind_cgroup='{}'}}[4s])", runner.path);
+        prometheus.query(&format!("{pair} / on (cgroup) {wait}")).unwrap()
+    };
+    run_during(&tasks.each_ref(), || {
+        sleep(1500)();
+        let before = (std::time::Instant::now(), tasks[0].run_delay());
+        sleep(4000)();
+        let rate = (tasks[0].run_delay() - before.1) / before.0.elapsed().as_secs_f64();
+        assert_within(5.0, rate, prometheus.query(&wait).unwrap(), "seconds of wait a second");
+        assert_share(0.75, 0.1, share(&three), "behind three");
+        assert_share(0.25, 0.1, share(&one), "behind one");
+    });
+}
+
+#[test]
+fn it_is_a_status_under_the_perf_engine_and_pairs_can_be_turned_off() {
+    need_root!();
+    let parent = Cgroup::counted_by("perf");
+    let cgroups = ["a", "b"].map(|name| parent.child(name));
+    let tasks = cgroups.each_ref().map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let config = |more| parent.config("{set: contention}", more);
+    let exporter = Exporter::start(&config(""));
+    let rise = exporter.measure(|| run_for(50, &tasks.each_ref()));
+    assert_eq!(
+        ["run_queue_wait", "task_clock"].map(|e| rise.status(&format!("{e}_seconds"), "cgroup")),
+        ["unsupported", "counting"]
+    );
+    assert!(!rise.has_prefix("pmu_cgroup_run_queue") && !rise.has_prefix(PAIRS));
+
+    for (more, has_pairs) in [("", true), ("contention_pairs: 0", false)] {
+        exporter.reload(&config(more).replace("engine: perf", "engine: bpf"));
+        let rise = exporter.measure(|| run_for(200, &tasks.each_ref()));
+        assert!(waits(&rise, &cgroups[0]).1[1] > 0.9);
+        assert_eq!(rise.has_prefix(PAIRS), has_pairs);
+    }
+}
+
+#[test]
+fn the_wait_is_counted_with_no_other_event() {
+    need_root!();
+    let cgroup = Cgroup::counted_by("bpf");
+    let tasks = [&cgroup, &cgroup].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = Exporter::start(&cgroup.config("run-queue-wait", ""));
+    let delay = || tasks.iter().map(Task::run_delay).sum::<f64>();
+    let (before, rise) = (delay(), exporter.measure(|| run_for(300, &tasks.each_ref())));
+    assert_within(5.0, delay() - before, waits(&rise, &cgroup).0, "the wait");
+    assert!(!rise.has_prefix(PAIRS));
+}
+
+#[test]
+fn a_core_is_shared_only_while_another_cgroup_has_its_other_thread() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, neighbour] = ["victim", "neighbour"].map(|name| parent.child(name));
+    let exporter = start(&parent, "");
+    let list =
+        std::fs::read_to_string("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list")
+            .unwrap();
+    let Some(sibling) = list.trim().split([',', '-']).nth(1).map(|cpu| cpu.parse().unwrap()) else {
+        let scrape = exporter.scrape();
+        assert_eq!(scrape.status("smt_shared_time_seconds", "cgroup"), "unsupported");
+        return assert!(!scrape.has_prefix("pmu_cgroup_smt"));
+    };
+    let [task, own, other] =
+        [(0, &victim), (sibling, &victim), (sibling, &neighbour)].map(|(cpu, c)| Task::hog(cpu, c));
+    let napping = Task::stopped("naps", sibling, &neighbour);
+    let times = |tasks: &[&Task]| {
+        let rise = exporter.measure(|| run_for(500, tasks));
+        ["smt_shared_time", "task_clock"].map(|event| {
+            [&victim, &neighbour]
+                .map(|c| rise.value(&format!("pmu_cgroup_{event}_seconds_total"), &c.label()))
+        })
+    };
+    for (beside, expected, what) in
+        [(&[][..], 0.0, "alone"), (&[&own], 0.0, "beside itself"), (&[&other], 1.0, "beside a hog")]
+    {
+        let [[shared, _], [ran, _]] = times(&[&[&task], beside].concat());
+        assert_share(expected, 0.05, shared / ran, what);
+    }
+    let [shared, [_, neighbour_ran]] = times(&[&task, &napping]);
+    shared
+        .into_iter()
+        .for_each(|shared| assert_within(10.0, neighbour_ran, shared, "beside a task that naps"));
+}

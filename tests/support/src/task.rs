@@ -1,0 +1,97 @@
+//! A workload that runs only while a test lets it, and what the kernel has counted of it.
+
+use super::{Cgroup, start_spin, wait_for};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use std::fs;
+use std::path::Path;
+use std::process::Child;
+use std::time::Duration;
+
+/// It is killed when dropped.
+pub struct Task(Child);
+
+impl Task {
+    /// Always runnable, once it is resumed.
+    pub fn hog(cpu: usize, cgroup: &Cgroup) -> Task {
+        Task::stopped("cpu", cpu, cgroup)
+    }
+
+    /// `work` is one of `spin`'s, of which it gets a minute or two.
+    pub fn stopped(work: &str, cpu: usize, cgroup: &Cgroup) -> Task {
+        let amount = if work == "instructions" { 100_000_000_000 } else { 100_000 };
+        let task = Task(start_spin(work, amount, cpu, &[]));
+        task.stop();
+        task.move_to(cgroup);
+        task
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn move_to(&self, cgroup: &Cgroup) {
+        fs::write(cgroup.dir.join("cgroup.procs"), self.id().to_string()).unwrap();
+    }
+
+    pub fn pin_to(&self, cpu: usize) {
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        sched_setaffinity(Some(Pid::from_child(&self.0)), &only).unwrap();
+    }
+
+    pub fn resume(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::CONT).unwrap();
+    }
+
+    pub fn stop(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::STOP).unwrap();
+        wait_for("the task to stop", || self.file("stat").contains(") T ").then_some(()));
+    }
+
+    /// The seconds that it has waited for a CPU.
+    pub fn run_delay(&self) -> f64 {
+        self.file("schedstat").split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 1e9
+    }
+
+    fn file(&self, name: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{name}", self.id())).unwrap()
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+pub fn run_during<T>(tasks: &[&Task], meanwhile: impl FnOnce() -> T) -> T {
+    tasks.iter().for_each(|task| task.resume());
+    let outcome = meanwhile();
+    tasks.iter().for_each(|task| task.stop());
+    outcome
+}
+
+pub fn run_for(milliseconds: u64, tasks: &[&Task]) {
+    run_during(tasks, || std::thread::sleep(Duration::from_millis(milliseconds)));
+}
+
+/// Gives `limited` a fifth of a CPU, in which `tasks` are, or below which. Under cgroup v1 the limit
+/// is on a cgroup of that hierarchy, which is returned and must outlive them.
+pub fn limit_cpu(limited: &Cgroup, tasks: &[&Task]) -> Option<Cgroup> {
+    let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
+    let is_of_cpu =
+        |line: &&str| line.contains(" cgroup ") && line.split([' ', ',']).any(|word| word == "cpu");
+    let Some(mount) = mounts.lines().find(is_of_cpu) else {
+        let above = limited.dir.ancestors().skip(1).map(|up| up.join("cgroup.subtree_control"));
+        let above = Vec::from_iter(above.take_while(|file| file.exists()));
+        above.iter().rev().for_each(|file| fs::write(file, "+cpu").unwrap());
+        fs::write(limited.dir.join("cpu.max"), "10000 50000").unwrap();
+        return None;
+    };
+    let of_v1 = Cgroup::under(Path::new(mount.split(' ').nth(1).unwrap()));
+    fs::write(of_v1.dir.join("cpu.cfs_period_us"), "50000").unwrap();
+    fs::write(of_v1.dir.join("cpu.cfs_quota_us"), "10000").unwrap();
+    tasks.iter().for_each(|task| task.move_to(&of_v1));
+    Some(of_v1)
+}
