@@ -28,6 +28,7 @@ cgroups:
   limit: 2000
   retention: 5m # how long an ended cgroup's series stay
   per_cpu: false
+  contention_pairs: 200 # with `set: contention`, the most series of who waited behind whom
   events: [cycles, instructions, task-clock] # replaces the list above
 
 min_read_interval: 100ms # scrapes closer together share one reading

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import fleet
 import health
+import neighbours
 import node
 import recording
 import workloads
@@ -15,7 +16,7 @@ import workloads
 
 def outputs() -> dict[str, str]:
     files = {"deploy/rules/recording.yaml": recording.render()}
-    for board in (fleet, node, workloads, health):
+    for board in (fleet, node, workloads, neighbours, health):
         files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=2) + "\n"
     return files
 

@@ -61,7 +61,9 @@ def _why_empty(queries: Mapping[str, str]) -> str:
     text = queries.values()
     if all("pmu_coverage_" in query for query in text):
         return "No hardware event is counted here"
-    needs = [set(re.findall(r"pmu_(?:host|cgroup)_(\w+?)(?:_seconds)?_total", q)) for q in text]
+    if all("pmu_contention_" in query for query in text):
+        return "No wait behind a neighbour. Needs set: contention"
+    needs = [set(re.findall(r"pmu_(?:host|cgroup)_(\w+?)(?:_seconds)?(?:_total)?\b", q)) for q in text]
     events = ", ".join(sorted(set.intersection(*needs))).replace("_", "-")
     return f"No data. Needs {events}: see 'Events that are not counted'" if events else "No data"
 

@@ -144,6 +144,28 @@ def build() -> Json:
             ],
             [
                 by_node(
+                    "Lost waits",
+                    "Waits for a CPU per second of which a part could not be measured.",
+                    "sishort",
+                    rate("pmu_exporter_bpf_lost_waits_total"),
+                ),
+                by_node(
+                    "Evicted pairs",
+                    "Light pairs of cgroups per second that lost their wait to make room. The "
+                    "cgroups' own waits stay complete.",
+                    "sishort",
+                    rate("pmu_exporter_bpf_evicted_pairs_total"),
+                ),
+                graph(
+                    "Cgroups under resctrl",
+                    "Only monitored cgroups have traffic and occupancy. Empty without "
+                    "`set: resctrl`.",
+                    "none",
+                    {"{{state}}": f"sum by (state) ({own('pmu_exporter_resctrl_cgroups')})"},
+                ),
+            ],
+            [
+                by_node(
                     "Dropped log lines",
                     "Log lines per second that were dropped because stderr was full or closed.",
                     "sishort",

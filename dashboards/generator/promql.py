@@ -25,6 +25,7 @@ TOPDOWN = {
     "frontend_bound": "Front-end bound",
     "backend_bound": "Back-end bound",
 }
+WAIT_PARTS = {"others": "Behind others", "self": "Behind itself", "throttled": "Throttled"}
 
 
 def call(function: str, argument: str) -> str:
@@ -49,7 +50,7 @@ class View:
     targets: str = ""
 
     def rate(self, event: str) -> str:
-        return self._sum(f"rate({self._range(f'pmu_{self.scope}_{event}_total')})")
+        return self._sum(self._rate(event))
 
     def ratio(self, numerator: str, denominator: str) -> str:
         """Sums only the CPUs or cgroups that had both events at every scrape of the window."""
@@ -77,6 +78,18 @@ class View:
     def topdown(self, part: str) -> str:
         return self._graded(f"topdown_{part}_slots", "topdown_slots")
 
+    def smt_share(self) -> str:
+        return self.ratio("smt_shared_time_seconds", "task_clock_seconds")
+
+    def runnable(self) -> str:
+        """Seconds per second in which tasks ran or waited to. It leaves out what is 0."""
+        wait, ran = (self._rate(f"{event}_seconds") for event in ("run_queue_wait", "task_clock"))
+        return f"({self._sum(f'{wait} + {ran}')} > 0)"
+
+    def wait_share(self, part: str = "") -> str:
+        event = "_".join(filter(None, ["run_queue_wait", part, "seconds"]))
+        return f"{self.rate(event)}\n/\n{self.runnable()}"
+
     def coverage(self) -> str:
         running, enabled = (
             f"rate({self._range(f'pmu_coverage_{self.scope}_{time}_seconds_total')})"
@@ -95,6 +108,9 @@ class View:
         worst = f"{grade('approximate')}\nor on ({TARGET})\n{grade('exact')}"
         join = call(f"* on ({TARGET}) group_left (fidelity) ", worst)
         return f"{self.ratio(numerator, denominator)}\n{join}"
+
+    def _rate(self, event: str) -> str:
+        return f"rate({self._range(f'pmu_{self.scope}_{event}_total')})"
 
     def _quotient(self, above: str, below: str) -> str:
         return f"{self._sum(above)}\n/\n({self._sum(below)} > 0)"

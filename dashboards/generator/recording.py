@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from textwrap import indent
 
-from promql import CONTAINERS, HOST_PLACE, MISSES, NOT_ROOT, TOPDOWN, View
+from promql import CONTAINERS, HOST_PLACE, MISSES, NOT_ROOT, TOPDOWN, WAIT_PARTS, View, call
 
 # `without` keeps whatever labels the target has: `node`, `cluster` or none.
 IN_POD = "cgroup, container, container_id, unit, cpu"
@@ -54,9 +54,41 @@ def pod_rules() -> Iterator[str]:
     yield rule("pod:pmu_busy_ipc:ratio_rate5m", f"avg without (instance) ({busy})")
 
 
+def behind_neighbours() -> str:
+    """`behind` names the pod in front, or a cgroup that is in no pod."""
+    in_pod, in_none = (
+        f'rate(pmu_contention_wait_seconds_total{{{CONTAINERS}, behind_pod{test}""}}[5m])'
+        for test in ("!=", "=")
+    )
+    named = (
+        f'label_join({in_pod}, "behind", "/", "behind_namespace", "behind_pod")\n'
+        f'or label_join({in_none}, "behind", "", "behind_cgroup")'
+    )
+    inside = "behind_cgroup, behind_container, behind_container_id, behind_unit"
+    waits = call(f"sum without ({IN_POD}, {inside}) ", named)
+    itself = 'label_join(pod:pmu_wait_seconds:rate5m, "behind", "/", "namespace", "pod")'
+    return (
+        f"{waits}\n/ ignoring (behind, behind_namespace, behind_pod) group_left ()\n"
+        f"{POD.runnable()}\nunless ignoring (behind_namespace, behind_pod) {itself}"
+    )
+
+
+def neighbour_rules() -> Iterator[str]:
+    yield rule("pod:pmu_wait_seconds:rate5m", POD.rate("run_queue_wait_seconds"))
+    yield rule("pod:pmu_wait:ratio_rate5m", POD.wait_share())
+    for part in WAIT_PARTS:
+        yield rule("pod:pmu_wait_part:ratio_rate5m", POD.wait_share(part), part=part)
+    yield rule("pod_neighbour:pmu_wait:ratio_rate5m", behind_neighbours())
+    yield rule("pod:pmu_smt_shared:ratio_rate5m", POD.smt_share())
+    yield rule("pod:pmu_memory_traffic_bytes:rate5m", POD.rate("memory_traffic_bytes"))
+    occupancy = f"pmu_cgroup_llc_occupancy_bytes{{{CONTAINERS}}}"
+    yield rule("pod:pmu_llc_occupancy_bytes:sum", call(f"sum {POD.grouping} ", occupancy))
+
+
 def render() -> str:
     text = HEADER + "groups:\n"
-    for name, rules in (("node", node_rules()), ("pod", pod_rules())):
+    groups = {"node": node_rules(), "pod": pod_rules(), "neighbours": neighbour_rules()}
+    for name, rules in groups.items():
         # PmuPodIpcFell counts samples as minutes.
         text += f"  - name: pmu-exporter.{name}\n    interval: 1m\n    rules:\n"
         text += indent("".join(rules), " " * 6)

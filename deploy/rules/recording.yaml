@@ -605,3 +605,63 @@ groups:
       - record: pod:pmu_busy_ipc:ratio_rate5m
         expr: |
           avg without (instance) (pod:pmu_ipc:ratio_rate5m and pod:pmu_cycles:rate5m > 1e8)
+  - name: pmu-exporter.neighbours
+    interval: 1m
+    rules:
+      - record: pod:pmu_wait_seconds:rate5m
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]))
+      - record: pod:pmu_wait:ratio_rate5m
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]))
+          /
+          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: others
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!=""}[5m]))
+          /
+          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: self
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!=""}[5m]))
+          /
+          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: throttled
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!=""}[5m]))
+          /
+          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+      - record: pod_neighbour:pmu_wait:ratio_rate5m
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu, behind_cgroup, behind_container, behind_container_id, behind_unit) (
+            label_join(rate(pmu_contention_wait_seconds_total{container!="", behind_pod!=""}[5m]), "behind", "/", "behind_namespace", "behind_pod")
+            or label_join(rate(pmu_contention_wait_seconds_total{container!="", behind_pod=""}[5m]), "behind", "", "behind_cgroup")
+          )
+          / ignoring (behind, behind_namespace, behind_pod) group_left ()
+          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+          unless ignoring (behind_namespace, behind_pod) label_join(pod:pmu_wait_seconds:rate5m, "behind", "/", "namespace", "pod")
+      - record: pod:pmu_smt_shared:ratio_rate5m
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          )
+          /
+          (sum without (cgroup, container, container_id, unit, cpu) (
+            rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          ) > 0)
+      - record: pod:pmu_memory_traffic_bytes:rate5m
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_memory_traffic_bytes_total{container!=""}[5m]))
+      - record: pod:pmu_llc_occupancy_bytes:sum
+        expr: |
+          sum without (cgroup, container, container_id, unit, cpu) (pmu_cgroup_llc_occupancy_bytes{container!=""})

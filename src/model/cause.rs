@@ -248,7 +248,7 @@ impl Cause {
             NoResctrl(_) => {
                 "on a CPU that has it, run `mount -t resctrl resctrl /sys/fs/resctrl` (Helm: --set resctrl=true), and reload"
             }
-            ResctrlUnwritable { .. } => "run as root, with resctrl mounted for writing",
+            ResctrlUnwritable { .. } => "run as root with CAP_DAC_OVERRIDE, and mount resctrl for writing (Helm: --set resctrl=true)",
             ResctrlNeedsHostPids => "run in the host's (Helm: --set hostPID=true)",
             ResctrlIdsShort => "select fewer cgroups",
             ResctrlHeld => "remove its groups from resctrl's mon_groups, or exclude those cgroups",

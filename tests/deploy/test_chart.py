@@ -31,6 +31,8 @@ EVERYTHING = {
     "config": {"events": ["cycles:u", {"set": "ipc"}], "cgroups": {"limit": 1000000}},
     "sysAdmin": True,
     "tracefs": True,
+    "resctrl": True,
+    "hostPID": True,
     "otlp": {"endpoint": "http://$(NODE_IP):4317", "protocol": "grpc", "headersSecret": {"name": "otlp"}},
     "webConfig": {"existingSecret": "web", "tls": True},
     "serviceMonitor": MONITOR,
@@ -89,6 +91,17 @@ def test_values_reach_the_pod_unchanged():
     assert spec["template"]["spec"]["containers"][0]["image"] == "example.org/pmu-exporter:20260101"
     [config] = [item["data"]["config.yaml"] for item in objects if "config.yaml" in item.get("data", {})]
     assert yaml.safe_load(config) == EVERYTHING["config"]
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_resctrl_gets_what_it_needs_only_when_asked(is_on):
+    pod = only("DaemonSet", render({"resctrl": is_on, "hostPID": is_on}))["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    assert pod.get("hostPID", False) == is_on
+    assert container["securityContext"]["capabilities"]["add"] == ["PERFMON", "BPF"] + ["DAC_OVERRIDE"] * is_on
+    assert ("--path.resctrl=/host/sys/fs/resctrl" in container["args"]) == is_on
+    assert ({"name": "resctrl", "mountPath": "/host/sys/fs/resctrl"} in container["volumeMounts"]) == is_on
+    assert ("/sys/fs/resctrl" in str(pod["volumes"])) == is_on
 
 
 def test_a_change_of_config_leaves_the_daemonset_alone():

@@ -61,7 +61,7 @@ fn wait_until_monitored(control: impl AsRef<Path>, task: &Task) {
 
 /// Monitored, without an id, and held.
 fn states(scrape: &Scrape) -> [u32; 3] {
-    ["monitored", "no_id", "held"]
+    ["monitored", "no-id", "held"]
         .map(|state| scrape.value("pmu_exporter_resctrl_cgroups", &[("state", state)]) as u32)
 }
 
@@ -145,6 +145,13 @@ fn allocations_and_another_monitors_tasks_are_left_alone() {
     fs::write(control.join("tasks"), tasks[1].id().to_string()).unwrap();
     wait_until_monitored(&control, &tasks[1]);
 
+    // A group that owns a CPU has the tasks that may run there.
+    let by_cpu = parent.child("by-cpu");
+    let task = Task::hog(1, &by_cpu);
+    wait_until_monitored(ROOT, &task);
+    fs::write(control.join("cpus_list"), "1").unwrap();
+    wait_for("it to be held", || (states(&exporter.scrape()) == [1, 0, 2]).then_some(()));
+
     exporter.process.signal(Signal::TERM);
     assert!(exporter.process.child.wait().unwrap().success());
     assert!(
@@ -209,6 +216,26 @@ fn the_busiest_get_the_few_monitoring_ids() {
     let rise = exporter.measure(|| run_for(100, &[&tasks[unserved]]));
     assert_traffic_is_the_models(&rise, &cgroups[unserved]);
     assert_eq!(states(&rise), [ids, 2, 0]);
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn the_charts_privileges_suffice_and_each_is_needed() {
+    let (_mounted, parent) = (Mounted::new(), Cgroup::counted_by("perf"));
+    let cgroup = parent.child("a");
+    let _task = Task::hog(0, &cgroup);
+    for (wrapper, status, remedy) in [
+        ("setpriv --inh-caps=-all --bounding-set=-all,+sys_admin", "denied", "CAP_DAC_OVERRIDE"),
+        ("unshare --pid --kill-child", "denied", "hostPID"),
+        ("setpriv --inh-caps=-all --bounding-set=-all,+sys_admin,+dac_override", "counting", ""),
+    ] {
+        let (program, args) = wrapper.split_once(' ').unwrap();
+        let mut exporter = command(program);
+        exporter.args(args.split(' ')).arg(BINARY);
+        let exporter = Exporter::start_as(exporter, &config(&parent));
+        assert_eq!(exporter.scrape().status("memory_traffic_bytes", "cgroup"), status, "{wrapper}");
+        exporter.wait_for_log(remedy);
+    }
 }
 
 #[test]

@@ -126,6 +126,34 @@ node:
       IPC: {}
       Context switches by CPU: {"": 900}
 
+neighbours:
+  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop], pod: [web], cgroup: [/web/1]}
+    panels:
+      Events that are not counted: *not_counted
+      Who waits:
+        /web/1 app intel:1 shop intel web | Wait: 0.4
+        /web/1 app intel:1 shop intel web | Share of its time: 0.4
+        /web/1 app intel:1 shop intel web | Behind others: 0.3
+        /web/1 app intel:1 shop intel web | Behind itself: 0.05
+        /web/1 app intel:1 shop intel web | Throttled: 0.02
+      Its wait: {Whole wait: 0.4, Behind others: 0.3, Behind itself: 0.05, Throttled: 0.02}
+      Behind whom: {batch/scan: 0.25, /user.slice: 0.05}
+      Its time on a shared core: {Shared: 0.5}
+      Its IPC: {IPC: 1.84782609}
+      Last-level cache misses: {batch/scan: 6.0e+6, shop/web: 1.0e+6}
+      Memory traffic: {batch/scan: 4.0e+9}
+      Last-level cache occupancy: {batch/scan: 2.0e+7}
+  - chosen: {namespace: shop, pod: web}
+    panels:
+      Its IPC: {IPC: 3}
+      Behind whom: {batch/scan: 0.25, /user.slice: 0.05}
+      Memory traffic: {batch/scan: 4.0e+9}
+  - chosen: {cgroup: /db.service}
+    panels:
+      Its IPC: {IPC: 1.25}
+      Behind whom: {}
+      Memory traffic: {}
+
 health:
   - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"]}
     panels:
@@ -149,6 +177,9 @@ health:
       Read errors: {"intel intel:1": 0.1}
       BPF map full: {"intel intel:1": 0.2}
       Missed switches: {"intel intel:1": 0.3}
+      Lost waits: {"intel intel:1": 0.7}
+      Evicted pairs: {"intel intel:1": 0.8}
+      Cgroups under resctrl: {monitored: 3}
       OTLP failures: {"intel intel:1": 0.4}
       Read duration: {"intel intel:1": 0.004}
       CPU: {"intel intel:1": 0.01}

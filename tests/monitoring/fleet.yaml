@@ -10,6 +10,9 @@
   pmu_exporter_read_errors_total: 0.1
   pmu_exporter_bpf_map_full_total: 0.2
   pmu_exporter_bpf_missed_switches_total: 0.3
+  pmu_exporter_bpf_lost_waits_total: 0.7
+  pmu_exporter_bpf_evicted_pairs_total: 0.8
+  pmu_exporter_resctrl_cgroups{state="monitored"}: 3
   pmu_exporter_otlp_failures_total: 0.4
   pmu_exporter_cgroups_evicted_total: 0.5
   pmu_exporter_log_lines_dropped_total: 0.6
@@ -77,6 +80,16 @@
   pmu_cgroup_instructions_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 0.5e+9
   pmu_cgroup_llc_misses_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 6.0e+6
   pmu_cgroup_task_clock_seconds_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 0.4
+  pmu_cgroup_memory_traffic_bytes_total{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 4.0e+9
+  pmu_cgroup_llc_occupancy_bytes{cgroup="/scan/1", namespace="batch", pod="scan", container="job"}: 2.0e+7
+  # shop/web waits, mostly behind it.
+  pmu_cgroup_run_queue_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.4
+  pmu_cgroup_run_queue_wait_others_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.3
+  pmu_cgroup_run_queue_wait_self_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.05
+  pmu_cgroup_run_queue_wait_throttled_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.02
+  pmu_cgroup_smt_shared_time_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.3
+  pmu_contention_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app", behind_cgroup="/scan/1", behind_namespace="batch", behind_pod="scan", behind_container="job"}: 0.25
+  pmu_contention_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app", behind_cgroup="/user.slice"}: 0.05
   # Ended, and so at rest.
   pmu_cgroup_cycles_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0
   pmu_cgroup_instructions_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0

@@ -20,7 +20,7 @@ from harness import (
 WHY = "Events that are not counted"
 HARDWARE = ["cycles", "instructions", "branch_misses", "llc_misses"]
 # The panels that have data without a PMU, apart from WHY.
-FILLED = {
+FILLED: dict[str, set[str]] = {
     "fleet": {
         *("Nodes", "Without hardware events", "All nodes", "CPU time by namespace"),
         *("Context switches", "Page faults"),
@@ -30,11 +30,13 @@ FILLED = {
         *("Pods", "Services and other cgroups"),
     },
     "workloads": {"Pods: CPU time", "Pods: all", "Services: CPU time", "Services: all"},
+    "neighbours": set(),
     "health": {
         *("Exporters", "Down", "Failed reloads", "Dropped cgroups", "Cgroups", "Read errors"),
         *("BPF map full", "Missed switches", "OTLP failures", "Read duration", "CPU", "Memory"),
         *("Descriptors", "Versions", "Engines"),
         *("Unattributed CPU time", "Evicted cgroups", "Paused", "Dropped log lines"),
+        *("Lost waits", "Evicted pairs"),
     },
 }
 

@@ -8,7 +8,9 @@ from boards import BOARDS
 from harness import RULES, cgroup_root, default_exporter, load, resolve
 
 SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
-EVENT = r"pmu_(?:host|cgroup|unattributed)_(\w+)_total"
+EVENT = r"pmu_(?:host|cgroup|unattributed)_(\w+?)(?:_total)?\b"
+# The defaults do not bring these. tests/e2e has both, and test_served_neighbours.py the first.
+OPT_IN = {"pmu_contention_wait_seconds_total", "pmu_exporter_resctrl_cgroups"}
 
 
 def rules(pattern: str) -> list[dict[str, str]]:
@@ -41,7 +43,7 @@ class Names(unittest.TestCase):
         coverage = r"pmu_coverage_(host|cgroup|uncore)_(enabled|running)_seconds_total"
         others = {name for name in named() if not re.fullmatch(f"{EVENT}|{coverage}", name)}
         self.assertIn("pmu_exporter_cgroups", others)
-        self.assertEqual(others - published, set())
+        self.assertEqual(others - published, OPT_IN)
 
     def test_a_rule_without_a_fidelity_label_uses_exact_events(self) -> None:
         plain = [rule["expr"] for rule in rules("recording.yaml") if "fidelity" not in rule["expr"]]

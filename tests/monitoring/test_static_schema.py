@@ -13,6 +13,7 @@ from jsonschema import Draft7Validator
 from boards import BOARDS, panels
 
 DEFINITIONS = json.loads(Path(os.environ["GRAFANA_SCHEMA"]).read_text())["definitions"]
+NAMES = ["fleet", "node", "workloads", "neighbours", "health"]
 
 
 def faults(board: Any) -> list[str]:
@@ -34,7 +35,7 @@ def faults(board: Any) -> list[str]:
 class Schema(unittest.TestCase):
     def test_accepts_the_dashboards(self) -> None:
         found = {name: faults(board) for name, board in BOARDS.items()}
-        self.assertEqual(found, {"fleet": [], "node": [], "workloads": [], "health": []})
+        self.assertEqual(found, {name: [] for name in NAMES})
 
     def test_rejects_a_broken_one(self) -> None:
         for kind, path, value in [

@@ -19,6 +19,12 @@ sysAdmin: false
 # Mounts the node's /sys/kernel/tracing, which tracepoint events need.
 tracefs: false
 
+# Mounts the node's /sys/fs/resctrl for writing, and grants DAC_OVERRIDE.
+# `set: resctrl` needs this and hostPID.
+resctrl: false
+# Shares the node's PID namespace, in which resctrl's thread ids are.
+hostPID: false
+
 # The node's cgroups. On a hybrid or v1 node the hierarchies are mounts below this one, and
 # an older runtime leaves those writable: name the one hierarchy, as in /sys/fs/cgroup/unified.
 cgroupPath: /sys/fs/cgroup

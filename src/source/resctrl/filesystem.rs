@@ -1,9 +1,10 @@
 //! Reads and writes the resctrl filesystem. It writes only to monitoring groups, so the kernel
 //! refuses whatever would change a task's allocation.
 
-use crate::model::ResctrlEvent;
+use crate::model::{CpuList, ResctrlEvent};
 use foldhash::HashMap;
 use procfs::process::Process;
+use rustix::thread::{CpuSet, Pid, sched_getaffinity};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -50,13 +51,26 @@ pub fn read_threads(file: &Path) -> Vec<u32> {
 }
 
 pub fn placements(root: &Path) -> HashMap<u32, Placement> {
-    let mut all = HashMap::default();
+    let (mut all, mut owners_of_cpus) = (HashMap::<u32, Placement>::default(), Vec::new());
     for control in control_groups(root).map(Arc::<Path>::from) {
         let monitoring = subdirectories(&control.join("mon_groups")).map(Arc::<Path>::from);
         for monitoring in [None].into_iter().chain(monitoring.map(Some)) {
-            let threads = read_threads(&monitoring.as_ref().unwrap_or(&control).join("tasks"));
+            let group = monitoring.as_ref().unwrap_or(&control);
+            let threads = read_threads(&group.join("tasks"));
+            let cpus = std::fs::read_to_string(group.join("cpus_list")).unwrap_or_default();
+            let cpus = cpus.trim().parse::<CpuList>().ok().filter(|c| **group != *root && !c.is_empty());
+            owners_of_cpus.extend(cpus.map(|cpus| (group.clone(), cpus)));
             let placement = Placement { control: control.clone(), monitoring };
             all.extend(threads.into_iter().map(|thread| (thread, placement.clone())));
+        }
+    }
+    // A group that owns a CPU has the root group's threads while they run there, unless we take them.
+    for (group, cpus) in owners_of_cpus {
+        for (&thread, placement) in all.iter_mut().filter(|(_, placed)| *placed.control == *root) {
+            let allowed = sched_getaffinity(Pid::from_raw(thread as i32)).unwrap_or_default();
+            if cpus.iter().any(|cpu| cpu as usize >= CpuSet::MAX_CPU || allowed.is_set(cpu as usize)) {
+                placement.monitoring = Some(group.clone());
+            }
         }
     }
     all

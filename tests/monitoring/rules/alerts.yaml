@@ -1,5 +1,5 @@
 rule_files: [../../../deploy/rules/recording.yaml, ../../../deploy/rules/alerts.yaml]
-group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.alerts]
+group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours, pmu-exporter.alerts]
 tests:
   - name: one alert for each node and status, and none for a VM without a PMU
     interval: 1m

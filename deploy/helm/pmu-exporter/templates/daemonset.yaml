@@ -9,6 +9,11 @@
 {{- $others := without ($capabilities.add | default list) "PERFMON" "BPF" }}
 {{- $_ := set $security "capabilities" (set $capabilities "add" (append $others "SYS_ADMIN" | uniq)) }}
 {{- end }}
+{{- if .Values.resctrl }}
+{{- /* resctrl's directories have no write permission, even for root. */}}
+{{- $capabilities := $security.capabilities | default dict }}
+{{- $_ := set $security "capabilities" (set $capabilities "add" (append ($capabilities.add | default list) "DAC_OVERRIDE" | uniq)) }}
+{{- end }}
 {{- $attributes := list "k8s.node.name=$(NODE_NAME)" "host.name=$(NODE_NAME)" }}
 {{- range $key, $value := .Values.otlp.resourceAttributes }}
 {{- $attributes = append $attributes (printf "%s=%s" $key (toString $value | urlquery | replace "+" "%20")) }}
@@ -39,7 +44,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "priorityClassName" "serviceAccountName" "tolerations" }}
+      {{- range $key, $value := pick .Values "affinity" "hostPID" "imagePullSecrets" "priorityClassName" "serviceAccountName" "tolerations" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
@@ -61,6 +66,9 @@ spec:
             - --config=/etc/pmu-exporter/config/config.yaml
             {{- if $web.existingSecret }}
             - --web.config.file=/etc/pmu-exporter/web/web-config.yaml
+            {{- end }}
+            {{- if .Values.resctrl }}
+            - --path.resctrl=/host/sys/fs/resctrl
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -125,6 +133,10 @@ spec:
               mountPath: /host/sys/kernel/tracing
               readOnly: true
             {{- end }}
+            {{- if .Values.resctrl }}
+            - name: resctrl
+              mountPath: /host/sys/fs/resctrl
+            {{- end }}
             {{- if $web.existingSecret }}
             - name: web-config
               mountPath: /etc/pmu-exporter/web
@@ -149,6 +161,12 @@ spec:
         - name: tracefs
           hostPath:
             path: /sys/kernel/tracing
+            type: Directory
+        {{- end }}
+        {{- if .Values.resctrl }}
+        - name: resctrl
+          hostPath:
+            path: /sys/fs/resctrl
             type: Directory
         {{- end }}
         {{- with $web.existingSecret }}
