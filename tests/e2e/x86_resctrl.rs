@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use rustix::process::Signal;
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -223,18 +224,27 @@ fn the_busiest_get_the_few_monitoring_ids() {
 fn the_charts_privileges_suffice_and_each_is_needed() {
     let (_mounted, parent) = (Mounted::new(), Cgroup::counted_by("perf"));
     let cgroup = parent.child("a");
-    let _task = Task::hog(0, &cgroup);
-    for (wrapper, status, remedy) in [
-        ("setpriv --inh-caps=-all --bounding-set=-all,+sys_admin", "denied", "CAP_DAC_OVERRIDE"),
-        ("unshare --pid --kill-child", "denied", "hostPID"),
-        ("setpriv --inh-caps=-all --bounding-set=-all,+sys_admin,+dac_override", "counting", ""),
+    let task = Task::hog(0, &cgroup);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, config(&parent)).unwrap();
+    // The guest's Debian kernel wants SYS_ADMIN for the counters. A bounding set belongs to one thread.
+    let why = |wrapper: &[&str], added: CapabilitySet| {
+        let limited = || {
+            for (_, capability) in (CapabilitySet::SYS_ADMIN | added).complement().iter_names() {
+                remove_capability_from_bounding_set(capability).ok();
+            }
+            let mut why = command("env");
+            why.args(wrapper).args([BINARY, "why", &cgroup.path, "--duration=50ms", "--config"]);
+            Outcome::of(why.arg(file.path())).succeeded().stdout
+        };
+        run_during(&[&task], || std::thread::scope(|scope| scope.spawn(limited).join().unwrap()))
+    };
+    for (text, expected) in [
+        (why(&[], CapabilitySet::DAC_OVERRIDE), "a second to and from memory"),
+        (why(&[], CapabilitySet::empty()), "cannot make or fill a monitoring group"),
+        (why(&["unshare", "-pf"], CapabilitySet::DAC_OVERRIDE), "this PID namespace"),
     ] {
-        let (program, args) = wrapper.split_once(' ').unwrap();
-        let mut exporter = command(program);
-        exporter.args(args.split(' ')).arg(BINARY);
-        let exporter = Exporter::start_as(exporter, &config(&parent));
-        assert_eq!(exporter.scrape().status("memory_traffic_bytes", "cgroup"), status, "{wrapper}");
-        exporter.wait_for_log(remedy);
+        assert!(text.contains(expected), "{text}");
     }
 }
 

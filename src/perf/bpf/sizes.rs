@@ -27,7 +27,7 @@ const MAX_SHARED_PIECES: usize = 1 << 16;
 const PIECE_BYTES: usize = 8 * PIECE_WORDS + 80;
 pub(super) const PAIR_WORDS: usize = 4;
 const WAITER_BYTES: usize = 64;
-const HISTORY_BYTES: usize = 1088;
+const HISTORY_BYTES: usize = 1152;
 const THROTTLING_BYTES: usize = 120;
 const NOTICE_RING_BYTES: usize = 256 << 10;
 

@@ -18,6 +18,20 @@ struct turn {
 	u64 since;
 };
 
+/* A wait on its way through divide_among_turns. It fills a cache line. */
+struct division {
+	u64 from;
+	u64 until;
+	/* Where it was throttled; 0 if it was not. */
+	u64 gap_start;
+	u64 gap_end;
+	u64 scale;
+	u64 cgroup;
+	/* The results. */
+	u64 behind_self;
+	u64 behind_others;
+};
+
 /* The run queue's lock guards it. */
 struct history {
 	/* Of the latest turn, whose number is `latest`. */
@@ -33,6 +47,7 @@ struct history {
 	/* Both threads' sum, as far as it has been charged. */
 	u64 shared_charged;
 	u64 rest_of_cache_line;
+	struct division division;
 	struct turn turns[TURNS];
 };
 

@@ -85,6 +85,7 @@ struct wait {
 	u64 cgroup;
 	u64 length;
 	u64 end;
+	u32 waited_on;
 	/* Where its pairs go. */
 	u32 table;
 	u32 cpu;
@@ -97,11 +98,40 @@ INLINE u64 overlap(u64 start, u64 end, u64 other_start, u64 other_end)
 	return end > start ? end - start : 0;
 }
 
+/* Inlined, the loop would be verified once for each path that leads to it, which Linux 6.12 is very slow at. */
+GLOBAL int divide_among_turns(u32 waited_on, u32 table, u32 cpu)
+{
+	struct history *history = history_of(waited_on);
+	struct division *division;
+
+	if (!history)
+		return 0;
+	division = &history->division;
+	for (u64 age = 0; age < TURNS; age++) {
+		const struct turn *turn = &history->turns[(history->latest - age) % TURNS];
+		u64 since = MAX(turn->since, division->from), time = division->until - since;
+
+		if (division->gap_end)
+			time -= overlap(since, division->until, division->gap_start, division->gap_end);
+		time = time * division->scale >> POINT;
+		division->until = since;
+		if (turn->runner == division->cgroup) {
+			division->behind_self += time;
+		} else if (time && turn->runner < KERNEL) {
+			division->behind_others += time;
+			add_pair(table, division->cgroup, turn->runner, cpu, time);
+		}
+		if (division->until <= division->from)
+			break;
+	}
+	return 0;
+}
+
 /*
  * The history may not reach back to the wait's start, and only the last throttling's place in it is
  * known. What lies before is then divided in the same proportions as the rest.
  */
-INLINE void divide(const struct wait *wait, const struct history *history, struct waiter *waiter)
+INLINE void divide(const struct wait *wait, struct history *history, struct waiter *waiter)
 {
 	u64 from = wait->end - wait->length, until = wait->end, gap_start = 0, gap_end = 0, throttled = 0;
 	const struct throttling *last = last_throttling(wait->task->se.cfs_rq, from, until);
@@ -126,21 +156,10 @@ INLINE void divide(const struct wait *wait, const struct history *history, struc
 	known = until - from - (gap_end ? overlap(from, until, gap_start, gap_end) : 0);
 	if (known && known < wait->length - throttled)
 		scale = ((wait->length - throttled) << POINT) / known;
-	for (u64 age = 0; age < TURNS && until > from; age++) {
-		const struct turn *turn = &history->turns[(history->latest - age) % TURNS];
-		u64 since = MAX(turn->since, from), time = until - since;
-
-		if (gap_end)
-			time -= overlap(since, until, gap_start, gap_end);
-		time = time * scale >> POINT;
-		until = since;
-		if (turn->runner == wait->cgroup) {
-			waiter->parts[WAIT_SELF] += time;
-		} else if (time && turn->runner < KERNEL) {
-			waiter->parts[WAIT_OTHERS] += time;
-			add_pair(wait->table, wait->cgroup, turn->runner, wait->cpu, time);
-		}
-	}
+	history->division = (struct division){ from, until, gap_start, gap_end, scale, wait->cgroup, 0, 0 };
+	divide_among_turns(wait->waited_on, wait->table, wait->cpu);
+	waiter->parts[WAIT_SELF] += history->division.behind_self;
+	waiter->parts[WAIT_OTHERS] += history->division.behind_others;
 }
 
 INLINE struct waiter *waiter_of(const struct task_struct *task)
@@ -155,7 +174,7 @@ INLINE struct waiter *waiter_of(const struct task_struct *task)
  * `wait->length` is what sched_info has not added to run_delay yet. It adds a stretch whenever a task
  * leaves a run queue, so the rise of run_delay belongs to this wait too.
  */
-INLINE void count_wait(struct wait *wait, const struct history *history, struct waiter *waiter)
+INLINE void count_wait(struct wait *wait, struct history *history, struct waiter *waiter)
 {
 	const struct task_struct *task = wait->task;
 	u64 run_delay = task->sched_info.run_delay, earlier;
@@ -185,11 +204,11 @@ INLINE void count_wait(struct wait *wait, const struct history *history, struct 
 }
 
 /* The task is switched in, and its cgroup is the owner. */
-INLINE void charge_wait(const struct cpu_state *state, const struct history *history, const struct task_struct *task, u64 now)
+INLINE void charge_wait(const struct cpu_state *state, struct history *history, const struct task_struct *task, u64 now)
 {
 	u64 queued = task->sched_info.last_queued, *row;
 	struct waiter *waiter = waiter_of(task);
-	struct wait wait = { task, state->owner, queued && now > queued ? now - queued : 0, now,
+	struct wait wait = { task, state->owner, queued && now > queued ? now - queued : 0, now, state->cpu,
 			     2 * state->cpu + state->side, by_cpu ? state->cpu : 0 };
 
 	if (!waiter)
@@ -215,11 +234,11 @@ INLINE void charge_wait(const struct cpu_state *state, const struct history *his
 INLINE void carry_wait(const struct cpu_state *state, const struct task_struct *task, u64 cgroup, u32 to_cpu)
 {
 	const struct rq *left = task->se.cfs_rq->rq;
-	const struct history *history = history_of(left->cpu);
+	struct history *history = history_of(left->cpu);
 	struct waiter *waiter = waiter_of(task);
 	/* Nobody would empty the tables of a CPU that is not counted. */
-	struct wait wait = { task, cgroup, 0, left->clock, state->generation ? 2 * state->cpu + state->side : -1,
-			     by_cpu ? to_cpu : 0 };
+	struct wait wait = { task, cgroup, 0, left->clock, left->cpu,
+			     state->generation ? 2 * state->cpu + state->side : -1, by_cpu ? to_cpu : 0 };
 
 	if (!history || !waiter)
 		return;
