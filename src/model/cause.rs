@@ -242,13 +242,17 @@ impl Cause {
             }
             NoSmt => "nothing needs to be done",
             UncountedSibling => "list both threads of each core in `cpus`",
-            NeedsBpfEngine => "use it; `pmu-exporter doctor` says what keeps it from loading",
+            NeedsBpfEngine => {
+                "set cgroups.engine to bpf; `pmu-exporter doctor` says what keeps it from loading"
+            }
             NoSchedInfo => "use a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED",
             OnlyPerCgroup => "list it for the cgroups",
             NoResctrl(_) => {
                 "on a CPU that has it, run `mount -t resctrl resctrl /sys/fs/resctrl` (Helm: --set resctrl=true), and reload"
             }
-            ResctrlUnwritable { .. } => "run as root with CAP_DAC_OVERRIDE, and mount resctrl for writing (Helm: --set resctrl=true)",
+            ResctrlUnwritable { .. } => {
+                "run as root with CAP_DAC_OVERRIDE, and mount resctrl for writing (Helm: --set resctrl=true)"
+            }
             ResctrlNeedsHostPids => "run in the host's (Helm: --set hostPID=true)",
             ResctrlIdsShort => "select fewer cgroups",
             ResctrlHeld => "remove its groups from resctrl's mon_groups, or exclude those cgroups",

@@ -66,8 +66,10 @@ fn a_wait_is_divided_among_those_that_had_the_cpu() {
         assert_share(0.0, 0.02, behind(&rise, &victim, &elsewhere) / wait, "behind another CPU's");
         let pairs = rise.select(PAIRS, &victim.label()).iter().map(|series| series.1).sum();
         assert_within(0.1, wait * others, pairs, "the pairs' sum");
-        let expected = if work == "cpu" { 2.0 / 4.0 } else { 2.0 / 3.2 };
-        assert_share(expected, 0.1, waits(&rise, &three).1[0], "behind itself");
+        // How much of the CPU a task that naps gets depends on the scheduler.
+        if work == "cpu" {
+            assert_share(0.5, 0.1, waits(&rise, &three).1[0], "behind itself");
+        }
     }
 }
 

@@ -206,8 +206,10 @@ fn the_busiest_get_the_few_monitoring_ids() {
     let cgroups = Vec::from_iter((0..ids + 2).map(|n| parent.child(n.to_string())));
     let tasks = Vec::from_iter(cgroups.iter().map(|cgroup| Task::hog(0, cgroup)));
     let exporter = Exporter::start(&config(&parent));
-    let scrape = exporter.scrape();
-    assert_eq!((states(&scrape), scrape.select(TRAFFIC, &[]).len() as u32), ([ids, 2, 0], ids));
+    // The kernel holds back the ids of an earlier test until their cache lines have gone.
+    let scrape =
+        wait_for("all ids", || Some(exporter.scrape()).filter(|s| states(s) == [ids, 2, 0]));
+    assert_eq!(scrape.select(TRAFFIC, &[]).len() as u32, ids);
     assert_eq!(scrape.status("llc_occupancy_bytes", "cgroup"), "partial");
 
     let unserved =
@@ -229,12 +231,12 @@ fn the_charts_privileges_suffice_and_each_is_needed() {
     fs::write(&file, config(&parent)).unwrap();
     // The guest's Debian kernel wants SYS_ADMIN for the counters. A bounding set belongs to one thread.
     let why = |wrapper: &[&str], added: CapabilitySet| {
+        let mut why = command("env");
+        why.args(wrapper).args([BINARY, "why", &cgroup.path, "--duration=50ms", "--config"]);
         let limited = || {
             for (_, capability) in (CapabilitySet::SYS_ADMIN | added).complement().iter_names() {
                 remove_capability_from_bounding_set(capability).ok();
             }
-            let mut why = command("env");
-            why.args(wrapper).args([BINARY, "why", &cgroup.path, "--duration=50ms", "--config"]);
             Outcome::of(why.arg(file.path())).succeeded().stdout
         };
         run_during(&[&task], || std::thread::scope(|scope| scope.spawn(limited).join().unwrap()))

@@ -58,7 +58,8 @@ pub fn placements(root: &Path) -> HashMap<u32, Placement> {
             let group = monitoring.as_ref().unwrap_or(&control);
             let threads = read_threads(&group.join("tasks"));
             let cpus = std::fs::read_to_string(group.join("cpus_list")).unwrap_or_default();
-            let cpus = cpus.trim().parse::<CpuList>().ok().filter(|c| **group != *root && !c.is_empty());
+            let cpus =
+                cpus.trim().parse::<CpuList>().ok().filter(|c| **group != *root && !c.is_empty());
             owners_of_cpus.extend(cpus.map(|cpus| (group.clone(), cpus)));
             let placement = Placement { control: control.clone(), monitoring };
             all.extend(threads.into_iter().map(|thread| (thread, placement.clone())));
@@ -68,7 +69,10 @@ pub fn placements(root: &Path) -> HashMap<u32, Placement> {
     for (group, cpus) in owners_of_cpus {
         for (&thread, placement) in all.iter_mut().filter(|(_, placed)| *placed.control == *root) {
             let allowed = sched_getaffinity(Pid::from_raw(thread as i32)).unwrap_or_default();
-            if cpus.iter().any(|cpu| cpu as usize >= CpuSet::MAX_CPU || allowed.is_set(cpu as usize)) {
+            if cpus
+                .iter()
+                .any(|cpu| cpu as usize >= CpuSet::MAX_CPU || allowed.is_set(cpu as usize))
+            {
                 placement.monitoring = Some(group.clone());
             }
         }
