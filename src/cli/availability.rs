@@ -2,8 +2,10 @@
 
 use crate::catalog::{Catalog, Entry};
 use crate::host::Host;
-use crate::model::{Component, CpuList, Status, Target};
+use crate::model::{Component, CpuList, PmuClass, Status, Target};
+use crate::perf::bpf::Charger;
 use crate::perf::{ErrorContext, GroupKind, Kernel, Linux};
+use crate::source::ResctrlSource;
 use std::cell::OnceCell;
 
 pub struct Availability<'a> {
@@ -12,18 +14,29 @@ pub struct Availability<'a> {
     host: Option<(Linux, CpuList, ErrorContext)>,
     /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
     tracepoints: Option<OnceCell<bool>>,
+    waits: OnceCell<bool>,
+    may_write_resctrl: bool,
     denial: OnceCell<()>,
 }
 
 impl<'a> Availability<'a> {
     pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
+        let may_write_resctrl =
+            host.is_some_and(|host| ResctrlSource::try_access(&host.resctrl.root).is_ok());
         let host = host.map(|host| {
             let kernel = Linux::new();
             let errors = ErrorContext::of(host, kernel.privileges);
             (kernel, host.online(), errors)
         });
         let tracepoints = (!opens_each_tracepoint).then(OnceCell::new);
-        Availability { catalog, host, tracepoints, denial: OnceCell::new() }
+        Availability {
+            catalog,
+            host,
+            tracepoints,
+            waits: OnceCell::new(),
+            may_write_resctrl,
+            denial: OnceCell::new(),
+        }
     }
 
     pub fn of(&self, entry: &Entry) -> bool {
@@ -40,10 +53,14 @@ impl<'a> Availability<'a> {
     fn opens(&self, target: &Target) -> bool {
         let Ok(encoding) = &target.encoding else { return false };
         let Some((kernel, online, errors)) = &self.host else { return true };
-        if !target.class.is_of_perf() {
-            return true;
-        }
         let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
+        match target.class {
+            PmuClass::Scheduler => {
+                return *self.waits.get_or_init(|| Charger::can_count_waits(cpu));
+            }
+            PmuClass::Resctrl => return self.may_write_resctrl,
+            _ => {}
+        }
         let mut attrs: Vec<_> = encoding.attrs().collect();
         attrs.dedup();
         let Err(error) = kernel.open(&attrs, cpu, GroupKind::AllTasks) else { return true };

@@ -40,7 +40,7 @@ fn a_list_continues_after_a_name_or_a_code() {
     for after in ["inst_retired", "r8", "0x08"] {
         assert_eq!(events(&format!("--native --cpu neoverse-n1 --after {after}")), all[at + 1..]);
     }
-    assert_eq!(names("--after cgroup-switches"), [""; 0]);
+    assert_eq!(names("--after llc-occupancy-bytes"), [""; 0]);
 }
 
 #[test]
@@ -71,10 +71,10 @@ fn available_means_that_it_opens() {
     need_root!();
     let available = names("--available");
     let list = available.join(", ");
-    let scrape =
-        Exporter::start(&format!("events: [{list}]\ncgroups: {{enabled: false}}")).scrape();
+    let cgroup = Cgroup::counted_by("bpf");
+    let scrape = Exporter::start(&cgroup.config(&list, "")).scrape();
     let with_status = |status| scrape.select("pmu_event_status", &[("status", status)]).len();
-    assert!(available.contains(&"page-faults".to_owned()));
+    assert!(["page-faults", "run-queue-wait"].iter().all(|&name| available.contains(&name.into())));
     assert_eq!(with_status("unsupported") + with_status("denied"), 0);
     let cycles = Exporter::start("events: [cycles]").scrape().has_prefix("pmu_host_cycles_total");
     assert_eq!(available.contains(&"cycles".to_owned()), cycles);

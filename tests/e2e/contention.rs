@@ -54,15 +54,16 @@ fn a_wait_is_divided_among_those_that_had_the_cpu() {
     let (here, there) = (cpus()[1], cpus()[0]);
     let hogs = [(here, &three), (here, &three), (here, &three), (here, &one), (there, &elsewhere)];
     let hogs = hogs.map(|(cpu, cgroup)| Task::hog(cpu, cgroup));
-    for (work, more) in [("cpu", ""), ("naps", "per_cpu: true")] {
+    // A task that naps waits only at times, when the hogs need not have their usual shares.
+    for (work, more, tolerance) in [("cpu", "", 0.1), ("naps", "per_cpu: true", 0.2)] {
         let (exporter, task) = (start(&parent, more), Task::stopped(work, here, &victim));
         let tasks = Vec::from_iter([&task].into_iter().chain(&hogs));
         let rise = measure(&exporter, &victim, &tasks, sleep(1500));
         let (wait, [own, others, throttled]) = waits(&rise, &victim);
         assert_eq!([own, throttled], [0.0; 2]);
         assert_share(1.0, 0.05, others, "behind others");
-        assert_share(0.75, 0.1, behind(&rise, &victim, &three) / wait, "behind three");
-        assert_share(0.25, 0.1, behind(&rise, &victim, &one) / wait, "behind one");
+        assert_share(0.75, tolerance, behind(&rise, &victim, &three) / wait, "behind three");
+        assert_share(0.25, tolerance, behind(&rise, &victim, &one) / wait, "behind one");
         assert_share(0.0, 0.02, behind(&rise, &victim, &elsewhere) / wait, "behind another CPU's");
         let pairs = rise.select(PAIRS, &victim.label()).iter().map(|series| series.1).sum();
         assert_within(0.1, wait * others, pairs, "the pairs' sum");

@@ -10,7 +10,7 @@ pub use charges::{Charges, IDLE};
 pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 
 use super::{Errno, sys};
-use crate::model::{BpfErrors, CreatedCgroup};
+use crate::model::{BpfErrors, CreatedCgroup, SchedulerTime};
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf, EbpfLoader};
@@ -23,6 +23,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use strum::VariantArray;
 
 pub struct GroupCounters<'a> {
     pub group: usize,
@@ -97,6 +98,19 @@ impl Charger {
         // The kernel's type information took some 20 MiB.
         sys::release_free_memory();
         loaded
+    }
+
+    /// Whether the program loads here, and finds in this kernel what it needs for waits.
+    pub fn can_count_waits(cpu: u32) -> bool {
+        let sizes = Sizes {
+            widths: vec![SchedulerTime::VARIANTS.len()],
+            cpus: cpu + 1,
+            by_cpu: false,
+            cgroup_limit: 1,
+            counts_waits: true,
+        };
+        Charger::load(&sizes, &Setup::default())
+            .is_ok_and(|mut charger| charger.flush(cpu, true).is_ok() && charger.counts_waits)
     }
 
     fn load_and_attach(

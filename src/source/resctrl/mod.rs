@@ -51,23 +51,30 @@ pub fn remove_resctrl_groups() {
     }
 }
 
+fn unwritable(root: &Path, errno: rustix::io::Errno) -> Cause {
+    Cause::ResctrlUnwritable { root: root.into(), error: errno.into() }
+}
+
 impl ResctrlSource {
+    /// Writes nothing. Returns how the names of this process's groups start.
+    pub fn try_access(root: &Path) -> Result<String, Cause> {
+        let namespace = Path::new("/proc/self/ns/pid").metadata().map(|meta| meta.ino());
+        let prefix = filesystem::prefix_of(std::process::id() as i32);
+        let prefix = prefix.filter(|_| namespace.is_ok_and(|inode| inode == HOST_PID_NAMESPACE));
+        let prefix = prefix.ok_or(Cause::ResctrlNeedsHostPids)?;
+        rustix::fs::access(root.join("mon_groups"), rustix::fs::Access::WRITE_OK)
+            .map_err(|errno| unwritable(root, errno))?;
+        Ok(prefix)
+    }
+
     /// `hierarchy` is the directory of the cgroup `/`.
     pub fn open(
         layout: ScopeLayout,
         root: &Path,
         hierarchy: &Path,
     ) -> Result<ResctrlSource, Cause> {
-        let namespace = Path::new("/proc/self/ns/pid").metadata().map(|meta| meta.ino());
-        let prefix = filesystem::prefix_of(std::process::id() as i32);
-        let prefix = prefix.filter(|_| namespace.is_ok_and(|inode| inode == HOST_PID_NAMESPACE));
-        let prefix = prefix.ok_or(Cause::ResctrlNeedsHostPids)?;
-        let failed = |errno: rustix::io::Errno| Cause::ResctrlUnwritable {
-            root: root.into(),
-            error: errno.into(),
-        };
-        rustix::fs::access(root.join("mon_groups"), rustix::fs::Access::WRITE_OK)
-            .map_err(failed)?;
+        let prefix = ResctrlSource::try_access(root)?;
+        let failed = |errno| unwritable(root, errno);
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let timer = timerfd_create(TimerfdClockId::Monotonic, flags).map_err(failed)?;
 
