@@ -241,8 +241,12 @@ fn the_charts_privileges_suffice_and_each_is_needed() {
         };
         run_during(&[&task], || std::thread::scope(|scope| scope.spawn(limited).join().unwrap()))
     };
+    // The kernel holds back the ids of an earlier test until their cache lines have gone.
+    let with_all = wait_for("an id", || {
+        Some(why(&[], CapabilitySet::DAC_OVERRIDE)).filter(|text| !text.contains("too few"))
+    });
     for (text, expected) in [
-        (why(&[], CapabilitySet::DAC_OVERRIDE), "a second to and from memory"),
+        (with_all, "a second to and from memory"),
         (why(&[], CapabilitySet::empty()), "cannot make or fill a monitoring group"),
         (why(&["unshare", "-pf"], CapabilitySet::DAC_OVERRIDE), "this PID namespace"),
     ] {
