@@ -98,7 +98,8 @@ def test_resctrl_gets_what_it_needs_only_when_asked(is_on):
     pod = only("DaemonSet", render({"resctrl": is_on, "hostPID": is_on}))["spec"]["template"]["spec"]
     [container] = pod["containers"]
     assert pod.get("hostPID", False) == is_on
-    assert container["securityContext"]["capabilities"]["add"] == ["PERFMON", "BPF"] + ["DAC_OVERRIDE"] * is_on
+    added = container["securityContext"]["capabilities"]["add"]
+    assert added == ["PERFMON", "BPF"] + ["DAC_OVERRIDE"] * is_on
     assert ("--path.resctrl=/host/sys/fs/resctrl" in container["args"]) == is_on
     assert ({"name": "resctrl", "mountPath": "/host/sys/fs/resctrl"} in container["volumeMounts"]) == is_on
     assert ("/sys/fs/resctrl" in str(pod["volumes"])) == is_on

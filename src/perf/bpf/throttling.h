@@ -51,6 +51,7 @@ INLINE struct throttling *throttling_of(const struct cfs_rq *queue, u64 kernel_t
 		map_update(&throttlings, &queue, &new, NOEXIST);
 		known = map_lookup(&throttlings, &queue);
 	}
+	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
 	return known;
 }
 
