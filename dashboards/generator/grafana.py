@@ -63,7 +63,9 @@ def _why_empty(queries: Mapping[str, str]) -> str:
         return "No hardware event is counted here"
     if all("pmu_contention_" in query for query in text):
         return "No wait behind a neighbour. Needs set: contention"
-    needs = [set(re.findall(r"pmu_(?:host|cgroup)_(\w+?)(?:_seconds)?(?:_total)?\b", q)) for q in text]
+    needs = [
+        set(re.findall(r"pmu_(?:host|cgroup)_(\w+?)(?:_seconds)?(?:_total)?\b", q)) for q in text
+    ]
     events = ", ".join(sorted(set.intersection(*needs))).replace("_", "-")
     return f"No data. Needs {events}: see 'Events that are not counted'" if events else "No data"
 

@@ -108,7 +108,10 @@ def build() -> Json:
             [
                 suspects("Last-level cache misses", "Per second.", "sishort", rate("llc_misses")),
                 suspects(
-                    "Memory traffic", "Needs `set: resctrl`.", "binBps", rate("memory_traffic_bytes")
+                    "Memory traffic",
+                    "Needs `set: resctrl`.",
+                    "binBps",
+                    rate("memory_traffic_bytes"),
                 ),
                 suspects(
                     "Last-level cache occupancy",
