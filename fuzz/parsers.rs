@@ -116,8 +116,8 @@ fn cgroups(input: &[u8]) {
     let [first, second, name, target] = fields(input).map(|b| Path::new(OsStr::from_bytes(b)));
     let link = LogLink::parse(&name.to_string_lossy(), target);
     let (mut pods, now) = (Pods::default(), Instant::now());
-    pods.note_cgroup(first, Some(1));
-    pods.note_cgroup(second, Some(2));
+    pods.note_cgroup(&first.into(), Some(1));
+    pods.note_cgroup(&second.into(), Some(2));
     pods.set_links(Some(link.iter()));
     pods.find_sandboxes();
     assert!(!pods.is_sandbox(second), "only a pod's oldest container is its sandbox");
@@ -125,9 +125,10 @@ fn cgroups(input: &[u8]) {
         assert_eq!(path_bytes(&path_text(path)), path.as_os_str().as_bytes());
         let mut current = pods.labels_of(path, now);
         pods.update(&mut current, path, now + Duration::from_hours(1));
-        pods.note_cgroup(path, None);
+        pods.note_cgroup(&path.into(), None);
         let Some(labels) = current.get() else { continue };
-        assert_eq!(labels[0], ("cgroup", path_text(path)));
+        let labels = Vec::from_iter(labels.iter());
+        assert_eq!(labels[0], ("cgroup", path_text(path).into()));
         assert!(labels[1..].iter().all(|(_, value)| !value.is_empty()), "{labels:?}");
     }
 }
