@@ -97,6 +97,8 @@ mod one_cpu {
         // On some kernels the BPF engine adds a clock to each of the two hardware groups.
         let unplanned = exporter.open_counters() as u64 - plan["cost"]["fds"].as_u64().unwrap();
         assert!(unplanned == 0 || (engine, unplanned) == ("bpf", 2), "{unplanned}");
+        // The remainder has a series only once each group has had a turn during its work.
+        spin("instructions", LOOP, 0, &Cgroup::new());
         assert_eq!(plan["cost"]["series"], crate::check::counted_series(&exporter));
         let groups =
             plan["groups"].as_array().unwrap().iter().filter(|group| group["pmu"] == "armv8");
