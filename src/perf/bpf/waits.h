@@ -137,6 +137,17 @@ INLINE void divide(const struct wait *wait, struct history *history, struct wait
 	const struct throttling *last = last_throttling(wait->task->se.cfs_rq, from, until);
 	u64 known, scale = 1 << POINT;
 
+	waiter->parts[WAIT] += wait->length;
+	/* Most waits lie within one turn. */
+	if (!last && from >= history->turns[history->latest % TURNS].since) {
+		if (history->runner == wait->cgroup) {
+			waiter->parts[WAIT_SELF] += wait->length;
+		} else if (wait->length && history->runner < KERNEL) {
+			waiter->parts[WAIT_OTHERS] += wait->length;
+			add_pair(wait->table, wait->cgroup, history->runner, wait->cpu, wait->length);
+		}
+		return;
+	}
 	if (last) {
 		if (wait->task->prio > LOWEST_REALTIME_PRIORITY) {
 			gap_start = last->start, gap_end = last->end;
@@ -149,7 +160,6 @@ INLINE void divide(const struct wait *wait, struct history *history, struct wait
 		waiter->throttled = last->total;
 		waiter->parts[WAIT_THROTTLED] += throttled;
 	}
-	waiter->parts[WAIT] += wait->length;
 	from = MAX(from, history->turns[(history->latest + 1) % TURNS].since);
 	if (from >= until)
 		return;
