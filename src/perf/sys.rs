@@ -215,6 +215,24 @@ pub fn release_free_memory() {
     };
 }
 
+/// For work that grows a very large vector. In glibc's heap that would be copied and so held twice,
+/// whereas a mapping of its own is moved. Afterwards, scrapes reuse their blocks in the heap again.
+pub fn with_large_blocks_mapped<T>(work: impl FnOnce() -> T) -> T {
+    let map_blocks_from = |_bytes: i32| {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: they take no pointer, and only set limits, under the main heap's lock.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, _bytes);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * _bytes);
+        }
+    };
+    map_blocks_from(128 << 10);
+    let outcome = work();
+    map_blocks_from(16 << 20);
+    release_free_memory();
+    outcome
+}
+
 fn checked(result: i32) -> Result<i32, Errno> {
     if result >= 0 {
         return Ok(result);

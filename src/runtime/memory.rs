@@ -1,4 +1,4 @@
-//! Estimates the memory that a plan takes, as the exporter's cgroup is charged for it. Pure.
+//! Estimates the memory that a plan takes, as the exporter's cgroup is charged for it.
 //!
 //! `cargo bench -- memory` holds the estimate against measurements.
 
@@ -8,13 +8,16 @@ use crate::metrics::MAX_REPORTS_IN_DOWNLOAD;
 use crate::model::{Engine, Scope};
 use crate::perf::bpf::Sizes;
 use crate::plan::Plan;
-use crate::source::{BpfSource, ScopeLayout};
+use crate::source::{BpfSource, ScopeLayout, cgroups_below_root};
 
 /// The heap at rest, stacks, page tables, and the code that is in use.
 const PROCESS: usize = 7 << 20;
 /// A container with long names, with its pod's and its sandbox's cgroup, and the kernel's inodes
 /// and watches for the three.
 const CGROUP: usize = 4600;
+const DIRECTORIES_PER_CONTAINER: usize = 2;
+/// Any other cgroup. One that is left out is still watched, and its names are still known.
+const UNCOUNTED_CGROUP: usize = 1600;
 /// A counter's file in the kernel, and the exporter's handle to it.
 const DESCRIPTOR: usize = 600;
 /// For each row: in the store and in the sources' sums, and then in a snapshot.
@@ -33,6 +36,8 @@ const TYPE_INFORMATION: f64 = 3.5;
 pub struct MemoryEstimate {
     fixed: Footprint,
     of_cgroup: Footprint,
+    /// The cgroups that are there now, counted or not.
+    directories: usize,
     /// Under the BPF engine: the program's sizes, and what loading it takes for a moment.
     bpf: Option<(Sizes, usize)>,
 }
@@ -83,13 +88,16 @@ impl MemoryEstimate {
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
         let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
         let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
-        MemoryEstimate { fixed, of_cgroup, bpf }
+        let directories = cgroups_below_root(config, &host.mounts, engine);
+        MemoryEstimate { fixed, of_cgroup, directories, bpf }
     }
 
     /// With so many cgroups, running or ended. The peak comes when a new plan is opened beside the
     /// old one, while clients stall.
     pub fn peak_bytes(&self, cgroups: usize) -> usize {
-        let lasting = self.fixed.lasting + cgroups * self.of_cgroup.lasting;
+        let uncounted = self.directories.saturating_sub(DIRECTORIES_PER_CONTAINER * cgroups);
+        let lasting =
+            self.fixed.lasting + cgroups * self.of_cgroup.lasting + uncounted * UNCOUNTED_CGROUP;
         let snapshot = self.fixed.in_snapshot + cgroups * self.of_cgroup.in_snapshot;
         let (maps, new_plan) = self.bpf.as_ref().map_or((0, 0), |(sizes, loading)| {
             let maps = Sizes { cgroup_limit: sizes.cgroup_limit.min(cgroups), ..sizes.clone() };

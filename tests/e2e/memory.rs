@@ -39,7 +39,7 @@ fn stalled_clients_do_not_hold_their_answers() {
 
 #[test]
 fn cgroups_that_do_not_fit_the_memory_limit_are_left_out_and_it_is_said() {
-    let Some(cgroup) = limited_to(48) else { return skip("root and the memory controller") };
+    let Some(cgroup) = limited_to(58) else { return skip("root and the memory controller") };
     let pods = ManyPods::new(3000);
     let command = || with_links(cgroup.command(BINARY.as_ref()), &pods);
     let config = pods.config(&many_events(), "engine: bpf, per_cpu: true");
@@ -50,9 +50,10 @@ fn cgroups_that_do_not_fit_the_memory_limit_are_left_out_and_it_is_said() {
 
     let [tracked, _, dropped] = exporter.scrape().cgroups();
     println!("{tracked} fit, and the peak was {} MiB", cgroup.peak_mib());
+    assert!(cgroup.peak_mib() < 58.0, "the estimate is too low");
     assert!(tracked > 0 && dropped > 0 && tracked + dropped == 3000, "{tracked} and {dropped}");
     assert!(!exporter.log_lines(WARNING).is_empty());
-    let cause = format!("memory, 48 MiB, has room for about {tracked} cgroups; raise it");
+    let cause = format!("memory, 58 MiB, has room for about {tracked} cgroups; raise it");
     assert_eq!(exporter.log_lines(&cause).len(), 1);
     let sum = |metric| rise.select(metric, &[]).iter().map(|series| series.1).sum::<f64>();
     let attributed = sum(FAULTS) + sum("pmu_unattributed_page_faults_total");

@@ -90,13 +90,14 @@ impl Charger {
         static USES_CLOCKS: AtomicBool = AtomicBool::new(false);
         let uses_clocks = USES_CLOCKS.load(Relaxed);
         let load = |uses_clocks| Charger::load_and_attach(sizes, setup, uses_clocks);
-        let loaded = load(uses_clocks).or_else(|error| match error.errno {
-            Some(Errno::INVAL) if !uses_clocks => load(true),
-            _ => Err(error),
+        // The loader parses all of the kernel's type information.
+        let loaded = sys::with_large_blocks_mapped(|| {
+            load(uses_clocks).or_else(|error| match error.errno {
+                Some(Errno::INVAL) if !uses_clocks => load(true),
+                _ => Err(error),
+            })
         });
         USES_CLOCKS.fetch_or(loaded.as_ref().is_ok_and(|charger| charger.uses_clocks), Relaxed);
-        // The kernel's type information took some 20 MiB.
-        sys::release_free_memory();
         loaded
     }
 
