@@ -55,6 +55,12 @@ pub fn is_v2(directory: &Path) -> bool {
     filesystem.is_some_and(|fs| fs.f_type as u32 == CGROUP2_MAGIC)
 }
 
+/// How many cgroups there are below `cgroup`. Only cgroup v2 tells.
+pub fn count_descendants(cgroup: &Path) -> Option<usize> {
+    let stat = std::fs::read_to_string(cgroup.join("cgroup.stat")).ok()?;
+    stat.lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok())
+}
+
 /// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.
 fn depth(root: &Path) -> isize {
     let step = |component| match component {

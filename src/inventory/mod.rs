@@ -8,7 +8,7 @@ mod selection;
 mod tests;
 mod tree;
 
-pub use hierarchy::{find_root, is_v2};
+pub use hierarchy::{count_descendants, find_root, is_v2};
 pub use tree::Cgroup;
 
 use crate::config::CgroupConfig;

@@ -4,17 +4,19 @@
 
 use crate::config::CgroupConfig;
 use crate::host::Host;
+use crate::inventory::{count_descendants, find_root};
 use crate::metrics::MAX_REPORTS_IN_DOWNLOAD;
 use crate::model::{Engine, Scope};
 use crate::perf::bpf::Sizes;
 use crate::plan::Plan;
-use crate::source::{BpfSource, ScopeLayout, cgroups_below_root};
+use crate::source::{BpfSource, ScopeLayout};
 
 /// The heap at rest, stacks, page tables, and the code that is in use.
 const PROCESS: usize = 7 << 20;
-/// A container with long names, with its pod's and its sandbox's cgroup, and the kernel's inodes
-/// and watches for the three.
+/// A container with long names, with its share of its pod's and its sandbox's cgroup, and the
+/// kernel's inodes and watches for them.
 const CGROUP: usize = 4600;
+/// The cgroups that `CGROUP` covers: a pod with a sandbox and two containers has four.
 const DIRECTORIES_PER_CONTAINER: usize = 2;
 /// Any other cgroup. One that is left out is still watched, and its names are still known.
 const UNCOUNTED_CGROUP: usize = 1600;
@@ -88,7 +90,9 @@ impl MemoryEstimate {
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
         let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
         let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
-        let directories = cgroups_below_root(config, &host.mounts, engine);
+        let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
+        let directories =
+            root.filter(|_| config.enabled).and_then(|root| count_descendants(&root)).unwrap_or(0);
         MemoryEstimate { fixed, of_cgroup, directories, bpf }
     }
 

@@ -40,11 +40,3 @@ pub fn choose_engine(
         root => EngineChoice { engine: Engine::Bpf, root, fallback_cause: None },
     }
 }
-
-/// Cgroup v1 does not tell, and gives 0.
-pub fn cgroups_below_root(config: &CgroupConfig, mounts: &[Mount], engine: Engine) -> usize {
-    let root = find_root(mounts, config.root.as_deref(), engine).ok().filter(|_| config.enabled);
-    let stat = root.and_then(|root| std::fs::read_to_string(root.join("cgroup.stat")).ok());
-    let count = |line: &str| line.strip_prefix("nr_descendants ")?.parse().ok();
-    stat.unwrap_or_default().lines().find_map(count).unwrap_or(0)
-}

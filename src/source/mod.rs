@@ -18,7 +18,7 @@ mod row;
 pub use cgroup_bpf::Attribution;
 pub use cgroup_bpf::BpfSource;
 pub use cgroup_perf::PerfSource;
-pub use engine::{EngineChoice, cgroups_below_root, choose_engine};
+pub use engine::{EngineChoice, choose_engine};
 #[cfg(test)]
 pub use health::Health;
 pub use layout::ScopeLayout;
