@@ -1,5 +1,6 @@
 """The variables and panels that several dashboards have."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from grafana import (
@@ -13,10 +14,24 @@ from grafana import (
     spelled_out,
     table,
 )
-from promql import CONTAINERS, NOT_ROOT, TARGET, View, call, series
+from promql import (
+    CGROUPS,
+    IN_NO_POD,
+    OTHER_NAMES,
+    POD_NAME,
+    PODS,
+    TARGET,
+    Sources,
+    View,
+    call,
+    label_join,
+    label_replace,
+    prefixed,
+    series,
+)
 
 SELECTED = 'node=~"$node", instance=~"$instance"'
-IN_NAMESPACE = (CONTAINERS, 'namespace=~"$namespace"')
+IN_NAMESPACE = 'namespace=~"$namespace"'
 # A plain scrape has no `node`.
 NODE_LEGEND = "{{node}} {{instance}}"
 EXPORTERS = series("pmu_exporter_build_info", SELECTED)
@@ -32,6 +47,7 @@ COVERAGE = (
     "The share of the time that the worst-served group of events had counters. Below 100% the "
     "figures beside it are estimates."
 )
+NO_GUESTS = "No VM, machine, job or user has this event counted"
 STATUSES = {
     "unsupported": "unsupported: the CPU lacks it. If cycles is too, this is a VM without a PMU",
     "denied": "denied: needs CAP_PERFMON, or CAP_SYS_ADMIN where perf_event_paranoid is above 2",
@@ -44,7 +60,7 @@ TOP = choice_variable("top", "How many series a ranked graph shows.", ["5", "10"
 NAMESPACE = label_variable(
     "namespace",
     "Narrows the panels about pods.",
-    '{__name__=~"pmu_cgroup_(cycles|task_clock_seconds)_total", ' + SELECTED + "}",
+    '{__name__=~"pmu_(cgroup|aggregate)_(cycles|task_clock_seconds)_total", ' + SELECTED + "}",
 )
 NODE_LINK = linked(
     "instance",
@@ -80,15 +96,17 @@ def not_counted(targets: str) -> Panel:
 class Subjects:
     """Nodes, pods or the like: what a graph has a line for, and a table a row."""
 
-    scope: str
+    sources: Sources
     labels: str
     legend: str
     matchers: tuple[str, ...] = ()
     targets: str = SELECTED
+    # Gives a query the labels that the legend needs.
+    named: Callable[[str], str] = str
 
     @property
     def view(self) -> View:
-        return View(self.scope, f"by ({self.labels})", self.matchers, targets=self.targets)
+        return View(self.sources, f"by ({self.labels})", self.matchers, targets=self.targets)
 
     def coverage(self) -> str:
         groups = replace(self.view, grouping=f"by ({self.labels}, group)")
@@ -101,12 +119,14 @@ class Subjects:
     def top(self, query: str, event: str = "cycles") -> str:
         """Keeps those with the most of an event over the dashboard's range."""
         amount = replace(self.view, window="$__range").rate(event)
-        return f"{query}\nand on ({self.labels}) topk($top, {amount})"
+        ranking = call("topk", f"$top,\n{amount}")
+        return self.named(f"{query}\nand on ({self.labels}) {ranking}")
+
+    def top_rate(self, event: str) -> str:
+        return self.top(self.view.rate(event), event)
 
     def top_graph(self, title: str, description: str, unit: str, event: str) -> Panel:
-        return graph(
-            title, description, unit, {self.legend: self.top(self.view.rate(event), event)}
-        )
+        return graph(title, description, unit, {self.legend: self.top_rate(event)})
 
     def busiest_graph(self, title: str, description: str, unit: str, query: str) -> Panel:
         legend = self.legend + (" ({{fidelity}})" if "fidelity" in query else "")
@@ -122,15 +142,50 @@ class Subjects:
         ]
 
 
+def pod_named(query: str, prefix: str = "") -> str:
+    """Sets `name` to the pod, or for an aggregate to the workload."""
+    workload = label_join(query, "name", "", f"{prefix}workload")
+    return label_replace(workload, "name", "$1", f"{prefix}pod", "(.+)")
+
+
+def pod_named_on_node(query: str) -> str:
+    """The same, with the node of an aggregate, since a workload runs on many."""
+    workload = label_join(query, "name", " on ", "workload, instance")
+    return label_replace(workload, "name", "$1", "pod", "(.+)")
+
+
+def other_named(query: str, prefix: str = "") -> str:
+    """Sets `name` to the names and the path of what is in no pod. A path has the unit already."""
+    once = label_replace(query, f"{prefix}unit", "", f"{prefix}cgroup", ".+")
+    joined = label_join(once, "name", " ", prefixed(prefix, f"{OTHER_NAMES}, cgroup"))
+    return label_replace(joined, "name", "other", "name", " *")
+
+
 def pods(targets: str = SELECTED) -> Subjects:
-    return Subjects(
-        "cgroup", f"{TARGET}, namespace, pod", "{{namespace}}/{{pod}}", IN_NAMESPACE, targets
-    )
+    labels, legend = f"{TARGET}, {POD_NAME}", "{{namespace}}/{{name}}"
+    return Subjects(PODS, labels, legend, (IN_NAMESPACE,), targets, pod_named_on_node)
 
 
 def other_cgroups(targets: str = SELECTED) -> Subjects:
-    legend = "{{cgroup}} on " + NODE_LEGEND
-    return Subjects("cgroup", f"{TARGET}, cgroup", legend, ('pod=""', NOT_ROOT), targets)
+    labels, legend = f"{TARGET}, cgroup, {OTHER_NAMES}", "{{name}} on " + NODE_LEGEND
+    return Subjects(CGROUPS, labels, legend, (IN_NO_POD,), targets, other_named)
+
+
+def guests(targets: str = SELECTED) -> list[Subjects]:
+    """Guests, jobs and users, each with all the cgroups inside it."""
+    kinds = [
+        ("vm", "VM {{vm}}", 'vm!=""'),
+        # A Proxmox container has both labels.
+        ("machine", "Machine {{machine}}", 'machine!="", vm=""'),
+        ("slurm_job", "Slurm job {{slurm_job}}", 'slurm_job!=""'),
+        ("nomad_task, nomad_alloc", "Nomad task {{nomad_task}} {{nomad_alloc}}", 'nomad_task!=""'),
+        # A guest's users are not the host's.
+        ("uid", "User {{uid}}", 'uid!="", machine="", vm=""'),
+    ]
+    return [
+        Subjects(CGROUPS, f"{TARGET}, {labels}", f"{name} on {NODE_LEGEND}", (matcher,), targets)
+        for labels, name, matcher in kinds
+    ]
 
 
 def workload_table(title: str, description: str, subjects: Subjects) -> Panel:

@@ -20,15 +20,15 @@ from common import (
     target_variables,
 )
 from grafana import Column, Json, dashboard, stat, table
-from promql import NOT_ROOT, TARGET, series
+from promql import CGROUPS, HOST, PODS, TARGET, series
 
-NODES = Subjects("host", TARGET, NODE_LEGEND)
-NAMESPACES = Subjects("cgroup", "namespace", "{{namespace}}", IN_NAMESPACE)
+NODES = Subjects(HOST, TARGET, NODE_LEGEND)
+NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,))
 
 
 def build() -> Json:
     host = NODES.view
-    cgroups = replace(host, scope="cgroup", matchers=(NOT_ROOT,))
+    cgroups = replace(host, sources=CGROUPS)
     hardware = series("pmu_event_info", 'pmu!~"software|tracepoint", scope!="uncore"', SELECTED)
     counted = series("pmu_event_status", 'status=~"counting|partial"', SELECTED)
     counting = f"{hardware} and on ({TARGET}, scope, event) {counted}"

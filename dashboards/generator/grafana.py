@@ -78,7 +78,13 @@ def _override(matcher: str, field: str, properties: Json) -> Json:
 
 
 def graph(
-    title: str, description: str, unit: str, queries: Mapping[str, str], *, shares: bool = False
+    title: str,
+    description: str,
+    unit: str,
+    queries: Mapping[str, str],
+    *,
+    shares: bool = False,
+    empty: str = "",
 ) -> Panel:
     """`queries` maps legends to PromQL. `shares` stacks the parts of a whole."""
     options: Json = {
@@ -91,7 +97,7 @@ def graph(
     defaults: Json = {
         "unit": unit,
         "min": 0,
-        "noValue": _why_empty(queries),
+        "noValue": empty or _why_empty(queries),
         "color": {"mode": "palette-classic"},
         "custom": custom,
     }

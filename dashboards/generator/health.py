@@ -10,10 +10,10 @@ from common import (
     target_variables,
 )
 from grafana import Column, Json, Panel, dashboard, graph, stat, table
-from promql import TARGET, series
+from promql import ALL_WORK, HOST, TARGET, UNCORE, WITH_ROOT, series
 
 UNATTRIBUTED = (
-    "of tasks that are in no published cgroup, such as login sessions and dropped cgroups. "
+    "of tasks that are in no published cgroup, such as kernel threads and dropped cgroups. "
     "Idle time is left out. Empty under the `perf` engine, which cannot know it."
 )
 
@@ -35,6 +35,13 @@ def of_exporters(query: str) -> str:
     return f"{query} and on ({TARGET}) {EXPORTERS}"
 
 
+def unattributed_share() -> str:
+    rest = f"sum by ({TARGET}) ({rate('pmu_unattributed_task_clock_seconds_total')})"
+    published = Subjects(ALL_WORK, TARGET, NODE_LEGEND).view.rate("task_clock_seconds")
+    # A node without any cgroup has it all in the remainder.
+    return f"{rest}\n/\n(({rest} + {published} or {rest}) > 0)"
+
+
 def build() -> Json:
     seen = f"last_over_time({EXPORTERS}[$__range])"
     down = f"sum(1 - {own('up')} and on ({TARGET}) {seen})"
@@ -45,8 +52,8 @@ def build() -> Json:
     approximate = own("pmu_event_info", 'fidelity="approximate"')
     natives = f"count by (event, native) (group by ({TARGET}, event, native) ({approximate}))"
     coverage = {
-        f"{NODE_LEGEND} {scope}": Subjects(scope, TARGET, NODE_LEGEND).coverage()
-        for scope in ("host", "cgroup", "uncore")
+        f"{NODE_LEGEND} {sources[0].scope}": Subjects(sources, TARGET, NODE_LEGEND).coverage()
+        for sources in (HOST, WITH_ROOT, UNCORE)
     }
     descriptors = f"{own('process_open_fds')} / ({own('process_max_fds')} > 0)"
     return dashboard(
@@ -101,6 +108,12 @@ def build() -> Json:
                     rate("pmu_unattributed_task_clock_seconds_total"),
                 ),
                 by_node(
+                    "Unattributed share",
+                    f"The share of all tasks' CPU time that is {UNATTRIBUTED}",
+                    "percentunit",
+                    unattributed_share(),
+                ),
+                by_node(
                     "Unattributed cycles",
                     f"The cycles per second {UNATTRIBUTED}",
                     "sishort",
@@ -113,6 +126,8 @@ def build() -> Json:
                     "sishort",
                     rate("pmu_exporter_cgroups_evicted_total"),
                 ),
+            ],
+            [
                 by_node(
                     "Paused",
                     "The share of the time in which counters were closed, so that new ones could "
@@ -120,8 +135,6 @@ def build() -> Json:
                     "percentunit",
                     rate("pmu_exporter_paused_seconds_total"),
                 ),
-            ],
-            [
                 by_node(
                     "Read errors",
                     "Groups that were found stopped and opened anew, per second.",

@@ -1,25 +1,58 @@
 """The dashboard that goes from a workload that waits to its neighbours."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from common import IPC, NAMESPACE, SELECTED, TOP, not_counted, target_variables
-from grafana import Column, Json, Panel, dashboard, graph, label_variable, linked, table
-from promql import NOT_ROOT, TARGET, WAIT_PARTS, View, call, series
-
-CHOSEN = ('namespace=~"$namespace"', 'pod=~"$pod"', 'cgroup=~"$cgroup"', NOT_ROOT)
-VICTIM = View("cgroup", "", CHOSEN, targets=SELECTED)
-WAITING = "pmu_cgroup_run_queue_wait_seconds_total"
-CHOOSE = linked(
-    "cgroup",
-    "Its neighbours",
-    "/d/pmu-neighbours?var-instance=${__data.fields.instance}&var-cgroup=${__value.raw}"
-    "&${datasource:queryparam}&${__url_time_range}",
+from common import (
+    IN_NAMESPACE,
+    IPC,
+    NAMESPACE,
+    SELECTED,
+    TOP,
+    not_counted,
+    other_named,
+    pod_named,
+    target_variables,
 )
+from grafana import Column, Json, Panel, dashboard, graph, label_variable, linked, table
+from promql import (
+    ALL_WORK,
+    CGROUPS,
+    IN_NO_POD,
+    IN_POD,
+    NOT_ROOT,
+    OTHER_NAMES,
+    POD_NAME,
+    PODS,
+    TARGET,
+    WAIT_PARTS,
+    View,
+    call,
+    prefixed,
+    series,
+)
+
+CHOSEN = (IN_NAMESPACE, 'workload=~"$workload"', 'pod=~"$pod"', 'cgroup=~"$cgroup"')
+VICTIM = View(ALL_WORK, "", CHOSEN, targets=SELECTED)
+WAITING = '__name__=~"pmu_(cgroup|aggregate)_run_queue_wait_seconds_total"'
+OTHERS = f"cgroup, {OTHER_NAMES}"
 SUSPECT = " A neighbour that rises here while the victim's IPC falls is a suspect, and no more."
 
 
+def choose(label: str, *others: str) -> Json:
+    fields = "".join(f"var-{name}=${{__data.fields.{name}}}&" for name in ("instance", *others))
+    url = f"/d/pmu-neighbours?{fields}var-{label}=${{__value.raw}}"
+    return linked(label, "Its neighbours", url + "&${datasource:queryparam}&${__url_time_range}")
+
+
+def heaviest(labels: str, amounts: str) -> str:
+    return call("topk", "$top,\n" + call(f"sum by ({labels}) ", amounts))
+
+
 def who_waits() -> Panel:
-    view = replace(VICTIM, grouping=f"by ({TARGET}, namespace, pod, container, cgroup)")
+    view = replace(
+        VICTIM, sources=CGROUPS, grouping=f"by ({TARGET}, {POD_NAME}, container, {OTHERS})"
+    )
     columns = [
         Column("Wait", "none", view.rate("run_queue_wait_seconds")),
         Column("Share of its time", "percentunit", view.wait_share()),
@@ -27,48 +60,50 @@ def who_waits() -> Panel:
     ]
     description = (
         "Wait is in seconds per second. The shares are of the time in which it wanted a CPU. "
-        "Click on a cgroup to make it the victim. Needs `set: contention`, and no PMU."
+        "Click on a cgroup or a workload to make it the victim. "
+        "Needs `set: contention`, and no PMU."
     )
-    return table("Who waits", description, columns, empty="Needs set: contention", fields=[CHOOSE])
+    links = [choose("cgroup"), choose("workload", "namespace")]
+    return table("Who waits", description, columns, empty="Needs set: contention", fields=links)
 
 
 def behind_whom() -> Panel:
-    def heaviest(labels: str, matcher: str) -> str:
-        pairs = series("pmu_contention_wait_seconds_total", *CHOSEN, matcher, SELECTED)
-        return f"topk($top, sum by ({labels}) (rate({pairs}[$__rate_interval])))"
+    def behind(labels: str, matcher: str) -> str:
+        pairs = replace(VICTIM, matchers=(*CHOSEN, f"behind_{matcher}")).pair_waits()
+        return heaviest(prefixed("behind_", labels), pairs)
 
     queries = {
-        "{{behind_namespace}}/{{behind_pod}}": heaviest(
-            "behind_namespace, behind_pod", 'behind_pod!=""'
-        ),
-        "{{behind_cgroup}}": heaviest("behind_cgroup", 'behind_pod=""'),
+        "{{behind_namespace}}/{{name}}": pod_named(behind(POD_NAME, IN_POD), "behind_"),
+        "{{name}}": other_named(behind(OTHERS, IN_NO_POD), "behind_"),
     }
     description = "Seconds of wait per second. Only a node's heaviest pairs have a series."
     return graph("Behind whom", description, "none", queries)
 
 
-def suspects(title: str, description: str, unit: str, amount: str) -> Panel:
-    """`amount` has `{}` for the matchers. It is shown for all that share a node with the victim."""
-    on_its_node = f"and on ({TARGET}) {series(WAITING, *CHOSEN, SELECTED)}"
+def suspects(title: str, description: str, unit: str, amounts: Callable[[View], str]) -> Panel:
+    """Shows the `amounts` of all that share a node with the victim."""
+    victims = series("", WAITING, *CHOSEN, NOT_ROOT, SELECTED)
 
-    def heaviest(labels: str, *matchers: str) -> str:
-        selected = amount.format(series("", *matchers, SELECTED))
-        return f"topk($top, {call(f'sum by ({labels}) ', f'{selected} {on_its_node}')})"
+    def near(labels: str, view: View) -> str:
+        return heaviest(labels, f"{call('', amounts(view))}\nand on ({TARGET}) {victims}")
 
+    pods = View(PODS, "", targets=SELECTED)
+    others = View(CGROUPS, "", (IN_NO_POD,), targets=SELECTED)
     queries = {
-        "{{namespace}}/{{pod}}": heaviest("namespace, pod", 'container!=""'),
-        "{{cgroup}}": heaviest("cgroup", 'pod=""', NOT_ROOT),
+        "{{namespace}}/{{name}}": pod_named(near(POD_NAME, pods)),
+        "{{name}}": other_named(near(OTHERS, others)),
     }
     return graph(title, description + SUSPECT, unit, queries)
 
 
-def rate(event: str) -> str:
-    return f"rate(pmu_cgroup_{event}_total{{}}[$__rate_interval])"
+def rates(event: str) -> Callable[[View], str]:
+    return lambda view: view.rates(event)
 
 
 def build() -> Json:
-    in_namespace = series(WAITING, CHOSEN[0], SELECTED)
-    in_pod = series(WAITING, *CHOSEN[:2], SELECTED)
+    in_namespace, in_workload, in_pod = (
+        series("", WAITING, *CHOSEN[:depth], SELECTED) for depth in (1, 2, 3)
+    )
     shares = {name: VICTIM.wait_share(part) for part, name in WAIT_PARTS.items()}
     return dashboard(
         "neighbours",
@@ -76,8 +111,9 @@ def build() -> Json:
         [
             *target_variables(),
             NAMESPACE,
-            label_variable("pod", "The victim, if it is a pod.", in_namespace),
-            label_variable("cgroup", "The victim, if it is one container or service.", in_pod),
+            label_variable("workload", "The victim, if it is a workload's pods.", in_namespace),
+            label_variable("pod", "The victim, if it is a pod.", in_workload),
+            label_variable("cgroup", "The victim, if it is one container, service or VM.", in_pod),
             TOP,
         ],
         [
@@ -106,18 +142,18 @@ def build() -> Json:
             ],
             "Suspects on its node",
             [
-                suspects("Last-level cache misses", "Per second.", "sishort", rate("llc_misses")),
+                suspects("Last-level cache misses", "Per second.", "sishort", rates("llc_misses")),
                 suspects(
                     "Memory traffic",
                     "Needs `set: resctrl`.",
                     "binBps",
-                    rate("memory_traffic_bytes"),
+                    rates("memory_traffic_bytes"),
                 ),
                 suspects(
                     "Last-level cache occupancy",
                     "Needs `set: resctrl`.",
                     "bytes",
-                    "pmu_cgroup_llc_occupancy_bytes{}",
+                    View.occupancies,
                 ),
             ],
         ],

@@ -8,7 +8,9 @@ from common import (
     IPC,
     MPKI,
     NAMESPACE,
+    NO_GUESTS,
     Subjects,
+    guests,
     not_counted,
     other_cgroups,
     pods,
@@ -16,12 +18,23 @@ from common import (
     workload_table,
 )
 from grafana import Column, Json, Panel, dashboard, graph, heat_map, table
-from promql import HOST_PLACE, MISSES, NOT_ROOT, TARGET, TOPDOWN, View, call, series
+from promql import (
+    CGROUPS,
+    HOST,
+    HOST_PLACE,
+    MISSES,
+    TARGET,
+    TOPDOWN,
+    View,
+    label_join,
+    label_replace,
+    series,
+)
 
 THIS = 'node=~"$node", instance="$instance"'
-HOST = View("host", f"by ({TARGET})", targets=THIS)
-PLACES = Subjects("host", HOST_PLACE, "{{place}}", targets=THIS)
-CGROUPS = replace(HOST, scope="cgroup", matchers=(NOT_ROOT,))
+WHOLE = View(HOST, f"by ({TARGET})", targets=THIS)
+PLACES = Subjects(HOST, HOST_PLACE, "{{place}}", targets=THIS)
+WORK = replace(WHOLE, sources=CGROUPS)
 SOFTWARE = {
     "context_switches": "Context switches",
     "cpu_migrations": "CPU migrations",
@@ -31,18 +44,21 @@ SOFTWARE = {
 
 def cpu_map(title: str, description: str, unit: str, query: str) -> Panel:
     # Which of these labels a series has depends on `host.by`.
-    joined = call("label_join", f'{query},\n"place", "/", "package", "core", "cpu"')
-    trimmed = call("label_replace", f'{joined},\n"place", "$1", "place", "/*(.*?)/*"')
-    description += " A row is a CPU, a package/core or a package, as `host.by` has it."
+    joined = label_join(query, "place", "/", "numa_node, package, core, l3, cpu")
+    trimmed = label_replace(joined, "place", "$1$2", "place", "/*([^/]*)/*?(/[^/]+)?/*")
+    description += (
+        " A row is a CPU, a package/core, a package/L3 cache, a NUMA node or a package, as"
+        " `host.by` has it."
+    )
     return heat_map(title, description, unit, PLACES.legend, trimmed)
 
 
 def build() -> Json:
     cpus = f"count by (cpu_type) ({series('pmu_cpu_info', THIS)})"
-    groups = replace(HOST, grouping="by (group)")
-    topdown = {name + " ({{fidelity}})": HOST.topdown(part) for part, name in TOPDOWN.items()}
-    misses = {name + " ({{fidelity}})": HOST.mpki(event) for event, name in MISSES.items()}
-    software = {name: HOST.rate(event) for event, name in SOFTWARE.items()}
+    groups = replace(WHOLE, grouping="by (group)")
+    topdown = {name + " ({{fidelity}})": WHOLE.topdown(part) for part, name in TOPDOWN.items()}
+    misses = {name + " ({{fidelity}})": WHOLE.mpki(event) for event, name in MISSES.items()}
+    software = {name: WHOLE.rate(event) for event, name in SOFTWARE.items()}
     return dashboard(
         "node",
         "CPU performance counters of one node.",
@@ -57,7 +73,7 @@ def build() -> Json:
             ],
             "Whole node",
             [
-                graph("IPC", IPC, "none", {"IPC": HOST.ipc()}),
+                graph("IPC", IPC, "none", {"IPC": WHOLE.ipc()}),
                 graph(
                     "Top-down",
                     "Where the issue slots go. Needs `set: topdown`. The parts need not reach "
@@ -85,11 +101,9 @@ def build() -> Json:
                     "Branch miss ratio",
                     "The share of branches that were mispredicted. Needs `set: branches`.",
                     "percentunit",
-                    {"Mispredicted ({{fidelity}})": HOST.branch_miss_ratio()},
+                    {"Mispredicted ({{fidelity}})": WHOLE.branch_miss_ratio()},
                 ),
-                graph(
-                    "Effective frequency", FREQUENCY, "hertz", {"Frequency": CGROUPS.frequency()}
-                ),
+                graph("Effective frequency", FREQUENCY, "hertz", {"Frequency": WORK.frequency()}),
             ],
             "By CPU",
             [
@@ -117,6 +131,15 @@ def build() -> Json:
             [
                 workload_table(
                     "Services and other cgroups", "What is in no pod.", other_cgroups(THIS)
+                )
+            ],
+            [
+                graph(
+                    "Guests, jobs and users",
+                    "CPUs kept busy, with the services inside each. Needs no PMU.",
+                    "none",
+                    {kind.legend: kind.view.rate("task_clock_seconds") for kind in guests(THIS)},
+                    empty=NO_GUESTS,
                 )
             ],
         ],

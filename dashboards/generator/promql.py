@@ -1,12 +1,19 @@
 """The PromQL that the recording rules and the dashboards share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from textwrap import indent
 
 TARGET = "job, instance, node"
-HOST_PLACE = "cpu, core, package, core_type"
-# A pod's own cgroup has no `container`, and would count its containers a second time.
-CONTAINERS = 'container!=""'
+# Where rules run over several clusters, a node's name can repeat.
+NODE = f"{TARGET}, cluster"
+# An aggregate has a `workload` and no `pod`, and stands in for its pods.
+POD_NAME = "namespace, pod, workload"
+POD = f"{NODE}, {POD_NAME}"
+OTHER_NAMES = "vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit"
+HOST_PLACE = "cpu, core, package, core_type, numa_node, l3"
+IN_POD = 'namespace!=""'
+IN_NO_POD = 'namespace=""'
 # The root cgroup holds the idle task, so its task-clock is wall time.
 NOT_ROOT = 'cgroup!="/"'
 
@@ -39,26 +46,106 @@ def series(metric: str, *matchers: str) -> str:
     return f"{metric}{{{listed}}}" if listed else metric
 
 
+def prefixed(prefix: str, labels: str) -> str:
+    return ", ".join(prefix + label for label in labels.split(", "))
+
+
+def _relabel(function: str, query: str, *arguments: str) -> str:
+    return call(function, f"{query},\n" + ", ".join(f'"{argument}"' for argument in arguments))
+
+
+def label_join(query: str, label: str, separator: str, sources: str) -> str:
+    return _relabel("label_join", query, label, separator, *sources.split(", "))
+
+
+def label_replace(query: str, label: str, value: str, source: str, pattern: str) -> str:
+    return _relabel("label_replace", query, label, value, source, pattern)
+
+
+def _counter(event: str) -> str:
+    return f"pmu_{{}}_{event}_total"
+
+
 @dataclass(frozen=True)
-class View:
-    """Which series of a scope to take, and how to sum them."""
+class Source:
+    """Series that are taken only where no earlier source has one with the same labels `per`."""
 
     scope: str
+    matchers: tuple[str, ...] = ()
+    per: str = NODE
+
+
+Sources = tuple[Source, ...]
+HOST: Sources = (Source("host"),)
+UNCORE: Sources = (Source("uncore"),)
+# A pod's own cgroup can include the others, so it comes last. gVisor and Kata work in the sandbox.
+POD_CGROUPS: Sources = (
+    Source("cgroup", ('container!=""', IN_POD)),
+    Source("cgroup", ('container=""', 'container_id!=""', IN_POD), POD),
+    Source("cgroup", ('container=""', 'container_id=""', IN_POD), POD),
+)
+# Aggregates repeat the cgroups' work, so they serve only a node without series of cgroups.
+PODS: Sources = (*POD_CGROUPS, Source("aggregate", (IN_POD,)))
+# Enough for a ratio, which a cgroup that counts twice only weights more.
+CGROUPS: Sources = (Source("cgroup", (NOT_ROOT,)), Source("aggregate"))
+WITH_ROOT: Sources = (Source("cgroup"), Source("aggregate"))
+# For a sum over pods and all else.
+ALL_WORK: Sources = (
+    *POD_CGROUPS,
+    Source("cgroup", (IN_NO_POD, NOT_ROOT), POD),
+    Source("aggregate"),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """Which series to take, and how to sum them."""
+
+    sources: Sources
     grouping: str
     matchers: tuple[str, ...] = ()
     window: str = "$__rate_interval"
     targets: str = ""
 
+    @property
+    def scope(self) -> str:
+        return self.sources[0].scope
+
+    def each(self, term: Callable[[Source], str]) -> str:
+        """The terms of all sources, without those that an earlier one stands for."""
+        first, *rest = self.sources
+        return "\n".join([term(first), *(f"or on ({s.per})\n{term(s)}" for s in rest)])
+
+    def select(self, source: Source, metric: str) -> str:
+        """`metric` has `{}` for the scope."""
+        return series(metric.format(source.scope), *source.matchers, *self.matchers, self.targets)
+
+    def rates(self, event: str) -> str:
+        return self.each(lambda source: self._rate(source, _counter(event)))
+
     def rate(self, event: str) -> str:
-        return self._sum(self._rate(event))
+        return self.sum(self.rates(event))
+
+    def occupancies(self) -> str:
+        return self.each(lambda source: self.select(source, "pmu_{}_llc_occupancy_bytes"))
+
+    def pair_waits(self) -> str:
+        """One metric has the pairs of cgroups, or else those of aggregates."""
+        view = replace(self, sources=tuple(s for s in self.sources if s.scope == "cgroup"))
+        return view.each(lambda source: view._rate(source, "pmu_contention_wait_seconds_total"))
 
     def ratio(self, numerator: str, denominator: str) -> str:
         """Sums only the CPUs or cgroups that had both events at every scrape of the window."""
-        above, below = (
-            self._range(f"pmu_{self.scope}_{event}_total") for event in (numerator, denominator)
+
+        def paired(source: Source, event: str) -> str:
+            above, below = (self._range(source, _counter(e)) for e in (numerator, denominator))
+            both = f"and count_over_time({above})\n  == count_over_time({below})"
+            return f"{self._rate(source, _counter(event))}\n{both}"
+
+        return self._quotient(
+            self.each(lambda source: paired(source, numerator)),
+            self.each(lambda source: paired(source, denominator)),
         )
-        paired = f"and count_over_time({above})\n  == count_over_time({below})"
-        return self._quotient(f"rate({above})\n{paired}", f"rate({below})\n{paired}")
 
     def ipc(self) -> str:
         return self.ratio("instructions", "cycles")
@@ -83,19 +170,23 @@ class View:
 
     def runnable(self) -> str:
         """Seconds per second in which tasks ran or waited to. It leaves out what is 0."""
-        wait, ran = (self._rate(f"{event}_seconds") for event in ("run_queue_wait", "task_clock"))
-        return f"({self._sum(f'{wait} + {ran}')} > 0)"
+        events = [_counter(f"{event}_seconds") for event in ("run_queue_wait", "task_clock")]
+        both = self.each(lambda source: "\n+ ".join(self._rate(source, e) for e in events))
+        return f"({self.sum(both)} > 0)"
 
     def wait_share(self, part: str = "") -> str:
         event = "_".join(filter(None, ["run_queue_wait", part, "seconds"]))
         return f"{self.rate(event)}\n/\n{self.runnable()}"
 
     def coverage(self) -> str:
-        running, enabled = (
-            f"rate({self._range(f'pmu_coverage_{self.scope}_{time}_seconds_total')})"
-            for time in ("running", "enabled")
-        )
-        return self._quotient(running, enabled)
+        def time(name: str) -> str:
+            metric = f"pmu_coverage_{{}}_{name}_seconds_total"
+            return self.each(lambda source: self._rate(source, metric))
+
+        return self._quotient(time("running"), time("enabled"))
+
+    def sum(self, expression: str) -> str:
+        return call(f"sum {self.grouping} ", expression)
 
     def _graded(self, numerator: str, denominator: str) -> str:
         """The ratio with a `fidelity` label: `exact` only if both events are, on every PMU."""
@@ -109,16 +200,13 @@ class View:
         join = call(f"* on ({TARGET}) group_left (fidelity) ", worst)
         return f"{self.ratio(numerator, denominator)}\n{join}"
 
-    def _rate(self, event: str) -> str:
-        return f"rate({self._range(f'pmu_{self.scope}_{event}_total')})"
+    def _rate(self, source: Source, metric: str) -> str:
+        return f"rate({self._range(source, metric)})"
 
     def _quotient(self, above: str, below: str) -> str:
-        return f"{self._sum(above)}\n/\n({self._sum(below)} > 0)"
+        return f"{self.sum(above)}\n/\n({self.sum(below)} > 0)"
 
-    def _range(self, metric: str) -> str:
-        selector = series(metric, *self.matchers, self.targets)
+    def _range(self, source: Source, metric: str) -> str:
         # A whole dashboard range is anchored, so that a ranking is the same at every step.
-        return f"{selector}[{self.window}]" + (" @ end()" if self.window == "$__range" else "")
-
-    def _sum(self, expression: str) -> str:
-        return call(f"sum {self.grouping} ", expression)
+        anchor = " @ end()" if self.window == "$__range" else ""
+        return f"{self.select(source, metric)}[{self.window}]{anchor}"

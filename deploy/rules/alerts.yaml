@@ -121,20 +121,22 @@ groups:
         annotations:
           summary: A pod does less work per cycle than it used to.
           description: >-
-            The IPC of {{ $labels.namespace }}/{{ $labels.pod }} is {{ $value | humanizePercentage }}
-            of its median. Its work has changed, or a neighbour competes for its core, cache or memory.
+            The IPC of {{ $labels.namespace }}/{{ or $labels.pod $labels.workload }} is
+            {{ $value | humanizePercentage }} of its median. Its work has changed, or a neighbour
+            competes for its core, cache or memory.
 
       # A pod that hardly runs can wait for most of its time, and lose nothing by it.
       - alert: PmuPodWaitsBehindNeighbour
         expr: |
           pod_neighbour:pmu_wait:ratio_rate5m > 0.2
-          and ignoring (behind, behind_namespace, behind_pod) pod:pmu_wait_seconds:rate5m > 0.05
+          and on (job, instance, node, cluster, namespace, pod, workload) pod:pmu_wait_seconds:rate5m > 0.05
         for: 15m
         labels:
           severity: info
         annotations:
           summary: A pod waits for a CPU that a neighbour has.
           description: >-
-            {{ $labels.namespace }}/{{ $labels.pod }} waits behind {{ $labels.behind }} for
+            {{ $labels.namespace }}/{{ or $labels.pod $labels.workload }} waits behind
+            {{ or $labels.behind "other work" }} for
             {{ $value | humanizePercentage }} of its time on {{ or $labels.node $labels.instance }}.
             Raise its CPU request, limit the neighbour, or move one of them.

@@ -5,16 +5,16 @@ groups:
     rules:
       - record: instance:pmu_cycles:rate5m
         expr: |
-          sum without (cpu, core, package, core_type) (rate(pmu_host_cycles_total[5m]))
+          sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_host_cycles_total[5m]))
       - record: instance:pmu_ipc:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_instructions_total[5m])
               == count_over_time(pmu_host_cycles_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_cycles_total[5m])
             and count_over_time(pmu_host_instructions_total[5m])
               == count_over_time(pmu_host_cycles_total[5m])
@@ -23,13 +23,13 @@ groups:
         labels:
           event: llc_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_llc_misses_total[5m])
             and count_over_time(pmu_host_llc_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_llc_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -43,13 +43,13 @@ groups:
         labels:
           event: l2_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_l2_cache_misses_total[5m])
             and count_over_time(pmu_host_l2_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_l2_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -63,13 +63,13 @@ groups:
         labels:
           event: l1d_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_l1d_cache_misses_total[5m])
             and count_over_time(pmu_host_l1d_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_l1d_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -83,13 +83,13 @@ groups:
         labels:
           event: l1i_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_l1i_cache_misses_total[5m])
             and count_over_time(pmu_host_l1i_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_l1i_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -103,13 +103,13 @@ groups:
         labels:
           event: tlb_data_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_tlb_data_misses_total[5m])
             and count_over_time(pmu_host_tlb_data_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_tlb_data_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -123,13 +123,13 @@ groups:
         labels:
           event: tlb_instruction_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_tlb_instruction_misses_total[5m])
             and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -143,13 +143,13 @@ groups:
         labels:
           event: branch_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type) (
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_branch_misses_total[5m])
             and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
@@ -161,13 +161,13 @@ groups:
           )
       - record: instance:pmu_branch_misses:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_branch_misses_total[5m])
             and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_branches_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_branches_total[5m])
             and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_branches_total[5m])
@@ -179,13 +179,13 @@ groups:
           )
       - record: instance:pmu_relative_frequency:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_cycles_total[5m])
             and count_over_time(pmu_host_cycles_total[5m])
               == count_over_time(pmu_host_ref_cycles_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_ref_cycles_total[5m])
             and count_over_time(pmu_host_cycles_total[5m])
               == count_over_time(pmu_host_ref_cycles_total[5m])
@@ -199,13 +199,13 @@ groups:
         labels:
           part: retiring
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_retiring_slots_total[5m])
             and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
@@ -219,13 +219,13 @@ groups:
         labels:
           part: bad_speculation
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_bad_speculation_slots_total[5m])
             and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
@@ -239,13 +239,13 @@ groups:
         labels:
           part: frontend_bound
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_frontend_bound_slots_total[5m])
             and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
@@ -259,13 +259,13 @@ groups:
         labels:
           part: backend_bound
         expr: |
-          sum without (cpu, core, package, core_type) (
+          sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_backend_bound_slots_total[5m])
             and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
           )
           /
-          (sum without (cpu, core, package, core_type) (
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
@@ -277,31 +277,65 @@ groups:
           )
       - record: instance:pmu_frequency_hertz:ratio_rate5m
         expr: |
-          sum without (namespace, pod, cgroup, container, container_id, unit, cpu) (
+          sum by (job, instance, node, cluster) (
             rate(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
             and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_cycles_total[5m])
+            and count_over_time(pmu_aggregate_cycles_total[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
           )
           /
-          (sum without (namespace, pod, cgroup, container, container_id, unit, cpu) (
+          (sum by (job, instance, node, cluster) (
             rate(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
             and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_task_clock_seconds_total[5m])
+            and count_over_time(pmu_aggregate_cycles_total[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
           ) > 0)
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_cycles_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_cycles_total[5m])
+            )
+          )
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: host
         expr: |
-          sum without (cpu, core, package, core_type) (rate(pmu_coverage_host_running_seconds_total[5m]))
+          sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_coverage_host_running_seconds_total[5m]))
           /
-          (sum without (cpu, core, package, core_type) (rate(pmu_coverage_host_enabled_seconds_total[5m])) > 0)
+          (sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_coverage_host_enabled_seconds_total[5m])) > 0)
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: cgroup
         expr: |
-          sum without (namespace, pod, cgroup, container, container_id, unit, cpu) (rate(pmu_coverage_cgroup_running_seconds_total[5m]))
+          sum by (job, instance, node, cluster, group) (
+            rate(pmu_coverage_cgroup_running_seconds_total[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_coverage_aggregate_running_seconds_total[5m])
+          )
           /
-          (sum without (namespace, pod, cgroup, container, container_id, unit, cpu) (rate(pmu_coverage_cgroup_enabled_seconds_total[5m])) > 0)
+          (sum by (job, instance, node, cluster, group) (
+            rate(pmu_coverage_cgroup_enabled_seconds_total[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_coverage_aggregate_enabled_seconds_total[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, group) group_right () (
+            group without (event, scope, pmu, native, config, fidelity) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster, group)
+            group by (job, instance, node, cluster, group) (
+              last_over_time(pmu_coverage_cgroup_enabled_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_coverage_aggregate_enabled_seconds_total[5m])
+            )
+          )
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: uncore
@@ -312,296 +346,738 @@ groups:
   - name: pmu-exporter.pod
     interval: 1m
     rules:
+      - record: pod:pmu_labels:info
+        expr: |
+          group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
+            last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+          )
+          and on (job, instance, node, cluster, namespace, pod, workload)
+          count by (job, instance, node, cluster, namespace, pod, workload) (
+            group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
+              last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            )
+          ) == 1
+          or on (job, instance, node, cluster, namespace, pod, workload)
+          group by (job, instance, node, cluster, namespace, pod, workload) (
+            last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+          )
       - record: pod:pmu_cycles:rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_cycles_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_ipc:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_cycles_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
           ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: llc_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_llc_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l2_cache_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_l2_cache_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l1d_cache_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_l1d_cache_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1d_cache_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1d_cache_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l1i_cache_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_l1i_cache_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1i_cache_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1i_cache_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_data_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_tlb_data_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_data_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_data_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_instruction_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_tlb_instruction_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: branch_misses
         expr: |
-          1000 * sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_branch_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_instructions_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_branch_misses:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_branch_misses_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_branches_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_branches_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_relative_frequency:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_cycles_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_ref_cycles_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: retiring
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_retiring_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: bad_speculation
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: frontend_bound
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: backend_bound
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_backend_bound_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_topdown_slots_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="exact"})
           )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_frequency_hertz:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_cycles_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
           ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_coverage:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_coverage_cgroup_running_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload, group) (
+            rate(pmu_coverage_cgroup_running_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_coverage_aggregate_running_seconds_total{namespace!=""}[5m])
+          )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_coverage_cgroup_enabled_seconds_total{container!=""}[5m])) > 0)
+          (sum by (job, instance, node, cluster, namespace, pod, workload, group) (
+            rate(pmu_coverage_cgroup_enabled_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload, group) group_right () (
+            group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
+              last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+            )
+            and on (job, instance, node, cluster, namespace, pod, workload, group)
+            count by (job, instance, node, cluster, namespace, pod, workload, group) (
+              group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
+                last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+                or on (job, instance, node, cluster)
+                last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+              )
+            ) == 1
+            or on (job, instance, node, cluster, namespace, pod, workload, group)
+            group by (job, instance, node, cluster, namespace, pod, workload, group) (
+              last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+            )
+          )
       - record: pod:pmu_busy_ipc:ratio_rate5m
         expr: |
           avg without (instance) (pod:pmu_ipc:ratio_rate5m and pod:pmu_cycles:rate5m > 1e8)
@@ -610,58 +1086,278 @@ groups:
     rules:
       - record: pod:pmu_wait_seconds:rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+          )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: others
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+          )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: self
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+          )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: throttled
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+          )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod_neighbour:pmu_wait:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu, behind_cgroup, behind_container, behind_container_id, behind_unit) (
-            label_join(rate(pmu_contention_wait_seconds_total{container!="", behind_pod!=""}[5m]), "behind", "/", "behind_namespace", "behind_pod")
-            or label_join(rate(pmu_contention_wait_seconds_total{container!="", behind_pod=""}[5m]), "behind", "", "behind_cgroup")
+          (
+            sum without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind_cgroup, behind_container, behind_container_id, behind_vm, behind_machine, behind_slurm_job, behind_nomad_task, behind_nomad_alloc, behind_uid, behind_unit) (
+              label_replace(
+                label_join(
+                  label_replace(
+                    label_join(
+                      rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
+                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
+                      "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
+                    ),
+                    "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
+                  ),
+                  "behind", "/", "behind_namespace", "behind"
+                ),
+                "behind", "$1", "behind", "/(.*)"
+              )
+            )
+            and on (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload)
+            count by (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload) (
+              sum without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind_cgroup, behind_container, behind_container_id, behind_vm, behind_machine, behind_slurm_job, behind_nomad_task, behind_nomad_alloc, behind_uid, behind_unit) (
+                label_replace(
+                  label_join(
+                    label_replace(
+                      label_join(
+                        rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
+                        or on (job, instance, node, cluster, namespace, pod, workload)
+                        rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                        or on (job, instance, node, cluster, namespace, pod, workload)
+                        rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
+                        "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
+                      ),
+                      "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
+                    ),
+                    "behind", "/", "behind_namespace", "behind"
+                  ),
+                  "behind", "$1", "behind", "/(.*)"
+                )
+              )
+            ) == 1
+            or on (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload)
+            sum by (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload) (
+              label_replace(
+                label_join(
+                  label_replace(
+                    label_join(
+                      rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
+                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
+                      "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
+                    ),
+                    "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
+                  ),
+                  "behind", "/", "behind_namespace", "behind"
+                ),
+                "behind", "$1", "behind", "/(.*)"
+              )
+            )
           )
-          / ignoring (behind, behind_namespace, behind_pod) group_left ()
-          (sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_run_queue_wait_seconds_total{container!=""}[5m]) + rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])) > 0)
-          unless ignoring (behind_namespace, behind_pod) label_join(pod:pmu_wait_seconds:rate5m, "behind", "/", "namespace", "pod")
+          / on (job, instance, node, cluster, namespace, pod, workload) group_left ()
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+          ) > 0)
+          unless on (job, instance, node, cluster, namespace, pod, workload, behind)
+          label_replace(
+            label_join(
+              label_replace(
+                label_join(
+                  pod:pmu_wait_seconds:rate5m,
+                  "behind", "\n", "pod", "workload"
+                ),
+                "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
+              ),
+              "behind", "/", "namespace", "behind"
+            ),
+            "behind", "$1", "behind", "/(.*)"
+          )
       - record: pod:pmu_smt_shared:ratio_rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
           )
           /
-          (sum without (cgroup, container, container_id, unit, cpu) (
-            rate(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!=""}[5m])
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
           ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_memory_traffic_bytes:rate5m
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (rate(pmu_cgroup_memory_traffic_bytes_total{container!=""}[5m]))
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_memory_traffic_bytes_total{container!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_memory_traffic_bytes_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_llc_occupancy_bytes:sum
         expr: |
-          sum without (cgroup, container, container_id, unit, cpu) (pmu_cgroup_llc_occupancy_bytes{container!=""})
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            pmu_cgroup_llc_occupancy_bytes{container!="", namespace!=""}
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            pmu_cgroup_llc_occupancy_bytes{container="", container_id!="", namespace!=""}
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            pmu_cgroup_llc_occupancy_bytes{container="", container_id="", namespace!=""}
+            or on (job, instance, node, cluster)
+            pmu_aggregate_llc_occupancy_bytes{namespace!=""}
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info

@@ -1,7 +1,8 @@
 # What the dashboards show for fleet.yaml. A dashboard's first view must list every panel; a later
 # one lists those that it is about. A table's cell is "its labels' values | its column".
 fleet:
-  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop]}
+  - chosen: &first_three {instance: "intel:1|amd:1|vm:1"}
+    options: {node: [intel, vm], instance: &instances ["amd:1", "guests:1", "intel:1", "pods:1", "sums:1", "vm:1"], namespace: [batch, shop]}
     panels:
       Nodes: {value: 3}
       Without hardware events: {value: 1}
@@ -38,9 +39,19 @@ fleet:
       Without hardware events: {value: 0}
       IPC: {"intel intel:1": 2}
       Cycles by namespace: {batch: 1.0e+9}
+  - panels:
+      CPU time by namespace: {shop: 0.8, batch: 0.4, ci: 1}
+      Cycles by namespace: {shop: 2.0e+9, batch: 1.0e+9, ci: 1400}
+      Coverage by namespace: {shop: 0.75, ci: 0.5}
+  - chosen: {instance: "sums:1"}
+    options: {node: [intel, vm], instance: *instances, namespace: [ci]}
+    panels:
+      Cycles: {"sums:1": 1000}
+      Effective frequency: {"sums:1": 2000}
 
 workloads:
-  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop]}
+  - chosen: *first_three
+    options: {node: [intel, vm], instance: *instances, namespace: [batch, shop]}
     panels:
       Events that are not counted: *not_counted
       "Pods: cycles": {shop/web: 2.0e+9, batch/scan: 1.0e+9, batch/done: 0}
@@ -68,12 +79,15 @@ workloads:
       "Services: last-level cache MPKI": {"/db.service on amd:1 (approximate)": 4}
       "Services: CPU time": {"/db.service on amd:1": 0.5}
       "Services: all": &services
-        /db.service amd:1 | CPUs: 0.5
-        /db.service amd:1 | Cycles/s: 1.6e+9
-        /db.service amd:1 | IPC: 1.25
-        /db.service amd:1 | LLC MPKI: 4
-        /db.service amd:1 | Coverage: 0.5
-        /db.service amd:1 | Faults/s: 11
+        /db.service amd:1 db.service | CPUs: 0.5
+        /db.service amd:1 db.service | Cycles/s: 1.6e+9
+        /db.service amd:1 db.service | IPC: 1.25
+        /db.service amd:1 db.service | LLC MPKI: 4
+        /db.service amd:1 db.service | Coverage: 0.5
+        /db.service amd:1 db.service | Faults/s: 11
+      "Guests, jobs and users: CPU time": {}
+      "Guests, jobs and users: IPC": {}
+      "Guests, jobs and users: last-level cache misses": {}
   - chosen: {top: "1"}
     panels:
       "Pods: cycles": {shop/web: 2.0e+9}
@@ -82,6 +96,29 @@ workloads:
   - chosen: {top: "1", namespace: batch}
     panels:
       "Pods: IPC": {batch/scan: 0.5}
+  - chosen: {instance: "pods:1|sums:1"}
+    panels:
+      "Pods: cycles": {ci/whole-0: 100, ci/both-0: 200, ci/gvisor-0: 300, "ci/api on sums:1": 800}
+      "Pods: IPC": {ci/whole-0: 0.5, ci/both-0: 2, ci/gvisor-0: 3, "ci/api on sums:1": 2.5}
+      "Pods: coverage": {"ci/api on sums:1": 0.5}
+      "Pods: last-level cache MPKI": {"ci/api on sums:1 (exact)": 2}
+      "Services: CPU time":
+        /cron.service on pods:1: 0.4
+        db.service on sums:1: 0.1
+        104 on sums:1: 0.3
+        other on sums:1: 0.2
+  - chosen: {instance: "guests:1"}
+    panels:
+      "Services: IPC": {"web-01 /qemu on guests:1": 1.5}
+      "Guests, jobs and users: CPU time": &guests
+        VM web-01 on guests:1: 2
+        VM 105 on guests:1: 0.5
+        Machine mail on guests:1: 0.7
+        Slurm job 8812 on guests:1: 8
+        Nomad task redis 5f3a on guests:1: 0.6
+        User 1003 on guests:1: 0.25
+      "Guests, jobs and users: IPC": {"VM web-01 on guests:1": 1.5}
+      "Guests, jobs and users: last-level cache misses": {"VM web-01 on guests:1": 5}
 
 node:
   - chosen: {node: intel}
@@ -113,6 +150,7 @@ node:
       Context switches by CPU: {"0": 100, "1": 200}
       Pods: *pods
       Services and other cgroups: {}
+      Guests, jobs and users: {}
   - chosen: {instance: "amd:1"}
     panels:
       IPC: {IPC: 1.5}
@@ -125,9 +163,32 @@ node:
       Events that are not counted: {cycles unsupported | Nodes: 1}
       IPC: {}
       Context switches by CPU: {"": 900}
+  - chosen: {instance: "pods:1"}
+    panels:
+      Cycles by CPU: {"0": 100, "1": 200}
+  - chosen: {instance: "sums:1"}
+    panels:
+      Cycles by CPU: {0/0: 400, 0/1: 600}
+      Effective frequency: {Frequency: 2000}
+      Pods:
+        sums:1 ci api | CPUs: 0.4
+        sums:1 ci api | Cycles/s: 800
+        sums:1 ci api | IPC: 2.5
+        sums:1 ci api | LLC MPKI: 2
+        sums:1 ci api | Coverage: 0.5
+      Services and other cgroups:
+        sums:1 db.service | CPUs: 0.1
+        sums:1 db.service | Cycles/s: 200
+        sums:1 104 | CPUs: 0.3
+        sums:1 | CPUs: 0.2
+      Guests, jobs and users: {"VM 104 on sums:1": 0.3}
+  - chosen: {instance: "guests:1"}
+    panels:
+      Guests, jobs and users: *guests
 
 neighbours:
-  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"], namespace: [batch, shop], pod: [web], cgroup: [/web/1]}
+  - chosen: *first_three
+    options: {node: [intel, vm], instance: *instances, namespace: [batch, shop], workload: [], pod: [web], cgroup: [/web/1]}
     panels:
       Events that are not counted: *not_counted
       Who waits:
@@ -153,9 +214,35 @@ neighbours:
       Its IPC: {IPC: 1.25}
       Behind whom: {}
       Memory traffic: {}
+  - chosen: {instance: "pods:1", pod: both-0}
+    panels:
+      Its wait: {Whole wait: 0.5}
+      Its IPC: {IPC: 2}
+  - chosen: {workload: gvisor}
+    panels:
+      Who waits:
+        /gvisor/0 pods:1 ci gvisor-0 gvisor | Wait: 0.1
+        /gvisor/0 pods:1 ci gvisor-0 gvisor | Share of its time: 0.25
+      Behind whom: {ci/whole-0: 0.1}
+      Last-level cache occupancy: {ci/gvisor-0: 7}
+  - chosen: {instance: "sums:1", workload: api}
+    options: {node: [intel, vm], instance: *instances, namespace: [ci], workload: [api], pod: [], cgroup: []}
+    panels:
+      Who waits: {sums:1 ci api | Wait: 0.6, sums:1 ci api | Share of its time: 0.6}
+      Its wait: {Whole wait: 0.6}
+      Its IPC: {IPC: 2.5}
+      Behind whom: {batch/etl: 0.3, db.service: 0.15, /init.scope: 0.1, other: 0.05}
+      Last-level cache misses: {ci/api: 4, db.service: 3}
+      Last-level cache occupancy: {ci/api: 9}
+  - chosen: {cgroup: /qemu}
+    panels:
+      Who waits: {/qemu guests:1 web-01 | Wait: 0.5, /qemu guests:1 web-01 | Share of its time: 0.2}
+      Behind whom: {8812 /job: 0.5}
+      Last-level cache misses: {web-01 /qemu: 5}
 
 health:
-  - options: {node: [intel, vm], instance: ["amd:1", "intel:1", "vm:1"]}
+  - chosen: *first_three
+    options: {node: [intel, vm], instance: *instances}
     panels:
       Exporters: {value: 3}
       Down: {value: 1}
@@ -170,6 +257,7 @@ health:
       Cgroups: {tracked: 5, dropped: 2}
       Approximate events: {llc_misses FILLS | Nodes: 1}
       Unattributed CPU time: {"intel intel:1": 0.25}
+      Unattributed share: {"intel intel:1": 0.172413793}
       Unattributed cycles: {"intel intel:1": 0.7e+9}
       Evicted cgroups: {"intel intel:1": 0.5}
       Paused: {"intel intel:1": 0.02}
@@ -187,3 +275,7 @@ health:
       Descriptors: {"intel intel:1": 0.1}
       Versions: {1.0.0 | Nodes: 2, 0.9.0 | Nodes: 1}
       Engines: {bpf | Nodes: 1, perf | Nodes: 1}
+  - chosen: {instance: "pods:1|sums:1"}
+    panels:
+      Coverage: {"sums:1 cgroup": 0.5}
+      Unattributed share: {"pods:1": 0.5, "sums:1": 0.2}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +31,12 @@ class Viewer:
         variables = BOARDS[self.name]["templating"]["list"]
         return {v["name"]: self._options(v) for v in variables if v["type"] == "query"}
 
-    def shown(self) -> dict[str, dict[str, float]]:
+    def shown(self, only: Container[str] | None = None) -> dict[str, dict[str, float]]:
         """Each panel's last values: by legend, or in a table by labels and column."""
         shown: dict[str, dict[str, float]] = {}
         for panel in panels(BOARDS[self.name]):
+            if only is not None and panel["title"] not in only:
+                continue
             values = [
                 (_name(panel, target, labels), value)
                 for target in panel["targets"]

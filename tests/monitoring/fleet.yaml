@@ -128,6 +128,81 @@
   pmu_event_info{event="context_switches", scope="host", pmu="software", fidelity="exact"}: 1
   pmu_host_context_switches_total: 900
 
+# Each way to count a pod, with aggregates beside them. `host.by: numa_node`.
+'job="pmu", instance="pods:1"':
+  pmu_exporter_build_info{version="1.1.0"}: 1
+  pmu_unattributed_task_clock_seconds_total: 1
+  pmu_host_cycles_total{numa_node="0"}: 100
+  pmu_host_cycles_total{numa_node="1"}: 200
+  pmu_cgroup_cycles_total{cgroup="/whole", namespace="ci", pod="whole-0", workload="whole"}: 100
+  pmu_cgroup_instructions_total{cgroup="/whole", namespace="ci", pod="whole-0", workload="whole"}: 50
+  pmu_cgroup_task_clock_seconds_total{cgroup="/whole", namespace="ci", pod="whole-0", workload="whole"}: 0.1
+  pmu_cgroup_cycles_total{cgroup="/both", namespace="ci", pod="both-0", workload="both"}: 210
+  pmu_cgroup_instructions_total{cgroup="/both", namespace="ci", pod="both-0", workload="both"}: 900
+  pmu_cgroup_task_clock_seconds_total{cgroup="/both", namespace="ci", pod="both-0", workload="both"}: 0.21
+  pmu_cgroup_run_queue_wait_seconds_total{cgroup="/both", namespace="ci", pod="both-0", workload="both"}: 0.9
+  pmu_cgroup_task_clock_seconds_total{cgroup="/both/0", namespace="ci", pod="both-0", workload="both", container_id="0"}: 0.01
+  pmu_cgroup_cycles_total{cgroup="/both/1", namespace="ci", pod="both-0", workload="both", container_id="1", container="app", tenant="a"}: 200
+  pmu_cgroup_instructions_total{cgroup="/both/1", namespace="ci", pod="both-0", workload="both", container_id="1", container="app", tenant="a"}: 400
+  pmu_cgroup_task_clock_seconds_total{cgroup="/both/1", namespace="ci", pod="both-0", workload="both", container_id="1", container="app", tenant="a"}: 0.2
+  pmu_cgroup_run_queue_wait_seconds_total{cgroup="/both/1", namespace="ci", pod="both-0", workload="both", container_id="1", container="app", tenant="a"}: 0.2
+  pmu_cgroup_cycles_total{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2"}: 300
+  pmu_cgroup_instructions_total{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2"}: 900
+  pmu_cgroup_task_clock_seconds_total{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2"}: 0.3
+  pmu_cgroup_run_queue_wait_seconds_total{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2"}: 0.1
+  pmu_cgroup_llc_occupancy_bytes{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2"}: 7
+  pmu_cgroup_task_clock_seconds_total{cgroup="/cron.service", unit="cron.service"}: 0.4
+  pmu_contention_wait_seconds_total{cgroup="/gvisor/0", namespace="ci", pod="gvisor-0", workload="gvisor", container_id="2", behind_cgroup="/whole", behind_namespace="ci", behind_pod="whole-0", behind_workload="whole"}: 0.1
+  pmu_aggregate_cycles_total{namespace="ci", workload="gvisor"}: 300
+  pmu_aggregate_instructions_total{namespace="ci", workload="gvisor"}: 900
+  pmu_aggregate_task_clock_seconds_total{namespace="ci", workload="gvisor"}: 0.3
+  pmu_aggregate_run_queue_wait_seconds_total{namespace="ci", workload="gvisor"}: 0.1
+  pmu_aggregate_llc_occupancy_bytes{namespace="ci", workload="gvisor"}: 7
+  pmu_aggregate_task_clock_seconds_total: 0.4
+
+# Aggregates alone, by namespace, workload, unit and vm. `host.by: l3`.
+'job="pmu", instance="sums:1"':
+  pmu_exporter_build_info{version="1.1.0"}: 1
+  pmu_unattributed_task_clock_seconds_total: 0.25
+  pmu_event_info{event="instructions", scope="cgroup", pmu="cpu", fidelity="exact"}: 1
+  pmu_host_cycles_total{package="0", l3="0"}: 400
+  pmu_host_cycles_total{package="0", l3="1"}: 600
+  pmu_aggregate_cycles_total{namespace="ci", workload="api"}: 800
+  pmu_aggregate_instructions_total{namespace="ci", workload="api"}: 2000
+  pmu_aggregate_llc_misses_total{namespace="ci", workload="api"}: 4
+  pmu_aggregate_task_clock_seconds_total{namespace="ci", workload="api"}: 0.4
+  pmu_aggregate_run_queue_wait_seconds_total{namespace="ci", workload="api"}: 0.6
+  pmu_aggregate_llc_occupancy_bytes{namespace="ci", workload="api"}: 9
+  pmu_coverage_aggregate_enabled_seconds_total{group="cycles", namespace="ci", workload="api"}: 0.4
+  pmu_coverage_aggregate_running_seconds_total{group="cycles", namespace="ci", workload="api"}: 0.2
+  pmu_aggregate_cycles_total{unit="db.service"}: 200
+  pmu_aggregate_task_clock_seconds_total{unit="db.service"}: 0.1
+  pmu_aggregate_llc_misses_total{unit="db.service"}: 3
+  pmu_aggregate_task_clock_seconds_total{vm="104"}: 0.3
+  pmu_aggregate_task_clock_seconds_total: 0.2
+  pmu_contention_wait_seconds_total{namespace="ci", workload="api", behind_namespace="batch", behind_workload="etl"}: 0.3
+  pmu_contention_wait_seconds_total{namespace="ci", workload="api", behind_unit="db.service"}: 0.15
+  pmu_contention_wait_seconds_total{namespace="ci", workload="api", behind_cgroup="/init.scope"}: 0.1
+  pmu_contention_wait_seconds_total{namespace="ci", workload="api"}: 0.05
+
+# Guests, jobs and users.
+'job="pmu", instance="guests:1"':
+  pmu_exporter_build_info{version="1.1.0"}: 1
+  pmu_cgroup_cycles_total{cgroup="/qemu", vm="web-01"}: 100
+  pmu_cgroup_instructions_total{cgroup="/qemu", vm="web-01"}: 150
+  pmu_cgroup_llc_misses_total{cgroup="/qemu", vm="web-01"}: 5
+  pmu_cgroup_task_clock_seconds_total{cgroup="/qemu", vm="web-01"}: 2
+  pmu_cgroup_run_queue_wait_seconds_total{cgroup="/qemu", vm="web-01"}: 0.5
+  pmu_cgroup_task_clock_seconds_total{cgroup="/lxc/105", vm="105", machine="105"}: 0.5
+  pmu_cgroup_task_clock_seconds_total{cgroup="/mail", machine="mail"}: 0.1
+  pmu_cgroup_task_clock_seconds_total{cgroup="/mail/smtp.service", machine="mail", unit="smtp.service"}: 0.2
+  pmu_cgroup_task_clock_seconds_total{cgroup="/mail/user", machine="mail", uid="1003"}: 0.4
+  pmu_cgroup_task_clock_seconds_total{cgroup="/job", slurm_job="8812"}: 8
+  pmu_cgroup_task_clock_seconds_total{cgroup="/nomad", nomad_alloc="5f3a", nomad_task="redis"}: 0.6
+  pmu_cgroup_task_clock_seconds_total{cgroup="/user", uid="1003"}: 0.05
+  pmu_cgroup_task_clock_seconds_total{cgroup="/user/user@1003.service", uid="1003", unit="user@1003.service"}: 0.2
+  pmu_contention_wait_seconds_total{cgroup="/qemu", vm="web-01", behind_cgroup="/job", behind_slurm_job="8812"}: 0.5
+
 # Not the exporter.
 'job="other", instance="other:1"':
   up: 0

@@ -36,7 +36,7 @@ FILLED: dict[str, set[str]] = {
         *("BPF map full", "Missed switches", "OTLP failures", "Read duration", "CPU", "Memory"),
         *("Descriptors", "Versions", "Engines"),
         *("Unattributed CPU time", "Evicted cgroups", "Paused", "Dropped log lines"),
-        *("Lost waits", "Evicted pairs"),
+        *("Lost waits", "Evicted pairs", "Unattributed share"),
     },
 }
 
@@ -59,11 +59,14 @@ class RealExporter(unittest.TestCase):
             shown = {name: Viewer(server, name, now, {}).shown() for name in BOARDS}
             for name, titles in FILLED.items():
                 self.assertEqual({title for title in titles if not shown[name][title]}, set())
+            # A row's cells are its labels, in the order of their names.
             for table, row in [
-                ("Services: all", f"{SERVICE} {exporter.address}"),
+                ("Services: all", f"{SERVICE} {exporter.address} load.service"),
                 ("Pods: all", f"{exporter.address} shop web"),
             ]:
-                self.assertGreater(shown["workloads"][table].get(f"{row} | Faults/s", 0), 0)
+                cells = shown["workloads"][table].items()
+                faults = [n for key, n in cells if key.startswith(row) and key.endswith("Faults/s")]
+                self.assertGreater(sum(faults), 0)
             return shown
 
         shown = eventually(show)

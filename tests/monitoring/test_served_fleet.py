@@ -35,10 +35,10 @@ class Fleet(unittest.TestCase):
                 for view in views:
                     viewer = Viewer(server, name, end, view.get("chosen", {}))
                     with self.subTest(name, **viewer.chosen):
+                        only = None if view is views[0] else view["panels"]
                         shown = {
                             title: {key: float(f"{value:.9g}") for key, value in values.items()}
-                            for title, values in viewer.shown().items()
-                            if view is views[0] or title in view["panels"]
+                            for title, values in viewer.shown(only).items()
                         }
                         self.assertEqual(shown, view["panels"])
                         if view is views[0] or "options" in view:

@@ -8,7 +8,7 @@ from boards import BOARDS
 from harness import RULES, cgroup_root, default_exporter, load, resolve
 
 SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
-EVENT = r"pmu_(?:host|cgroup|unattributed)_(\w+?)(?:_total)?\b"
+EVENT = r"pmu_(?:host|cgroup|aggregate|unattributed)_(\w+?)(?:_total)?\b"
 # The defaults do not bring these. tests/e2e has both, and test_served_neighbours.py the first.
 OPT_IN = {"pmu_contention_wait_seconds_total", "pmu_exporter_resctrl_cgroups"}
 
@@ -40,7 +40,7 @@ class Names(unittest.TestCase):
         with cgroup_root() as root, default_exporter(root) as server:
             published = {name for name, _, _ in server.scrape()}
         # Only a host with a PMU publishes these.
-        coverage = r"pmu_coverage_(host|cgroup|uncore)_(enabled|running)_seconds_total"
+        coverage = r"pmu_coverage_(host|cgroup|aggregate|uncore)_(enabled|running)_seconds_total"
         others = {name for name in named() if not re.fullmatch(f"{EVENT}|{coverage}", name)}
         self.assertIn("pmu_exporter_cgroups", others)
         self.assertEqual(others - published, OPT_IN)

@@ -128,6 +128,8 @@ tests:
       - {series: 'pmu_cgroup_instructions_total{instance="old", node="n", namespace="ns", pod="fell", container="c", container_id="1"}', values: 0+120e9x100}
       - {series: 'pmu_cgroup_cycles_total{instance="new", node="n", namespace="ns", pod="fell", container="c", container_id="2"}', values: _x100 0+60e9x30}
       - {series: 'pmu_cgroup_instructions_total{instance="new", node="n", namespace="ns", pod="fell", container="c", container_id="2"}', values: _x100 0+60e9x30}
+      - {series: 'pmu_aggregate_cycles_total{node="sums", namespace="ns", workload="api"}', values: 0+60e9x130}
+      - {series: 'pmu_aggregate_instructions_total{node="sums", namespace="ns", workload="api"}', values: 0+120e9x99 12000e9+60e9x30}
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="always-low", container="c"}', values: 0+60e9x130}
       - {series: 'pmu_cgroup_instructions_total{namespace="ns", pod="always-low", container="c"}', values: 0+6e9x130}
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="dipped", container="c"}', values: 0+60e9x130}
@@ -141,6 +143,12 @@ tests:
       - alertname: PmuPodIpcFell
         eval_time: 130m
         exp_alerts:
+          - exp_labels: {node: sums, namespace: ns, workload: api, severity: info}
+            exp_annotations:
+              summary: A pod does less work per cycle than it used to.
+              description: >-
+                The IPC of ns/api is 50% of its median. Its work has changed, or a neighbour
+                competes for its core, cache or memory.
           - exp_labels: {node: "n", namespace: ns, pod: fell, severity: info}
             exp_annotations:
               summary: A pod does less work per cycle than it used to.

@@ -57,6 +57,24 @@ tests:
         eval_time: 1m
         exp_samples: [{labels: '{id="/a", event="cycles"}', value: 0.75}]
 
+  - name: a cgroup keeps all its labels, and an aggregate is no container
+    interval: 1m
+    input_series:
+      - {series: 'pmu_cgroup_cycles_total{cgroup="/a", vm="web", tenant="x"}', values: 10+0x10}
+      - {series: 'pmu_aggregate_cycles_total{vm="web"}', values: 10+0x10}
+      - {series: 'pmu_event_info{scope="cgroup", event="cycles", pmu="cpu", group="cycles"}', values: 1+0x10}
+      - {series: 'pmu_coverage_cgroup_enabled_seconds_total{cgroup="/a", vm="web", tenant="x", group="cycles"}', values: 8+0x10}
+      - {series: 'pmu_coverage_cgroup_running_seconds_total{cgroup="/a", vm="web", tenant="x", group="cycles"}', values: 6+0x10}
+    promql_expr_test:
+      - expr: round(container_perf_events_total, 0.001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{id="/a", vm="web", tenant="x", event="cycles"}', value: 10}
+      - expr: round(container_perf_events_scaling_ratio, 0.001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{id="/a", vm="web", tenant="x", event="cycles"}', value: 0.75}
+
   - name: uncore
     interval: 1m
     input_series:
