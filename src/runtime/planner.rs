@@ -171,6 +171,7 @@ impl Planner {
         (self.config, self.limits) = (sources.config.clone(), sources.limits.clone());
         drop(collector.with(|collector| collector.switch_to(sources)));
         crate::perf::release_free_memory();
+        crate::perf::release_unused_code();
     }
 }
 

@@ -34,10 +34,16 @@ fn a_release_counts_and_is_small() {
     let Some(binary) = release_binary() else { return skip("RELEASE_BINARY") };
     assert_counts_page_faults(command(&binary), "bpf");
     let exporter = Exporter::start_verbatim(command(&binary), None);
-    (0..20).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
-    let resident = exporter.thread_status("VmRSS:")[0];
-    println!("resident with the default config: {resident} KiB");
+    let after_scrapes = |count| {
+        (0..count).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
+        ["VmRSS:", "RssAnon:"].map(|field| exporter.thread_status(field)[0])
+    };
+    let ([_, early_heap], [resident, heap]) = (after_scrapes(5), after_scrapes(200));
+    println!(
+        "resident with the default config: {resident} KiB; heap {early_heap}, then {heap} KiB"
+    );
     assert!(resident < 10 * 1024, "{resident} KiB");
+    assert!(heap < early_heap + 512, "the heap grew from {early_heap} to {heap} KiB");
 }
 
 #[test]
