@@ -15,7 +15,7 @@ cpus: 0-15,32-47 # nothing is opened or read on any other CPU
 
 host:
   enabled: true
-  by: cpu # cpu, core, package or host
+  by: cpu # cpu, core, l3, numa_node, package or host
 
 cgroups:
   enabled: true
@@ -24,10 +24,17 @@ cgroups:
   include: # `*` stays inside a path element, `**` crosses them
     - "/system.slice/*.service"
     - "/kubepods.slice/**/*.scope"
+  also_include: ["/batch/*"] # adds to `include`, or to the default selection
+  labels: # selects too; each named capture becomes a label
+    - '^/tenants/(?<tenant>[^/]+)$'
   exclude: ["**/systemd-*"]
   limit: 2000
   retention: 5m # how long an ended cgroup's series stay
   per_cpu: false
+  start_at_zero: true # a Prometheus sees a new series at 0 first, so that short jobs show
+  aggregate:
+    by: [namespace, workload] # pmu_aggregate_* has a sum for each combination
+    only: false # true leaves out the series of single cgroups
   contention_pairs: 200 # with `set: contention`, the most series of who waited behind whom
   events: [cycles, instructions, task-clock] # replaces the list above
 

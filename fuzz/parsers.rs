@@ -188,6 +188,6 @@ fn config(input: &[u8]) {
         }
         let shares = expected_coverage(&plan, catalog);
         assert!(shares.iter().all(|share| (0.0..=1.0).contains(share)), "{shares:?}");
-        cost(&plan, engine, &config, (host, catalog), 100);
+        cost(&plan, engine, &config, (host, catalog), &vec![Default::default(); 100]);
     });
 }

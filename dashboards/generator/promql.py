@@ -68,7 +68,10 @@ def _counter(event: str) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    """Series that are taken only where no earlier source has one with the same labels `per`."""
+    """Series that are taken only where no earlier source has one with the same labels `per`.
+
+    Without `per`, they add to the earlier ones.
+    """
 
     scope: str
     matchers: tuple[str, ...] = ()
@@ -78,10 +81,10 @@ class Source:
 Sources = tuple[Source, ...]
 HOST: Sources = (Source("host"),)
 UNCORE: Sources = (Source("uncore"),)
-# A pod's own cgroup can include the others, so it comes last. gVisor and Kata work in the sandbox.
+# gVisor and Kata work in the sandbox. A pod's own cgroup can include the others, so it comes last.
 POD_CGROUPS: Sources = (
     Source("cgroup", ('container!=""', IN_POD)),
-    Source("cgroup", ('container=""', 'container_id!=""', IN_POD), POD),
+    Source("cgroup", ('container=""', 'container_id!=""', IN_POD), per=""),
     Source("cgroup", ('container=""', 'container_id=""', IN_POD), POD),
 )
 # Aggregates repeat the cgroups' work, so they serve only a node without series of cgroups.
@@ -114,7 +117,8 @@ class View:
     def each(self, term: Callable[[Source], str]) -> str:
         """The terms of all sources, without those that an earlier one stands for."""
         first, *rest = self.sources
-        return "\n".join([term(first), *(f"or on ({s.per})\n{term(s)}" for s in rest)])
+        others = ((f"or on ({s.per})\n" if s.per else "or\n") + term(s) for s in rest)
+        return "\n".join([term(first), *others])
 
     def select(self, source: Source, metric: str) -> str:
         """`metric` has `{}` for the scope."""

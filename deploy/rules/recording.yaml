@@ -371,7 +371,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
@@ -385,7 +385,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
@@ -403,7 +403,7 @@ groups:
             rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
@@ -425,7 +425,7 @@ groups:
             rate(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -443,7 +443,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -470,7 +470,7 @@ groups:
             rate(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -488,7 +488,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -515,7 +515,7 @@ groups:
             rate(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -533,7 +533,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -560,7 +560,7 @@ groups:
             rate(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -578,7 +578,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -605,7 +605,7 @@ groups:
             rate(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -623,7 +623,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -650,7 +650,7 @@ groups:
             rate(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -668,7 +668,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -695,7 +695,7 @@ groups:
             rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -713,7 +713,7 @@ groups:
             rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
@@ -738,7 +738,7 @@ groups:
             rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
@@ -756,7 +756,7 @@ groups:
             rate(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
@@ -781,7 +781,7 @@ groups:
             rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
@@ -799,7 +799,7 @@ groups:
             rate(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
@@ -826,7 +826,7 @@ groups:
             rate(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -844,7 +844,7 @@ groups:
             rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -871,7 +871,7 @@ groups:
             rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -889,7 +889,7 @@ groups:
             rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -916,7 +916,7 @@ groups:
             rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -934,7 +934,7 @@ groups:
             rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -961,7 +961,7 @@ groups:
             rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -979,7 +979,7 @@ groups:
             rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
@@ -1004,7 +1004,7 @@ groups:
             rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
@@ -1022,7 +1022,7 @@ groups:
             rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
@@ -1040,7 +1040,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload, group) (
             rate(pmu_coverage_cgroup_running_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1050,7 +1050,7 @@ groups:
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload, group) (
             rate(pmu_coverage_cgroup_enabled_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1088,7 +1088,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1100,7 +1100,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1111,7 +1111,7 @@ groups:
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
@@ -1128,7 +1128,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1139,7 +1139,7 @@ groups:
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
@@ -1156,7 +1156,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1167,7 +1167,7 @@ groups:
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
@@ -1184,7 +1184,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
@@ -1195,7 +1195,7 @@ groups:
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
@@ -1215,7 +1215,7 @@ groups:
                   label_replace(
                     label_join(
                       rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      or
                       rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
                       or on (job, instance, node, cluster, namespace, pod, workload)
                       rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
@@ -1236,7 +1236,7 @@ groups:
                     label_replace(
                       label_join(
                         rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                        or on (job, instance, node, cluster, namespace, pod, workload)
+                        or
                         rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
                         or on (job, instance, node, cluster, namespace, pod, workload)
                         rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
@@ -1257,7 +1257,7 @@ groups:
                   label_replace(
                     label_join(
                       rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                      or on (job, instance, node, cluster, namespace, pod, workload)
+                      or
                       rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
                       or on (job, instance, node, cluster, namespace, pod, workload)
                       rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
@@ -1275,7 +1275,7 @@ groups:
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
             + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
@@ -1305,7 +1305,7 @@ groups:
             rate(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
@@ -1323,7 +1323,7 @@ groups:
             rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
             and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
               == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
@@ -1341,7 +1341,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             rate(pmu_cgroup_memory_traffic_bytes_total{container!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id!="", namespace!=""}[5m])
             or on (job, instance, node, cluster, namespace, pod, workload)
             rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id="", namespace!=""}[5m])
@@ -1353,7 +1353,7 @@ groups:
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
             pmu_cgroup_llc_occupancy_bytes{container!="", namespace!=""}
-            or on (job, instance, node, cluster, namespace, pod, workload)
+            or
             pmu_cgroup_llc_occupancy_bytes{container="", container_id!="", namespace!=""}
             or on (job, instance, node, cluster, namespace, pod, workload)
             pmu_cgroup_llc_occupancy_bytes{container="", container_id="", namespace!=""}

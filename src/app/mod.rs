@@ -9,6 +9,7 @@ use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
 use crate::http::{AccessControl, AppState, JsonSource, Server};
+use crate::model::ReadRequest;
 use crate::runtime::Handle;
 use crate::setup::{self, Job};
 use reload::Reloader;
@@ -65,7 +66,8 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
     let reload_web = async |file: ConfigFile| AccessControl::reload(&access, file.parse_web()?);
     let follow_config = async {
         // The first report arrives once the counters are open.
-        reporter.report(false).await.ok();
+        reporter.report(ReadRequest::Recent).await.ok();
+        crate::perf::release_unused_code();
         notify(NotifyState::Ready);
         config_reloader.run(file, &reporter, reload).await;
     };
@@ -90,10 +92,10 @@ fn notify(state: NotifyState) {
 }
 
 fn reporter(flags: &Flags, collector: Handle) -> Reporter {
-    let request = move |needs_new_reading, reply: oneshot::Sender<_>| {
-        collector.request(needs_new_reading, |snapshot| drop(reply.send(snapshot)));
+    let ask = move |request, reply: oneshot::Sender<_>| {
+        collector.request(request, |snapshot| drop(reply.send(snapshot)));
     };
-    Reporter::new(Box::new(request), !flags.disable_exporter_metrics)
+    Reporter::new(Box::new(ask), !flags.disable_exporter_metrics)
 }
 
 fn app_state(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: MakeJson) -> AppState {

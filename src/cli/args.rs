@@ -118,6 +118,10 @@ pub struct RemoteArgs {
 pub enum StatBy {
     Cpu,
     Core,
+    L3,
+    #[value(name = "numa_node", alias = "numa-node")]
+    #[strum(serialize = "numa_node")]
+    NumaNode,
     Package,
     Host,
     Cgroup,

@@ -1,11 +1,13 @@
 //! `pmu-exporter check`: a config's plan and cost, without opening a counter.
 
 use super::args::Query;
+use super::savings::{Saving, savings};
+use super::selection::{self, Outcome, Warning};
 use super::{Error, Flags, output};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
-use crate::inventory::list_selected;
+use crate::inventory::Listing;
 use crate::model::*;
 use crate::plan::{self, Cost, Group, Origin, Plan};
 use crate::runtime::MemoryEstimate;
@@ -13,7 +15,6 @@ use crate::setup;
 use crate::source::choose_engine;
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(Serialize)]
@@ -24,6 +25,9 @@ struct CheckReport {
     /// The events that some or all CPUs cannot count.
     problems: Vec<Problem>,
     cost: CostReport,
+    savings: Vec<Saving>,
+    /// About the cgroups that are selected on this host.
+    warnings: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -74,10 +78,14 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     if query.cpu.is_none() && !catalog.cores[0].is_present {
         refuse_core_events(&mut plan);
     }
-    let list = |root: PathBuf| list_selected(&root, &config.cgroups, &flags.container_logs);
-    let cgroups = choice.root.map_or(0, |root| list(root).len());
+    let root = choice.root.ok().filter(|_| config.cgroups.enabled);
+    let listing = root.map(|root| Listing::new(&root, &config.cgroups, &flags.container_logs));
+    let cgroups = listing.as_ref().map(Listing::labels).unwrap_or_default();
     let shares = plan::expected_coverage(&plan, &catalog);
-    let counts = plan::cost(&plan, engine, &config, (&host, &catalog), cgroups);
+    let cost = |config: &Config| plan::cost(&plan, engine, config, (&host, &catalog), &cgroups);
+    let counts = cost(&config);
+    let reviewed = listing.iter().filter(|_| query.cpu.is_none());
+    let outcomes = reviewed.flat_map(|listing| selection::review(listing, &flags.procfs));
     let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
     let report = CheckReport {
         cpu: catalog.cores[0].id.to_string(),
@@ -94,6 +102,8 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
             memory_bytes_per_cgroup: memory.bytes_per_cgroup(),
             counts,
         },
+        savings: savings(&config, query.cpu.is_none(), cost),
+        warnings: outcomes.filter_map(Outcome::into_warning).collect(),
     };
     if query.json { output::json(&report) } else { output::table(None, rows(&report)) }?;
     Ok(if lacks_what_was_asked(&plan, query.cpu.is_some()) {
@@ -116,6 +126,7 @@ fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catal
             core: number as i32,
             package: 0,
             numa_node: None,
+            l3: None,
             siblings: CpuList::default(),
         })
         .collect();
@@ -210,14 +221,20 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     for Problem { event, scope, status, reason } in &report.problems {
         rows.push([format!("{event} ({scope})"), format!("{status}: {reason}")]);
     }
-    let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup } = report.cost.counts;
+    let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup, .. } = report.cost.counts;
     let with = |each: String| {
         format!("with the {cgroups} cgroups that are selected now; {each} more for each")
     };
     rows.push(["Descriptors".into(), format!("{fds}, {}", with(fds_per_cgroup.to_string()))]);
     rows.push(["Series".into(), format!("{series}, {}", with(series_per_cgroup.to_string()))]);
+    for Saving { setting, series, saved } in &report.savings {
+        rows.push([String::new(), format!("{series} with {setting}, which saves {saved}")]);
+    }
     let peak = text::mebibytes(report.cost.memory_bytes);
     let each = format!("{} KiB", report.cost.memory_bytes_per_cgroup.div_ceil(1 << 10));
     rows.push(["Memory".into(), format!("about {peak} at the peak, {}", with(each))]);
+    for Warning { detail, remedy, .. } in &report.warnings {
+        rows.extend([["Warning".into(), detail.clone()], ["  to do".into(), remedy.to_string()]]);
+    }
     rows
 }

@@ -1,7 +1,7 @@
 //! A collector that a subcommand runs for as long as it watches.
 
 use super::Error;
-use crate::model::Snapshot;
+use crate::model::{ReadRequest, Snapshot};
 use crate::runtime::Handle;
 use crate::setup::Job;
 use crate::source::remove_resctrl_groups;
@@ -20,7 +20,7 @@ impl LocalCollector {
 
     pub fn read(&self) -> Result<Arc<Snapshot>, Error> {
         let (reply, snapshot) = mpsc::channel();
-        self.0.request(true, move |snapshot| drop(reply.send(snapshot)));
+        self.0.request(ReadRequest::Fresh, move |snapshot| drop(reply.send(snapshot)));
         snapshot.recv().map_err(|_| Error::Failed("the collector has stopped".into()))
     }
 }

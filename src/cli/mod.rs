@@ -12,6 +12,8 @@ mod manual;
 mod output;
 mod remote;
 mod resolve;
+mod savings;
+mod selection;
 mod stat;
 mod why;
 

@@ -129,8 +129,8 @@ fn line(report: &ScopeReport, row: Row, earlier: Option<Row>) -> Line {
 
 /// The same in every row of a scope. A container's names say more than its path.
 fn short_labels(row: Row) -> Vec<(String, String)> {
-    let of_workload = ["namespace", "pod", "container", "unit", "container_id"];
-    let labels = row.labels().filter(|(name, _)| !of_workload.contains(name));
+    let [of_cgroup, own] = row.label_sets();
+    let labels = of_cgroup.iter().filter(|(name, _)| *name == "cgroup").chain(own.iter());
     let short = |(name, value): (&str, Cow<str>)| {
         let container = row.container_name().filter(|_| name == "cgroup");
         (name.to_owned(), container.unwrap_or(value.into_owned()))

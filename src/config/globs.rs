@@ -11,11 +11,8 @@ const MAX_LIST_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
+    texts: Vec<String>,
     set: GlobSet,
-    /// `/*` would match `/` too, so the root must be named on its own.
-    names_root: bool,
-    /// How many path elements a match can have; `None` with `**`.
-    depth: Option<usize>,
 }
 
 impl Globs {
@@ -26,21 +23,31 @@ impl Globs {
                 .problem(format!("the globs are past the limit of {} KiB", MAX_LIST_BYTES >> 10)));
         }
         let globs = items.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?;
-        let depth =
-            |glob: &Glob| (!glob.glob().contains("**")).then(|| glob.glob().matches('/').count());
-        Ok(Globs {
-            names_root: globs.iter().any(|glob| glob.glob() == "/"),
-            depth: globs.iter().try_fold(0, |deepest, glob| Some(depth(glob)?.max(deepest))),
-            set: GlobSet::new(globs).map_err(|error| list.problem(error))?,
-        })
+        let texts = globs.iter().map(|glob| glob.glob().to_owned()).collect();
+        Ok(Globs { texts, set: GlobSet::new(globs).map_err(|error| list.problem(error))? })
+    }
+
+    pub fn texts(&self) -> &[String] {
+        &self.texts
+    }
+
+    /// The indexes of those that match.
+    pub fn matching(&self, cgroup: &Path) -> Vec<usize> {
+        // `/*` would match `/` too, so the root must be named on its own.
+        match cgroup == Path::new("/") {
+            true => (0..self.texts.len()).filter(|&index| self.texts[index] == "/").collect(),
+            false => self.set.matches(cgroup),
+        }
     }
 
     pub fn matches(&self, cgroup: &Path) -> bool {
-        if cgroup == Path::new("/") { self.names_root } else { self.set.is_match(cgroup) }
+        !self.texts.is_empty() && !self.matching(cgroup).is_empty()
     }
 
+    /// How many path elements a match can have; `None` with `**`.
     pub fn depth(&self) -> Option<usize> {
-        self.depth
+        let depth = |text: &str| (!text.contains("**")).then(|| text.matches('/').count());
+        self.texts.iter().try_fold(0, |deepest, text| Some(depth(text)?.max(deepest)))
     }
 }
 

@@ -4,6 +4,7 @@ mod document;
 mod events;
 mod file;
 mod globs;
+mod labels;
 mod otlp;
 #[cfg(test)]
 mod otlp_tests;
@@ -16,10 +17,12 @@ pub use document::Place;
 pub use events::{EventEntry, EventRequest};
 pub use file::{ConfigFile, read_at_most};
 pub use globs::Globs;
+pub use labels::AggregateConfig;
 pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol};
 pub use web::{ClientAuth, Pem, ServerTls, WebConfig};
 
 use crate::model::{CpuList, Engine, HostBy};
+use crate::workload::PathRules;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use values::{Block, Field};
@@ -46,12 +49,16 @@ pub struct CgroupConfig {
     pub enabled: bool,
     pub engine: Engine,
     pub root: Option<PathBuf>,
-    /// `None` asks for containers and services.
+    /// `None` asks for the workloads that the exporter knows.
     pub include: Option<Globs>,
+    pub also_include: Globs,
+    pub labels: PathRules,
     pub exclude: Globs,
     pub limit: usize,
     pub retention: Duration,
     pub per_cpu: bool,
+    pub start_at_zero: bool,
+    pub aggregate: AggregateConfig,
     pub contention_pairs: usize,
     /// No key sets it: `why` selects the cgroups of this name too.
     pub also_named: Option<String>,
@@ -88,14 +95,21 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             "engine",
             "root",
             "include",
+            "also_include",
+            "labels",
             "exclude",
             "limit",
             "retention",
             "per_cpu",
+            "start_at_zero",
+            "aggregate",
             "contention_pairs",
             "events",
         ],
     )?;
+    let (labels, label_names) = cgroups.read("labels", labels::read_patterns)?.unwrap_or_default();
+    let aggregate =
+        cgroups.read("aggregate", |field| labels::read_aggregate(field, &label_names))?;
     Ok(Config {
         cpus: top.read("cpus", cpus)?.flatten(),
         host: HostConfig {
@@ -108,12 +122,16 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             engine: cgroups.read("engine", Field::choice)?.unwrap_or(Engine::Auto),
             root: cgroups.read("root", Field::text)?.map(PathBuf::from),
             include: cgroups.read("include", Globs::read)?,
+            also_include: cgroups.read("also_include", Globs::read)?.unwrap_or_default(),
+            labels,
             exclude: cgroups.read("exclude", Globs::read)?.unwrap_or_default(),
             limit: cgroups.read("limit", Field::positive)?.unwrap_or(2000),
             retention: cgroups
                 .read("retention", Field::duration)?
                 .unwrap_or(Duration::from_mins(5)),
             per_cpu: cgroups.read("per_cpu", Field::flag)?.unwrap_or(false),
+            start_at_zero: cgroups.read("start_at_zero", Field::flag)?.unwrap_or(true),
+            aggregate: aggregate.unwrap_or_default(),
             contention_pairs: cgroups.read("contention_pairs", Field::count)?.unwrap_or(200),
             also_named: None,
             events: events(&cgroups)?,

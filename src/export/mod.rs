@@ -6,13 +6,12 @@ mod process;
 pub mod prometheus;
 
 use crate::metrics::Report;
-use crate::model::{Service, Snapshot};
+use crate::model::{ReadRequest, Service, Snapshot};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 
-/// Asks the collector for a snapshot, without blocking. With `true`, the counters are read even if
-/// `min_read_interval` has not passed.
-type RequestSnapshot = Box<dyn Fn(bool, oneshot::Sender<Arc<Snapshot>>) + Send + Sync>;
+/// Asks the collector for a snapshot, without blocking.
+type RequestSnapshot = Box<dyn Fn(ReadRequest, oneshot::Sender<Arc<Snapshot>>) + Send + Sync>;
 
 /// Combines the collector's snapshot with the state of the rest of the process.
 pub struct Reporter {
@@ -26,9 +25,9 @@ impl Reporter {
         Reporter { request_snapshot, service: Mutex::default(), with_process }
     }
 
-    pub async fn report(&self, needs_new_reading: bool) -> Result<Report, &'static str> {
+    pub async fn report(&self, request: ReadRequest) -> Result<Report, &'static str> {
         let (reply, snapshot) = oneshot::channel();
-        (self.request_snapshot)(needs_new_reading, reply);
+        (self.request_snapshot)(request, reply);
         let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
         let process = self.with_process.then(process::usage).flatten();
         let log_lines_dropped = crate::logging::dropped_lines();

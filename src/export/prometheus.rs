@@ -2,7 +2,7 @@
 //! every label anew for each series. That was most of a large scrape's memory and time.
 
 use super::chunks::Chunks;
-use crate::metrics::{self, Family, Kind, Report, Series, Value};
+use crate::metrics::{self, Family, Kind, Report, Series, Value, View};
 use bytes::Bytes;
 use futures_core::Stream;
 
@@ -23,10 +23,14 @@ impl ExpositionFormat {
     }
 }
 
-pub fn encode(report: impl AsRef<Report>, format: ExpositionFormat) -> impl Stream<Item = Bytes> {
+pub fn encode(
+    report: impl AsRef<Report>,
+    view: View,
+    format: ExpositionFormat,
+) -> impl Stream<Item = Bytes> {
     async_stream::stream! {
         let mut body = Chunks::new();
-        for mut family in metrics::families(report.as_ref()) {
+        for mut family in metrics::families(report.as_ref(), &view) {
             let mut name = None;
             while let Some(series) = family.series.next() {
                 let name = name.get_or_insert_with(|| write_header(&family, format, &mut body));

@@ -53,6 +53,8 @@ pub struct Cpu {
     pub core: i32,
     pub package: i32,
     pub numa_node: Option<u32>,
+    /// The id of its level 3 cache.
+    pub l3: Option<u32>,
     /// The other online threads of its core.
     pub siblings: CpuList,
 }
@@ -124,6 +126,15 @@ fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {
         core: read_parsed(&dir.join("topology/core_id")).unwrap_or(number as i32),
         package: read_parsed(&dir.join("topology/physical_package_id")).unwrap_or(0),
         numa_node: entries(dir).into_iter().find_map(node),
+        l3: read_l3(dir),
         siblings: threads.iter().filter(|&thread| thread != number).collect(),
     }
+}
+
+fn read_l3(cpu_dir: &Path) -> Option<u32> {
+    let mut caches = entries(&cpu_dir.join("cache")).into_iter().map(|(_, path)| path);
+    let cache = caches.find(|cache| read_parsed(&cache.join("level")) == Some(3))?;
+    // Some Arm firmware gives caches no id. The first CPU that shares it is as distinct.
+    let first_cpu = || read_parsed::<CpuList>(&cache.join("shared_cpu_list"))?.iter().next();
+    read_parsed(&cache.join("id")).or_else(first_cpu)
 }

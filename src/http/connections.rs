@@ -1,6 +1,7 @@
 //! The open connections: their timeouts, and which one is closed when there are too many.
 
 use super::lock;
+use super::scrapers::LastScrape;
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
 use std::pin::Pin;
@@ -19,6 +20,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub struct Connection {
     pub peer: IpAddr,
+    pub last_scrape: Mutex<Option<LastScrape>>,
     phase: Mutex<(ConnectionPhase, Instant)>,
     changed: Notify,
 }
@@ -77,7 +79,8 @@ impl Connections {
     pub fn admit(&self, peer: IpAddr) -> Arc<Connection> {
         self.keep_at_most(self.limit - 1);
         let phase = Mutex::new((ConnectionPhase::ReadingRequest, Instant::now()));
-        let connection = Arc::new(Connection { peer, phase, changed: Notify::new() });
+        let (last_scrape, changed) = (Mutex::default(), Notify::new());
+        let connection = Arc::new(Connection { peer, last_scrape, phase, changed });
         lock(&self.open).push(Arc::downgrade(&connection));
         connection
     }

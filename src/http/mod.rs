@@ -4,8 +4,10 @@ mod access;
 mod connections;
 mod downloads;
 mod events;
+mod metrics;
 mod negotiate;
 mod passwords;
+mod scrapers;
 mod server;
 mod status;
 mod tls;
@@ -15,18 +17,18 @@ pub use server::Server;
 pub use status::encode as encode_status;
 
 use crate::export::Reporter;
-use crate::export::prometheus;
 use crate::metrics::Report;
+use crate::model::ReadRequest;
+use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
 use axum::routing::get;
-use axum::{Extension, Router};
 use connections::Connection;
 use downloads::{Downloads, HeldReport};
 use futures_core::Stream;
 use futures_util::StreamExt;
+use scrapers::Scrapers;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -45,6 +47,7 @@ pub struct AppState {
     reporter: Arc<Reporter>,
     telemetry_path: String,
     downloads: Downloads,
+    scrapers: Mutex<Scrapers>,
     info: status::CachedJson,
     catalog: status::CachedJson,
 }
@@ -59,11 +62,12 @@ impl AppState {
         catalog: JsonSource,
     ) -> AppState {
         let [info, catalog] = [info, catalog].map(status::CachedJson::new);
-        AppState { reporter, telemetry_path, downloads: Downloads::new(), info, catalog }
+        let (downloads, scrapers) = (Downloads::new(), Mutex::default());
+        AppState { reporter, telemetry_path, downloads, scrapers, info, catalog }
     }
 
     async fn report(&self) -> Result<Report, HttpError> {
-        self.reporter.report(false).await.map_err(internal_error)
+        self.reporter.report(ReadRequest::Recent).await.map_err(internal_error)
     }
 
     /// For a response whose size grows with the number of cgroups.
@@ -79,7 +83,7 @@ impl AppState {
         let routes = all.filter(|(path, _)| *path != self.telemetry_path);
         routes
             .fold(Router::new(), |router, (path, route)| router.route(path, route))
-            .route(&self.telemetry_path, get(metrics))
+            .route(&self.telemetry_path, get(metrics::get))
             .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .layer(axum::middleware::from_fn_with_state(access, access::authorize))
             .with_state(Arc::new(self))
@@ -110,16 +114,6 @@ pub fn parse_telemetry_path(path: &str) -> Result<String, String> {
         return Err("another route has that path".into());
     }
     Ok(path.to_owned())
-}
-
-async fn metrics(
-    State(state): State<Arc<AppState>>,
-    Extension(connection): Extension<Arc<Connection>>,
-    headers: HeaderMap,
-) -> Result<Response, HttpError> {
-    let format = negotiate::format(&headers);
-    let body = streamed(prometheus::encode(state.hold_report(connection).await?, format));
-    Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
 }
 
 async fn ready(State(state): State<Arc<AppState>>) -> Result<&'static str, HttpError> {

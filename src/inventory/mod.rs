@@ -2,22 +2,27 @@
 //! cgroup a series in the store, and tells the sources which series a cgroup's work belongs to.
 
 mod hierarchy;
+mod listing;
 mod pod_names;
+mod sandbox_series;
+mod sandboxes;
 mod selection;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 pub use hierarchy::{count_descendants, find_root, is_v2};
+pub use listing::{Listing, list_selected};
 pub use tree::Cgroup;
 
 use crate::config::CgroupConfig;
 use crate::model::{Cause, CreatedCgroup, text};
 use crate::store::{Retention, SeriesId, Store};
-use crate::workload::CgroupLabels;
+use crate::workload::{CgroupLabels, in_pod, is_in_pod};
 use foldhash::HashMap;
 use pod_names::PodNames;
-use selection::Selection;
+use sandboxes::Sandboxes;
+use selection::{Selection, is_default};
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -56,6 +61,10 @@ pub struct KnownCgroup {
     pub cgroup: Cgroup,
     pub series: Option<SeriesId>,
     pub exists: bool,
+    /// The id of the pod's container that it is, or is inside.
+    container: Option<u64>,
+    /// For how long it is known to have run. A container's includes the cgroups inside it.
+    run_ns: u64,
 }
 
 /// How many cgroups, running or ended, the limit on the exporter's memory has room for.
@@ -84,6 +93,7 @@ pub struct Inventory {
     /// `None` while no cgroup is counted.
     watched: Option<Watched>,
     names: PodNames,
+    sandboxes: Sandboxes,
     /// By cgroup id.
     known: HashMap<u64, KnownCgroup>,
     /// The ids of cgroups that went since the last drain, and between the last two.
@@ -104,6 +114,7 @@ impl Inventory {
         Inventory {
             watched: None,
             names: PodNames::new(container_logs),
+            sandboxes: Sandboxes::default(),
             known: HashMap::default(),
             removed: Default::default(),
             tracked: BTreeMap::new(),
@@ -158,9 +169,13 @@ impl Inventory {
         let changes = self.watched.iter_mut().flat_map(|watched| watched.tree.take_changes());
         Vec::from_iter(changes).into_iter().for_each(|change| self.apply(change, context));
         self.names.refresh();
+        self.set_custom_labels(config, context);
+        self.sandboxes.clear_candidates();
+        let sandboxes = Vec::from_iter(self.names.pods.sandbox_inodes());
+        sandboxes.into_iter().for_each(|sandbox| _ = self.add_candidates(sandbox));
         // Those that were counted keep their place under the limit.
         let all = self.watched.iter().flat_map(|watched| watched.tree.cgroups());
-        let selected = all.map(|cgroup| cgroup.path.clone()).filter(|path| self.selects(path));
+        let selected = all.filter(|cgroup| self.selects(cgroup)).map(|cgroup| cgroup.path.clone());
         let (first, then): (Vec<_>, Vec<_>) =
             selected.partition(|p| tracked_before.contains_key(p));
         self.dropped.clear();
@@ -179,6 +194,17 @@ impl Inventory {
         }
     }
 
+    fn set_custom_labels(&mut self, config: &CgroupConfig, context: &mut UpdateContext) {
+        let pods = &mut self.names.pods;
+        if pods.custom_rules.patterns() != config.labels.patterns() {
+            pods.custom_rules = config.labels.clone();
+            context.store.outdate_labels();
+            for (path, labels) in self.unnamed.values_mut() {
+                *labels = pods.labels_of(path, context.now);
+            }
+        }
+    }
+
     /// Follows the tree. `created` may name cgroups that came and went before it could be seen.
     /// The kubelet's links are read when a pod has changed, or with `reads_links`.
     pub fn update(
@@ -190,12 +216,16 @@ impl Inventory {
         let Some(watched) = &mut self.watched else { return };
         let changes = watched.tree.take_changes();
         let has_changes = !changes.is_empty();
+        // Only a sandbox that is still there can be told for one.
+        if changes.iter().any(|c| matches!(c, Change::Removed(gone) if is_in_pod(&gone.path))) {
+            self.read_links(context);
+        }
         changes.into_iter().for_each(|change| self.apply(change, context));
         created.into_iter().for_each(|created| self.add_unseen(created, context));
         // The links of a pod that ends may be gone by the next reading.
         let reads_links = reads_links || self.names.have_pods_changed();
         if reads_links {
-            self.names.refresh().iter().for_each(|sandbox| self.reselect(sandbox, context));
+            self.read_links(context);
         }
         if has_changes || reads_links {
             self.track_dropped(context);
@@ -209,19 +239,31 @@ impl Inventory {
         match change {
             Change::Added(cgroup) => {
                 self.names.note_cgroup(&cgroup.path, Some(cgroup.id));
-                self.dropped.extend(self.selects(&cgroup.path).then(|| cgroup.path.clone()));
-                self.known.insert(cgroup.id, KnownCgroup { cgroup, series: None, exists: true });
+                self.dropped.extend(self.selects(&cgroup).then(|| cgroup.path.clone()));
+                self.remember(cgroup, None, true);
             }
             Change::Removed(Cgroup { path, id, .. }) => {
                 self.names.note_cgroup(&path, None);
                 self.known.entry(id).and_modify(|known| known.exists = false);
                 self.removed[0].push(id);
                 self.dropped.remove(&path);
-                if let Some(series) = self.untrack(&path, context) {
+                context.counters.iter_mut().for_each(|counters| counters.close(&path));
+                if let Some(series) = self.tracked.remove(&path) {
                     context.store.end_cgroup(series, context.now);
                 }
             }
         }
+    }
+
+    fn remember(&mut self, cgroup: Cgroup, series: Option<SeriesId>, exists: bool) {
+        let container = match in_pod(&cgroup.path) {
+            Some(pod) if pod.is_container => Some(cgroup.id),
+            Some(pod) if pod.container.is_some() => {
+                cgroup.parent_id.and_then(|parent| self.known.get(&parent)?.container)
+            }
+            _ => None,
+        };
+        self.known.insert(cgroup.id, KnownCgroup { cgroup, series, exists, container, run_ns: 0 });
     }
 
     /// Gives a cgroup that was gone before it was tracked the series of its path.
@@ -237,44 +279,65 @@ impl Inventory {
             return;
         }
         let path: Arc<Path> = parent.cgroup.path.join(name).into();
-        let (is_taken, has_room) =
-            (watched.tree.get(&path).is_some(), self.tracked.len() < watched.limit);
-        if !is_taken {
+        if watched.tree.get(&path).is_none() {
             [Some(id), None].into_iter().for_each(|id| self.names.note_cgroup(&path, id));
         }
-        let series = self.tracked.get(&path).copied().or_else(|| {
-            let series =
-                (has_room && self.selects(&path)).then(|| self.start_series(&path, context));
-            series.inspect(|&series| context.store.end_cgroup(series, context.now))
-        });
         let cgroup = Cgroup { path, id, parent_id: Some(parent_id) };
-        self.known.insert(id, KnownCgroup { cgroup, series, exists: false });
+        let series = self.series_for_ended(&cgroup, context);
+        self.remember(cgroup, series, false);
         self.removed[0].push(id);
     }
 
-    /// For a cgroup that runs on, and may have become selected or ceased to be.
-    fn reselect(&mut self, path: &Path, context: &mut UpdateContext) {
-        let Some(cgroup) = self.watched.as_ref().and_then(|w| w.tree.get(path)).cloned() else {
+    /// For one that has never had a series.
+    fn series_for_ended(
+        &mut self,
+        cgroup: &Cgroup,
+        context: &mut UpdateContext,
+    ) -> Option<SeriesId> {
+        let has_room = self.tracked.len() < self.watched.as_ref()?.limit;
+        self.tracked.get(&cgroup.path).copied().or_else(|| {
+            let series =
+                (has_room && self.selects(cgroup)).then(|| self.start_series(cgroup, context));
+            series.inspect(|&series| context.store.end_cgroup(series, context.now))
+        })
+    }
+
+    /// For a cgroup that may have become selected, or ceased to be.
+    fn reselect(&mut self, id: u64, is_workload: bool, context: &mut UpdateContext) {
+        let Some(&KnownCgroup { ref cgroup, series, exists, .. }) = self.known.get(&id) else {
             return;
         };
-        if self.selects(path) {
-            self.dropped.extend((!self.tracked.contains_key(path)).then_some(cgroup.path));
-        } else if let Some(series) = self.untrack(path, context) {
-            self.known.entry(cgroup.id).and_modify(|known| known.series = None);
-            context.store.hide_cgroup(series, context.now);
-        } else {
-            self.dropped.remove(path);
-        }
+        let cgroup = cgroup.clone();
+        let series = match (self.selects_if(&cgroup.path, || is_workload), series) {
+            (true, None) if exists => return self.dropped.extend([cgroup.path]),
+            (true, None) => self.series_for_ended(&cgroup, context),
+            (true, Some(series)) => return self.name_sandbox(series, &cgroup, context),
+            (false, series) => {
+                if exists {
+                    self.dropped.remove(&cgroup.path);
+                    self.tracked.remove(&cgroup.path);
+                }
+                if exists && !self.sandboxes.is_awaited(id) {
+                    context.counters.iter_mut().for_each(|counters| counters.close(&cgroup.path));
+                }
+                // A later cgroup at its path may have taken the series over.
+                let series = series.filter(|_| !self.tracked.contains_key(&cgroup.path));
+                series.inspect(|&series| context.store.hide_cgroup(series, context.now));
+                None
+            }
+        };
+        self.known.entry(id).and_modify(|known| known.series = series);
     }
 
-    fn selects(&self, path: &Path) -> bool {
-        self.watched.as_ref().is_some_and(|w| w.selection.selects(path, &self.names.pods))
+    fn selects(&self, Cgroup { path, id, .. }: &Cgroup) -> bool {
+        self.selects_if(path, || {
+            self.sandboxes.working_for(*id).is_some()
+                || !self.sandboxes.is_awaited(*id) && is_default(path, &self.names.pods)
+        })
     }
 
-    fn untrack(&mut self, path: &Path, context: &mut UpdateContext) -> Option<SeriesId> {
-        let series = self.tracked.remove(path)?;
-        context.counters.iter_mut().for_each(|counters| counters.close(path));
-        Some(series)
+    fn selects_if(&self, path: &Path, is_workload: impl FnOnce() -> bool) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.selection.selects(path, is_workload))
     }
 
     fn track_dropped(&mut self, context: &mut UpdateContext) {
@@ -309,7 +372,7 @@ impl Inventory {
                 return Ok(());
             }
         }
-        let (id, series) = (cgroup.id, self.start_series(path, context));
+        let (id, series) = (cgroup.id, self.start_series(&cgroup.clone(), context));
         self.known.entry(id).and_modify(|known| known.series = Some(series));
         self.tracked.insert(path.clone(), series);
         Ok(())
@@ -319,11 +382,13 @@ impl Inventory {
         self.is_recursive() && path.ancestors().skip(1).any(|up| self.tracked.contains_key(up))
     }
 
-    fn start_series(&mut self, path: &Arc<Path>, context: &mut UpdateContext) -> SeriesId {
+    fn start_series(&mut self, cgroup: &Cgroup, context: &mut UpdateContext) -> SeriesId {
+        let path = &cgroup.path;
         let series = context.store.start_cgroup(path, self.is_in_ancestor(path));
         self.started.push(series);
+        self.name_sandbox(series, cgroup, context);
         // A series keeps the names that it has, even when the links are gone.
-        if !context.store.has_labels(series) && !self.unnamed.contains_key(&series) {
+        if !context.store.has_current_labels(series) && !self.unnamed.contains_key(&series) {
             let labels = self.names.pods.labels_of(path, context.now);
             labels.get().inspect(|labels| context.store.set_labels(series, labels));
             self.unnamed.extend((!labels.is_final()).then(|| (series, (path.clone(), labels))));
@@ -347,6 +412,7 @@ impl Inventory {
         for id in std::mem::take(&mut self.removed[0]) {
             if self.known.get(&id).is_some_and(|known| !known.exists) {
                 self.known.remove(&id);
+                self.sandboxes.forget(id);
             }
         }
     }
@@ -402,14 +468,4 @@ impl Inventory {
 /// How many levels under `root` to watch; `None` is all.
 fn depth(root: &Path, selection: &Selection) -> Option<usize> {
     selection.depth().filter(|depth| root.components().count() + depth < MAX_RECORDED_DEPTH)
-}
-
-/// The cgroups that `config` would count now.
-pub fn list_selected(root: &Path, config: &CgroupConfig, container_logs: &Path) -> Vec<Cgroup> {
-    let (selection, mut names) = (Selection::of(config), PodNames::new(container_logs.into()));
-    let tree = Tree::new(root.into(), selection.depth());
-    tree.cgroups().for_each(|cgroup| names.note_cgroup(&cgroup.path, Some(cgroup.id)));
-    names.refresh();
-    let selected = tree.cgroups().filter(|cgroup| selection.selects(&cgroup.path, &names.pods));
-    selected.take(config.limit).cloned().collect()
 }

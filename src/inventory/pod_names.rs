@@ -45,13 +45,18 @@ impl PodNames {
         }
     }
 
+    pub fn has_seen_pods(&self) -> bool {
+        self.has_seen_pods
+    }
+
     /// Whether a cgroup of a pod has come or gone since the last [`Self::refresh`].
     pub fn have_pods_changed(&self) -> bool {
         self.have_pods_changed
     }
 
-    /// Reads the links again. Returns the cgroups that have turned out to be sandboxes, or not to be.
-    pub fn refresh(&mut self) -> Vec<Arc<Path>> {
+    /// Reads the links again. Returns the ids of the cgroups that have turned out to be sandboxes,
+    /// or not to be.
+    pub fn refresh(&mut self) -> Vec<u64> {
         if !self.has_seen_pods {
             return Vec::new();
         }

@@ -1,13 +1,15 @@
 //! Which cgroups are counted.
 
 use crate::config::{CgroupConfig, Globs};
-use crate::workload::{self, Pods};
+use crate::workload::{self, PathRules, Pods};
 use std::path::Path;
 
 #[derive(Debug)]
 pub struct Selection {
-    /// `None` selects containers and services.
+    /// `None` selects the workloads that the exporter knows.
     include: Option<Globs>,
+    also_include: Globs,
+    labelled: PathRules,
     exclude: Globs,
     also_named: Option<String>,
 }
@@ -16,6 +18,8 @@ impl Selection {
     pub fn of(config: &CgroupConfig) -> Selection {
         Selection {
             include: config.include.clone(),
+            also_include: config.also_include.clone(),
+            labelled: config.labels.clone(),
             exclude: config.exclude.clone(),
             also_named: config.also_named.clone(),
         }
@@ -23,7 +27,8 @@ impl Selection {
 
     /// How many levels of the tree matter; `None` is all.
     pub fn depth(&self) -> Option<usize> {
-        self.include.as_ref()?.depth()
+        let deepest = self.include.as_ref()?.depth()?.max(self.also_include.depth()?);
+        Some(deepest).filter(|_| self.labelled.patterns().is_empty())
     }
 
     /// Whether a cgroup's series includes the work of selected cgroups inside it. By default it does
@@ -32,13 +37,23 @@ impl Selection {
         self.include.is_some()
     }
 
-    pub fn selects(&self, cgroup: &Path, pods: &Pods) -> bool {
-        let is_included = match &self.include {
-            Some(globs) => globs.matches(cgroup),
-            None => workload::identify(cgroup).is_some() && !pods.is_sandbox(cgroup),
-        };
+    /// `is_workload` says whether the default selection has the cgroup.
+    pub fn selects(&self, cgroup: &Path, is_workload: impl FnOnce() -> bool) -> bool {
+        let is_included = self.include.as_ref().map_or_else(is_workload, |g| g.matches(cgroup))
+            || self.also_include.matches(cgroup)
+            || self.labelled.matching(cgroup).next().is_some();
         let is_named =
             self.also_named.as_ref().is_some_and(|name| workload::has_name(cgroup, name));
         is_named || is_included && !self.exclude.matches(cgroup)
     }
+
+    /// Whether it would select the cgroup, if that turned out to hold a workload.
+    pub fn may_select(&self, cgroup: &Path) -> bool {
+        self.include.is_none() && !self.exclude.matches(cgroup)
+    }
+}
+
+/// Whether the default selection has the cgroup, before anything is known of its work.
+pub fn is_default(cgroup: &Path, pods: &Pods) -> bool {
+    workload::is_workload(cgroup) && !pods.is_sandbox(cgroup)
 }

@@ -3,7 +3,8 @@
 use crate::model::text::path_text;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
@@ -84,6 +85,12 @@ impl Tree {
 
     pub fn get(&self, path: &Path) -> Option<&Cgroup> {
         self.nodes.get(path).map(|node| &node.cgroup)
+    }
+
+    /// Cgroup v1 hides the processes of other PID namespaces, so false proves nothing.
+    pub fn has_processes(&self, cgroup: &Path) -> bool {
+        let list = File::open(self.directory(cgroup).join("cgroup.procs"));
+        list.and_then(|mut list| list.read(&mut [0])).is_ok_and(|length| length > 0)
     }
 
     /// A parent comes before its children.

@@ -7,6 +7,7 @@ pub use crate::model::MetricKind as Kind;
 
 use crate::model::*;
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -19,6 +20,36 @@ pub struct Report {
     pub snapshot: Arc<Snapshot>,
     pub service: Service,
     pub process: Option<ProcessUsage>,
+}
+
+/// What one client gets of a report.
+#[derive(Debug, Default)]
+pub struct View {
+    /// Without any, it gets all.
+    pub groups: BTreeSet<MetricGroup>,
+    /// The counters of cgroups that first came after the snapshot with this number are shown at 0.
+    pub zero_after: Option<u64>,
+}
+
+impl View {
+    fn has(&self, group: MetricGroup) -> bool {
+        self.groups.is_empty() || self.groups.contains(&group)
+    }
+
+    pub fn needs_cgroups(&self) -> bool {
+        use MetricGroup::{Aggregate, Cgroup, Contention};
+        [Cgroup, Aggregate, Contention].into_iter().any(|group| self.has(group))
+    }
+}
+
+/// Rows with the events and groups of one scope.
+#[derive(Clone, Copy)]
+struct Table<'a> {
+    report: &'a ScopeReport,
+    /// The word after `pmu_` in the metrics' names.
+    name: &'static str,
+    rows: &'a Rows,
+    zero_after: Option<u64>,
 }
 
 pub struct Family<'a> {
@@ -109,48 +140,81 @@ impl<'a> Series<'a> {
 }
 
 /// Some families may have no series.
-pub fn families(Report { snapshot, service, process }: &Report) -> Vec<Family<'_>> {
+pub fn families<'a>(
+    Report { snapshot, service, process }: &'a Report,
+    view: &View,
+) -> Vec<Family<'a>> {
     let mut families = Vec::with_capacity(64);
-    let engine = snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine);
-    for scope in &snapshot.scopes {
-        let has_idle_task = scope.scope == Scope::Cgroup && engine == Some(Engine::Perf);
-        let note = " Under the perf engine, the cgroup / includes the idle task.";
-        families.extend(counts(
-            scope,
-            scope.scope.into(),
-            &scope.rows,
-            if has_idle_task { note } else { "" },
-        ));
-        if scope.unattributed.iter().len() > 0 {
-            let note = " This is what tasks did outside the published cgroups.";
-            families.extend(counts(scope, "unattributed", &scope.unattributed, note));
-        }
-        if !scope.groups.is_empty() {
-            families.extend(coverage(scope));
+    for report in &snapshot.scopes {
+        let table =
+            Table { report, name: report.scope.into(), rows: &report.rows, zero_after: None };
+        match report.scope {
+            Scope::Cgroup => families.extend(of_cgroups(table, snapshot, view)),
+            scope if view.has(scope.into()) => {
+                families.extend(counts(table, "").chain(coverage(table)))
+            }
+            _ => {}
         }
     }
-    families.extend([contention(snapshot), event_status(snapshot), event_info(snapshot)]);
-    let cpus = snapshot.cpus.iter().map(|labels| Series::info(labels.clone()));
-    families.push(Family::new(
-        Kind::Gauge,
-        "pmu_cpu_info",
-        "Where each CPU sits, and its type.",
-        cpus,
-    ));
-    families.extend(health::families(snapshot, service));
-    families.extend(process.iter().flat_map(process::families));
+    if view.has(MetricGroup::Contention) {
+        families.push(contention(snapshot, view.zero_after));
+    }
+    // The reason why a series is absent goes wherever that series would.
+    let is_shown = |scope: Scope| {
+        view.has(MetricGroup::Exporter)
+            || view.has(scope.into())
+            || scope == Scope::Cgroup && view.needs_cgroups()
+    };
+    let events = Vec::from_iter(snapshot.events().filter(|(scope, _)| is_shown(*scope)));
+    families.extend([event_status(events.clone()), event_info(events)]);
+    if is_shown(Scope::Host) {
+        let cpus = snapshot.cpus.iter().map(|labels| Series::info(labels.clone()));
+        let help = "Where each CPU sits, and its type.";
+        families.push(Family::new(Kind::Gauge, "pmu_cpu_info", help, cpus));
+    }
+    if view.has(MetricGroup::Exporter) {
+        families.extend(health::families(snapshot, service));
+        families.extend(process.iter().flat_map(process::families));
+    }
     families
 }
 
-fn counts<'a>(
-    report: &'a ScopeReport,
-    prefix: &'static str,
-    rows: &'a Rows,
-    note: &'static str,
-) -> impl Iterator<Item = Family<'a>> {
-    report.events.iter().enumerate().map(move |(index, EventReport { event, kind, .. })| {
+fn of_cgroups<'a>(table: Table<'a>, snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
+    let (mut families, zero_after) = (Vec::new(), view.zero_after);
+    let is_replaced = snapshot.aggregates.as_ref().is_some_and(|aggregates| aggregates.is_only);
+    if view.has(MetricGroup::Cgroup) && !is_replaced {
+        let note = match snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) {
+            Some(Engine::Perf) => " Under the perf engine, the cgroup / includes the idle task.",
+            _ => "",
+        };
+        let table = Table { zero_after, ..table };
+        families.extend(counts(table, note).chain(coverage(table)));
+    }
+    if let Some(sums) = snapshot.aggregates.as_ref().filter(|_| view.has(MetricGroup::Aggregate)) {
+        let table = Table { name: "aggregate", rows: &sums.rows, zero_after, ..table };
+        let note = " This is the sum of the cgroups with these labels.";
+        families.extend(counts(table, note).chain(coverage(table)));
+    }
+    if view.has(MetricGroup::Cgroup) || is_replaced && view.has(MetricGroup::Aggregate) {
+        let table = Table { name: "unattributed", rows: &table.report.unattributed, ..table };
+        families.extend(counts(table, " This is what tasks did outside the published cgroups."));
+    }
+    families
+}
+
+/// A counter's total, as a client gets it.
+fn shown(total: u128, row: Row, zero_after: Option<u64>) -> u128 {
+    if zero_after.is_some_and(|last| row.first_snapshot() > last) { 0 } else { total }
+}
+
+fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Family<'a>> {
+    let Table { report, name: prefix, rows, zero_after } = table;
+    let events = report.events.iter().enumerate().filter(|_| rows.iter().len() > 0);
+    events.map(move |(index, EventReport { event, kind, .. })| {
+        let zero_after = zero_after.filter(|_| *kind == Kind::Counter);
         let series = rows.iter().filter_map(move |row| {
-            Some(Series::of_row(row, Value::in_unit(row.count(index)?, event.unit)))
+            let count = shown(row.count(index)?, row, zero_after);
+            Some(Series::of_row(row, Value::in_unit(count, event.unit)))
         });
         let help = match event.mode {
             Mode::All => [&event.description, ".", note].concat(),
@@ -162,28 +226,23 @@ fn counts<'a>(
     })
 }
 
-fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
+fn coverage(Table { report, name, rows, zero_after }: Table<'_>) -> [Family<'_>; 2] {
     let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u128| {
         let label = |group| Labels::from([("group", group)]);
         let groups: Arc<[_]> = report.groups.iter().map(label).collect();
-        let series = report.rows.iter().flat_map(move |row| {
+        let series = rows.iter().flat_map(move |row| {
             let groups = groups.clone();
             row.coverage().enumerate().filter_map(move |(group, time)| {
                 Some(Series {
-                    value: Value::in_unit(pick(time?), Unit::NANOSECONDS),
+                    value: Value::in_unit(shown(pick(time?), row, zero_after), Unit::NANOSECONDS),
                     labels: Some(groups[group].clone()),
                     row: Some(row),
                     group_since: Some(report.since[report.events.len() + group]),
                 })
             })
         });
-        Family::new(
-            Kind::Counter,
-            format!("pmu_coverage_{}_{which}_seconds", report.scope),
-            help,
-            series,
-        )
-        .in_unit("seconds")
+        Family::new(Kind::Counter, format!("pmu_coverage_{name}_{which}_seconds"), help, series)
+            .in_unit("seconds")
     };
     [
         family("enabled", "Time for which a group of events wanted counters.", |time| time.enabled),
@@ -191,9 +250,12 @@ fn coverage(report: &ScopeReport) -> [Family<'_>; 2] {
     ]
 }
 
-fn contention(snapshot: &Snapshot) -> Family<'_> {
-    let series = snapshot.contention.iter().filter_map(|row| {
-        Some(Series::of_row(row, Value::in_unit(row.count(0)?, Unit::NANOSECONDS)))
+fn contention(snapshot: &Snapshot, zero_after: Option<u64>) -> Family<'_> {
+    let replacing = snapshot.aggregates.as_ref().filter(|aggregates| aggregates.is_only);
+    let rows = replacing.map_or(&snapshot.contention, |aggregates| &aggregates.contention);
+    let series = rows.iter().filter_map(move |row| {
+        let wait = shown(row.count(0)?, row, zero_after);
+        Some(Series::of_row(row, Value::in_unit(wait, Unit::NANOSECONDS)))
     });
     let help = "Time for which a cgroup waited for a CPU that another had. Only the heaviest pairs have a series.";
     Family::new(Kind::Counter, "pmu_contention_wait_seconds", help, series).in_unit("seconds")
@@ -203,16 +265,16 @@ fn event_labels(scope: Scope, report: &EventReport) -> [(&'static str, &str); 2]
     [("event", &report.event.metric), ("scope", scope.into())]
 }
 
-fn event_status(snapshot: &Snapshot) -> Family<'_> {
-    let series = snapshot.events().map(|(scope, report)| {
+fn event_status(events: Vec<(Scope, &EventReport)>) -> Family<'_> {
+    let series = events.into_iter().map(|(scope, report)| {
         let [event, scope] = event_labels(scope, report);
         Series::info([event, scope, ("status", report.state.status.into())])
     });
     Family::new(Kind::Gauge, "pmu_event_status", "Whether each event is counted.", series)
 }
 
-fn event_info(snapshot: &Snapshot) -> Family<'_> {
-    let series = snapshot.events().flat_map(|(scope, report)| {
+fn event_info(events: Vec<(Scope, &EventReport)>) -> Family<'_> {
+    let series = events.into_iter().flat_map(|(scope, report)| {
         report.placements.iter().map(move |Placement { pmu, group, encoding, labels }| {
             let [event, scope] = event_labels(scope, report);
             let spell = || {

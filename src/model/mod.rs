@@ -18,7 +18,7 @@ pub use event::*;
 pub use labels::Labels;
 pub use names::*;
 pub use observed::{ResctrlEvent, SchedulerTime};
-pub use rows::{Row, RowHeads, Rows};
+pub use rows::{Row, RowHeads, RowStart, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;
 pub use sums::Sums;

@@ -47,7 +47,20 @@ named! {
 
 named! {
     /// The level to which host counts are summed.
-    HostBy { Cpu, Core, Package, Host }
+    HostBy {
+        Cpu,
+        Core,
+        L3,
+        #[strum(to_string = "numa_node", serialize = "numa-node")]
+        NumaNode,
+        Package,
+        Host,
+    }
+}
+
+named! {
+    /// What `collect[]` chooses from.
+    MetricGroup { Host, Cgroup, Uncore, Aggregate, Contention, Exporter }
 }
 
 named! {
@@ -122,6 +135,16 @@ named! {
 named! {
     /// Whether a hardware counter is there for us to use.
     Disposition { Free, Watchdog }
+}
+
+impl From<Scope> for MetricGroup {
+    fn from(scope: Scope) -> MetricGroup {
+        match scope {
+            Scope::Host => MetricGroup::Host,
+            Scope::Cgroup => MetricGroup::Cgroup,
+            Scope::Uncore => MetricGroup::Uncore,
+        }
+    }
 }
 
 impl Status {

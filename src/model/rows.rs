@@ -10,10 +10,18 @@ use std::time::SystemTime;
 /// Stands for a value that was not counted, or that is in [`Rows::large`].
 const ELSEWHERE: u64 = u64::MAX;
 
-/// For each row: the labels of its cgroup, its own, and its start time. Snapshots that follow each
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowStart {
+    /// When its totals were 0.
+    pub time: SystemTime,
+    /// The number of the first snapshot that had it.
+    pub snapshot: u64,
+}
+
+/// For each row: the labels of its cgroup, its own, and its start. Snapshots that follow each
 /// other mostly have the same rows, and then share this list.
 #[derive(Clone, Debug, Default)]
-pub struct RowHeads(Arc<Vec<([Labels; 2], SystemTime)>>);
+pub struct RowHeads(Arc<Vec<([Labels; 2], RowStart)>>);
 
 #[derive(Debug, Default)]
 pub struct Rows {
@@ -48,13 +56,13 @@ impl Rows {
         }
     }
 
-    /// A row with no value at all is left out.
+    /// A row with no value at all is left out, and then false is returned.
     pub fn push(
         &mut self,
         labels: [&Labels; 2],
-        since: SystemTime,
+        start: RowStart,
         values: impl Iterator<Item = Option<u128>>,
-    ) {
+    ) -> bool {
         let (first, mut has_value) = (self.values.len(), false);
         for value in values {
             let small = value.and_then(|value| value.try_into().ok()).unwrap_or(ELSEWHERE);
@@ -65,19 +73,21 @@ impl Rows {
             has_value |= value.is_some();
         }
         if !has_value {
-            return self.values.truncate(first);
+            self.values.truncate(first);
+            return false;
         }
-        let is_same = |(own, own_since): &([Labels; 2], _)| {
+        let is_same = |(own, own_start): &([Labels; 2], _)| {
             own[0].is_shared_with(labels[0])
                 && own[1].is_shared_with(labels[1])
-                && *own_since == since
+                && *own_start == start
         };
         if !self.heads.0.get(self.len).is_some_and(is_same) {
             let heads = Arc::make_mut(&mut self.heads.0);
             heads.truncate(self.len);
-            heads.push((labels.map(Labels::clone), since));
+            heads.push((labels.map(Labels::clone), start));
         }
         self.len += 1;
+        true
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
@@ -108,7 +118,11 @@ impl<'a> Row<'a> {
 
     /// When its totals were 0.
     pub fn since(self) -> SystemTime {
-        self.rows.heads.0[self.index].1
+        self.rows.heads.0[self.index].1.time
+    }
+
+    pub fn first_snapshot(self) -> u64 {
+        self.rows.heads.0[self.index].1.snapshot
     }
 
     pub fn label(self, name: &str) -> Option<Cow<'a, str>> {

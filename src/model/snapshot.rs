@@ -7,8 +7,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadRequest {
+    Fresh,
+    /// The reading may be as old as `min_read_interval`.
+    Recent,
+    /// The same, and it need not have the series of cgroups, which cost the most.
+    WithoutCgroups,
+}
+
 #[derive(Debug)]
 pub struct Snapshot {
+    /// It is higher in each later one.
+    pub number: u64,
     pub taken: SystemTime,
     pub scopes: Vec<ScopeReport>,
     /// The labels of `pmu_cpu_info`.
@@ -17,10 +28,22 @@ pub struct Snapshot {
     pub cgroups: Option<CgroupReport>,
     /// For each pair with a series, the nanoseconds that one cgroup has waited behind another.
     pub contention: Rows,
+    /// Present with `cgroups.aggregate`.
+    pub aggregates: Option<AggregateReport>,
     pub read_duration: Duration,
     pub read_errors: u64,
     /// For how long counters were closed, so that those of a new plan could be opened.
     pub paused: Duration,
+}
+
+#[derive(Debug)]
+pub struct AggregateReport {
+    /// They have the events and groups of the cgroup scope.
+    pub rows: Rows,
+    /// They take the place of the cgroups' series.
+    pub is_only: bool,
+    /// With `is_only`, the waits of one aggregate behind another.
+    pub contention: Rows,
 }
 
 #[derive(Debug)]
@@ -39,6 +62,8 @@ pub struct CgroupReport {
     pub evicted: u64,
     /// Whether a cgroup's series includes the work of counted cgroups inside it.
     pub is_recursive: bool,
+    /// A Prometheus whose last scrape is more recent than this sees a new series at 0 first.
+    pub zero_window: Duration,
     /// Present while resctrl is read.
     pub resctrl: Option<[(ResctrlState, usize); 3]>,
 }

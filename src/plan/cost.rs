@@ -4,8 +4,8 @@ use super::{Group, Plan, expected_coverage, series_labels};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
-use crate::model::{Attr, CpuList, Engine, Labels, Scope, TYPE_SOFTWARE};
-use std::collections::HashSet;
+use crate::model::{Attr, CpuList, Engine, Labels, MetricGroup, Scope, TYPE_SOFTWARE};
+use std::collections::{BTreeMap, HashSet};
 
 /// Each CPU on which cgroups are counted has a group of this many that watches for hotplug.
 pub const SENTINELS: usize = 2;
@@ -25,17 +25,20 @@ pub struct Cost {
     pub fds: usize,
     /// Of counts and coverage.
     pub series: usize,
+    /// The same for each value of `collect[]` that has any.
+    pub series_by_group: BTreeMap<MetricGroup, usize>,
     pub cgroups: usize,
     pub fds_per_cgroup: usize,
     pub series_per_cgroup: usize,
 }
 
+/// `cgroups` has the labels of each one that is counted.
 pub fn cost(
     plan: &Plan,
     engine: Engine,
     config: &Config,
     (host, catalog): (&Host, &Catalog),
-    cgroups: usize,
+    cgroups: &[Labels],
 ) -> Cost {
     let (mut cost, [plan, resctrl]) = (Cost::default(), &plan.split_off_resctrl());
     for group in &plan.groups {
@@ -45,14 +48,14 @@ pub fn cost(
     }
     for scope in [Scope::Host, Scope::Uncore] {
         let labels = |pmu: &str, cpu| series_labels(scope, config.host.by, host, pmu, cpu);
-        cost.series += series(&plan.of_scope(scope), labels);
+        cost.add_series(scope.into(), series(&plan.of_scope(scope), labels));
     }
     let per_cgroup = plan.of_scope(Scope::Cgroup);
     let cpu_label = |cpu: u32| config.cgroups.per_cpu.then(|| ("cpu", cpu.to_string()));
     cost.series_per_cgroup = series(&per_cgroup, |_, cpu| cpu_label(cpu).into_iter().collect());
     let watched: CpuList = per_cgroup.groups.iter().flat_map(|group| group.cpus.iter()).collect();
     cost.series_per_cgroup += series(resctrl, |_, _| Labels::default());
-    cost.cgroups = if cost.series_per_cgroup == 0 { 0 } else { cgroups };
+    cost.cgroups = if cost.series_per_cgroup == 0 { 0 } else { cgroups.len() };
     let shares = plan.groups.iter().zip(expected_coverage(plan, catalog));
     let takes_turns = shares.filter(|(group, share)| {
         *share < 1.0 && (engine == Engine::Bpf || plan.scope_of(group) == Scope::Host)
@@ -60,14 +63,35 @@ pub fn cost(
     let spaced: CpuList = takes_turns.flat_map(|(group, _)| group.cpus.iter()).collect();
     cost.fds += SPACER * spaced.iter().count();
     let (remainder_series, remainder_fds) = remainder(plan, &per_cgroup, engine);
-    cost.series += remainder_series;
     cost.fds += remainder_fds;
     cost.fds += SENTINELS * watched.iter().count() + cost.cgroups * cost.fds_per_cgroup;
-    cost.series += cost.cgroups * cost.series_per_cgroup;
+
+    let aggregate = &config.cgroups.aggregate;
+    let aggregates = cgroups.iter().filter_map(|labels| aggregate.labels_for(labels));
+    let aggregates = HashSet::<_>::from_iter(aggregates).len();
+    let summed = |plan| series(plan, |_, _| Labels::default());
+    cost.add_series(MetricGroup::Aggregate, aggregates * (summed(&per_cgroup) + summed(resctrl)));
+    let (published, with_remainder) = match aggregate.only {
+        true => (aggregates, MetricGroup::Aggregate),
+        false => (cost.cgroups, MetricGroup::Cgroup),
+    };
+    cost.series_per_cgroup *= usize::from(!aggregate.only);
+    cost.add_series(MetricGroup::Cgroup, cost.cgroups * cost.series_per_cgroup);
+    cost.add_series(with_remainder, remainder_series);
     if plan.has_contention_pairs() {
-        cost.series += config.cgroups.contention_pairs.min(cost.cgroups * (cost.cgroups + 1));
+        let pairs = config.cgroups.contention_pairs.min(published * (published + 1));
+        cost.add_series(MetricGroup::Contention, pairs);
     }
     cost
+}
+
+impl Cost {
+    fn add_series(&mut self, group: MetricGroup, series: usize) {
+        if series > 0 {
+            self.series += series;
+            *self.series_by_group.entry(group).or_default() += series;
+        }
+    }
 }
 
 /// The series of the work outside the cgroups, and the descriptors that only they need.

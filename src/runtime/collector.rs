@@ -5,7 +5,7 @@ use super::status_log::StatusLog;
 use crate::inventory::{Inventory, UpdateContext};
 use crate::model::*;
 use crate::source::Source;
-use crate::store::{Columns, Metrics, Store};
+use crate::store::{CgroupExtras, Columns, Metrics, Store};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
@@ -68,7 +68,7 @@ impl Collector {
             old.iter_mut().for_each(|source| source.flush());
             new.iter_mut().for_each(|source| source.discard());
         }
-        self.drain_flushed();
+        self.drain_flushed(true);
         self.paused += self.paused_since.take().map_or(Duration::ZERO, |since| since.elapsed());
 
         let old = std::mem::replace(&mut self.sources, new);
@@ -84,6 +84,7 @@ impl Collector {
         self.columns = self.store.declare(&metrics, SystemTime::now());
         self.resctrl_cgroups = None;
         let SourceSet { entries, cgroups, config, has_contention_pairs, .. } = &mut self.sources;
+        self.store.set_aggregation(&config.cgroups.aggregate);
         self.store.limit_pairs(if *has_contention_pairs {
             config.cgroups.contention_pairs
         } else {
@@ -136,34 +137,48 @@ impl Collector {
     }
 
     /// Returns whether the sources should be drained.
-    fn update_inventory(&mut self, reads_links: bool) -> bool {
+    fn update_inventory(&mut self, is_before_drain: bool) -> bool {
         let (mut created, mut needs_drain) = (Vec::new(), false);
         for notices in self.sources.iter_mut().map(|source| source.take_notices()) {
             created.extend(notices.created);
             needs_drain |= notices.needs_drain;
         }
         let mut context = context(&mut self.store, &mut self.sources.entries);
-        self.inventory.update(created, reads_links, &mut context);
+        self.inventory.update(created, is_before_drain, &mut context);
+        if is_before_drain && self.inventory.may_have_sandboxes() {
+            for source in self.sources.iter_mut() {
+                source.run_times(&mut |cgroup, time| self.inventory.note_run(cgroup, time));
+            }
+            self.inventory
+                .review_sandboxes(&mut self::context(&mut self.store, &mut self.sources.entries));
+        }
         needs_drain || self.inventory.needs_drain()
     }
 
     /// Brings the store up to now.
     pub fn drain(&mut self) {
-        self.sources.iter_mut().for_each(|source| source.flush());
-        let is_multiplexed = self.drain_flushed();
+        self.flush_and_drain(true);
+    }
+
+    fn flush_and_drain(&mut self, with_cgroups: bool) {
+        let entries = self.sources.entries.iter_mut().filter(|e| e.is_read(with_cgroups));
+        entries.filter_map(|entry| entry.source.as_mut()).for_each(|source| source.flush());
+        self.drain_flushed(with_cgroups);
+        let is_multiplexed = self.sources.entries.iter().any(|entry| entry.is_multiplexed);
         self.sources.jitter.follow(is_multiplexed && self.paused_since.is_none());
         self.status_log.note(self.sources.entries.iter().map(|entry| &entry.metrics));
     }
 
-    /// Returns whether some groups take turns.
-    fn drain_flushed(&mut self) -> bool {
-        self.update_inventory(true);
-        let (now, mut is_multiplexed) = (SystemTime::now(), false);
-        for (entry, &columns) in self.sources.entries.iter_mut().zip(&self.columns) {
+    fn drain_flushed(&mut self, with_cgroups: bool) {
+        if with_cgroups {
+            self.update_inventory(true);
+        }
+        let (now, entries) =
+            (SystemTime::now(), self.sources.entries.iter_mut().zip(&self.columns));
+        for (entry, &columns) in entries.filter(|(entry, _)| entry.is_read(with_cgroups)) {
             let Some(source) = &mut entry.source else { continue };
             let report = source.drain(&self.inventory, &mut self.store.writer(columns, now));
-            is_multiplexed |= report.is_multiplexed;
-            entry.is_starved = report.is_starved;
+            (entry.is_starved, entry.is_multiplexed) = (report.is_starved, report.is_multiplexed);
             self.read_errors += report.read_errors;
             self.bpf_errors = self.bpf_errors.with(report.bpf_errors, u64::saturating_add);
             self.resctrl_cgroups = report.resctrl_cgroups.or(self.resctrl_cgroups);
@@ -179,14 +194,27 @@ impl Collector {
                     failure.clone().filter(|_| state.status.has_counts()).unwrap_or(state);
             }
         }
-        self.inventory.finish_drain();
-        is_multiplexed
+        if with_cgroups {
+            self.inventory.finish_drain();
+        }
     }
 
     pub fn read(&mut self) -> Snapshot {
+        self.take_snapshot(true)
+    }
+
+    /// The cgroup scope has no series in it, and the statuses that it had last.
+    pub fn read_without_cgroups(&mut self) -> Snapshot {
+        self.take_snapshot(false)
+    }
+
+    fn take_snapshot(&mut self, with_cgroups: bool) -> Snapshot {
         let started = Instant::now();
-        self.drain();
-        self.store.expire(Instant::now());
+        self.flush_and_drain(with_cgroups);
+        let number = self.store.begin_snapshot();
+        if with_cgroups {
+            self.store.expire(Instant::now());
+        }
         let mut by_scope = BTreeMap::<Scope, Metrics>::new();
         for SourceEntry { metrics, .. } in &self.sources.entries {
             let empty = Metrics { scope: metrics.scope, events: Vec::new(), groups: Vec::new() };
@@ -194,11 +222,22 @@ impl Collector {
             of_scope.events.extend_from_slice(&metrics.events);
             of_scope.groups.extend_from_slice(&metrics.groups);
         }
-        let in_order = [Scope::Host, Scope::Uncore, Scope::Cgroup].map(|s| by_scope.remove(&s));
-        let scopes = in_order.into_iter().flatten().map(|metrics| self.store.publish(metrics));
+        let of_machine = [Scope::Host, Scope::Uncore].map(|scope| by_scope.remove(&scope));
+        let of_machine = of_machine.into_iter().flatten().map(|m| self.store.publish_machine(m));
+        let mut scopes = Vec::from_iter(of_machine);
+        let (of_cgroups, extras) = (by_scope.remove(&Scope::Cgroup))
+            .map(|metrics| match with_cgroups {
+                true => self.store.publish_cgroups(metrics, Instant::now()),
+                false => (metrics.without_series(), CgroupExtras::default()),
+            })
+            .unzip();
+        scopes.extend(of_cgroups);
+        let CgroupExtras { contention, aggregates } = extras.unwrap_or_default();
         Snapshot {
-            scopes: scopes.collect(),
-            contention: self.store.publish_pairs(SystemTime::now()),
+            number,
+            scopes,
+            contention,
+            aggregates,
             taken: SystemTime::now(),
             cpus: self.sources.cpus.clone(),
             cgroups: self.cgroup_report(),
@@ -209,7 +248,7 @@ impl Collector {
     }
 
     fn cgroup_report(&self) -> Option<CgroupReport> {
-        let cgroups = self.sources.cgroups.as_ref()?;
+        let (cgroups, config) = (self.sources.cgroups.as_ref()?, &self.sources.config.cgroups);
         let ([tracked, waiting, ended], (dropped, drop_cause)) =
             (self.store.count_cgroups(), self.inventory.dropped());
         Some(CgroupReport {
@@ -226,6 +265,8 @@ impl Collector {
             drop_cause: drop_cause.cloned(),
             evicted: self.store.evicted_cgroups(),
             is_recursive: self.inventory.is_recursive(),
+            // A series must outlast two scrapes, or its count would never be seen.
+            zero_window: if config.start_at_zero { config.retention / 2 } else { Duration::ZERO },
             resctrl: self.resctrl_cgroups,
         })
     }

@@ -84,8 +84,13 @@ impl MemoryEstimate {
         let layout = ScopeLayout::new(Scope::Cgroup, plan);
         of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
         of_cgroup.add_rows(resctrl.groups.len(), &ScopeLayout::new(Scope::Cgroup, resctrl));
+        if !config.aggregate.by.is_empty() {
+            // At worst, each cgroup is alone in its aggregate.
+            of_cgroup.add_rows(1, &layout);
+        }
         if plan.has_contention_pairs() {
-            fixed.lasting += PAIR * config.contention_pairs.min(1 << 30);
+            let lists = 1 + usize::from(config.aggregate.only);
+            fixed.lasting += lists * PAIR * config.contention_pairs.min(1 << 30);
         }
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
         let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();

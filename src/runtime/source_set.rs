@@ -45,6 +45,7 @@ pub struct SourceEntry {
     /// `None` where nothing in it can count, or after it has been released.
     pub source: Option<Box<dyn Source>>,
     pub is_starved: bool,
+    pub is_multiplexed: bool,
     pub has_pinned_groups: bool,
     pub has_cgroup_counters: bool,
 }
@@ -77,9 +78,14 @@ impl SourceEntry {
             metrics,
             source,
             is_starved: false,
+            is_multiplexed: false,
             has_pinned_groups: false,
             has_cgroup_counters,
         }
+    }
+
+    pub fn is_read(&self, with_cgroups: bool) -> bool {
+        with_cgroups || self.metrics.scope != Scope::Cgroup
     }
 }
 

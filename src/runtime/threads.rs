@@ -5,7 +5,7 @@ use super::planner::CollectorAccess;
 use super::{Collector, Planner};
 use crate::config::{Config, ConfigFile};
 use crate::host::CpuEvents;
-use crate::model::{CpuList, Snapshot};
+use crate::model::{CpuList, ReadRequest, Snapshot};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 type Reply<T> = Box<dyn FnOnce(T) + Send>;
 
 enum CollectorRequest {
-    Read { is_fresh: bool, reply: Reply<Arc<Snapshot>> },
+    Read(ReadRequest, Reply<Arc<Snapshot>>),
     Call(Box<dyn FnOnce(&mut Collector) + Send>),
 }
 
@@ -36,9 +36,12 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// Unless `is_fresh`, the reading may be as old as `min_read_interval`.
-    pub fn request(&self, is_fresh: bool, reply: impl FnOnce(Arc<Snapshot>) + Send + 'static) {
-        self.send(CollectorRequest::Read { is_fresh, reply: Box::new(reply) });
+    pub fn request(
+        &self,
+        request: ReadRequest,
+        reply: impl FnOnce(Arc<Snapshot>) + Send + 'static,
+    ) {
+        self.send(CollectorRequest::Read(request, Box::new(reply)));
     }
 
     pub fn reload(
@@ -111,7 +114,8 @@ fn collect(
     wake: &OwnedFd,
     jobs: &mpsc::Sender<PlannerJob>,
 ) {
-    let mut latest: Option<(Instant, Arc<Snapshot>)> = None;
+    // With the time at which it was begun, and whether it has the cgroups.
+    let mut latest: Option<(Instant, bool, Arc<Snapshot>)> = None;
     loop {
         let (has_changes, may_have_cpu_event) = wait(&collector, &cpu_events, wake);
         // Taken before the changes, so that a reading shows all that happened before its request.
@@ -124,13 +128,17 @@ fn collect(
             // A frozen counter shows only at the second drain, when its time has stood still.
             (0..2).for_each(|_| collector.drain());
         }
-        latest.take_if(|(at, _)| at.elapsed() >= collector.sources().config.min_read_interval);
+        latest.take_if(|(at, ..)| at.elapsed() >= collector.sources().config.min_read_interval);
         for request in requests {
             match request {
-                CollectorRequest::Read { is_fresh, reply } => {
-                    latest.take_if(|_| is_fresh);
-                    let read = || (Instant::now(), Arc::new(read(&mut collector, jobs)));
-                    reply(latest.get_or_insert_with(read).1.clone());
+                CollectorRequest::Read(request, reply) => {
+                    let with_cgroups = request != ReadRequest::WithoutCgroups;
+                    latest.take_if(|(_, has_cgroups, _)| {
+                        request == ReadRequest::Fresh || with_cgroups && !*has_cgroups
+                    });
+                    let read =
+                        || (Instant::now(), with_cgroups, read(&mut collector, with_cgroups, jobs));
+                    reply(latest.get_or_insert_with(read).2.clone());
                 }
                 CollectorRequest::Call(call) => {
                     latest = None;
@@ -142,13 +150,18 @@ fn collect(
 }
 
 /// Wakes the planner only where it may have something to do.
-fn read(collector: &mut Collector, jobs: &mpsc::Sender<PlannerJob>) -> Snapshot {
-    let (snapshot, sources) = (collector.read(), collector.sources());
+fn read(
+    collector: &mut Collector,
+    with_cgroups: bool,
+    jobs: &mpsc::Sender<PlannerJob>,
+) -> Arc<Snapshot> {
+    let snapshot = if with_cgroups { collector.read() } else { collector.read_without_cgroups() };
+    let sources = collector.sources();
     let (is_starved, limits) = (sources.is_starved(), &sources.limits);
     if is_starved || limits.events_lack_descriptors || !limits.parked.is_empty() {
         jobs.send(PlannerJob::Review { is_starved }).ok();
     }
-    snapshot
+    Arc::new(snapshot)
 }
 
 /// Returns whether the collector has changes to follow, and whether `cpu_events` may have one.

@@ -39,6 +39,10 @@ pub trait Source: Send {
     /// Takes from the kernel what it has counted up to now.
     fn flush(&mut self);
 
+    /// Gives the id of each cgroup whose own tasks have run in what has been flushed, and for how
+    /// many nanoseconds. An id may come more than once.
+    fn run_times(&self, _note: &mut dyn FnMut(u64, u64)) {}
+
     /// Adds what has been flushed to the store.
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport;
 

@@ -1,6 +1,7 @@
 //! Which cgroups have a series, and for how long after their end.
 
 use super::table::RowIndex;
+use crate::config::AggregateConfig;
 use crate::model::Labels;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +29,10 @@ pub struct CgroupRecord {
     phase: Phase,
     /// `None` while its pod's names are awaited.
     pub labels: Option<Labels>,
+    /// `cgroups.labels` has changed since it got them.
+    pub has_outdated_labels: bool,
+    /// The labels of the aggregate that it adds to.
+    pub aggregate: Option<Labels>,
     pub rows: RowIndex,
     pub is_in_ancestor: bool,
     pub was_published: bool,
@@ -49,6 +54,10 @@ impl CgroupRecord {
 
     pub fn is_hidden(&self) -> bool {
         matches!(self.phase, Phase::Hidden(_))
+    }
+
+    pub fn join_aggregate(&mut self, config: &AggregateConfig) {
+        self.aggregate = self.labels.as_ref().and_then(|labels| config.labels_for(labels));
     }
 }
 
@@ -84,6 +93,16 @@ impl CgroupRecords {
         self.series.values_mut()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &CgroupRecord> {
+        self.series.values()
+    }
+
+    /// Whether its counts reach its aggregate through the series of an ancestor.
+    pub fn is_aggregated_above(&self, series: &CgroupRecord) -> bool {
+        let mut above = series.path.ancestors().skip(1).filter_map(|path| self.at(path));
+        series.is_in_ancestor && above.any(|other| other.aggregate == series.aggregate)
+    }
+
     pub fn running(&self) -> impl Iterator<Item = &CgroupRecord> {
         self.series.values().filter(|series| series.is_running())
     }
@@ -112,6 +131,8 @@ impl CgroupRecords {
             path: path.clone(),
             phase: Phase::Running,
             labels: None,
+            has_outdated_labels: false,
+            aggregate: None,
             rows: RowIndex::default(),
             is_in_ancestor,
             was_published: false,

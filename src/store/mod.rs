@@ -4,15 +4,18 @@
 //! A count that leaves a cgroup's series before any snapshot has shown it goes to the remainder, so
 //! the rises of the published cgroups and of the remainder add up to all that the sources gave.
 
+mod aggregates;
 mod cgroups;
 mod pairs;
 mod table;
 
 pub use cgroups::{Retention, SeriesId};
 
+use crate::config::AggregateConfig;
 use crate::model::*;
+use aggregates::Aggregates;
 use cgroups::{CgroupRecords, Removed};
-use pairs::{Neighbour, Pairs};
+use pairs::{AggregateSides, CgroupSides, Neighbour, Pairs};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -50,7 +53,17 @@ pub struct Columns {
 pub struct Store {
     tables: BTreeMap<Scope, ScopeTable>,
     cgroups: CgroupRecords,
-    pairs: Pairs,
+    aggregates: Aggregates,
+    pairs: (Pairs<CgroupSides>, Pairs<AggregateSides>),
+    /// The number of the snapshot that is being made, or was made last.
+    snapshot: u64,
+}
+
+/// What a snapshot has of the cgroups, beside their scope's report.
+#[derive(Default)]
+pub struct CgroupExtras {
+    pub contention: Rows,
+    pub aggregates: Option<AggregateReport>,
 }
 
 impl Store {
@@ -69,6 +82,9 @@ impl Store {
         metrics.keys().for_each(|scope| _ = self.tables.entry(*scope).or_default());
         for (scope, table) in &mut self.tables {
             let (events, groups) = metrics.remove(scope).unwrap_or_default();
+            if *scope == Scope::Cgroup {
+                self.aggregates.table.set_metrics(events.clone(), groups.clone(), now);
+            }
             table.set_metrics(events, groups, now);
             // No source will speak of an ended cgroup again, so its final values stay.
             let running = self.cgroups.running().filter(|_| *scope == Scope::Cgroup);
@@ -98,6 +114,7 @@ impl Store {
     /// `is_in_ancestor` says that another series includes this one's counts.
     pub fn start_cgroup(&mut self, path: &Arc<Path>, is_in_ancestor: bool) -> SeriesId {
         let id = self.cgroups.start(path, is_in_ancestor);
+        self.join_aggregate(id);
         // An earlier plan may have left it series that this one does not count.
         if let (Some(table), Some(series)) =
             (self.tables.get_mut(&Scope::Cgroup), self.cgroups.get(id))
@@ -115,6 +132,7 @@ impl Store {
 
     /// The cgroup runs on, but is no longer counted, so its total would be stale.
     pub fn hide_cgroup(&mut self, id: SeriesId, now: Instant) {
+        self.cgroups.get_mut(id).into_iter().for_each(|series| series.aggregate = None);
         let removed = self.cgroups.hide(id, now);
         self.free(removed);
     }
@@ -123,16 +141,35 @@ impl Store {
         self.cgroups.get(id).is_some()
     }
 
-    pub fn has_labels(&self, id: SeriesId) -> bool {
-        self.cgroups.get(id).is_some_and(|series| series.labels.is_some())
+    pub fn has_current_labels(&self, id: SeriesId) -> bool {
+        self.cgroups.get(id).is_some_and(|s| s.labels.is_some() && !s.has_outdated_labels)
+    }
+
+    pub fn outdate_labels(&mut self) {
+        self.cgroups.iter_mut().for_each(|series| series.has_outdated_labels = true);
     }
 
     /// A cgroup's series is published once it has labels.
     pub fn set_labels(&mut self, id: SeriesId, labels: &Labels) {
-        self.cgroups
-            .get_mut(id)
-            .into_iter()
-            .for_each(|series| series.labels = Some(labels.clone()));
+        let Some(series) = self.cgroups.get_mut(id) else { return };
+        (series.labels, series.has_outdated_labels) = (Some(labels.clone()), false);
+        self.join_aggregate(id);
+    }
+
+    fn join_aggregate(&mut self, id: SeriesId) {
+        if let Some(series) = self.cgroups.get_mut(id).filter(|series| !series.is_hidden()) {
+            series.join_aggregate(&self.aggregates.config);
+        }
+    }
+
+    pub fn set_aggregation(&mut self, config: &AggregateConfig) {
+        self.aggregates.configure(config);
+        for series in self.cgroups.iter_mut() {
+            series.aggregate = None;
+            if !series.is_hidden() {
+                series.join_aggregate(config);
+            }
+        }
     }
 
     /// How many cgroups are tracked, waiting and ended.
@@ -144,6 +181,41 @@ impl Store {
         self.cgroups.evicted
     }
 
+    /// Returns the new snapshot's number.
+    pub fn begin_snapshot(&mut self) -> u64 {
+        self.snapshot += 1;
+        self.snapshot
+    }
+
+    fn free(&mut self, removed: Removed) {
+        let Some(table) = self.tables.get_mut(&Scope::Cgroup) else { return };
+        for series in removed {
+            let is_aggregated = !series.is_in_ancestor
+                && self.aggregates.add(&series, table, &self.cgroups.retention);
+            let is_in_other_series =
+                series.is_in_ancestor || is_aggregated && self.aggregates.config.only;
+            table.unattribute(&series.rows, is_in_other_series);
+            table.free_rows(series.rows);
+        }
+    }
+
+    /// The most pairs that have a series.
+    pub fn limit_pairs(&mut self, limit: usize) {
+        let of_aggregates = if self.aggregates.config.only { limit } else { 0 };
+        (self.pairs.0.limit, self.pairs.1.limit) = (limit, of_aggregates);
+    }
+
+    /// For the host or the uncore scope. `metrics` has the events and groups of all of the scope's
+    /// sources, with their present states.
+    pub fn publish_machine(&mut self, metrics: Metrics) -> ScopeReport {
+        let table = self.tables.entry(metrics.scope).or_default();
+        let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
+        table.publish_own_rows(&metrics.has_counts(), self.snapshot, &mut rows);
+        table.finish_snapshot();
+        table.heads = rows.heads.clone();
+        ScopeReport { rows, since: table.start_times(), ..metrics.without_series() }
+    }
+
     /// Takes the series of cgroups whose retention time has passed. Call it only right before a
     /// snapshot: a series that ended and started anew between two would be seen to fall.
     pub fn expire(&mut self, now: Instant) {
@@ -151,49 +223,69 @@ impl Store {
         self.free(removed);
     }
 
-    fn free(&mut self, removed: Removed) {
-        let Some(table) = self.tables.get_mut(&Scope::Cgroup) else { return };
-        for series in removed {
-            table.unattribute(&series.rows, series.is_in_ancestor);
-            table.free_rows(series.rows);
-        }
-    }
+    pub fn publish_cgroups(
+        &mut self,
+        metrics: Metrics,
+        now: Instant,
+    ) -> (ScopeReport, CgroupExtras) {
+        let (has_counts, snapshot) = (metrics.has_counts(), self.snapshot);
+        let table = self.tables.entry(Scope::Cgroup).or_default();
+        let Store { cgroups, aggregates, .. } = self;
 
-    /// The most pairs that have a series.
-    pub fn limit_pairs(&mut self, limit: usize) {
-        self.pairs.limit = limit;
-    }
-
-    pub fn publish_pairs(&mut self, now: SystemTime) -> Rows {
-        self.pairs.publish(&self.cgroups, now)
-    }
-
-    /// `metrics` has the events and groups of all of a scope's sources, with their present states.
-    pub fn publish(&mut self, metrics: Metrics) -> ScopeReport {
-        let Metrics { scope, events, groups } = metrics;
-        let table = self.tables.entry(scope).or_default();
-        let has_counts: Vec<_> = events.iter().map(|e| e.state.status.has_counts()).collect();
-        let mut rows = Rows::new(events.len(), groups.len(), std::mem::take(&mut table.heads));
-        let mut unattributed = Rows::new(events.len(), groups.len(), RowHeads::default());
-        if scope == Scope::Cgroup {
-            for series in self.cgroups.iter_mut() {
-                match &series.labels {
-                    _ if series.is_hidden() => {
-                        table.unattribute(&series.rows, series.is_in_ancestor)
-                    }
-                    Some(labels) => {
-                        let has_gauges = series.is_running();
-                        table.publish(&series.rows, labels, &has_counts, has_gauges, &mut rows);
-                        series.was_published = true;
-                    }
-                    None => {}
-                }
+        for series in cgroups.iter().filter(|series| series.aggregate.is_some()) {
+            if !cgroups.is_aggregated_above(series) {
+                aggregates.add(series, table, &cgroups.retention);
             }
         }
-        let into = if scope == Scope::Cgroup { &mut unattributed } else { &mut rows };
-        table.publish_own_rows(&has_counts, into);
+        let mut sums = metrics.new_rows(std::mem::take(&mut aggregates.table.heads));
+        aggregates.publish(&has_counts, snapshot, (&cgroups.retention, now), &mut sums);
+        aggregates.table.heads = sums.heads.clone();
+
+        let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
+        for series in cgroups.iter_mut() {
+            if series.is_hidden() {
+                // One that was evicted has now given its aggregate the last counts.
+                let is_aggregated = series.aggregate.take().is_some() && aggregates.config.only;
+                table.unattribute(&series.rows, series.is_in_ancestor || is_aggregated);
+            } else if let Some(labels) = &series.labels {
+                let has_gauges = series.is_running();
+                table.publish(&series.rows, labels, &has_counts, has_gauges, snapshot, &mut rows);
+                series.was_published = true;
+            }
+        }
+        let mut unattributed = metrics.new_rows(RowHeads::default());
+        table.publish_own_rows(&has_counts, snapshot, &mut unattributed);
+        table.finish_snapshot();
         table.heads = rows.heads.clone();
-        ScopeReport { scope, events, groups, rows, unattributed, since: table.start_times() }
+
+        let time = SystemTime::now();
+        let contention = self.pairs.1.publish(cgroups, snapshot, time);
+        let extras = CgroupExtras {
+            contention: self.pairs.0.publish(cgroups, snapshot, time),
+            aggregates: (!aggregates.config.by.is_empty()).then_some(AggregateReport {
+                rows: sums,
+                is_only: aggregates.config.only,
+                contention,
+            }),
+        };
+        let since = table.start_times();
+        (ScopeReport { rows, unattributed, since, ..metrics.without_series() }, extras)
+    }
+}
+
+impl Metrics {
+    fn has_counts(&self) -> Vec<bool> {
+        self.events.iter().map(|event| event.state.status.has_counts()).collect()
+    }
+
+    fn new_rows(&self, earlier: RowHeads) -> Rows {
+        Rows::new(self.events.len(), self.groups.len(), earlier)
+    }
+
+    pub fn without_series(self) -> ScopeReport {
+        let Metrics { scope, events, groups } = self;
+        let [rows, unattributed] = Default::default();
+        ScopeReport { scope, events, groups, rows, unattributed, since: Vec::new() }
     }
 }
 
@@ -201,7 +293,7 @@ impl Store {
 pub struct Writer<'a> {
     table: &'a mut ScopeTable,
     cgroups: &'a mut CgroupRecords,
-    pairs: &'a mut Pairs,
+    pairs: &'a mut (Pairs<CgroupSides>, Pairs<AggregateSides>),
     columns: Columns,
     now: SystemTime,
 }
@@ -213,7 +305,17 @@ impl Writer<'_> {
     }
 
     pub fn add_wait(&mut self, waiter: SeriesId, behind: Neighbour, nanoseconds: u64) {
-        self.pairs.add(waiter, behind, nanoseconds, self.now);
+        let (of_cgroups, of_aggregates) = &mut *self.pairs;
+        if let Some(series) = self.cgroups.get(waiter).filter(|_| of_aggregates.limit > 0)
+            && let Some(labels) = &series.aggregate
+            && !self.cgroups.is_aggregated_above(series)
+        {
+            let neighbour =
+                behind.as_ref().and_then(|path| self.cgroups.at(path)?.aggregate.clone());
+            let path = behind.clone().filter(|_| neighbour.is_none());
+            of_aggregates.add((labels.clone(), neighbour, path), nanoseconds, self.now);
+        }
+        of_cgroups.add((waiter, behind), nanoseconds, self.now);
     }
 
     /// The series of a subject that it [`has`](Self::has), with `labels` after the subject's own.

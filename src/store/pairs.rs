@@ -2,8 +2,9 @@
 
 use super::cgroups::{CgroupRecords, SeriesId};
 use crate::model::text::path_text;
-use crate::model::{Labels, RowHeads, Rows};
+use crate::model::{Labels, RowHeads, RowStart, Rows};
 use foldhash::HashMap;
+use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -20,32 +21,92 @@ const CANDIDATES: usize = 4;
 /// The cgroup that had the CPU. `None` is outside `cgroups.root`.
 pub type Neighbour = Option<Arc<Path>>;
 
-#[derive(Default)]
-pub struct Pairs {
-    all: HashMap<(SeriesId, Neighbour), Pair>,
+/// Who has waited, and behind whom.
+pub trait Sides: Eq + Hash {
+    fn has_series(&self, cgroups: &CgroupRecords) -> bool;
+
+    /// The waiter's, and the neighbour's if it has any. `None` while names are awaited.
+    fn labels<'a>(&'a self, cgroups: &'a CgroupRecords)
+    -> Option<(&'a Labels, Option<&'a Labels>)>;
+
+    fn neighbour(&self) -> &Neighbour;
+}
+
+pub type CgroupSides = (SeriesId, Neighbour);
+
+impl Sides for CgroupSides {
+    fn has_series(&self, cgroups: &CgroupRecords) -> bool {
+        cgroups.get(self.0).is_some_and(|series| !series.is_hidden())
+    }
+
+    fn labels<'a>(
+        &'a self,
+        cgroups: &'a CgroupRecords,
+    ) -> Option<(&'a Labels, Option<&'a Labels>)> {
+        let of_neighbour = match self.1.as_ref().and_then(|path| cgroups.at(path)) {
+            // Under its path alone, a pod that waits for its names would get a second series later.
+            Some(series) => Some(series.labels.as_ref()?),
+            None => None,
+        };
+        Some((cgroups.get(self.0)?.labels.as_ref()?, of_neighbour))
+    }
+
+    fn neighbour(&self) -> &Neighbour {
+        &self.1
+    }
+}
+
+/// The labels of two aggregates. A neighbour that is in none has its path instead.
+pub type AggregateSides = (Labels, Option<Labels>, Neighbour);
+
+impl Sides for AggregateSides {
+    fn has_series(&self, _: &CgroupRecords) -> bool {
+        true
+    }
+
+    fn labels<'a>(&'a self, _: &'a CgroupRecords) -> Option<(&'a Labels, Option<&'a Labels>)> {
+        Some((&self.0, self.1.as_ref()))
+    }
+
+    fn neighbour(&self) -> &Neighbour {
+        &self.2
+    }
+}
+
+pub struct Pairs<S> {
+    all: HashMap<S, Pair>,
     pub limit: usize,
     weighed: Option<SystemTime>,
+}
+
+impl<S> Default for Pairs<S> {
+    fn default() -> Pairs<S> {
+        Pairs { all: HashMap::default(), limit: 0, weighed: None }
+    }
 }
 
 struct Pair {
     nanoseconds: u128,
     weight: f64,
     since: SystemTime,
+    /// The first after `since`, whether or not the pair had a series in it.
+    first_snapshot: Option<u64>,
     last_wait: SystemTime,
     /// The neighbour's, as it has them and with the prefix. They outlast its own series.
     labels: Option<[Labels; 2]>,
     is_published: bool,
 }
 
-impl Pairs {
-    pub fn add(&mut self, waiter: SeriesId, behind: Neighbour, nanoseconds: u64, now: SystemTime) {
+impl<S: Sides> Pairs<S> {
+    pub fn add(&mut self, sides: S, nanoseconds: u64, now: SystemTime) {
         if self.limit == 0 {
             return;
         }
-        let pair = self.all.entry((waiter, behind)).or_insert(Pair {
+        let pair = self.all.entry(sides).or_insert(Pair {
             nanoseconds: 0,
             weight: 0.0,
             since: now,
+            first_snapshot: None,
             last_wait: now,
             labels: None,
             is_published: false,
@@ -65,32 +126,28 @@ impl Pairs {
     }
 
     /// One row for each series, with the labels of the waiting cgroup and then its neighbour's.
-    pub fn publish(&mut self, cgroups: &CgroupRecords, now: SystemTime) -> Rows {
+    pub fn publish(&mut self, cgroups: &CgroupRecords, snapshot: u64, now: SystemTime) -> Rows {
         let age = |time| now.duration_since(time).unwrap_or_default();
         let kept =
             0.5_f64.powf(age(self.weighed.replace(now).unwrap_or(now)).div_duration_f64(HALF_LIFE));
-        self.all.retain(|(waiter, _), pair| {
+        self.all.retain(|sides, pair| {
             pair.weight *= kept;
-            let has_series = cgroups.get(*waiter).is_some_and(|series| !series.is_hidden());
-            self.limit > 0 && has_series && age(pair.last_wait) < IDLE_EXPIRY
+            self.limit > 0 && sides.has_series(cgroups) && age(pair.last_wait) < IDLE_EXPIRY
         });
 
         let mut ranked = Vec::new();
-        for ((waiter, behind), pair) in &mut self.all {
+        for (sides, pair) in &mut self.all {
+            let snapshot = *pair.first_snapshot.get_or_insert(snapshot);
             let advantage = if std::mem::take(&mut pair.is_published) { ADVANTAGE } else { 1.0 };
-            let of_neighbour = behind.as_ref().and_then(|path| cgroups.at(path));
-            // Under its path alone, a pod that waits for its names would get a second series later.
-            let is_named = of_neighbour.is_none_or(|series| series.labels.is_some());
-            if let Some(labels) =
-                cgroups.get(*waiter).and_then(|s| s.labels.as_ref()).filter(|_| is_named)
-            {
-                let of_neighbour = of_neighbour.and_then(|series| series.labels.as_ref());
-                ranked.push((pair.weight * advantage, labels, behind, of_neighbour, pair));
+            if let Some(labels) = sides.labels(cgroups) {
+                ranked.push((pair.weight * advantage, labels, sides.neighbour(), snapshot, pair));
             }
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         let mut rows = Rows::new(1, 0, RowHeads::default());
-        for (_, labels, behind, of_neighbour, pair) in ranked.into_iter().take(self.limit) {
+        for (_, (labels, of_neighbour), behind, snapshot, pair) in
+            ranked.into_iter().take(self.limit)
+        {
             pair.is_published = true;
             pair.labels.take_if(|[known, _]| of_neighbour.is_some_and(|now| now != known));
             let [_, prefixed] = pair.labels.get_or_insert_with(|| {
@@ -98,7 +155,8 @@ impl Pairs {
                 let own = of_neighbour.cloned().unwrap_or(Labels::from([("cgroup", path)]));
                 [own.clone(), own.with_prefix("behind_")]
             });
-            rows.push([labels, prefixed], pair.since, [Some(pair.nanoseconds)].into_iter());
+            let start = RowStart { time: pair.since, snapshot };
+            rows.push([labels, prefixed], start, [Some(pair.nanoseconds)].into_iter());
         }
         rows
     }
@@ -111,7 +169,7 @@ mod tests {
 
     struct World {
         cgroups: CgroupRecords,
-        pairs: Pairs,
+        pairs: Pairs<CgroupSides>,
         waiter: SeriesId,
         now: SystemTime,
     }
@@ -134,9 +192,9 @@ mod tests {
             self.now += Duration::from_secs(15);
             for (neighbour, wait) in waits {
                 let path = Path::new(&neighbour.to_string()).into();
-                self.pairs.add(self.waiter, Some(path), wait, self.now);
+                self.pairs.add((self.waiter, Some(path)), wait, self.now);
             }
-            let rows = self.pairs.publish(&self.cgroups, self.now);
+            let rows = self.pairs.publish(&self.cgroups, 1, self.now);
             let series = rows.iter().map(|row| {
                 (row.label("behind_cgroup").unwrap().parse().unwrap(), row.count(0).unwrap())
             });

@@ -52,6 +52,11 @@ impl Total {
         (self.sum, self.is_shown) = (self.sum.saturating_add(delta), is_shown);
     }
 
+    /// For a sum of several totals. Any part can show it.
+    pub fn add_part(&mut self, amount: i128, shows: bool) {
+        self.add(amount, self.is_shown || shows);
+    }
+
     pub fn set(&mut self, level: Option<u64>) {
         *self = Total { sum: level.unwrap_or(0).into(), published: 0, is_shown: level.is_some() };
     }
@@ -86,7 +91,8 @@ pub struct ScopeTable {
     in_use: usize,
     /// Row by row.
     totals: Vec<Total>,
-    row_starts: Vec<SystemTime>,
+    /// The snapshot is 0 until one has had the row.
+    row_starts: Vec<RowStart>,
     free_rows: Vec<usize>,
     /// The machine's rows; in the cgroup scope, the remainder's one.
     own_rows: RowIndex,
@@ -143,21 +149,38 @@ impl ScopeTable {
         labels: &Labels,
         now: SystemTime,
     ) -> (&mut [Total], &mut [Total]) {
-        let index = index.unwrap_or(&mut self.own_rows);
+        let events = self.events;
+        self.find_or_start(index, labels, now).split_at_mut(events)
+    }
+
+    /// The totals of a subject that has one row.
+    pub fn only_row(&mut self, index: &mut RowIndex, now: SystemTime) -> &mut [Total] {
+        let labels = index.0.first().map_or_else(Labels::default, |(labels, _)| labels.clone());
+        self.find_or_start(Some(index), &labels, now)
+    }
+
+    fn find_or_start(
+        &mut self,
+        index: Option<&mut RowIndex>,
+        labels: &Labels,
+        now: SystemTime,
+    ) -> &mut [Total] {
+        let (index, start) =
+            (index.unwrap_or(&mut self.own_rows), RowStart { time: now, snapshot: 0 });
         let position = index.position(labels).unwrap_or_else(|position| {
             let row = self.free_rows.pop().unwrap_or_else(|| {
                 self.totals.extend(self.columns.iter().map(|_| Total::default()));
-                self.row_starts.push(now);
+                self.row_starts.push(start);
                 self.row_starts.len() - 1
             });
-            self.row_starts[row] = now;
+            self.row_starts[row] = start;
             // Most cgroups have one row, and there are thousands of them.
             index.0.reserve_exact(1);
             index.0.insert(position, (labels.clone(), row));
             position
         });
-        let (row, events) = (index.0[position].1, self.events);
-        self.totals(row).split_at_mut(events)
+        let row = index.0[position].1;
+        self.totals(row)
     }
 
     /// Makes the series of a cgroup absent, or without one, the table's own.
@@ -168,16 +191,37 @@ impl ScopeTable {
         }
     }
 
-    /// Takes from a cgroup what no snapshot has shown. That goes to the remainder, unless the series
-    /// of an ancestor has it too.
-    pub fn unattribute(&mut self, cgroup: &RowIndex, is_in_ancestor: bool) {
+    /// By column: how far each of a cgroup's counters has risen since the last snapshot, and each
+    /// gauge's level. Those that are absent are left out.
+    pub fn unpublished(
+        &self,
+        cgroup: &RowIndex,
+        has_gauges: bool,
+    ) -> impl Iterator<Item = (usize, i128)> {
+        let rows = cgroup.rows().map(|row| &self.totals[row * self.columns.len()..][..self.in_use]);
+        rows.flat_map(|totals| totals.iter().enumerate()).filter_map(move |(column, total)| {
+            let is_stale = !has_gauges && self.columns[column].is_gauge();
+            (total.is_shown && !is_stale).then(|| (column, (total.sum - total.published).max(0)))
+        })
+    }
+
+    pub fn clear_gauges(&mut self, index: &RowIndex) {
+        for row in index.rows() {
+            let totals = self.totals[row * self.columns.len()..].iter_mut().zip(&self.columns);
+            totals.filter(|(_, column)| column.is_gauge()).for_each(|(total, _)| total.set(None));
+        }
+    }
+
+    /// Takes from a cgroup what no snapshot has shown. That goes to the remainder, unless another
+    /// series has it too.
+    pub fn unattribute(&mut self, cgroup: &RowIndex, is_in_other_series: bool) {
         let (width, remainder) = (self.columns.len(), self.own_rows.rows().next());
         for row in cgroup.rows() {
             for (index, _) in self.columns.iter().enumerate().filter(|(_, c)| !c.is_gauge()) {
                 let total = &mut self.totals[row * width + index];
                 let unpublished =
                     std::mem::replace(&mut total.sum, total.published) - total.published;
-                if let Some(remainder) = remainder.filter(|_| !is_in_ancestor) {
+                if let Some(remainder) = remainder.filter(|_| !is_in_other_series) {
                     let total = &mut self.totals[remainder * width + index];
                     total.sum = total.sum.saturating_add(unpublished);
                 }
@@ -199,6 +243,7 @@ impl ScopeTable {
         labels: &Labels,
         has_counts: &[bool],
         has_gauges: bool,
+        snapshot: u64,
         into: &mut Rows,
     ) {
         let width = self.columns.len();
@@ -209,15 +254,21 @@ impl ScopeTable {
                 let is_stale = !has_gauges && self.columns[column].is_gauge();
                 (is_counted && !is_stale).then(|| total.publish())?
             });
-            into.push([labels, own_labels], self.row_starts[*row], values);
+            let mut start = self.row_starts[*row];
+            start.snapshot = if start.snapshot == 0 { snapshot } else { start.snapshot };
+            if into.push([labels, own_labels], start, values) {
+                self.row_starts[*row] = start;
+            }
         }
     }
 
-    /// Ends a snapshot.
-    pub fn publish_own_rows(&mut self, has_counts: &[bool], into: &mut Rows) {
+    pub fn publish_own_rows(&mut self, has_counts: &[bool], snapshot: u64, into: &mut Rows) {
         let own_rows = std::mem::take(&mut self.own_rows);
-        self.publish(&own_rows, &Labels::default(), has_counts, true, into);
+        self.publish(&own_rows, &Labels::default(), has_counts, true, snapshot, into);
         self.own_rows = own_rows;
+    }
+
+    pub fn finish_snapshot(&mut self) {
         self.snapshots += 1;
         self.columns[..self.in_use].iter_mut().for_each(|c| c.last_snapshot = self.snapshots);
     }

@@ -1,11 +1,15 @@
-//! Which container, pod or service a cgroup holds, and the labels that say so. Pure.
+//! Which container, pod, service, VM or job a cgroup holds, and the labels that say so. Pure.
 
+mod labels;
 mod link;
 mod path;
+mod pod_name;
 mod pods;
+mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use link::LogLink;
-pub use path::{has_name, identify, is_in_pod};
+pub use path::{in_pod, is_in_pod};
 pub use pods::{CgroupLabels, Pods};
+pub use rules::{LABEL_NAMES, PathRules, has_name, is_workload};

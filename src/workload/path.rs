@@ -1,57 +1,20 @@
-//! What a cgroup's path says about the workload in it.
+//! Where in a Kubernetes pod a cgroup lies, as its path says.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use super::rules::{container_id, container_id_of};
 use std::path::Path;
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Workload<'a> {
-    Container { id: &'a str },
-    Service { unit: &'a Path },
-}
-
-/// Where in a Kubernetes pod a cgroup lies.
 #[derive(Debug, PartialEq, Eq)]
 pub struct InPod<'a> {
     pub uid: String,
     /// The id of the pod's container that it is, or is inside.
     pub container: Option<&'a str>,
     pub is_container: bool,
+    /// It is the pod's own cgroup.
+    pub is_pod: bool,
 }
 
-/// Monitors such as `crio-conmon-<id>` are not among these.
-const RUNTIME_PREFIXES: [&str; 5] = ["", "cri-containerd-", "crio-", "docker-", "libpod-"];
 /// A static pod's uid; any other has four dashes more.
 const UID_DIGITS: usize = 32;
-
-pub fn identify(cgroup: &Path) -> Option<Workload<'_>> {
-    let name = cgroup.file_name()?.as_bytes();
-    if name.ends_with(b".service") {
-        // systemd puts `_` before a name that could be taken for a file of the kernel's.
-        let unit = OsStr::from_bytes(name.strip_prefix(b"_").unwrap_or(name));
-        return Some(Workload::Service { unit: Path::new(unit) });
-    }
-    container_id(str::from_utf8(name).ok()?).map(|id| Workload::Container { id })
-}
-
-/// Whether people would call the cgroup so: by its path, its unit, or its libvirt domain.
-pub fn has_name(cgroup: &Path, name: &str) -> bool {
-    let own = cgroup.file_name().unwrap_or_default().to_string_lossy();
-    let unescaped = own.replace("\\x2d", "-");
-    let stem =
-        [".service", ".scope", ".slice"].iter().find_map(|kind| unescaped.strip_suffix(kind));
-    let domain = stem.and_then(|stem| stem.strip_prefix("machine-qemu-")?.split_once('-'));
-    let names = [Some(&*own), Some(&unescaped), stem, domain.map(|(_number, domain)| domain)];
-    cgroup == Path::new("/").join(name) || !own.is_empty() && names.contains(&Some(name))
-}
-
-fn container_id(name: &str) -> Option<&str> {
-    // containerd can name a cgroup `<pod slice>:cri-containerd:<id>`.
-    let name = name.rsplit(':').next()?;
-    let name = name.strip_suffix(".scope").unwrap_or(name);
-    let is_id = |id: &&str| id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    RUNTIME_PREFIXES.iter().filter_map(|prefix| name.strip_prefix(prefix)).find(is_id)
-}
 
 fn pod_uid(name: &str) -> Option<&str> {
     let slice = name.split(':').next()?.strip_suffix(".slice");
@@ -71,7 +34,8 @@ pub fn in_pod(cgroup: &Path) -> Option<InPod<'_>> {
         if let Some(uid) = pod_uid(name).filter(is_of_kubelet) {
             let (container, its_height) = container_id(name).map_or((below, 1), |id| (Some(id), 0));
             let is_container = container.is_some() && height == its_height;
-            return Some(InPod { uid: uid.replace('_', "-"), container, is_container });
+            let is_pod = height == 0 && !is_container;
+            return Some(InPod { uid: uid.replace('_', "-"), container, is_container, is_pod });
         }
         below = container_id(name);
     }
@@ -80,4 +44,10 @@ pub fn in_pod(cgroup: &Path) -> Option<InPod<'_>> {
 
 pub fn is_in_pod(cgroup: &Path) -> bool {
     in_pod(cgroup).is_some()
+}
+
+/// Kata can keep a sandbox's other processes outside the pod, in a cgroup with the sandbox's id.
+pub fn kata_overhead_of(cgroup: &Path) -> Option<&str> {
+    let parent = cgroup.parent()?.file_name()?;
+    container_id_of(cgroup).filter(|_| parent == "kata_overhead" || parent == "kata-overhead.slice")
 }

@@ -1,9 +1,10 @@
 //! Joins cgroups to the kubelet's names, which come a moment later and may go sooner.
 
 use super::LogLink;
-use super::path::{InPod, Workload, identify, in_pod};
+use super::labels::labels;
+use super::path::{InPod, in_pod, kata_overhead_of};
+use super::rules::{PathRules, container_id_of, is_workload};
 use crate::model::Labels;
-use crate::model::text::path_text;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +18,18 @@ pub struct Pods {
     /// `None` where there is no kubelet, and so no name to wait for.
     links: Option<Links>,
     /// By uid.
-    containers: HashMap<Box<str>, Vec<Container>>,
+    pods: HashMap<Box<str>, Pod>,
+    /// `cgroups.labels`.
+    pub custom_rules: PathRules,
+}
+
+#[derive(Default)]
+struct Pod {
+    containers: Vec<Container>,
+    /// The pod's own cgroup exists.
+    has_cgroup: bool,
+    /// A container with a link has been seen in it.
+    had_named_container: bool,
 }
 
 /// In the order of their pods' uids.
@@ -68,6 +80,10 @@ impl CgroupLabels {
         matches!(self.stage, Stage::Nameless | Stage::Final).then_some(&self.labels)
     }
 
+    pub fn so_far(&self) -> &Labels {
+        &self.labels
+    }
+
     /// No later link can change them.
     pub fn is_final(&self) -> bool {
         self.stage == Stage::Final
@@ -82,20 +98,19 @@ impl CgroupLabels {
 impl Pods {
     /// `inode` is `None` for a cgroup that has gone.
     pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, inode: Option<u64>) {
-        let Some(InPod { uid, container: Some(_), is_container: true }) = in_pod(cgroup) else {
-            return;
-        };
-        let containers = self.containers.entry(uid.as_str().into()).or_default();
+        let Some(InPod { uid, is_container, is_pod, .. }) = in_pod(cgroup) else { return };
+        let Pod { containers, has_cgroup, .. } = self.pods.entry(uid.as_str().into()).or_default();
+        *has_cgroup = if is_pod { inode.is_some() } else { *has_cgroup };
         containers.retain(|container| container.cgroup != *cgroup);
-        if let Some(inode) = inode {
+        if let Some(inode) = inode.filter(|_| is_container) {
             let has_successor = containers.iter().any(|other| other.inode > inode);
             containers.iter_mut().for_each(|other| other.has_successor |= other.inode < inode);
             let (cgroup, role) = (cgroup.clone(), Role::Unknown);
             containers.reserve_exact(1);
             containers.push(Container { cgroup, inode, has_successor, role });
         }
-        if containers.is_empty() {
-            self.containers.remove(uid.as_str());
+        if containers.is_empty() && !*has_cgroup {
+            self.pods.remove(uid.as_str());
         }
     }
 
@@ -107,34 +122,78 @@ impl Pods {
         });
     }
 
-    /// A sandbox is a pod's oldest container, and the one without a link. Returns the cgroups
-    /// that have turned out to be one, or not to be.
-    pub fn find_sandboxes(&mut self) -> Vec<Arc<Path>> {
+    /// A sandbox is a pod's oldest container, and the one without a link. Returns the inodes of
+    /// the cgroups that have turned out to be one, or not to be.
+    pub fn find_sandboxes(&mut self) -> Vec<u64> {
         let mut changed = Vec::new();
-        for (uid, containers) in &mut self.containers {
+        for (uid, Pod { containers, had_named_container, .. }) in &mut self.pods {
             let Some(links) = self.links.as_ref().and_then(|links| links.of_pod(uid)) else {
                 continue;
             };
             for container in containers.iter_mut().filter(|c| c.role != Role::Named) {
-                if let Some(Workload::Container { id }) = identify(&container.cgroup)
-                    && links.iter().any(|link| link.is_of(id))
-                    && std::mem::replace(&mut container.role, Role::Named) == Role::Sandbox
-                {
-                    changed.push(container.cgroup.clone());
+                let id = container_id_of(&container.cgroup).unwrap_or_default();
+                if links.iter().any(|link| link.is_of(id)) {
+                    *had_named_container = true;
+                    let was = std::mem::replace(&mut container.role, Role::Named);
+                    changed.extend((was == Role::Sandbox).then_some(container.inode));
                 }
             }
+            // Under Kata and gVisor the containers may have no cgroups, and the sandbox is alone.
+            let is_sandbox = |c: &&mut Container| {
+                c.role == Role::Unknown && (c.has_successor || !*had_named_container)
+            };
             let oldest = containers.iter_mut().min_by_key(|container| container.inode);
-            if let Some(oldest) = oldest.filter(|c| c.has_successor && c.role == Role::Unknown) {
+            if let Some(oldest) = oldest.filter(is_sandbox) {
                 oldest.role = Role::Sandbox;
-                changed.push(oldest.cgroup.clone());
+                changed.push(oldest.inode);
             }
         }
         changed
     }
 
+    fn containers(&self, uid: &str) -> &[Container] {
+        self.pods.get(uid).map_or(&[], |pod| &pod.containers)
+    }
+
+    fn links(&self, uid: &str) -> Option<&[LogLink]> {
+        self.links.as_ref()?.of_pod(uid)
+    }
+
     pub fn is_sandbox(&self, cgroup: &Path) -> bool {
-        let of_pod = in_pod(cgroup).and_then(|pod| self.containers.get(pod.uid.as_str()));
-        of_pod.into_iter().flatten().any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
+        let containers = in_pod(cgroup).map_or(&[][..], |pod| self.containers(&pod.uid));
+        containers.iter().any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
+    }
+
+    pub fn sandbox_inodes(&self) -> impl Iterator<Item = u64> {
+        let containers = self.pods.values().flat_map(|pod| &pod.containers);
+        containers.filter(|c| c.role == Role::Sandbox).map(|c| c.inode)
+    }
+
+    /// A link of the sandbox's pod, and the pod's containers that have one.
+    pub fn around_sandbox(
+        &self,
+        sandbox: &Path,
+    ) -> Option<(&LogLink, impl Iterator<Item = &Path>)> {
+        let uid = in_pod(sandbox).filter(|_| self.is_sandbox(sandbox))?.uid;
+        let named = self.containers(&uid).iter().filter(|c| c.role == Role::Named);
+        Some((self.links(&uid)?.first()?, named.map(|container| &*container.cgroup)))
+    }
+
+    /// The pod that a cgroup works for.
+    fn owner<'a>(&self, cgroup: &'a Path) -> Option<InPod<'a>> {
+        let Some(id) = kata_overhead_of(cgroup).filter(|_| !self.pods.is_empty()) else {
+            return in_pod(cgroup);
+        };
+        let has_id = |container: &Container| container_id_of(&container.cgroup) == Some(id);
+        let pod = self.pods.iter().find(|(_, pod)| pod.containers.iter().any(has_id));
+        // Until its sandbox is there it waits, as does the cgroup of a pod without links.
+        let uid = pod.map(|(uid, _)| uid.to_string()).unwrap_or_default();
+        Some(InPod { uid, container: None, is_container: false, is_pod: false })
+    }
+
+    /// For a cgroup that is of `link`'s pod, but of none of its containers.
+    pub fn labels_in_pod(&self, cgroup: &Path, link: &LogLink) -> Labels {
+        labels(cgroup, &self.custom_rules, Some(link), None)
     }
 
     pub fn labels_of(&self, cgroup: &Path, now: Instant) -> CgroupLabels {
@@ -147,9 +206,13 @@ impl Pods {
         if current.stage == Stage::Final {
             return;
         }
-        let (workload, pod) = (identify(cgroup), in_pod(cgroup));
-        let links = pod.as_ref().and_then(|pod| self.links.as_ref()?.of_pod(&pod.uid));
-        let id = pod.as_ref().and_then(|pod| pod.container).filter(|_| workload.is_some());
+        let pod = self.owner(cgroup);
+        let links = pod.as_ref().and_then(|pod| self.links(&pod.uid));
+        let id = pod.as_ref().and_then(|pod| pod.container).filter(|_| is_workload(cgroup));
+        let is_alone = |pod: &InPod| match self.containers(&pod.uid).len() {
+            0 => pod.is_container,
+            count => count == 1,
+        };
         let own = links.zip(id).and_then(|(links, id)| links.iter().find(|link| link.is_of(id)));
         let is_complete =
             own.is_some() || links.is_some() && (id.is_none() || self.is_sandbox(cgroup));
@@ -158,39 +221,14 @@ impl Pods {
             _ if is_complete => Stage::Final,
             (_, Stage::Nameless) => Stage::Nameless,
             _ if self.links.is_none() => Stage::Nameless,
-            (Some(pod), _)
-                if self
-                    .containers
-                    .get(&*pod.uid)
-                    .map_or(pod.is_container, |all| all.len() == 1) =>
-            {
-                Stage::NotStarted
-            }
+            (Some(pod), _) if is_alone(pod) => Stage::NotStarted,
             (_, Stage::WaitingSince(since)) if now - since >= NAME_WAIT => Stage::Nameless,
             (_, Stage::WaitingSince(since)) => Stage::WaitingSince(since),
             _ => Stage::WaitingSince(now),
         };
         let of_pod = links.and_then(|links| links.first());
         if of_pod.is_some() || current.labels.is_empty() {
-            current.labels = labels(cgroup, workload, of_pod, own);
+            current.labels = labels(cgroup, &self.custom_rules, of_pod, own);
         }
     }
-}
-
-fn labels(
-    cgroup: &Path,
-    workload: Option<Workload>,
-    of_pod: Option<&LogLink>,
-    own: Option<&LogLink>,
-) -> Labels {
-    let mut labels = vec![("cgroup", path_text(cgroup))];
-    if let Some(link) = of_pod {
-        labels.extend([("namespace", link.namespace().into()), ("pod", link.pod().into())]);
-    }
-    labels.extend(own.map(|link| ("container", link.container().into())));
-    labels.extend(workload.map(|workload| match workload {
-        Workload::Container { id } => ("container_id", id.to_owned()),
-        Workload::Service { unit } => ("unit", path_text(unit)),
-    }));
-    Labels::from_iter(labels)
 }

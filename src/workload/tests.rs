@@ -1,11 +1,11 @@
-use super::path::Workload;
+use super::rules::container_id_of;
 use super::*;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const UID: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
-const NAMED: &str = "namespace=shop pod=web-0 container=app";
+const NAMED: &str = "namespace=shop pod=web-0 workload=web container=app";
 
 fn id(digit: char) -> String {
     digit.to_string().repeat(64)
@@ -59,7 +59,7 @@ fn containers_are_named_under_each_driver_runtime_and_qos_class() {
         "/kubepods/pod1/OUTER/kubelet/kubepods/podUID/ID",
         "/burstable/podUID/ID",
     ] {
-        assert_eq!(identify(&path(pattern)), Some(Workload::Container { id: &id('a') }));
+        assert_eq!(container_id_of(&path(pattern)), Some(&*id('a')));
         assert_eq!(names_of(&pods, pattern).as_deref(), Some(NAMED), "{pattern}");
     }
 }
@@ -74,7 +74,7 @@ fn a_static_pod_is_named_by_its_hash() {
 #[test]
 fn only_a_workload_in_a_container_has_its_name() {
     let pods = pods(&[link("web-0", UID, "app", &id('a'))]);
-    let of_pod = "namespace=shop pod=web-0";
+    let of_pod = "namespace=shop pod=web-0 workload=web";
     for (pattern, expected) in [
         ("/kubepods/podUID", of_pod),
         ("/kubepods/podUID/crio-conmon-ID", of_pod),
@@ -109,7 +109,7 @@ fn plain_containers_have_their_id_and_their_monitors_do_not() {
 fn a_link_that_was_cut_names_its_container_while_enough_of_the_id_is_left() {
     for (length, is_named) in [(200, true), (237, true), (238, false), (253, false)] {
         let pod = "p".repeat(length);
-        let expected = format!("namespace=shop pod={pod} container=app");
+        let expected = format!("namespace=shop pod={pod} workload={pod} container=app");
         let names = names_of(&pods(&[link(&pod, UID, "app", &id('a'))]), "/kubepods/podUID/ID");
         assert_eq!(names, is_named.then_some(expected), "{length}");
     }
@@ -143,19 +143,20 @@ fn without_a_kubelet_nothing_is_awaited() {
 fn the_sandbox_is_the_oldest_container_unless_that_gets_a_link() {
     let [sandbox, late, app] =
         ["SANDBOX", "OUTER", "ID"].map(|id| path(&format!("/kubepods/podUID/{id}")));
-    let mut pods = pods(&[link("web-0", UID, "app", &id('a'))]);
+    let mut pods = pods(&[]);
     pods.note_cgroup(&sandbox, Some(1));
-    assert!(pods.find_sandboxes().is_empty());
     pods.note_cgroup(&app, Some(2));
+    assert!(pods.find_sandboxes().is_empty());
     pods.note_cgroup(&app, None);
-    assert_eq!(pods.find_sandboxes(), std::slice::from_ref(&sandbox));
+    pods.set_links(Some([link("web-0", UID, "app", &id('a'))].iter()));
+    assert_eq!(pods.find_sandboxes(), [1]);
     pods.note_cgroup(&late, Some(3));
     assert!(
         pods.find_sandboxes().is_empty() && pods.is_sandbox(&sandbox) && !pods.is_sandbox(&late)
     );
 
     pods.set_links(Some([link("web-0", UID, "first", &id('5'))].iter()));
-    assert_eq!(pods.find_sandboxes(), std::slice::from_ref(&sandbox));
+    assert_eq!(pods.find_sandboxes(), [1]);
     assert!(!pods.is_sandbox(&sandbox));
 }
 
@@ -176,4 +177,90 @@ fn a_service_whose_name_is_not_utf8_is_one_too() {
         names(&pods(&[]).labels_of(cgroup, Instant::now())).unwrap(),
         "unit=\u{fffd}ff.service"
     );
+}
+
+#[test]
+fn a_lone_container_is_a_sandbox_only_in_a_pod_whose_containers_have_no_cgroups() {
+    let [pod, app, lone] = ["", "/ID", "/SANDBOX"].map(|id| path(&format!("/kubepods/podUID{id}")));
+    for had_container in [false, true] {
+        let mut pods = pods(&[link("web-0", UID, "app", &id('a'))]);
+        pods.note_cgroup(&pod, Some(1));
+        for inode in [Some(2), None].into_iter().filter(|_| had_container) {
+            pods.note_cgroup(&app, inode);
+            pods.find_sandboxes();
+        }
+        pods.note_cgroup(&lone, Some(3));
+        assert_eq!(pods.find_sandboxes().is_empty(), had_container);
+    }
+}
+
+#[test]
+fn each_version_of_each_runtime_gives_its_labels() {
+    for (pattern, expected) in [
+        (r"/machine.slice/machine-qemu\x2d12\x2d7\x2ddb.example.org.scope", "vm=7-db.example.org"),
+        (r"/machine.slice/machine-prod.slice/machine-qemu\x2dweb.scope", "vm=web"),
+        (r"/machine.slice/machine-qemu\x2dembed\x2d0a1b2c3d\x2d3\x2dweb.scope", "vm=web"),
+        (r"/machine.slice/machine-lxc\x2d4711\x2dmail\x2d2.scope", "machine=mail-2"),
+        ("/machine/qemu-1-web-01.libvirt-qemu", "vm=web-01"),
+        ("/machine/prod.partition/web.libvirt-qemu", "vm=web"),
+        ("/machine/lxc-4711-mail.libvirt-lxc", "machine=mail"),
+        ("/qemu.slice/104.scope", "vm=104"),
+        ("/lxc/101", "vm=101 machine=101"),
+        ("/lxc/101/ns/system.slice/ssh.service", "unit=ssh.service vm=101 machine=101"),
+        ("/firecracker/551e7604", "vm=551e7604"),
+        ("/lxc/mail", "machine=mail"),
+        ("/lxc.payload/mail", "machine=mail"),
+        ("/lxc.payload.shop_mail", "machine=shop_mail"),
+        ("/lxc.payload.outer/lxc.payload.inner", "machine=inner"),
+        (r"/machine.slice/machine-build\x2dbox.scope", "machine=build-box"),
+        ("/machine.slice/build-box.scope", "machine=build-box"),
+        (
+            "/machine.slice/systemd-nspawn@box.service",
+            "unit=systemd-nspawn@box.service machine=box",
+        ),
+        ("/system.slice/slurmstepd.scope/job_8812", "slurm_job=8812"),
+        ("/hpc.slice/n1_slurmstepd.scope/sEKNKTV3WPV500", "slurm_job=sEKNKTV3WPV500"),
+        ("/slurm_n1/uid_1003/job_8812", "slurm_job=8812"),
+        ("/nomad.slice/0a1b-2c.web.v2.scope", "nomad_alloc=0a1b-2c nomad_task=web.v2"),
+        ("/nomad.slice/reserve.slice/0a1b-2c.web.scope", "nomad_alloc=0a1b-2c nomad_task=web"),
+        ("/nomad/0a1b-2c.web", "nomad_alloc=0a1b-2c nomad_task=web"),
+        ("/nomad.slice/docker-ID.scope", ""),
+        ("/machine.slice/libpod-ID.scope", ""),
+        ("/system.slice/web.service/libpod-payload-ID", "unit=web.service"),
+        ("/user.slice/user-0.slice", "uid=0"),
+        ("/user.slice/user-1003.slice/user@1003.service", "unit=user@1003.service uid=1003"),
+        ("/user.slice/user-1003.slice/user@1003.service/user.slice/nerdctl-ID.scope", "uid=1003"),
+        ("/init", "unit=init"),
+        ("/system/apid", "unit=apid"),
+        ("/system/extensions/iscsid", "unit=iscsid"),
+        ("/podruntime/kubelet", "unit=kubelet"),
+        ("/openrc.sshd", "unit=sshd"),
+    ] {
+        assert!(is_workload(&path(pattern)), "{pattern}");
+        assert_eq!(names_of(&pods(&[]), pattern).as_deref(), Some(expected), "{pattern}");
+    }
+}
+
+#[test]
+fn monitors_slices_and_the_parts_of_a_workload_are_not_workloads() {
+    for pattern in [
+        "/",
+        "/machine.slice",
+        "/machine.slice/libpod-conmon-ID.scope",
+        "/machine.slice/machine-libpod_pod_ID.slice",
+        r"/machine.slice/machine-qemu\x2d1\x2dweb.scope/libvirt/vcpu0",
+        "/lxc/101/ns",
+        "/lxc.monitor.mail",
+        "/lxc.monitor/101",
+        "/lxc.pivot",
+        "/system.slice/slurmstepd.scope/system",
+        "/system.slice/slurmstepd.scope/job_8812/step_0",
+        "/system.slice/web.service/runtime",
+        "/nomad.slice/share.slice",
+        "/user.slice/user-1003.slice/session-7.scope",
+        "/init.scope",
+        "/podruntime",
+    ] {
+        assert!(!is_workload(&path(pattern)), "{pattern}");
+    }
 }

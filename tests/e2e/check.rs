@@ -4,10 +4,16 @@ use crate::support::*;
 use serde_json::json;
 
 /// The series of counts and coverage.
-pub fn counted_series(exporter: &Exporter) -> usize {
-    let prefixes =
-        ["pmu_host_", "pmu_cgroup_", "pmu_uncore_", "pmu_unattributed_", "pmu_coverage_"];
-    let text = exporter.get("/metrics").1;
+pub fn counted_series(exporter: &Exporter, path: &str) -> usize {
+    let prefixes = [
+        "pmu_host_",
+        "pmu_cgroup_",
+        "pmu_uncore_",
+        "pmu_aggregate_",
+        "pmu_unattributed_",
+        "pmu_coverage_",
+    ];
+    let text = exporter.get(path).1;
     text.lines().filter(|line| prefixes.iter().any(|prefix| line.starts_with(prefix))).count()
 }
 
@@ -25,7 +31,7 @@ fn the_cost_is_what_the_exporter_then_pays(engine: &'static str) {
         (run_with(&config, &["check", "--json"]).succeeded().json(), Exporter::start(&config));
     assert_eq!([&plan["engine"], &plan["cost"]["cgroups"]], [&json!(engine), &json!(3)]);
     assert_eq!(plan["cost"]["fds"], exporter.open_counters());
-    assert_eq!(plan["cost"]["series"], counted_series(&exporter));
+    assert_eq!(plan["cost"]["series"], counted_series(&exporter, "/metrics"));
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn plan(config: &str) -> (i32, Value) {
     let outcome = run_with(config, &["check", "--cpu", "sapphirerapids", "--json"]);
     let mut plan = outcome.json();
     plan["cost"] = json!([plan["cost"]["fds_per_cgroup"], plan["cost"]["series_per_cgroup"]]);
+    plan["savings"] = Value::Null;
     (outcome.status, plan)
 }
 

@@ -99,7 +99,7 @@ mod one_cpu {
         assert!(unplanned == 0 || (engine, unplanned) == ("bpf", 2), "{unplanned}");
         // The remainder has a series only once each group has had a turn during its work.
         spin("instructions", LOOP, 0, &Cgroup::new());
-        assert_eq!(plan["cost"]["series"], crate::check::counted_series(&exporter));
+        assert_eq!(plan["cost"]["series"], crate::check::counted_series(&exporter, "/metrics"));
         let groups =
             plan["groups"].as_array().unwrap().iter().filter(|group| group["pmu"] == "armv8");
         for group in groups {

@@ -135,12 +135,16 @@ fn json_of_the_subcommands() {
 fn routes_metrics_labels_and_attributes() {
     need_root!();
     let (node, receiver) = (Node::new("bpf"), Receiver::start(None));
+    let guests = ["lxc/101", "user.slice/user-1.slice", "nomad/0a.b", "slurm/uid_1/job_1"];
+    let _guests = guests.map(|path| node.top.descendant(path));
     let _workloads = [node.container("a"), node.top.child("a.service")];
     node.link("a");
     let mut exporter = command(BINARY);
     exporter.arg("--path.container-logs").arg(node.links.path());
-    let config = node.top.config("faults, task-clock, {set: contention}", "per_cpu: true")
-        + &crate::otlp::block(&receiver.url, "grpc", "");
+    let config = node.top.config(
+        "faults, task-clock, {set: contention}",
+        "per_cpu: true, aggregate: {by: workload}",
+    ) + &crate::otlp::block(&receiver.url, "grpc", "");
     let exporter = Exporter::start_as(exporter, &config);
 
     let pushes = receiver.next_reading();

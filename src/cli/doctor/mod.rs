@@ -6,8 +6,10 @@ mod switch;
 
 pub use switch::run_probe;
 
+use super::selection::{Outcome, Warning, review};
 use super::{Error, Flags, output};
 use crate::config::Config;
+use crate::inventory::Listing;
 use crate::model::{Cause, Engine, Snapshot, State, Status};
 use crate::perf::Linux;
 use crate::setup::Job;
@@ -69,6 +71,7 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     drop(collector);
 
     let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot, flags);
+    checks.extend(selection(&config, &snapshot, flags));
     checks.extend([engine, events(&snapshot)]);
     checks.extend(counts::checks(&host, &catalog, &kernel, &config));
     checks.push(switch::check(flags, &config, &host, &snapshot));
@@ -84,6 +87,19 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
 /// The causes that keep events from being counted in full.
 fn causes(snapshot: &Snapshot) -> impl Iterator<Item = &Cause> {
     snapshot.events().filter_map(|(_, report)| report.state.cause.as_ref())
+}
+
+fn selection(config: &Config, snapshot: &Snapshot, flags: &Flags) -> Vec<Check> {
+    let Some(cgroups) = &snapshot.cgroups else { return Vec::new() };
+    let listing = Listing::new(&cgroups.root, &config.cgroups, &flags.container_logs);
+    let check = |outcome| match outcome {
+        Outcome::Fine(name, detail) => Check::ok(name, detail),
+        Outcome::Unknown(name, why) => Check::skipped(name, why),
+        Outcome::Warning(Warning { name, detail, remedy }) => {
+            Check::new(name, Verdict::Warn, detail, remedy)
+        }
+    };
+    review(&listing, &flags.procfs).map(check).into()
 }
 
 fn engine(config: &Config, snapshot: &Snapshot) -> Check {

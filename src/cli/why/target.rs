@@ -20,10 +20,11 @@ pub struct Target {
     pub earlier: Figures,
 }
 
-/// `namespace/pod/container`, a unit, or a path.
+/// `namespace/pod/container`, a unit, a guest, or a path.
 pub fn display_name(labels: &LabelMap) -> String {
     let of_pod = ["namespace", "pod", "container"].map(|name| labels.get(name).map(String::as_str));
-    match (of_pod, labels.get("unit").or(labels.get("cgroup"))) {
+    let names = ["unit", "vm", "machine", "cgroup"];
+    match (of_pod, names.iter().find_map(|name| labels.get(*name))) {
         ([Some(_), Some(_), _], _) => Vec::from_iter(of_pod.into_iter().flatten()).join("/"),
         (_, Some(name)) if !name.is_empty() => name.clone(),
         _ => "cgroups outside cgroups.root".to_owned(),

@@ -31,7 +31,8 @@ pub fn requests(
     resource: Resource,
     started: SystemTime,
 ) -> impl Iterator<Item = ExportMetricsServiceRequest> {
-    let (mut families, taken) = (VecDeque::from(metrics::families(report)), report.snapshot.taken);
+    let (mut families, taken) =
+        (VecDeque::from(metrics::families(report, &Default::default())), report.snapshot.taken);
     std::iter::from_fn(move || {
         let (mut metrics, mut size) = (Vec::new(), 0);
         while let Some(family) = families.front_mut().filter(|_| size < REQUEST_BYTES) {

@@ -5,7 +5,7 @@ use super::transport::{PushError, Transport};
 use super::{encode, resource};
 use crate::config::OtlpConfig;
 use crate::export::Reporter;
-use crate::model::OtlpState;
+use crate::model::{OtlpState, ReadRequest};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -59,7 +59,7 @@ pub async fn run(
             None => destination.changed().await.is_err(),
         };
         if let Some(session) = session.as_mut().filter(|_| is_ending) {
-            session.push(true, Instant::now()).await;
+            session.push(ReadRequest::Fresh, Instant::now()).await;
         }
         if is_ending {
             return;
@@ -85,14 +85,14 @@ impl<'a> PushSession<'a> {
     async fn push_at_intervals(&mut self) {
         loop {
             let next = Instant::now() + self.config.interval;
-            self.push(false, next).await;
+            self.push(ReadRequest::Recent, next).await;
             sleep_until(next.max(self.not_before)).await;
         }
     }
 
     /// No retry starts after `deadline`.
-    async fn push(&mut self, needs_new_reading: bool, deadline: Instant) {
-        let Ok(report) = self.reporter.report(needs_new_reading).await else { return };
+    async fn push(&mut self, reading: ReadRequest, deadline: Instant) {
+        let Ok(report) = self.reporter.report(reading).await else { return };
         self.transport.take_if(|transport| transport.has_stale_certificates(&self.config));
         let mut error = None;
         for request in encode::requests(&report, self.resource.clone(), self.started) {

@@ -260,11 +260,12 @@ function sparkline(rates, top) {
 }
 
 /** @param {Labels} labels */
-function place({ cpu, package: socket, core, core_type }) {
-  const parts = [cpu && `CPU ${cpu}`, socket && `package ${socket}`, core && `core ${core}`].filter(Boolean);
+function place({ cpu, package: socket, core, l3, numa_node, core_type }) {
+  const named = [["CPU", cpu], ["NUMA node", numa_node], ["package", socket], ["L3 cache", l3], ["core", core]].filter(([, id]) => id);
+  const parts = named.map((part) => part.join(" "));
   return {
     long: (parts.join(", ") || "All CPUs") + (core_type ? ` (${core_type})` : ""),
-    short: [cpu, socket, core].filter(Boolean).join(":") || core_type || "all",
+    short: named.map(([, id]) => id).join(":") || core_type || "all",
   };
 }
 
@@ -297,8 +298,9 @@ function showHost(host) {
 }
 
 /** @param {Labels} labels */
-function workload({ cgroup, namespace, pod, container, unit, container_id }) {
-  const name = [namespace, pod, container, unit].filter(Boolean).join(" / ") || container_id?.slice(0, 12);
+function workload({ cgroup, namespace, pod, container, unit, container_id, vm, machine, slurm_job, nomad_task, uid }) {
+  const around = [vm ? `VM ${vm}` : machine, slurm_job && `job ${slurm_job}`, nomad_task, uid && `user ${uid}`];
+  const name = [...around, namespace, pod, container, unit].filter(Boolean).join(" / ") || container_id?.slice(0, 12);
   return name ? [prose(name), prose(cgroup, "small")] : prose(cgroup);
 }
 

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 fn first_family(snapshot: Snapshot) -> (String, Vec<(String, Value)>) {
     let service = Service::default();
     let report = metrics::Report { snapshot: snapshot.into(), service, process: None };
-    let family = metrics::families(&report).remove(0);
+    let family = metrics::families(&report, &Default::default()).remove(0);
     let series = family.series.map(|s| (format!("{:?}", Vec::from_iter(s.labels())), s.value));
     (family.name.into(), series.collect())
 }

@@ -100,6 +100,8 @@ struct World {
     program: Arc<Mutex<Program>>,
     /// The cgroup of each task; empty for the root.
     tasks: [&'static str; 2],
+    /// Every config has only aggregates.
+    aggregates: bool,
     next_name: u64,
     work: u128,
     /// By the innermost service that it was done in.
@@ -111,10 +113,15 @@ struct World {
 
 impl World {
     fn new(is_bpf: bool) -> World {
+        World::with(is_bpf, false)
+    }
+
+    fn with(is_bpf: bool, aggregates: bool) -> World {
         let mut world = World {
             rig: Rig::new(Fixture::skylake(), &format!("events: [faults]\n{CGROUPS_ONLY}")),
             program: Arc::default(),
             tasks: [""; 2],
+            aggregates,
             next_name: 0,
             work: 0,
             work_in: BTreeMap::new(),
@@ -207,7 +214,8 @@ impl World {
     }
 
     fn reload(&mut self, keys: &str, is_bpf: bool) {
-        let yaml = format!("events: [faults]\n{CGROUPS_ONLY}\ncgroups: {{{keys}}}");
+        let only = if self.aggregates { "aggregate: {by: unit, only: true}, " } else { "" };
+        let yaml = format!("events: [faults]\n{CGROUPS_ONLY}\ncgroups: {{{only}{keys}}}");
         let program = Arc::<Mutex<Program>>::default();
         self.rig.switch(&yaml, |sources| {
             if is_bpf {
@@ -233,11 +241,15 @@ impl World {
 
     fn scrape(&mut self) {
         let snapshot = self.rig.read();
-        let rows = snapshot.scopes[0].rows.iter().chain(snapshot.scopes[0].unattributed.iter());
+        let rows = snapshot.aggregates.as_ref().map_or(&snapshot.scopes[0].rows, |sums| &sums.rows);
+        let name = |row: Row| {
+            let label = row.label(if self.aggregates { "unit" } else { "cgroup" });
+            label.unwrap_or("no unit".into()).into_owned()
+        };
+        let remainder = snapshot.scopes[0].unattributed.iter().map(|row| (String::new(), row));
         let before = std::mem::take(&mut self.last_scrape);
-        for row in rows {
-            let (cgroup, count) =
-                (row.label("cgroup").unwrap_or_default().into_owned(), row.count(0).unwrap());
+        for (cgroup, row) in rows.iter().map(|row| (name(row), row)).chain(remainder) {
+            let count = row.count(0).unwrap();
             assert!(before.get(&cgroup).is_none_or(|&before| before <= count), "{cgroup} fell");
             self.seen.insert((cgroup.clone(), row.since()), count);
             assert!(self.last_scrape.insert(cgroup, count).is_none(), "a series stands twice");
@@ -271,6 +283,12 @@ proptest! {
     #[test]
     fn the_cgroups_and_the_remainder_add_up(is_bpf: bool, steps in prop::collection::vec(any_step(), 20..120)) {
         let mut world = World::new(is_bpf);
+        steps.into_iter().chain([Step::Scrape]).for_each(|step| world.take(step));
+    }
+
+    #[test]
+    fn the_aggregates_and_the_remainder_add_up(is_bpf: bool, steps in prop::collection::vec(any_step(), 20..120)) {
+        let mut world = World::with(is_bpf, true);
         steps.into_iter().chain([Step::Scrape]).for_each(|step| world.take(step));
     }
 

@@ -46,6 +46,14 @@ impl Attribution {
         Charges::new(self.groups.last().map_or(0, |last| last.end))
     }
 
+    pub fn run_times(&self, charges: &Charges, note: &mut dyn FnMut(u64, u64)) {
+        for charge in charges.iter() {
+            // A group is enabled whenever the cgroup runs on its CPUs.
+            let enabled = self.groups.iter().map(|words| charge.counts[words.start]);
+            note(charge.cgroup, enabled.max().unwrap_or(0));
+        }
+    }
+
     pub fn write(
         &mut self,
         charges: &Charges,

@@ -230,6 +230,10 @@ impl Source for BpfSource {
         }
     }
 
+    fn run_times(&self, note: &mut dyn FnMut(u64, u64)) {
+        self.attribution.run_times(&self.flushed, note);
+    }
+
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
         self.flushed.clear();

@@ -13,6 +13,7 @@ use crate::inventory::{Cgroup, CgroupCounters, Inventory};
 use crate::model::{Cause, Labels};
 use crate::perf::{Errno, GroupKind, Reading};
 use crate::store::{Subject, Writer};
+use foldhash::HashMap;
 use nesting::{Account, InnerSum};
 use remainder::Remainder;
 use rustix::fs::{self, Mode, OFlags};
@@ -47,6 +48,8 @@ struct CountedCgroup {
     /// For each row, one for each group. A group's CPUs are summed before they are scaled.
     accounts: Vec<Account>,
     is_flushed: bool,
+    /// It has no series, but gets one if it works.
+    is_awaited: bool,
 }
 
 /// One group on one CPU.
@@ -144,6 +147,17 @@ impl PerfSource {
         self.remainder.write(outermost, &self.opener.layout, store);
     }
 
+    /// They get the descriptors that the tracked cgroups have left over.
+    fn open_awaited<'a>(&mut self, awaited: impl Iterator<Item = &'a Cgroup>) {
+        for cgroup in awaited {
+            let has_room =
+                self.opener.environment.kernel.spare_descriptors() >= self.opener.descriptors();
+            if has_room && self.open(cgroup).is_ok() {
+                self.cgroups.entry(cgroup.path.clone()).and_modify(|open| open.is_awaited = true);
+            }
+        }
+    }
+
     /// Opens anew what the kernel has stopped, or what could not be opened before.
     fn reopen(&mut self) {
         let Opener { layout, environment, .. } = &self.opener;
@@ -164,6 +178,11 @@ impl PerfSource {
 }
 
 impl Opener {
+    /// For one cgroup.
+    fn descriptors(&self) -> usize {
+        self.layout.groups.iter().map(|group| group.attrs.len() * group.cpus.iter().count()).sum()
+    }
+
     /// Returns false for a cgroup that has just gone.
     fn open_closed(&self, path: &Path, id: u64, slots: &mut [CgroupSlot]) -> Result<bool, Cause> {
         let directory = self.root.join(path.strip_prefix("/").unwrap_or(path));
@@ -211,21 +230,26 @@ impl CountedCgroup {
 
 impl CgroupCounters for PerfSource {
     fn open(&mut self, Cgroup { path, id, .. }: &Cgroup) -> Result<bool, Cause> {
-        if self.cgroups.get(path).is_some_and(|open| open.id == *id && !open.slots.is_empty()) {
+        if let Some(open) =
+            self.cgroups.get_mut(path).filter(|c| c.id == *id && !c.slots.is_empty())
+        {
+            open.is_awaited = false;
             return Ok(true);
         }
-        let (mut slots, Opener { layout, environment, .. }) = (self.closed_slots(), &self.opener);
-        let needed: usize = slots.iter().map(|slot| layout.groups[slot.group].attrs.len()).sum();
-        if environment.kernel.spare_descriptors() < needed {
-            return Err(environment.errors.explain_cgroup(Errno::MFILE));
+        let (mut slots, environment) = (self.closed_slots(), &self.opener.environment);
+        while environment.kernel.spare_descriptors() < self.opener.descriptors() {
+            if self.cgroups.extract_if(.., |_, cgroup| cgroup.is_awaited).next().is_none() {
+                return Err(environment.errors.explain_cgroup(Errno::MFILE));
+            }
         }
         if !self.opener.open_closed(path, *id, &mut slots)? {
             return Ok(false);
         }
         let earlier = self.cgroups.remove(path).map(|earlier| earlier.accounts);
         let accounts = earlier.unwrap_or_else(|| self.new_accounts(path));
-        self.cgroups
-            .insert(path.clone(), CountedCgroup { id: *id, slots, accounts, is_flushed: false });
+        let counted =
+            CountedCgroup { id: *id, slots, accounts, is_flushed: false, is_awaited: false };
+        self.cgroups.insert(path.clone(), counted);
         Ok(true)
     }
 
@@ -249,13 +273,37 @@ impl Source for PerfSource {
             self.cgroups.values_mut().map(CountedCgroup::flush).sum::<u64>();
     }
 
+    fn run_times(&self, note: &mut dyn FnMut(u64, u64)) {
+        let groups = self.opener.layout.groups.len();
+        // Each cgroup's time, less that of the counted ones inside it.
+        let mut times = BTreeMap::<&Path, (u64, u64)>::new();
+        for (path, cgroup) in &self.cgroups {
+            let of_group = |group| {
+                let accounts = cgroup.accounts.iter().skip(group).step_by(groups);
+                accounts.map(|account| account.flushed.enabled).sum::<u64>()
+            };
+            let time = (0..groups).map(of_group).max().unwrap_or(0);
+            let outer = path.ancestors().find(|up| times.contains_key(up));
+            if let Some((_, rest)) = outer.and_then(|outer| times.get_mut(outer)) {
+                *rest = rest.saturating_sub(time);
+            }
+            times.extend((time > 0).then_some((&**path, (cgroup.id, time))));
+        }
+        times.into_values().for_each(|(id, time)| note(id, time));
+    }
+
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         self.write(inventory, store);
+        let awaited: HashMap<_, _> = inventory.awaited().map(|c| (c.id, c)).collect();
         // This also closes one that was opened ahead of its plan, and then not tracked.
         self.cgroups.retain(|_, cgroup| {
             cgroup.is_flushed = false;
+            cgroup.is_awaited = awaited.contains_key(&cgroup.id);
+            cgroup.accounts.iter_mut().for_each(|account| account.flushed.clear());
             inventory.get(cgroup.id).is_some_and(|known| known.exists && known.series.is_some())
+                || cgroup.is_awaited
         });
+        self.open_awaited(awaited.into_values());
         self.reopen();
         self.health.finish(&self.opener.layout)
     }

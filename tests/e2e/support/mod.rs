@@ -1,10 +1,12 @@
 //! What the end-to-end tests share. `tests/support` has what the benchmarks and unit tests use too.
 
+mod kubelet;
 mod pki;
 mod prometheus;
 pub mod receiver;
 mod x86_model;
 
+pub use kubelet::{Kubelet, Pod};
 pub use pki::Pki;
 pub use prometheus::Prometheus;
 pub use test_support::*;

@@ -2,7 +2,7 @@
 rule_files: [../../../deploy/rules/recording.yaml, ../../../deploy/rules/alerts.yaml]
 group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours, pmu-exporter.alerts]
 tests:
-  - name: a pod is its containers, or else its sandbox, or else its own cgroup
+  - name: a pod is its containers and its sandbox, or else its own cgroup
     interval: 1m
     input_series:
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="whole-0", workload="whole", cgroup="/w"}', values: 0+60x10}
@@ -17,6 +17,7 @@ tests:
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="gvisor-0", workload="gvisor", cgroup="/g"}', values: 0+300x10}
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="gvisor-0", workload="gvisor", cgroup="/g/0", container_id="0"}', values: 0+240x10}
       - {series: 'pmu_cgroup_instructions_total{namespace="ns", pod="gvisor-0", workload="gvisor", cgroup="/g/0", container_id="0"}', values: 0+120x10}
+      - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="gvisor-0", workload="gvisor", cgroup="/g/1", container_id="1", container="app"}', values: 0x10}
       - {series: 'pmu_cgroup_cycles_total{namespace="ns", pod="kata-0", workload="kata", cgroup="/k"}', values: 0+360x10}
       # These repeat the same work.
       - {series: 'pmu_aggregate_cycles_total{namespace="ns", workload="whole"}', values: 0+60x10}
@@ -26,7 +27,7 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{namespace="ns", pod="whole-0", workload="whole"}', value: 1}
-          - {labels: '{namespace="ns", pod="both-0", workload="both"}', value: 2}
+          - {labels: '{namespace="ns", pod="both-0", workload="both"}', value: 3}
           - {labels: '{namespace="ns", pod="gvisor-0", workload="gvisor"}', value: 4}
           - {labels: '{namespace="ns", pod="kata-0", workload="kata"}', value: 6}
       - expr: round(pod:pmu_ipc:ratio_rate5m, 0.001)

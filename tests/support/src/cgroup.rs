@@ -38,6 +38,13 @@ impl Cgroup {
         Cgroup::make(&self.dir, &self.path, name.as_ref())
     }
 
+    /// Also makes the cgroups between the two, which go when this one does.
+    pub fn descendant(&self, path: &str) -> Cgroup {
+        let dir = self.dir.join(path);
+        fs::create_dir_all(&dir).unwrap();
+        Cgroup { dir, path: format!("{}/{path}", self.path), engine: "auto" }
+    }
+
     fn make(parent_dir: &Path, parent_path: &str, name: &OsStr) -> Cgroup {
         let dir = parent_dir.join(name);
         fs::create_dir(&dir).unwrap();

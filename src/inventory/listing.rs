@@ -1,0 +1,129 @@
+//! One look at the cgroups that a config selects, for those who count nothing.
+
+use super::pod_names::PodNames;
+use super::selection::{Selection, is_default};
+use super::tree::{Cgroup, Tree};
+use crate::config::{CgroupConfig, Globs};
+use crate::model::Labels;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub struct Listing {
+    tree: Tree,
+    names: PodNames,
+    config: CgroupConfig,
+    selected: BTreeSet<Arc<Path>>,
+}
+
+/// For each cgroup, the CPU time of all tasks in it and below it.
+pub struct CpuTimes(BTreeMap<Arc<Path>, Duration>);
+
+/// How the CPU time between two [`CpuTimes`] is divided.
+pub struct WorkSplit {
+    pub in_series: Duration,
+    /// The cgroup whose own tasks have worked most outside all series. It is never the root.
+    pub busiest_outside: Option<Arc<Path>>,
+}
+
+impl Listing {
+    pub fn new(root: &Path, config: &CgroupConfig, container_logs: &Path) -> Listing {
+        Listing::to_depth(None, root, config, container_logs)
+    }
+
+    fn to_depth(depth: Option<usize>, root: &Path, config: &CgroupConfig, logs: &Path) -> Listing {
+        let (selection, mut names) = (Selection::of(config), PodNames::new(logs.into()));
+        let tree = Tree::new(root.into(), depth);
+        tree.cgroups().for_each(|cgroup| names.note_cgroup(&cgroup.path, Some(cgroup.id)));
+        names.refresh();
+        names.pods.custom_rules = config.labels.clone();
+        let paths = tree.cgroups().map(|cgroup| &cgroup.path);
+        let selected = paths.filter(|p| selection.selects(p, || is_default(p, &names.pods)));
+        Listing { selected: selected.cloned().collect(), tree, names, config: config.clone() }
+    }
+
+    /// Those that would be counted.
+    fn within_limit(&self) -> impl Iterator<Item = &Cgroup> {
+        self.selected.iter().filter_map(|path| self.tree.get(path)).take(self.config.limit)
+    }
+
+    /// Of each cgroup that would be counted, as far as they are known.
+    pub fn labels(&self) -> Vec<Labels> {
+        let labels = |cgroup: &Cgroup| self.names.pods.labels_of(&cgroup.path, Instant::now());
+        self.within_limit().map(|cgroup| labels(cgroup).so_far().clone()).collect()
+    }
+
+    /// The globs and patterns that no cgroup matches, each with its key.
+    pub fn unmatched(&self) -> Vec<(&'static str, &str)> {
+        let CgroupConfig { include, also_include, exclude, labels, .. } = &self.config;
+        let paths = || self.tree.cgroups().map(|cgroup| &*cgroup.path);
+        let of_globs = |globs: &Globs| BTreeSet::from_iter(paths().flat_map(|p| globs.matching(p)));
+        let mut lists = Vec::from_iter(include.iter().map(|g| ("include", g.texts(), of_globs(g))));
+        lists.extend([
+            ("also_include", also_include.texts(), of_globs(also_include)),
+            ("labels", labels.patterns(), paths().flat_map(|p| labels.matching(p)).collect()),
+            ("exclude", exclude.texts(), of_globs(exclude)),
+        ]);
+        let mut unmatched = Vec::new();
+        for (key, texts, matched) in lists {
+            let rest = texts.iter().enumerate().filter(|(index, _)| !matched.contains(index));
+            unmatched.extend(rest.map(|(_, text)| (key, text.as_str())));
+        }
+        unmatched
+    }
+
+    /// Each cgroup whose work is in the series of one around it too, and the nearest such one.
+    pub fn counted_twice(&self) -> Vec<[&Path; 2]> {
+        let is_recursive = Selection::of(&self.config).is_recursive();
+        let inner = self.selected.iter().filter(|_| is_recursive);
+        inner.filter_map(|inner| Some([&**inner, self.selected_around(inner.parent()?)?])).collect()
+    }
+
+    fn selected_around<'a>(&self, cgroup: &'a Path) -> Option<&'a Path> {
+        cgroup.ancestors().find(|path| self.selected.contains(*path))
+    }
+
+    /// `None` under cgroup v1, which keeps CPU time in another hierarchy.
+    pub fn cpu_times(&self) -> Option<CpuTimes> {
+        let usage = |cgroup: &Cgroup| {
+            let stat = std::fs::read_to_string(self.tree.directory(&cgroup.path).join("cpu.stat"));
+            let micros =
+                stat.ok()?.lines().find_map(|l| l.strip_prefix("usage_usec ")?.parse().ok());
+            Some((cgroup.path.clone(), Duration::from_micros(micros?)))
+        };
+        let is_inner = |cgroup: &&Cgroup| {
+            cgroup.path.parent().is_some_and(|parent| self.selected_around(parent).is_some())
+        };
+        let outer = self.tree.cgroups().filter(|cgroup| !is_inner(cgroup));
+        super::is_v2(self.tree.root()).then(|| CpuTimes(outer.filter_map(usage).collect()))
+    }
+
+    pub fn split(&self, before: &CpuTimes, after: &CpuTimes) -> WorkSplit {
+        let rise =
+            |(path, time): (_, &Duration)| Some((path, time.saturating_sub(*before.0.get(path)?)));
+        let rises: BTreeMap<&Arc<Path>, _> = after.0.iter().filter_map(rise).collect();
+        let selection = Selection::of(&self.config);
+        let (mut in_series, mut outside) = (Duration::ZERO, BTreeMap::<&Path, Duration>::new());
+        for (path, time) in rises {
+            if let Some(of_parent) = path.parent().and_then(|parent| outside.get_mut(parent)) {
+                *of_parent = of_parent.saturating_sub(time);
+            }
+            // A sandbox gets a series once it works.
+            let is_sandbox = || selection.may_select(path) && self.names.pods.is_sandbox(path);
+            match self.selected.contains(path) || is_sandbox() {
+                true => in_series += time,
+                false => _ = outside.insert(path, time),
+            }
+        }
+        outside.remove(Path::new("/"));
+        let busiest = outside.into_iter().filter(|(_, time)| !time.is_zero()).max_by_key(|o| o.1);
+        WorkSplit { in_series, busiest_outside: busiest.map(|(path, _)| path.into()) }
+    }
+}
+
+/// The cgroups that `config` would count now.
+pub fn list_selected(root: &Path, config: &CgroupConfig, container_logs: &Path) -> Vec<Cgroup> {
+    let listing = Listing::to_depth(Selection::of(config).depth(), root, config, container_logs);
+    listing.within_limit().cloned().collect()
+}

@@ -1,0 +1,103 @@
+//! Sums of the cgroups that share some labels. A sum takes its members' rises, so it does not fall
+//! when one of them goes.
+
+use super::cgroups::{CgroupRecord, Retention};
+use super::table::{RowIndex, ScopeTable};
+use crate::config::AggregateConfig;
+use crate::model::{Labels, Rows};
+use foldhash::HashMap;
+use std::time::{Instant, SystemTime};
+
+#[derive(Default)]
+pub struct Aggregates {
+    pub config: AggregateConfig,
+    /// It has the columns of the cgroups' table.
+    pub table: ScopeTable,
+    all: HashMap<Labels, Aggregate>,
+}
+
+#[derive(Default)]
+struct Aggregate {
+    rows: RowIndex,
+    /// Since the last snapshot.
+    members: Members,
+    /// When a snapshot last found it to have a member.
+    last_member: Option<Instant>,
+    /// It is of an earlier `by`. Its totals are kept, in case that comes back.
+    is_hidden: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Members {
+    #[default]
+    None,
+    Ended,
+    Running,
+}
+
+impl Aggregates {
+    pub fn configure(&mut self, config: &AggregateConfig) {
+        let has_changed = config.by != self.config.by;
+        self.all.values_mut().for_each(|aggregate| aggregate.is_hidden |= has_changed);
+        self.config = config.clone();
+    }
+
+    /// Adds what no snapshot has shown of `member`, whose totals are in `cgroups`. Returns false if
+    /// there is no aggregate for it.
+    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable, limits: &Retention) -> bool {
+        let Some(labels) = &member.aggregate else { return false };
+        // Every cgroup with a series finds room. Only those that have lost theirs could add more.
+        let most = limits.most_running + 3 * limits.most_ended;
+        if !member.is_running() && self.all.len() >= most && !self.all.contains_key(labels) {
+            return false;
+        }
+        let aggregate = self.all.entry(labels.clone()).or_default();
+        let members = if member.is_running() { Members::Running } else { Members::Ended };
+        // A sum is absent while no running member is counted. Else it would seem to stand still.
+        if members == Members::Running && aggregate.members < members {
+            self.table.withhold(Some(&aggregate.rows));
+        }
+        let shows = members >= aggregate.members;
+        (aggregate.members, aggregate.is_hidden) = (members.max(aggregate.members), false);
+        let totals = self.table.only_row(&mut aggregate.rows, SystemTime::now());
+        for (column, amount) in cgroups.unpublished(&member.rows, member.is_running()) {
+            totals[column].add_part(amount, shows);
+        }
+        true
+    }
+
+    /// An aggregate stays for the retention time after it has lost its last member.
+    pub fn publish(
+        &mut self,
+        has_counts: &[bool],
+        snapshot: u64,
+        (limits, now): (&Retention, Instant),
+        into: &mut Rows,
+    ) {
+        let mut without_members = Vec::new();
+        for aggregate in self.all.values_mut() {
+            match aggregate.members {
+                Members::None => without_members.push(aggregate.last_member),
+                _ => aggregate.last_member = Some(now),
+            }
+        }
+        without_members.sort_unstable_by(|a, b| b.cmp(a));
+        let newest_to_go = without_members.get(limits.most_ended).copied();
+        let is_over = |aggregate: &Aggregate| {
+            aggregate.members == Members::None
+                && (aggregate.last_member.is_none_or(|last| now - last >= limits.time)
+                    || Some(aggregate.last_member) <= newest_to_go)
+        };
+        for (_, aggregate) in self.all.extract_if(|_, aggregate| is_over(aggregate)) {
+            self.table.free_rows(aggregate.rows);
+        }
+        for (labels, aggregate) in &mut self.all {
+            let has_gauges = std::mem::take(&mut aggregate.members) == Members::Running;
+            if !aggregate.is_hidden {
+                self.table.publish(&aggregate.rows, labels, has_counts, has_gauges, snapshot, into);
+            }
+            self.table.clear_gauges(&aggregate.rows);
+        }
+        self.table.finish_snapshot();
+    }
+}
