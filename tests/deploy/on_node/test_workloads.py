@@ -97,3 +97,33 @@ def test_the_series_of_a_deleted_pod_end(default, exporter, start_workload):
     eventually(are_gone)
     # The default retention is longer, and keeps the names.
     assert total(default, "deleted", series=1) >= count
+
+
+def controller(version, kind, name, **spec):
+    metadata = {"namespace": "default", "name": name}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def test_the_pods_of_real_controllers_have_their_workload(default):
+    container = {"name": "work", "image": "localhost/toolbox:1"}
+    pod = {"containers": [container], "terminationGracePeriodSeconds": 1}
+    long_name = "a-name-so-long-that-kubernetes-cuts-the-hash-of-it"
+    kinds = {"api": "Deployment", long_name: "Deployment", "db": "StatefulSet", "agent": "DaemonSet"}
+    for name, kind in kinds.items():
+        template = {"metadata": {"labels": {"app": name}}, "spec": pod}
+        create(controller("apps/v1", kind, name, selector={"matchLabels": {"app": name}}, template=template))
+    brief = {"containers": [{**container, "command": ["spin", "faults", "10000"]}], "restartPolicy": "Never"}
+    job = {"completionMode": "Indexed", "completions": 1, "template": {"spec": brief}}
+    create(controller("batch/v1", "Job", "render", **job))
+    # Nothing scrapes while the Job's pod lives.
+    run("kubectl", "wait", "--for=condition=Complete", "job/render", "--timeout=120s")
+
+    def have_one_series_each():
+        scrape = default.scrape()
+        for name in *kinds, "render":
+            samples = scrape.select(FAULTS, namespace="default", workload=name)
+            assert [sample.labels.get("container") for sample in samples] == ["work"], name
+        assert samples[0].value >= 10_000
+
+    eventually(have_one_series_each)
+    run("kubectl", "delete", "deployments,statefulsets,daemonsets,jobs", "--all", "--wait=false")
