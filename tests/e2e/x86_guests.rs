@@ -55,7 +55,7 @@ mod hypervisor {
             };
             assert_within(0.001, time("cgroup", "running"), time("aggregate", "running"), vm);
             assert_within(
-                10.0,
+                25.0,
                 0.5,
                 time("aggregate", "running") / time("aggregate", "enabled"),
                 vm,

@@ -40,7 +40,7 @@ fleet:
       IPC: {"intel intel:1": 2}
       Cycles by namespace: {batch: 1.0e+9}
   - panels:
-      CPU time by namespace: {shop: 0.8, batch: 0.4, ci: 1}
+      CPU time by namespace: {shop: 0.8, batch: 0.4, ci: 1.01}
       Cycles by namespace: {shop: 2.0e+9, batch: 1.0e+9, ci: 1400}
       Coverage by namespace: {shop: 0.75, ci: 0.5}
   - chosen: {instance: "sums:1"}

@@ -131,7 +131,7 @@
 # Each way to count a pod, with aggregates beside them. `host.by: numa_node`.
 'job="pmu", instance="pods:1"':
   pmu_exporter_build_info{version="1.1.0"}: 1
-  pmu_unattributed_task_clock_seconds_total: 1
+  pmu_unattributed_task_clock_seconds_total: 1.01
   pmu_host_cycles_total{numa_node="0"}: 100
   pmu_host_cycles_total{numa_node="1"}: 200
   pmu_cgroup_cycles_total{cgroup="/whole", namespace="ci", pod="whole-0", workload="whole"}: 100
