@@ -1,5 +1,6 @@
 //! The real kernel, and the descriptor budget that keeps room for sockets.
 
+use super::cgroup_time::BoundedTimes;
 use super::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Reading, sys};
 use crate::model::Attr;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -7,6 +8,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 /// The kernel refuses a group whose reading would be larger than this.
 const MAX_READ_BYTES: usize = 16 * 1024;
@@ -61,6 +63,7 @@ impl Kernel for Linux {
         cpu: u32,
         kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
+        let opened = Instant::now();
         let mut group =
             KernelGroup { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
         for (index, attr) in attrs.iter().enumerate() {
@@ -75,7 +78,10 @@ impl Kernel for Linux {
             group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
         }
         group.set_enabled(true).map_err(|errno| OpenError { index: 0, errno })?;
-        Ok(Box::new(group))
+        Ok(match kind {
+            GroupKind::Cgroup(_) => Box::new(BoundedTimes::new(group, opened)),
+            _ => Box::new(group),
+        })
     }
 
     fn spare_descriptors(&self) -> usize {
