@@ -11,6 +11,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 /// Two changes that are further apart than this give a directory different times, on any filesystem.
 const TIMESTAMP_GRANULARITY: Duration = Duration::from_secs(2);
+/// A link can be seen before a cgroup that was made up to this much earlier.
+const NOTICE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct PodNames {
     pub pods: Pods,
@@ -83,6 +85,17 @@ impl PodNames {
             let (first, directory) = (path_text(cgroup), path_text(&self.directory));
             tracing::warn!(first, directory, "some containers have no link, and so no names");
         }
+    }
+
+    /// Whether a sandbox is known for one by a link of an earlier run of its pod, as after a reboot.
+    /// It is then known before it has started.
+    pub fn may_be_starting(&self, sandbox: &Path, link: &LogLink) -> bool {
+        let age = || {
+            let (name, _) =
+                self.links.iter().flatten().find(|(_, own)| own.as_ref() == Some(link))?;
+            self.directory.join(&**name).symlink_metadata().ok()?.modified().ok()?.elapsed().ok()
+        };
+        self.pods.is_alone_after_links(sandbox) && age().is_some_and(|age| age > NOTICE_DELAY)
     }
 
     /// Returns whether the links have changed.

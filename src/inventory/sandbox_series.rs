@@ -42,7 +42,7 @@ impl Inventory {
         }
         let is_below_pod = path.parent().and_then(in_pod).is_some_and(|parent| parent.is_pod);
         for id in parent_id.filter(|_| is_below_pod).into_iter().chain([sandbox]) {
-            self.sandboxes.add_candidate(id, link);
+            self.sandboxes.add_candidate(id, link, self.names.may_be_starting(path, link));
         }
         true
     }

@@ -10,20 +10,29 @@ use foldhash::{HashMap, HashSet};
 
 /// Between two drains. A pause process that wakes for a signal takes far less.
 const LEAST_WORK_NS: u64 = 5_000_000;
+/// More than the runtime takes to start a pause process.
+const START_NS: u64 = 250_000_000;
+
+struct Candidate {
+    link: LogLink,
+    /// What it must have run by the next review.
+    least_ns: u64,
+}
 
 /// All by cgroup id. A link names the pod, even after the kubelet has removed it.
 #[derive(Default)]
 pub struct Sandboxes {
-    candidates: HashMap<u64, LogLink>,
+    candidates: HashMap<u64, Candidate>,
     working: HashMap<u64, LogLink>,
     /// Containers that have never run, while their sandbox works. A 0 would say that they are idle.
     empty_containers: HashSet<u64>,
 }
 
 impl Sandboxes {
-    pub fn add_candidate(&mut self, id: u64, link: &LogLink) {
+    pub fn add_candidate(&mut self, id: u64, link: &LogLink, may_be_starting: bool) {
+        let least_ns = if may_be_starting { START_NS } else { LEAST_WORK_NS };
         if !self.working.contains_key(&id) {
-            self.candidates.insert(id, link.clone());
+            self.candidates.insert(id, Candidate { link: link.clone(), least_ns });
         }
     }
 
@@ -62,16 +71,18 @@ impl Sandboxes {
         let ordinary: HashSet<&str> = with_work.map(|(_, uid, _)| uid.as_str()).collect();
 
         let mut changed = Vec::new();
-        for (&id, link) in &self.candidates {
+        for (&id, Candidate { link, least_ns }) in &mut self.candidates {
             let Some(cgroup) = known.get_mut(&id) else { continue };
-            let works = std::mem::take(&mut cgroup.run_ns) >= LEAST_WORK_NS
+            let works = std::mem::take(&mut cgroup.run_ns)
+                >= std::mem::replace(least_ns, LEAST_WORK_NS)
                 && !ordinary.contains(link.uid());
             self.working.extend(works.then(|| (id, link.clone())));
             changed.extend((works || cgroup.series.is_some()).then_some((id, works)));
         }
         let sandboxed: HashSet<&str> = self.working.values().map(LogLink::uid).collect();
-        self.candidates
-            .retain(|_, link| !ordinary.contains(link.uid()) && !sandboxed.contains(link.uid()));
+        self.candidates.retain(|_, Candidate { link, .. }| {
+            !ordinary.contains(link.uid()) && !sandboxed.contains(link.uid())
+        });
         self.candidates.shrink_to_fit();
 
         for (id, uid, has_run) in &containers {

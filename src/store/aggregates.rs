@@ -42,15 +42,15 @@ impl Aggregates {
         self.config = config.clone();
     }
 
-    /// Adds what no snapshot has shown of `member`, whose totals are in `cgroups`. Returns false if
-    /// there is no aggregate for it.
-    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable, limits: &Retention) -> bool {
-        let Some(labels) = &member.aggregate else { return false };
-        // Every cgroup with a series finds room. Only those that have lost theirs could add more.
-        let most = limits.most_running + 3 * limits.most_ended;
-        if !member.is_running() && self.all.len() >= most && !self.all.contains_key(labels) {
-            return false;
-        }
+    /// For a cgroup that is losing its series. Between two snapshots there can be any number of those.
+    pub fn has_room_for(&self, member: &CgroupRecord, limits: &Retention) -> bool {
+        let is_full = self.all.len() >= limits.most_running + 2 * limits.most_ended;
+        member.aggregate.as_ref().is_some_and(|labels| !is_full || self.all.contains_key(labels))
+    }
+
+    /// Adds what no snapshot has shown of `member`, whose totals are in `cgroups`.
+    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable) {
+        let Some(labels) = &member.aggregate else { return };
         let aggregate = self.all.entry(labels.clone()).or_default();
         let members = if member.is_running() { Members::Running } else { Members::Ended };
         // A sum is absent while no running member is counted. Else it would seem to stand still.
@@ -63,7 +63,6 @@ impl Aggregates {
         for (column, amount) in cgroups.unpublished(&member.rows, member.is_running()) {
             totals[column].add_part(amount, shows);
         }
-        true
     }
 
     /// An aggregate stays for the retention time after it has lost its last member.

@@ -8,19 +8,21 @@ mod aggregates;
 mod cgroups;
 mod pairs;
 mod table;
+mod writer;
 
 pub use cgroups::{Retention, SeriesId};
+pub use writer::{RowWriter, Writer};
 
 use crate::config::AggregateConfig;
 use crate::model::*;
 use aggregates::Aggregates;
 use cgroups::{CgroupRecords, Removed};
-use pairs::{AggregateSides, CgroupSides, Neighbour, Pairs};
+use pairs::{AggregateSides, CgroupSides, Pairs};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
-use table::{Metric, RowIndex, ScopeTable, Total};
+use table::{Metric, ScopeTable};
 
 /// What one source measures.
 #[derive(Clone, Debug)]
@@ -191,7 +193,10 @@ impl Store {
         let Some(table) = self.tables.get_mut(&Scope::Cgroup) else { return };
         for series in removed {
             let is_aggregated = !series.is_in_ancestor
-                && self.aggregates.add(&series, table, &self.cgroups.retention);
+                && self.aggregates.has_room_for(&series, &self.cgroups.retention);
+            if is_aggregated {
+                self.aggregates.add(&series, table);
+            }
             let is_in_other_series =
                 series.is_in_ancestor || is_aggregated && self.aggregates.config.only;
             table.unattribute(&series.rows, is_in_other_series);
@@ -234,7 +239,7 @@ impl Store {
 
         for series in cgroups.iter().filter(|series| series.aggregate.is_some()) {
             if !cgroups.is_aggregated_above(series) {
-                aggregates.add(series, table, &cgroups.retention);
+                aggregates.add(series, table);
             }
         }
         let mut sums = metrics.new_rows(std::mem::take(&mut aggregates.table.heads));
@@ -286,76 +291,5 @@ impl Metrics {
         let Metrics { scope, events, groups } = self;
         let [rows, unattributed] = Default::default();
         ScopeReport { scope, events, groups, rows, unattributed, since: Vec::new() }
-    }
-}
-
-/// One source's way into the store.
-pub struct Writer<'a> {
-    table: &'a mut ScopeTable,
-    cgroups: &'a mut CgroupRecords,
-    pairs: &'a mut (Pairs<CgroupSides>, Pairs<AggregateSides>),
-    columns: Columns,
-    now: SystemTime,
-}
-
-impl Writer<'_> {
-    /// False for a cgroup whose series has gone. Its work then belongs to whatever is around it.
-    pub fn has(&self, subject: Subject) -> bool {
-        !matches!(subject, Subject::Cgroup(id) if self.cgroups.get(id).is_none())
-    }
-
-    pub fn add_wait(&mut self, waiter: SeriesId, behind: Neighbour, nanoseconds: u64) {
-        let (of_cgroups, of_aggregates) = &mut *self.pairs;
-        if let Some(series) = self.cgroups.get(waiter).filter(|_| of_aggregates.limit > 0)
-            && let Some(labels) = &series.aggregate
-            && !self.cgroups.is_aggregated_above(series)
-        {
-            let neighbour =
-                behind.as_ref().and_then(|path| self.cgroups.at(path)?.aggregate.clone());
-            let path = behind.clone().filter(|_| neighbour.is_none());
-            of_aggregates.add((labels.clone(), neighbour, path), nanoseconds, self.now);
-        }
-        of_cgroups.add((waiter, behind), nanoseconds, self.now);
-    }
-
-    /// The series of a subject that it [`has`](Self::has), with `labels` after the subject's own.
-    pub fn row(&mut self, subject: Subject, labels: &Labels) -> RowWriter<'_> {
-        let index: Option<&mut RowIndex> = match subject {
-            Subject::Cgroup(id) => {
-                Some(&mut self.cgroups.get_mut(id).expect("it has a series").rows)
-            }
-            Subject::Machine | Subject::Unattributed => None,
-        };
-        let (events, times) = self.table.row(index, labels, self.now);
-        RowWriter {
-            events: &mut events[self.columns.first_event..],
-            times: &mut times[2 * self.columns.first_group..],
-        }
-    }
-}
-
-/// `event` and `group` are indexes into the source's own [`Metrics`].
-pub struct RowWriter<'a> {
-    events: &'a mut [Total],
-    times: &'a mut [Total],
-}
-
-impl RowWriter<'_> {
-    /// Adds to a counter. After a negative `delta`, the series holds its value until it has caught
-    /// up. Unless `is_complete`, it is absent until a later call says otherwise.
-    pub fn add(&mut self, event: usize, delta: i128, is_complete: bool) {
-        self.events[event].add(delta, is_complete);
-    }
-
-    /// Sets a gauge, or takes its series away.
-    pub fn set(&mut self, event: usize, level: Option<u64>) {
-        self.events[event].set(level);
-    }
-
-    /// Adds a group's enabled and running time, or takes their series away.
-    pub fn add_coverage(&mut self, group: usize, times: Option<[i128; 2]>) {
-        for (total, time) in self.times[2 * group..].iter_mut().zip(times.unwrap_or_default()) {
-            total.add(time, times.is_some());
-        }
     }
 }

@@ -48,6 +48,8 @@ struct Container {
     inode: u64,
     /// A newer container of its pod has been seen. That one may have gone since.
     has_successor: bool,
+    /// Its pod had links before it was seen.
+    is_after_links: bool,
     role: Role,
 }
 
@@ -99,6 +101,7 @@ impl Pods {
     /// `inode` is `None` for a cgroup that has gone.
     pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, inode: Option<u64>) {
         let Some(InPod { uid, is_container, is_pod, .. }) = in_pod(cgroup) else { return };
+        let is_after_links = self.links(&uid).is_some();
         let Pod { containers, has_cgroup, .. } = self.pods.entry(uid.as_str().into()).or_default();
         *has_cgroup = if is_pod { inode.is_some() } else { *has_cgroup };
         containers.retain(|container| container.cgroup != *cgroup);
@@ -107,7 +110,7 @@ impl Pods {
             containers.iter_mut().for_each(|other| other.has_successor |= other.inode < inode);
             let (cgroup, role) = (cgroup.clone(), Role::Unknown);
             containers.reserve_exact(1);
-            containers.push(Container { cgroup, inode, has_successor, role });
+            containers.push(Container { cgroup, inode, has_successor, is_after_links, role });
         }
         if containers.is_empty() && !*has_cgroup {
             self.pods.remove(uid.as_str());
@@ -162,6 +165,12 @@ impl Pods {
     pub fn is_sandbox(&self, cgroup: &Path) -> bool {
         let containers = in_pod(cgroup).map_or(&[][..], |pod| self.containers(&pod.uid));
         containers.iter().any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
+    }
+
+    /// Whether it is alone in a pod that had links before it was seen.
+    pub fn is_alone_after_links(&self, sandbox: &Path) -> bool {
+        let containers = in_pod(sandbox).map_or(&[][..], |pod| self.containers(&pod.uid));
+        matches!(containers, [only] if only.is_after_links)
     }
 
     pub fn sandbox_inodes(&self) -> impl Iterator<Item = u64> {

@@ -75,6 +75,9 @@ const WORKLOADS: [&str; 19] = [
     r"^/(?<unit>init)$",
 ];
 
+/// A short pattern such as `.{999}{999}` would else take megabytes.
+const MAX_COMPILED_BYTES: usize = 512 << 10;
+
 static BUILT_IN: LazyLock<PathRules> =
     LazyLock::new(|| PathRules::new(&WORKLOADS).expect("the table is tested"));
 
@@ -88,12 +91,13 @@ pub struct PathRules {
 
 impl PathRules {
     pub fn new(patterns: &[&str]) -> Result<PathRules, regex::Error> {
-        let set = RegexSetBuilder::new(patterns).unicode(false).build()?;
+        let set =
+            RegexSetBuilder::new(patterns).unicode(false).size_limit(MAX_COMPILED_BYTES).build()?;
         Ok(PathRules { set, each: vec![OnceLock::new(); patterns.len()] })
     }
 
     pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-        RegexBuilder::new(pattern).unicode(false).build()
+        RegexBuilder::new(pattern).unicode(false).size_limit(MAX_COMPILED_BYTES).build()
     }
 
     pub fn patterns(&self) -> &[String] {

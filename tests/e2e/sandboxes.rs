@@ -9,6 +9,7 @@ const WORK: u64 = 50_000;
 under_both_engines!(
     a_pods_work_is_under_its_name_wherever_its_runtime_does_it,
     a_pause_container_has_no_series_although_its_start_was_work,
+    a_pause_container_has_none_when_its_pod_starts_again,
     a_container_without_a_series_gets_one_if_it_runs_after_all,
 );
 
@@ -107,6 +108,22 @@ fn a_pause_container_has_no_series_although_its_start_was_work(engine: &'static 
         assert_eq!(exporter.scrape().label_values(FAULTS, "container"), ["app", "app"]);
     }
     drop(idle);
+}
+
+/// After a reboot, the links of the pod's old containers are still there.
+fn a_pause_container_has_none_when_its_pod_starts_again(engine: &'static str) {
+    need_root!();
+    let node = Kubelet::new(engine);
+    let pod = node.pod("web");
+    node.link(&pod, &node.id());
+    // The first counter of a cgroup on a CPU is slow to open, and its first times are inexact.
+    let _service = node.root.child("a.service");
+    let exporter = node.start("faults", "");
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    let sandbox = pod.cgroup.child(node.id());
+    spin("cpu", 30, cpus()[0], &sandbox);
+    assert_eq!(exporter.scrape().select(FAULTS, &[("pod", "web")]), []);
+    assert_has_work(&exporter.measure(|| spin("faults", WORK, cpus()[0], &sandbox)), "web", WORK);
 }
 
 fn a_container_without_a_series_gets_one_if_it_runs_after_all(engine: &'static str) {

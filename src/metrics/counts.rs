@@ -1,0 +1,116 @@
+//! The families of counts and coverage.
+
+use super::{Family, Kind, Series, Value, View};
+use crate::model::*;
+use std::sync::Arc;
+
+/// Rows with the events and groups of one scope.
+#[derive(Clone, Copy)]
+struct Table<'a> {
+    report: &'a ScopeReport,
+    /// The word after `pmu_` in the metrics' names.
+    name: &'static str,
+    rows: &'a Rows,
+    zero_after: Option<u64>,
+}
+
+pub fn families<'a>(snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
+    let mut families = Vec::with_capacity(64);
+    for report in &snapshot.scopes {
+        let table =
+            Table { report, name: report.scope.into(), rows: &report.rows, zero_after: None };
+        match report.scope {
+            Scope::Cgroup => families.extend(of_cgroups(table, snapshot, view)),
+            scope if view.has(scope.into()) => {
+                families.extend(counts(table, "").chain(coverage(table)))
+            }
+            _ => {}
+        }
+    }
+    if view.has(MetricGroup::Contention) {
+        families.push(contention(snapshot, view.zero_after));
+    }
+    families
+}
+
+fn of_cgroups<'a>(table: Table<'a>, snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
+    let (mut families, zero_after) = (Vec::new(), view.zero_after);
+    let is_replaced = snapshot.aggregates.as_ref().is_some_and(|aggregates| aggregates.is_only);
+    if view.has(MetricGroup::Cgroup) && !is_replaced {
+        let note = match snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) {
+            Some(Engine::Perf) => " Under the perf engine, the cgroup / includes the idle task.",
+            _ => "",
+        };
+        let table = Table { zero_after, ..table };
+        families.extend(counts(table, note).chain(coverage(table)));
+    }
+    if let Some(sums) = snapshot.aggregates.as_ref().filter(|_| view.has(MetricGroup::Aggregate)) {
+        let table = Table { name: "aggregate", rows: &sums.rows, zero_after, ..table };
+        let note = " This is the sum of the cgroups with these labels.";
+        families.extend(counts(table, note).chain(coverage(table)));
+    }
+    if view.has(MetricGroup::Cgroup) || is_replaced && view.has(MetricGroup::Aggregate) {
+        let table = Table { name: "unattributed", rows: &table.report.unattributed, ..table };
+        families.extend(counts(table, " This is what tasks did outside the published cgroups."));
+    }
+    families
+}
+
+/// A counter's total, as a client gets it.
+fn shown(total: u128, row: Row, zero_after: Option<u64>) -> u128 {
+    if zero_after.is_some_and(|last| row.first_snapshot() > last) { 0 } else { total }
+}
+
+fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Family<'a>> {
+    let Table { report, name: prefix, rows, zero_after } = table;
+    let events = report.events.iter().enumerate().filter(|_| rows.iter().len() > 0);
+    events.map(move |(index, EventReport { event, kind, .. })| {
+        let zero_after = zero_after.filter(|_| *kind == Kind::Counter);
+        let series = rows.iter().filter_map(move |row| {
+            let count = shown(row.count(index)?, row, zero_after);
+            Some(Series::of_row(row, Value::in_unit(count, event.unit)))
+        });
+        let help = match event.mode {
+            Mode::All => [&event.description, ".", note].concat(),
+            mode => format!("{}, in {mode} mode.{note}", event.description),
+        };
+        let name = ["pmu_", prefix, "_", &event.metric].concat();
+        let family = Family::new(*kind, name, help, series).in_unit(event.unit.name);
+        Family { since: report.since.get(index).copied(), ..family }
+    })
+}
+
+fn coverage(Table { report, name, rows, zero_after }: Table<'_>) -> [Family<'_>; 2] {
+    let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u128| {
+        let label = |group| Labels::from([("group", group)]);
+        let groups: Arc<[_]> = report.groups.iter().map(label).collect();
+        let series = rows.iter().flat_map(move |row| {
+            let groups = groups.clone();
+            row.coverage().enumerate().filter_map(move |(group, time)| {
+                Some(Series {
+                    value: Value::in_unit(shown(pick(time?), row, zero_after), Unit::NANOSECONDS),
+                    labels: Some(groups[group].clone()),
+                    row: Some(row),
+                    group_since: Some(report.since[report.events.len() + group]),
+                })
+            })
+        });
+        Family::new(Kind::Counter, format!("pmu_coverage_{name}_{which}_seconds"), help, series)
+            .in_unit("seconds")
+    };
+    [
+        family("enabled", "Time for which a group of events wanted counters.", |time| time.enabled),
+        family("running", "Time for which a group of events had counters.", |time| time.running),
+    ]
+}
+
+fn contention(snapshot: &Snapshot, zero_after: Option<u64>) -> Family<'_> {
+    let replacing = snapshot.aggregates.as_ref().filter(|aggregates| aggregates.is_only);
+    let rows = replacing.map_or(&snapshot.contention, |aggregates| &aggregates.contention);
+    let series = rows.iter().filter_map(move |row| {
+        let wait = shown(row.count(0)?, row, zero_after);
+        Some(Series::of_row(row, Value::in_unit(wait, Unit::NANOSECONDS)))
+    });
+    let help = "Time for which a cgroup waited for a CPU that another had. Only the heaviest pairs have a series.";
+    Family::new(Kind::Counter, "pmu_contention_wait_seconds", help, series).in_unit("seconds")
+}
