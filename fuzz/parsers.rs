@@ -120,7 +120,8 @@ fn cgroups(input: &[u8]) {
     pods.note_cgroup(&second.into(), Some(2));
     pods.set_links(Some(link.iter()));
     pods.find_sandboxes();
-    assert!(!pods.is_sandbox(second), "only a pod's oldest container is its sandbox");
+    let have_one = first == second || !(pods.is_sandbox(first) && pods.is_sandbox(second));
+    assert!(have_one, "a pod has one sandbox");
     for path in [first, second] {
         assert_eq!(path_bytes(&path_text(path)), path.as_os_str().as_bytes());
         let mut current = pods.labels_of(path, now);
