@@ -216,9 +216,10 @@ impl Inventory {
         let Some(watched) = &mut self.watched else { return };
         let changes = watched.tree.take_changes();
         let has_changes = !changes.is_empty();
-        // Only a sandbox that is still there can be told for one.
+        // A sandbox can be recognised, and can name Kata's overhead, only before it is forgotten.
         if changes.iter().any(|c| matches!(c, Change::Removed(gone) if is_in_pod(&gone.path))) {
             self.read_links(context);
+            self.complete_labels(context);
         }
         changes.into_iter().for_each(|change| self.apply(change, context));
         created.into_iter().for_each(|created| self.add_unseen(created, context));

@@ -32,6 +32,7 @@ fn a_rollout_adds_to_the_same_tenth_of_the_series(engine: &'static str) {
     // These end unseen, and lose their series before the next scrape.
     work(&old);
     drop(old);
+    exporter.catch_up();
     std::thread::sleep(Duration::from_millis(1200));
     work(&new);
     let after = exporter.scrape();

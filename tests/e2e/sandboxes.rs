@@ -33,6 +33,8 @@ const LAYOUTS: [(&str, Layout); 6] = [
 
 fn alone(node: &Kubelet, pod: &Pod, sandbox: String) -> Vec<Cgroup> {
     let sandbox = pod.cgroup.descendant(&sandbox);
+    // Under a kubelet, the exporter has seen the sandbox long before the first link comes.
+    std::thread::sleep(std::time::Duration::from_millis(50));
     node.link(pod, &node.id());
     vec![sandbox]
 }
@@ -82,10 +84,12 @@ fn a_pod_that_lives_between_two_scrapes_shows() {
     for (name, make) in LAYOUTS {
         let pod = node.pod(name);
         let cgroups = make(&node, &pod);
+        exporter.catch_up();
         spin("faults", WORK, cpus()[0], &cgroups[0]);
     }
     let pod = node.pod("ordinary");
     let cgroups = [pod.cgroup.child(node.id()), node.container(&pod)];
+    exporter.catch_up();
     cgroups.iter().for_each(|cgroup| spin("faults", WORK, cpus()[0], cgroup));
     drop((cgroups, pod));
     let scrape = exporter.scrape();
@@ -102,6 +106,7 @@ fn a_pause_container_has_no_series_although_its_start_was_work(engine: &'static 
     exporter.scrape();
     spin("faults", WORK, cpus()[0], &sandbox);
     let app = node.container(&started);
+    exporter.catch_up();
     let hog = Task::hog(cpus()[0], &app);
     run_for(20, &[&hog]);
     for _ in 0..2 {

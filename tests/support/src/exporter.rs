@@ -121,6 +121,11 @@ impl Exporter {
         Scrape::parse(&text)
     }
 
+    /// Returns once it has seen the cgroups that have come and gone, without reading their counters.
+    pub fn catch_up(&self) {
+        self.get("/metrics?collect[]=exporter");
+    }
+
     /// A client that has asked for `path`, has seen the response start, and reads no further.
     pub fn stalled_client(&self, path: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
