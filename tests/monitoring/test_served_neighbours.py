@@ -1,7 +1,9 @@
 """The neighbours dashboard and its rules, on a pod that really waits behind a service."""
 
+import json
 import os
 import subprocess
+import tempfile
 import time
 import unittest
 from collections.abc import Iterator
@@ -58,5 +60,37 @@ class RealNeighbour(unittest.TestCase):
             waits = server.query(rules["pod_neighbour:pmu_wait:ratio_rate5m"], now)
             shares = {labels.get("behind"): share for labels, share in waits}
             self.assertAlmostEqual(shares.get(SERVICE, -1), 2 * ran, delta=0.2 * ran)
+
+        eventually(check)
+
+    def test_so_they_do_with_pods_selected_and_with_only_aggregates(self) -> None:
+        root = self.enterContext(cgroup_root())
+        of_pods = {"include": [str(Path(CONTAINER).parent), SERVICE]}
+        of_sums = {"aggregate": {"by": ["namespace", "workload", "unit"], "only": True}}
+        # The rules run more often here than once a minute.
+        rules = load(RULES / "recording.yaml")
+        for group in rules["groups"]:
+            group["interval"] = "2s"
+        file = Path(self.enterContext(tempfile.TemporaryDirectory()), "rules.json")
+        file.write_text(json.dumps(rules))
+        servers = {}
+        for neighbour, keys in {SERVICE: of_pods, Path(SERVICE).name: of_sums}.items():
+            config = {"events": [{"set": "contention"}], "cgroups": {"root": str(root), **keys}}
+            target = self.enterContext(exporter(config))
+            servers[neighbour] = self.enterContext(prometheus(scraping(target, str(file))))
+        for cgroup in (CONTAINER, SERVICE):
+            self.enterContext(hog(Path(f"{root}{cgroup}")))
+
+        def check() -> None:
+            for neighbour, server in servers.items():
+                waits = server.query('pod:pmu_wait:ratio_rate5m{workload="web"}')
+                self.assertEqual(len(waits), 1, neighbour)
+                self.assertGreater(waits[0][1], 0.4)
+                # The servers themselves are neighbours too.
+                behind = server.query("pod_neighbour:pmu_wait:ratio_rate5m")
+                shares = {labels.get("behind"): share for labels, share in behind}
+                self.assertGreater(shares.get(neighbour, 0), 0.02, shares)
+                shown = Viewer(server, "workloads", time.time(), {}).shown()
+                self.assertEqual(len(shown["Pods: CPU time"]), 1, neighbour)
 
         eventually(check)
