@@ -3,6 +3,7 @@
 use crate::host::Mount;
 use crate::model::{Cause, Engine, OsError};
 use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
 
 /// The directory that the label `/` stands for. `configured` may be a cgroup in the hierarchy,
 /// or a directory above its mount point, as `/sys/fs/cgroup` is on a hybrid host. A cgroup need not
@@ -57,8 +58,13 @@ pub fn is_v2(directory: &Path) -> bool {
 
 /// How many cgroups there are below `cgroup`. Only cgroup v2 tells.
 pub fn count_descendants(cgroup: &Path) -> Option<usize> {
-    let stat = std::fs::read_to_string(cgroup.join("cgroup.stat")).ok()?;
-    stat.lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok())
+    read_stat(&cgroup.join("cgroup.stat"), "nr_descendants")
+}
+
+/// A number from one of a cgroup's files of `key value` lines.
+pub fn read_stat<T: FromStr>(file: &Path, key: &str) -> Option<T> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
 /// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.

@@ -1,5 +1,6 @@
 //! One look at the cgroups that a config selects, for those who count nothing.
 
+use super::hierarchy::{is_v2, read_stat};
 use super::pod_names::PodNames;
 use super::selection::{Selection, is_default};
 use super::tree::{Cgroup, Tree};
@@ -14,6 +15,7 @@ pub struct Listing {
     tree: Tree,
     names: PodNames,
     config: CgroupConfig,
+    selection: Selection,
     selected: BTreeSet<Arc<Path>>,
 }
 
@@ -40,7 +42,8 @@ impl Listing {
         names.pods.custom_rules = config.labels.clone();
         let paths = tree.cgroups().map(|cgroup| &cgroup.path);
         let selected = paths.filter(|p| selection.selects(p, || is_default(p, &names.pods)));
-        Listing { selected: selected.cloned().collect(), tree, names, config: config.clone() }
+        let selected = selected.cloned().collect();
+        Listing { tree, names, config: config.clone(), selection, selected }
     }
 
     /// Those that would be counted.
@@ -75,8 +78,7 @@ impl Listing {
 
     /// Each cgroup whose work is in the series of one around it too, and the nearest such one.
     pub fn counted_twice(&self) -> Vec<[&Path; 2]> {
-        let is_recursive = Selection::of(&self.config).is_recursive();
-        let inner = self.selected.iter().filter(|_| is_recursive);
+        let inner = self.selected.iter().filter(|_| self.selection.is_recursive());
         inner.filter_map(|inner| Some([&**inner, self.selected_around(inner.parent()?)?])).collect()
     }
 
@@ -87,30 +89,28 @@ impl Listing {
     /// `None` under cgroup v1, which keeps CPU time in another hierarchy.
     pub fn cpu_times(&self) -> Option<CpuTimes> {
         let usage = |cgroup: &Cgroup| {
-            let stat = std::fs::read_to_string(self.tree.directory(&cgroup.path).join("cpu.stat"));
             let micros =
-                stat.ok()?.lines().find_map(|l| l.strip_prefix("usage_usec ")?.parse().ok());
+                read_stat(&self.tree.directory(&cgroup.path).join("cpu.stat"), "usage_usec");
             Some((cgroup.path.clone(), Duration::from_micros(micros?)))
         };
         let is_inner = |cgroup: &&Cgroup| {
             cgroup.path.parent().is_some_and(|parent| self.selected_around(parent).is_some())
         };
         let outer = self.tree.cgroups().filter(|cgroup| !is_inner(cgroup));
-        super::is_v2(self.tree.root()).then(|| CpuTimes(outer.filter_map(usage).collect()))
+        is_v2(self.tree.root()).then(|| CpuTimes(outer.filter_map(usage).collect()))
     }
 
     pub fn split(&self, before: &CpuTimes, after: &CpuTimes) -> WorkSplit {
         let rise =
             |(path, time): (_, &Duration)| Some((path, time.saturating_sub(*before.0.get(path)?)));
         let rises: BTreeMap<&Arc<Path>, _> = after.0.iter().filter_map(rise).collect();
-        let selection = Selection::of(&self.config);
         let (mut in_series, mut outside) = (Duration::ZERO, BTreeMap::<&Path, Duration>::new());
         for (path, time) in rises {
             if let Some(of_parent) = path.parent().and_then(|parent| outside.get_mut(parent)) {
                 *of_parent = of_parent.saturating_sub(time);
             }
             // A sandbox gets a series once it works.
-            let is_sandbox = || selection.may_select(path) && self.names.pods.is_sandbox(path);
+            let is_sandbox = || self.selection.may_select(path) && self.names.pods.is_sandbox(path);
             match self.selected.contains(path) || is_sandbox() {
                 true => in_series += time,
                 false => _ = outside.insert(path, time),

@@ -41,8 +41,9 @@ impl Inventory {
             return false;
         }
         let is_below_pod = path.parent().and_then(in_pod).is_some_and(|parent| parent.is_pod);
+        let may_be_starting = self.names.may_be_starting(path, link);
         for id in parent_id.filter(|_| is_below_pod).into_iter().chain([sandbox]) {
-            self.sandboxes.add_candidate(id, link, self.names.may_be_starting(path, link));
+            self.sandboxes.add_candidate(id, link, may_be_starting);
         }
         true
     }

@@ -158,19 +158,24 @@ impl Pods {
         self.pods.get(uid).map_or(&[], |pod| &pod.containers)
     }
 
+    /// Those of the pod that the cgroup is in.
+    fn containers_around(&self, cgroup: &Path) -> &[Container] {
+        in_pod(cgroup).map_or(&[], |pod| self.containers(&pod.uid))
+    }
+
     fn links(&self, uid: &str) -> Option<&[LogLink]> {
         self.links.as_ref()?.of_pod(uid)
     }
 
     pub fn is_sandbox(&self, cgroup: &Path) -> bool {
-        let containers = in_pod(cgroup).map_or(&[][..], |pod| self.containers(&pod.uid));
-        containers.iter().any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
+        self.containers_around(cgroup)
+            .iter()
+            .any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
     }
 
     /// Whether it is alone in a pod that had links before it was seen.
     pub fn is_alone_after_links(&self, sandbox: &Path) -> bool {
-        let containers = in_pod(sandbox).map_or(&[][..], |pod| self.containers(&pod.uid));
-        matches!(containers, [only] if only.is_after_links)
+        matches!(self.containers_around(sandbox), [only] if only.is_after_links)
     }
 
     pub fn sandbox_inodes(&self) -> impl Iterator<Item = u64> {
