@@ -3,6 +3,7 @@
 mod cause;
 mod cpu_list;
 mod event;
+mod expression;
 mod labels;
 mod names;
 mod observed;
@@ -15,6 +16,7 @@ pub mod text;
 pub use cause::{Cause, Denial, OsError, State};
 pub use cpu_list::CpuList;
 pub use event::*;
+pub use expression::{Expression, Node, Operator};
 pub use labels::Labels;
 pub use names::*;
 pub use observed::{ResctrlEvent, SchedulerTime};
