@@ -65,8 +65,9 @@ class RealNeighbour(unittest.TestCase):
 
     def test_so_they_do_with_pods_selected_and_with_only_aggregates(self) -> None:
         root = self.enterContext(cgroup_root())
-        of_pods = {"include": [str(Path(CONTAINER).parent), SERVICE]}
-        of_sums = {"aggregate": {"by": ["namespace", "workload", "unit"], "only": True}}
+        of_pods: dict[str, object] = {"include": [str(Path(CONTAINER).parent), SERVICE]}
+        sums = {"by": ["namespace", "workload", "unit"], "only": True}
+        of_sums: dict[str, object] = {"aggregate": sums}
         # The rules run more often here than once a minute.
         rules = load(RULES / "recording.yaml")
         for group in rules["groups"]:
