@@ -226,15 +226,18 @@ fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
     let words: Vec<_> = formats.split(' ').collect();
     let formats = words.chunks(2).filter_map(|pair| Some((pair[0].into(), pair[1].parse().ok()?)));
     // A core with the `slots` counter has the top-down metrics.
-    let names = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"];
-    let events = names.into_iter().zip(0x80..).chain([("slots", intel::FIXED_SLOTS >> 8)]).map(
-        |(name, mask)| {
+    let level_1 = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"];
+    let level_2 =
+        ["topdown-heavy-ops", "topdown-br-mispredict", "topdown-fetch-lat", "topdown-mem-bound"];
+    let has_level_2 = !cpu_type.portable_files().any(|file| file.contains("icelake-topdown"));
+    let names = level_1.into_iter().chain(level_2.into_iter().filter(|_| has_level_2));
+    let events =
+        names.zip(0x80..).chain([("slots", intel::FIXED_SLOTS >> 8)]).map(|(name, mask)| {
             (
                 name.to_owned(),
                 SysfsEvent { terms: format!("event=0,umask={mask:#x}"), ..Default::default() },
             )
-        },
-    );
+        });
     Pmu {
         name: name.to_owned(),
         kind: TYPE_RAW,

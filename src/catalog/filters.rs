@@ -30,8 +30,7 @@ pub fn apply_guest_filter(target: &mut Target, wanted: GuestFilter, support: Opt
         (GuestFilter::All, _, None) => return,
         (GuestFilter::All, _, Some(why)) => {
             let reason = format!("leaves out the work of virtual machines, because {why}");
-            let earlier = encoding.departure.take().map(|earlier| earlier + "; ");
-            encoding.departure = Some(earlier.unwrap_or_default() + &reason);
+            encoding.depart(&reason);
             return attrs_mut(encoding).for_each(|attr| attr.guest_filter = GuestFilter::Host);
         }
         (_, None, _) => {

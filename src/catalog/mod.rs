@@ -6,6 +6,8 @@ mod cpu_type;
 mod data;
 mod event_dir;
 mod filters;
+mod first_of;
+mod formula;
 mod generic;
 mod limits;
 mod listing;
@@ -76,6 +78,10 @@ impl Catalog {
 
     pub fn load_event_dir(&mut self, dir: &Path) -> Result<(), String> {
         self.cores.iter_mut().try_for_each(|core| event_dir::load(dir, core))
+    }
+
+    pub fn assume_watchdog_off(&mut self) {
+        self.cores.iter_mut().for_each(|core| core.counters = core.counters.without_watchdog());
     }
 
     /// A sentence for the user, where the built-in tables lack a core.

@@ -64,8 +64,27 @@ pub struct CheckArgs {
     /// Print the config that counts the events of cAdvisor's perf JSON
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub from_cadvisor: Option<PathBuf>,
-    #[command(flatten)]
-    pub query: Query,
+    /// Answer for other CPUs, such as spr,genoa,graviton3; several give one table
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = parse_named_cpu)]
+    pub cpu: Vec<(String, CpuId)>,
+    /// Assume that kernel.nmi_watchdog is 0, which frees a counter
+    #[arg(long)]
+    pub no_watchdog: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl CheckArgs {
+    /// For what takes one CPU at most.
+    pub fn query(&self) -> Result<Query, String> {
+        match &self.cpu[..] {
+            [] | [_] => {
+                Ok(Query { cpu: self.cpu.first().map(|cpu| cpu.1.clone()), json: self.json })
+            }
+            _ => Err("--from-cadvisor takes one --cpu".to_owned()),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -191,6 +210,10 @@ fn parse_cpu(text: &str) -> Result<CpuId, String> {
             did_you_mean(text, CpuType::names())
         )
     })
+}
+
+fn parse_named_cpu(text: &str) -> Result<(String, CpuId), String> {
+    Ok((text.trim().to_owned(), parse_cpu(text.trim())?))
 }
 
 /// Matches names as [`fold`] spells them.

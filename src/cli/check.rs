@@ -1,6 +1,7 @@
 //! `pmu-exporter check`: a config's plan and cost, without opening a counter.
 
-use super::args::Query;
+use super::args::CheckArgs;
+use super::outlook::{self, Outlook};
 use super::savings::{Saving, savings};
 use super::selection::{self, Outcome, Warning};
 use super::{Error, Flags, output};
@@ -9,12 +10,13 @@ use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
 use crate::inventory::Listing;
 use crate::model::*;
-use crate::plan::{self, Cost, Group, Origin, Plan};
+use crate::plan::{self, Advice, Cost, Group, Origin, Plan};
 use crate::runtime::MemoryEstimate;
 use crate::setup;
 use crate::source::choose_engine;
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(Serialize)]
@@ -22,12 +24,17 @@ struct CheckReport {
     cpu: String,
     engine: Engine,
     groups: Vec<GroupReport>,
+    events: Vec<Outlook>,
+    /// Against multiplexing.
+    advice: Vec<Advice>,
     /// The events that some or all CPUs cannot count.
     problems: Vec<Problem>,
     cost: CostReport,
     savings: Vec<Saving>,
     /// About the cgroups that are selected on this host.
     warnings: Vec<Warning>,
+    #[serde(skip)]
+    lacks_what_was_asked: bool,
 }
 
 #[derive(Serialize)]
@@ -59,42 +66,82 @@ struct Problem {
     reason: String,
 }
 
-pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
+pub fn run(args: &CheckArgs, flags: &Flags) -> Result<ExitCode, Error> {
+    let mut cpus = Vec::from_iter(args.cpu.iter().map(|(_, id)| Some(id)));
+    cpus.resize(cpus.len().max(1), None);
+    let reports = cpus.into_iter().map(|cpu| check(cpu, args, flags));
+    let reports = reports.collect::<Result<Vec<_>, _>>()?;
+    match (&reports[..], args.json) {
+        ([report], true) => output::json(report),
+        ([report], false) => output::table(None, rows(report)),
+        (_, true) => output::json(&reports),
+        (_, false) => {
+            compare(args.cpu.iter().map(|(name, _)| name.as_str()).zip(&reports).collect())
+        }
+    }?;
+    let fails = reports.iter().any(|report| report.lacks_what_was_asked);
+    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn compare(reports: Vec<(&str, &CheckReport)>) -> std::io::Result<()> {
+    let columns = Vec::from_iter(reports.iter().map(|(name, report)| (*name, &report.events[..])));
+    let notes = reports.iter().flat_map(|(name, report)| {
+        notes(report).map(move |[kind, note]| vec![name.to_string(), kind, note])
+    });
+    let tables =
+        [output::lay_out(outlook::comparison(&columns).into_iter()), output::lay_out(notes)];
+    writeln!(std::io::stdout(), "{}", tables.join("\n\n").trim_end())
+}
+
+fn notes(report: &CheckReport) -> impl Iterator<Item = [String; 2]> {
+    let advice =
+        outlook::advice_sentences(&report.advice).into_iter().map(|s| ["Advice".into(), s]);
+    advice.chain(outlook::departures(&report.events).into_iter().map(|s| ["Approximate".into(), s]))
+}
+
+/// Without a `cpu`, it is this host's.
+fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckReport, Error> {
     let ((source, config), mut host) = (flags.config()?, flags.host()?);
     setup::access_control(flags)?;
     setup::destination(&config).map_err(Error::Usage)?;
-    let mut catalog = flags.catalog_with_warning(query.cpu.as_ref(), &host)?;
-    if let Some(id) = &query.cpu {
+    let mut catalog = flags.catalog_with_warning(cpu, &host)?;
+    if args.no_watchdog {
+        catalog.assume_watchdog_off();
+    }
+    if let Some(id) = cpu {
         assume_cpus(id, &config, &mut host, &mut catalog);
     }
     // Loading the program would open counters, so the kernel's type information stands for that.
     let choice = choose_engine(&config.cgroups, &host.mounts, || {
         host.btf_bytes.map(drop).ok_or(Cause::KernelLacks("CONFIG_DEBUG_INFO_BTF"))
     });
-    let is_for_other_host = query.cpu.is_some() && config.cgroups.engine == Engine::Auto;
+    let is_for_other_host = cpu.is_some() && config.cgroups.engine == Engine::Auto;
     let engine = if is_for_other_host { Engine::Bpf } else { choice.engine };
     let mut plan = plan::plan(&config, engine, &host.online(), &catalog)
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
-    if query.cpu.is_none() && !catalog.cores[0].is_present {
+    if cpu.is_none() && !catalog.cores[0].is_present {
         refuse_core_events(&mut plan);
     }
     let root = choice.root.ok().filter(|_| config.cgroups.enabled);
     let listing = root.map(|root| Listing::new(&root, &config.cgroups, &flags.container_logs));
     let cgroups = listing.as_ref().map(Listing::labels).unwrap_or_default();
     let shares = plan::expected_coverage(&plan, &catalog);
+    let advice = plan::advise(&plan, &config, engine, &host.online(), &mut catalog);
     let cost = |config: &Config| plan::cost(&plan, engine, config, (&host, &catalog), &cgroups);
     let counts = cost(&config);
-    let reviewed = listing.iter().filter(|_| query.cpu.is_none());
+    let reviewed = listing.iter().filter(|_| cpu.is_none());
     let outcomes = reviewed.flat_map(|listing| selection::review(listing, &flags.procfs));
     let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
-    let report = CheckReport {
+    Ok(CheckReport {
         cpu: catalog.cores[0].id.to_string(),
         engine,
+        events: outlook::outlooks(&plan, &shares),
+        advice,
         groups: plan
             .groups
             .iter()
-            .zip(shares)
-            .map(|(group, share)| describe(&plan, group, share))
+            .zip(plan.group_names().into_iter().zip(shares))
+            .map(|(group, (name, share))| describe(&plan, group, name, share))
             .collect(),
         problems: problems(&plan).collect(),
         cost: CostReport {
@@ -102,14 +149,9 @@ pub fn run(query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
             memory_bytes_per_cgroup: memory.bytes_per_cgroup(),
             counts,
         },
-        savings: savings(&config, query.cpu.is_none(), cost),
+        savings: savings(&config, cpu.is_none(), cost),
         warnings: outcomes.filter_map(Outcome::into_warning).collect(),
-    };
-    if query.json { output::json(&report) } else { output::table(None, rows(&report)) }?;
-    Ok(if lacks_what_was_asked(&plan, query.cpu.is_some()) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
+        lacks_what_was_asked: lacks_what_was_asked(&plan, cpu.is_some()),
     })
 }
 
@@ -150,7 +192,7 @@ fn refuse_core_events(plan: &mut Plan) {
     plan.groups.retain(|group| !group.members.is_empty());
 }
 
-fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {
+fn describe(plan: &Plan, group: &Group, name: String, expected_coverage: f64) -> GroupReport {
     let planned = || group.members.iter().map(|member| &plan.events[member.event]);
     let mut seen = BTreeSet::new();
     let terms = || group.members.iter().flat_map(|member| &member.encoding.terms);
@@ -158,7 +200,7 @@ fn describe(plan: &Plan, group: &Group, expected_coverage: f64) -> GroupReport {
     let counter =
         |attr| terms().find(|term| term.attr == attr).cloned().unwrap_or(Term::new("slots", attr));
     GroupReport {
-        name: plan.name_of(group).to_owned(),
+        name,
         pmu: group.pmu.clone(),
         scopes: planned().map(|planned| planned.scope).collect(),
         cpus: group.cpus.to_string(),
@@ -221,6 +263,7 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     for Problem { event, scope, status, reason } in &report.problems {
         rows.push([format!("{event} ({scope})"), format!("{status}: {reason}")]);
     }
+    rows.extend(notes(report));
     let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup, .. } = report.cost.counts;
     let with = |each: String| {
         format!("with the {cgroups} cgroups that are selected now; {each} more for each")

@@ -9,6 +9,7 @@ mod events;
 mod info;
 mod local;
 mod manual;
+mod outlook;
 mod output;
 mod remote;
 mod resolve;
@@ -44,8 +45,11 @@ pub fn run() -> ExitCode {
         Command::Resolve(args) => resolve::run(&args, &flags),
         Command::Info { json } => info::run(json, &flags),
         Command::Check(args) => match &args.from_cadvisor {
-            Some(file) => cadvisor::run(file, &args.query, &flags),
-            None => check::run(&args.query, &flags),
+            Some(file) => args
+                .query()
+                .map_err(Error::Usage)
+                .and_then(|query| cadvisor::run(file, &query, &flags)),
+            None => check::run(&args, &flags),
         },
         Command::Completions { shell } => manual::completions(shell),
         Command::Manual => manual::page(),

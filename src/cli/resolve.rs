@@ -2,7 +2,7 @@
 
 use super::args::ResolveArgs;
 use super::{Error, Flags, output};
-use crate::model::{CONFIG_FIELDS, Event, Fidelity, Mode, Target, Term};
+use crate::model::{CONFIG_FIELDS, Event, Fidelity, Mode, Target, Term, perf_group};
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -33,17 +33,20 @@ struct Resolution {
 pub fn run(args: &ResolveArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let catalog = flags.catalog_with_warning(args.query.cpu.as_ref(), &flags.host()?)?;
     let mut resolutions = Vec::new();
-    for input in &args.events {
-        match catalog.resolve(input) {
+    let names = |input: &String| match perf_group(input) {
+        Some(Ok(members)) => {
+            members.into_iter().map(|name| (catalog.resolve(&name), name)).collect()
+        }
+        Some(Err(reason)) => vec![(Err(reason), input.clone())],
+        None => vec![(catalog.resolve(input), input.clone())],
+    };
+    for (resolved, input) in args.events.iter().flat_map(names) {
+        match resolved {
             Ok(event) => {
                 resolutions.extend(event.targets.iter().map(|target| resolution(&event, target)))
             }
             Err(reason) => {
-                resolutions.push(Resolution {
-                    input: input.clone(),
-                    reason: Some(reason),
-                    ..Default::default()
-                });
+                resolutions.push(Resolution { input, reason: Some(reason), ..Default::default() });
             }
         }
     }

@@ -60,6 +60,12 @@ impl<'a> Field<'a> {
         matches!(self.node.value, YamlValue::Map(_))
     }
 
+    /// As in `{a, b}`: several keys, and no value.
+    pub fn is_list_in_braces(self) -> bool {
+        matches!(&self.node.value, YamlValue::Map(entries) if entries.len() > 1
+            && entries.iter().all(|entry| matches!(entry.node.value, YamlValue::Null)))
+    }
+
     pub fn block(self, valid_keys: &[&str]) -> Result<Block<'a>, ConfigError> {
         let entries = match &self.node.value {
             YamlValue::Map(entries) => entries,

@@ -1,6 +1,6 @@
 //! An event once its name has been resolved for a CPU.
 
-use super::{CpuList, Fidelity, GuestFilter, Mode, PmuClass, State};
+use super::{CpuList, Fidelity, GuestFilter, Mode, Node, PmuClass, State};
 use serde::{Serialize, Serializer};
 
 pub const TYPE_HARDWARE: u32 = 0;
@@ -67,10 +67,12 @@ impl Serialize for Term {
 /// The names of the words of [`Attr::config`].
 pub const CONFIG_FIELDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
 
-/// How one PMU counts an event: a weighted sum of its counters.
+/// How one PMU counts an event: a weighted sum of its counters, or another formula of them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
     pub terms: Vec<Term>,
+    /// In place of the sum. Its names are indexes into `terms`.
+    pub expression: Option<Node>,
     /// How the sum departs from the event's meaning.
     pub departure: Option<String>,
     /// A counter that must lead the group, as `slots` must for Intel's top-down metrics.
@@ -83,7 +85,27 @@ impl Encoding {
     }
 
     pub fn new(terms: Vec<Term>, departure: Option<String>) -> Encoding {
-        Encoding { terms, departure, leader: None }
+        Encoding { terms, expression: None, departure, leader: None }
+    }
+
+    /// Adds a way in which it departs from the event's meaning.
+    pub fn depart(&mut self, reason: &str) {
+        match &mut self.departure {
+            Some(known) if known.contains(reason) => {}
+            Some(known) => *known += &format!("; {reason}"),
+            None => self.departure = Some(reason.to_owned()),
+        }
+    }
+
+    /// The count of one interval, from that of each term. Where a divisor is 0, nothing happened
+    /// that the quotient could share out, and so the count is 0.
+    pub fn evaluate(&self, count: impl Fn(usize) -> f64) -> f64 {
+        let Some(expression) = &self.expression else {
+            return self.terms.iter().enumerate().map(|(n, t)| t.weight as f64 * count(n)).sum();
+        };
+        // A cgroup's count less those inside it can be slightly negative.
+        let value = expression.evaluate(&|term| count(term).max(0.0), f64::NAN);
+        if value.is_finite() { value } else { 0.0 }
     }
 
     /// What to open, in order. A counter may come twice.
@@ -95,7 +117,7 @@ impl Encoding {
         if self.departure.is_some() { Fidelity::Approximate } else { Fidelity::Exact }
     }
 
-    /// The sum over `N0`, `N1` and so on.
+    /// In terms of `N0`, `N1` and so on.
     pub fn formula(&self) -> String {
         self.sum(|index, _| format!("N{index}"))
     }
@@ -108,8 +130,11 @@ impl Encoding {
         self.sum(|_, term| format!("{:#x}", term.attr.config[0]))
     }
 
-    /// Writes the sum with each term spelled by `spell`.
+    /// Writes the formula with each term spelled by `spell`.
     pub fn sum(&self, spell: impl Fn(usize, &Term) -> String) -> String {
+        if let Some(expression) = &self.expression {
+            return expression.spell(&|index| spell(index, &self.terms[index]), 0);
+        }
         let mut text = String::new();
         for (index, term) in self.terms.iter().enumerate() {
             text += match (index, term.weight < 0) {

@@ -59,7 +59,7 @@ impl FromStr for Expression {
                  brackets"
             )
         };
-        if text.contains(['{', '}']) || !text.is_ascii() {
+        if text.contains(['{', '}', ';']) || !text.is_ascii() {
             return Err(malformed());
         }
         // The parser takes any text in braces for a name, and sorts the names.
@@ -76,10 +76,13 @@ impl FromStr for Expression {
                 }
             }
         });
-        let parsed = FlatEx::<Node, Operators>::parse(&String::from_utf8_lossy(&braced));
-        let leaves = Vec::from_iter((0..names.len()).map(Node::Name));
-        let root = parsed.and_then(|flat| flat.eval(&leaves)).map_err(|_| malformed())?;
-        Ok(Expression { names, root })
+        // Its own handling of commas fails where calls are nested, so the comma is an operator.
+        let text = String::from_utf8_lossy(&braced).replace(',', ";");
+        let leaves = Vec::from_iter((0..names.len()).map(|n| Parsed::One(Node::Name(n))));
+        match FlatEx::<Parsed, Operators>::parse(&text).and_then(|flat| flat.eval(&leaves)) {
+            Ok(Parsed::One(root)) => Ok(Expression { names, root }),
+            _ => Err(malformed()),
+        }
     }
 }
 
@@ -157,40 +160,55 @@ impl Node {
     }
 }
 
-// The parser computes with nodes as if they were numbers, and so builds the tree.
-impl Default for Node {
-    fn default() -> Node {
-        Node::Number(0.0)
+/// The parser computes with these as if they were numbers, and so builds the tree.
+#[derive(Clone, Debug, Default)]
+enum Parsed {
+    One(Node),
+    Arguments(Node, Node),
+    #[default]
+    Malformed,
+}
+
+impl Parsed {
+    fn comma(self, other: Parsed) -> Parsed {
+        match (self, other) {
+            (Parsed::One(a), Parsed::One(b)) => Parsed::Arguments(a, b),
+            _ => Parsed::Malformed,
+        }
+    }
+
+    fn call(self, operator: Operator) -> Parsed {
+        let Parsed::Arguments(a, b) = self else { return Parsed::Malformed };
+        Parsed::One(Node::of(operator, a, b))
     }
 }
 
-impl FromStr for Node {
+impl FromStr for Parsed {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Node, Self::Err> {
-        text.parse().ok().filter(|n: &f64| n.is_finite()).map(Node::Number).ok_or("no number")
+    fn from_str(text: &str) -> Result<Parsed, Self::Err> {
+        let number = text.parse().ok().filter(|n: &f64| n.is_finite()).ok_or("no number")?;
+        Ok(Parsed::One(Node::Number(number)))
     }
 }
 
 #[derive(Clone, Debug)]
 struct Operators;
 
-impl MakeOperators<Node> for Operators {
-    fn make<'a>() -> Vec<exmex::Operator<'a, Node>> {
+impl MakeOperators<Parsed> for Operators {
+    fn make<'a>() -> Vec<exmex::Operator<'a, Parsed>> {
         use Operator::*;
+        use exmex::Operator as Op;
         let binary = |prio, apply| BinOp { apply, prio, is_commutative: false };
-        let negate = |a| Node::of(Subtract, Node::Number(0.0), a);
+        let negate = |a| Parsed::One(Node::Number(0.0)).comma(a).call(Subtract);
         vec![
-            exmex::Operator::make_bin("+", binary(1, |a, b| Node::of(Add, a, b))),
-            exmex::Operator::make_bin_unary(
-                "-",
-                binary(1, |a, b| Node::of(Subtract, a, b)),
-                negate,
-            ),
-            exmex::Operator::make_bin("*", binary(2, |a, b| Node::of(Multiply, a, b))),
-            exmex::Operator::make_bin("/", binary(2, |a, b| Node::of(Divide, a, b))),
-            exmex::Operator::make_bin("min", binary(0, |a, b| Node::of(Min, a, b))),
-            exmex::Operator::make_bin("max", binary(0, |a, b| Node::of(Max, a, b))),
+            Op::make_bin(";", binary(0, Parsed::comma as fn(_, _) -> _)),
+            Op::make_bin("+", binary(1, |a, b| a.comma(b).call(Add))),
+            Op::make_bin_unary("-", binary(1, |a, b| a.comma(b).call(Subtract)), negate),
+            Op::make_bin("*", binary(2, |a, b| a.comma(b).call(Multiply))),
+            Op::make_bin("/", binary(2, |a, b| a.comma(b).call(Divide))),
+            Op::make_unary("min", |arguments| arguments.call(Min)),
+            Op::make_unary("max", |arguments| arguments.call(Max)),
         ]
     }
 }
@@ -230,8 +248,23 @@ mod tests {
     #[test]
     fn what_is_no_formula_is_refused() {
         let deep = format!("{}a{}", "(".repeat(600), ")".repeat(600));
-        for text in ["", "a +", "a b", "(a", "a ^ 2", "{a}", "sin(a)", "a, b", "1.2.3", "é", &deep]
-        {
+        for text in [
+            "",
+            "a +",
+            "a b",
+            "(a",
+            "a ^ 2",
+            "{a}",
+            "sin(a)",
+            "a, b",
+            "min(a)",
+            "min(a, b, c)",
+            "(a, b) + 1",
+            "a min b",
+            "1.2.3",
+            "é",
+            &deep,
+        ] {
             assert!(text.parse::<Expression>().is_err(), "{text:?}");
         }
     }

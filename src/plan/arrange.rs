@@ -17,10 +17,7 @@ pub fn arrange(
     catalog: &Catalog,
 ) -> Plan {
     let mut plan = Plan { events: requested.events.clone(), groups: Vec::new() };
-    let mut bundle_of: Vec<_> = (0..plan.events.len()).collect();
-    for group in &requested.groups {
-        group.iter().for_each(|&event| bundle_of[event] = group[0]);
-    }
+    let bundles_of = bundles_of_each_event(requested);
     let sharing: &[&[Scope]] = match engine {
         Engine::Perf => &[&[Scope::Cgroup], &[Scope::Host]],
         _ => &[&[Scope::Host, Scope::Cgroup]],
@@ -29,36 +26,53 @@ pub fn arrange(
         let in_scope = |event: &usize| scopes.contains(&requested.events[*event].scope);
         let is_hardware = |event: &usize| !requested.events[*event].event.class().is_software();
         let is_of_perf = |event: &usize| requested.events[*event].event.class().is_of_perf();
-        let events = || (0..bundle_of.len()).filter(in_scope).filter(is_of_perf);
-        let hardware_bundles: Vec<_> = events().filter(is_hardware).map(|n| bundle_of[n]).collect();
+        let events = || (0..bundles_of.len()).filter(in_scope).filter(is_of_perf);
+        let hardware_bundles: Vec<_> =
+            events().filter(is_hardware).flat_map(|n| &bundles_of[n]).collect();
         let (hardware, software): (Vec<_>, Vec<_>) =
-            events().partition(|&n| hardware_bundles.contains(&bundle_of[n]));
+            events().partition(|&n| bundles_of[n].iter().any(|b| hardware_bundles.contains(&b)));
         for core in &catalog.cores {
             let cpus = cpus.within(core.cpus());
             if !cpus.is_empty() {
-                let bundles = plan.bundles(&core.name, &hardware, &bundle_of);
+                let bundles = plan.bundles(&core.name, &hardware, &bundles_of);
                 plan.add_core_groups(core, cpus, bundles, &requested.ratios);
             }
         }
         // Software events need no counter, so they share one group, and one read.
         let pmu = PmuClass::Software.to_string();
-        let bundles = plan.bundles(&pmu, &software, &bundle_of);
+        let bundles = plan.bundles(&pmu, &software, &bundles_of);
         plan.add_group(&pmu, cpus, bundles.into_values().flatten().collect());
     }
     let mut groups = std::mem::take(&mut plan.groups);
     groups.sort_by_key(|group| engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup);
     plan.groups = groups;
-    plan.add_uncore_groups(cpus, &bundle_of);
+    plan.add_uncore_groups(cpus, &bundles_of);
     for class in [PmuClass::Scheduler, PmuClass::Resctrl] {
         plan.add_observed_group(class, engine, cpus, catalog);
     }
+    plan.drop_incomplete_events();
     plan.refuse_unplaced();
     plan
 }
 
+/// A `group:` is a bundle, and so is each event that is in none. A bundle has the number of its
+/// first event, unless an earlier bundle has that.
+fn bundles_of_each_event(requested: &RequestedEvents) -> Vec<Vec<usize>> {
+    let mut bundles_of = vec![Vec::new(); requested.events.len()];
+    let groups = requested.groups.iter().filter(|group| group.len() > 1);
+    for (group, spare) in groups.zip(requested.events.len()..) {
+        let bundle = if bundles_of[group[0]].is_empty() { group[0] } else { spare };
+        group.iter().for_each(|&event| bundles_of[event].push(bundle));
+    }
+    for (event, bundles) in bundles_of.iter_mut().enumerate().filter(|(_, own)| own.is_empty()) {
+        bundles.push(event);
+    }
+    bundles_of
+}
+
 impl Plan {
     /// Refuses the events that `pmu` cannot count.
-    fn bundles(&mut self, pmu: &str, events: &[usize], bundle_of: &[usize]) -> Bundles {
+    fn bundles(&mut self, pmu: &str, events: &[usize], bundles_of: &[Vec<usize>]) -> Bundles {
         let mut bundles = Bundles::new();
         for &event in events {
             let targets = &self.events[event].event.targets;
@@ -66,13 +80,11 @@ impl Plan {
             let elsewhere = || State::unsupported(format!("the PMU {pmu} does not count it"));
             match target.map(|target| (target.class, target.encoding.clone())) {
                 Some((class, Ok(encoding))) => {
-                    let bundle = bundle_of[event];
-                    bundles.entry(bundle).or_default().push(Member {
-                        event,
-                        bundle,
-                        class,
-                        encoding,
-                    });
+                    for &bundle in &bundles_of[event] {
+                        let encoding = encoding.clone();
+                        let member = Member { event, bundle, class, encoding, term_of: None };
+                        bundles.entry(bundle).or_default().push(member);
+                    }
                 }
                 Some((_, Err(state))) => self.refuse(event, state),
                 None => {
@@ -103,19 +115,33 @@ impl Plan {
         ratios: &[Vec<usize>],
     ) {
         let (mut parts, mut without_hardware) = (Vec::new(), Vec::new());
+        let (mut terms, first_spare) =
+            (Vec::new(), bundles.keys().max().map_or(0, |last| last + 1));
         for members in bundles.into_values() {
             let needs = Needs::of(core, &members);
+            let split = || match &members[..] {
+                [formula] if formula.encoding.expression.is_some() => {
+                    let split = formula.clone().into_terms(first_spare + terms.len()).into_iter();
+                    let split = Vec::from_iter(
+                        split.map(|term| [term]).map(|t| (Needs::of(core, &t), t.into())),
+                    );
+                    split.iter().all(|(needs, _)| needs.fit(core)).then_some(split)
+                }
+                _ => None,
+            };
             if needs.is_empty() {
                 without_hardware.extend(members);
             } else if needs.fit(core) {
                 parts.push((needs, members));
+            } else if let Some(split) = split() {
+                terms.extend(split);
             } else {
                 let state = State::from(needs.explain(core, members.len() > 1));
                 members.iter().for_each(|member| self.refuse(member.event, state.clone()));
             }
         }
         if self.groups.iter().any(|group| group.pmu == core.name && group.is_hardware()) {
-            self.add_pinned_group(core, &cpus, std::mem::take(&mut parts));
+            self.add_pinned_group(core, &cpus, parts.drain(..).chain(terms.drain(..)).collect());
         }
         // The shortest first, so that a large set does not crowd a plain ratio out.
         let mut ratios: Vec<_> = ratios.iter().collect();
@@ -125,7 +151,7 @@ impl Plan {
                 join(&mut parts, [ratio[0], event], core);
             }
         }
-        let (needs, mut members): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let (needs, mut members): (Vec<_>, Vec<_>) = parts.into_iter().chain(terms).unzip();
         let mut packed = packing::pack(&needs, core);
         packed.sort_by_key(|parts| parts.iter().min().copied());
         for parts in packed {
@@ -160,7 +186,7 @@ impl Plan {
     }
 
     /// An uncore PMU's counters are not known, so each bundle is a group of its own.
-    fn add_uncore_groups(&mut self, cpus: &CpuList, bundle_of: &[usize]) {
+    fn add_uncore_groups(&mut self, cpus: &CpuList, bundles_of: &[Vec<usize>]) {
         let mut by_pmu = BTreeMap::<_, (Option<CpuList>, Vec<usize>)>::new();
         for (index, planned) in
             self.events.iter().enumerate().filter(|e| e.1.scope == Scope::Uncore)
@@ -175,7 +201,7 @@ impl Plan {
         }
         for (pmu, (mask, events)) in by_pmu {
             let usable = cpus.within(mask.as_ref());
-            for members in self.bundles(&pmu, &events, bundle_of).into_values() {
+            for members in self.bundles(&pmu, &events, bundles_of).into_values() {
                 if let Some(mask) = mask.as_ref().filter(|mask| **mask != usable) {
                     let cause = Cause::UnlistedCpus { pmu: pmu.clone(), cpus: mask.clone() };
                     members.iter().for_each(|m| self.refuse(m.event, cause.clone().into()));
@@ -193,11 +219,11 @@ impl Plan {
         cpus: &CpuList,
         catalog: &Catalog,
     ) {
-        let all = Vec::from_iter(0..self.events.len());
-        let of_class =
-            Vec::from_iter(all.iter().copied().filter(|&n| self.events[n].event.class() == class));
+        let all = 0..self.events.len();
+        let alone = Vec::from_iter(all.clone().map(|event| vec![event]));
+        let of_class = Vec::from_iter(all.filter(|&n| self.events[n].event.class() == class));
         let mut members = Vec::from_iter(
-            self.bundles(&class.to_string(), &of_class, &all).into_values().flatten(),
+            self.bundles(&class.to_string(), &of_class, &alone).into_values().flatten(),
         );
         let sees_both_threads = catalog.siblings.iter().flatten().all(|(&cpu, others)| {
             !cpus.contains(cpu)

@@ -108,7 +108,8 @@ fn remainder(plan: &Plan, per_cgroup: &Plan, engine: Engine) -> (usize, usize) {
             let is_shared = of_host.is_some_and(|all| attrs.iter().all(|attr| all.contains(attr)));
             let events =
                 group.members.iter().filter(|m| m.encoding.attrs().all(|a| is_never_idle(&a)));
-            (events.count(), if is_shared { 0 } else { attrs.len() * group.cpus.iter().count() })
+            let events = HashSet::<_>::from_iter(events.map(|member| member.event));
+            (events.len(), if is_shared { 0 } else { attrs.len() * group.cpus.iter().count() })
         }
         _ => (0, 0),
     }
@@ -116,10 +117,10 @@ fn remainder(plan: &Plan, per_cgroup: &Plan, engine: Engine) -> (usize, usize) {
 
 fn series(plan: &Plan, labels_of: impl Fn(&str, u32) -> Labels) -> usize {
     let (mut counts, mut coverages) = (HashSet::new(), HashSet::new());
-    for group in &plan.groups {
+    for (group, name) in plan.groups.iter().zip(plan.group_names()) {
         for labels in group.cpus.iter().map(|cpu| labels_of(&group.pmu, cpu)) {
             counts.extend(group.members.iter().map(|member| (labels.clone(), member.event)));
-            coverages.extend(group.is_hardware().then(|| (labels, plan.name_of(group))));
+            coverages.extend(group.is_hardware().then(|| (labels, name.clone())));
         }
     }
     counts.len() + 2 * coverages.len()

@@ -1,14 +1,17 @@
 //! Which counters to open together, and where. Pure: nothing here touches the kernel.
 
+mod advice;
 mod arrange;
 mod cost;
 mod coverage;
 mod labels;
 mod packing;
 mod requested;
+mod spanning;
 #[cfg(test)]
 mod tests;
 
+pub use advice::{Advice, Change, advise};
 pub use cost::{Cost, SENTINELS, cost, is_never_idle};
 pub use coverage::expected_coverage;
 pub use labels::series_labels;
@@ -62,10 +65,17 @@ pub struct Member {
     /// Members with the same number are a bundle, which is never split.
     pub bundle: usize,
     pub class: PmuClass,
+    /// What is counted here.
     pub encoding: Encoding,
+    /// The event's formula, if it is too large for a group, and this is one term of it.
+    pub term_of: Option<Arc<Encoding>>,
 }
 
 impl Member {
+    pub fn whole(&self) -> &Encoding {
+        self.term_of.as_deref().unwrap_or(&self.encoding)
+    }
+
     pub fn is_hardware(&self) -> bool {
         !self.class.is_software()
     }
@@ -106,6 +116,12 @@ impl Group {
 
     pub fn is_hardware(&self) -> bool {
         self.members.iter().any(Member::is_hardware)
+    }
+
+    /// Each once, in order.
+    pub fn events(&self) -> Vec<usize> {
+        let mut seen = std::collections::HashSet::new();
+        self.members.iter().map(|member| member.event).filter(|&event| seen.insert(event)).collect()
     }
 
     /// The numbers of its bundles, each once.
@@ -162,9 +178,25 @@ impl Plan {
         self.events[group.members[0].event].scope
     }
 
-    /// The `<name>` of its first event.
-    pub fn name_of(&self, group: &Group) -> &str {
-        &self.events[group.members[0].event].event.metric
+    /// The groups of one PMU that count an event. There is more than one only for a formula that is
+    /// too large for a group, or for an event that stands in several `group:`s.
+    pub fn groups_of(&self, event: usize, pmu: &str) -> impl Iterator<Item = &Group> {
+        let has_it = move |group: &&Group| group.members.iter().any(|m| m.event == event);
+        self.groups.iter().filter(move |group| group.pmu == pmu).filter(has_it)
+    }
+
+    /// For each group, the `<name>` of its first event that no earlier group of its PMU is named
+    /// after.
+    pub fn group_names(&self) -> Vec<String> {
+        let mut taken = std::collections::HashSet::new();
+        let name = |group: &Group| {
+            let names = group.members.iter().map(|m| self.events[m.event].event.metric.clone());
+            let first = &self.events[group.members[0].event].event.metric;
+            let mut candidates = names.chain((2..).map(|number| format!("{first}_{number}")));
+            let place = (group.pmu.clone(), self.scope_of(group));
+            candidates.find(|name| taken.insert((place.clone(), name.clone()))).unwrap_or_default()
+        };
+        self.groups.iter().map(name).collect()
     }
 }
 
@@ -176,11 +208,18 @@ pub fn plan(
     catalog: &Catalog,
 ) -> Result<Plan, ConfigError> {
     let cpus = online.within(config.cpus.as_ref());
-    let arranged =
-        |requested: &RequestedEvents| arrange::arrange(requested, engine, &cpus, catalog);
-    let requested = RequestedEvents::of(config, catalog)?;
+    Ok(plan_requested(&RequestedEvents::of(config, catalog)?, engine, &cpus, catalog))
+}
+
+fn plan_requested(
+    requested: &RequestedEvents,
+    engine: Engine,
+    cpus: &CpuList,
+    catalog: &Catalog,
+) -> Plan {
+    let arranged = |requested: &RequestedEvents| arrange::arrange(requested, engine, cpus, catalog);
     if requested.events.iter().all(|event| event.origin != Origin::Default) {
-        return Ok(arranged(&requested));
+        return arranged(requested);
     }
     // The defaults make way for the other scope's list too, unless that multiplexes anyway.
     let defaults = requested.keeping(|event| event.origin == Origin::Default);
@@ -193,6 +232,6 @@ pub fn plan(
                 && !plan.events.iter().any(is_left_out)
         })
     };
-    let count = most_that_fit(&requested).or_else(|| most_that_fit(&defaults)).unwrap_or(1);
-    Ok(arranged(&requested.with_default_hardware(count)))
+    let count = most_that_fit(requested).or_else(|| most_that_fit(&defaults)).unwrap_or(1);
+    arranged(&requested.with_default_hardware(count))
 }

@@ -67,15 +67,25 @@ impl RequestedEvents {
         for entry in entries {
             match entry {
                 EventEntry::Events(requests) => {
-                    let add = |EventRequest { event, name, place }: &EventRequest| {
-                        let added = catalog.resolve(event).and_then(|mut event| {
-                            event.metric = name.clone().unwrap_or(event.metric);
-                            self.add(scope, event, Origin::Listed)
+                    let mut group = Vec::new();
+                    for request in requests {
+                        let added = resolve(request, catalog).and_then(|event| {
+                            let index = self.add(scope, event, Origin::Listed)?;
+                            let is_alone =
+                                |other: &Vec<usize>| requests.len() == 1 && *other == [index];
+                            let is_twice =
+                                group.contains(&index) || self.groups.iter().any(is_alone);
+                            // An uncore event may come again through the other scope's list.
+                            match is_twice && self.events[index].scope != Scope::Uncore {
+                                true => Err(clash(&request.event, &self.events[index].event)),
+                                false => Ok(index),
+                            }
                         });
-                        added.map_err(|cause| ConfigError { place: *place, cause })
-                    };
-                    let group = requests.iter().map(add).collect::<Result<_, _>>()?;
-                    self.groups.push(group);
+                        let index =
+                            added.map_err(|cause| ConfigError { place: request.place, cause })?;
+                        group.extend((!group.contains(&index)).then_some(index));
+                    }
+                    self.groups.extend((!self.groups.contains(&group)).then_some(group));
                 }
                 EventEntry::Set { name, place } => {
                     let add = |member| {
@@ -89,7 +99,7 @@ impl RequestedEvents {
         Ok(())
     }
 
-    /// An event may come again through a set; an uncore event also through the other scope's list.
+    /// An event that comes again, through a set or a group, is still counted once.
     fn add(&mut self, scope: Scope, event: Event, origin: Origin) -> Result<usize, String> {
         let scope = if event.class() == PmuClass::Uncore { Scope::Uncore } else { scope };
         let has_name = |other: &Planned| {
@@ -99,15 +109,10 @@ impl RequestedEvents {
             return Ok(self.push(scope, event, origin));
         };
         let earlier = &mut self.events[index];
-        let is_listed_twice =
-            scope != Scope::Uncore && [&origin, &earlier.origin] == [&Origin::Listed; 2];
-        let is_same = earlier.event.metric == event.metric
-            && text::same_name(&earlier.event.name, &event.name);
-        if is_listed_twice || !is_same {
-            return Err(format!(
-                "{:?} and {:?} would both be published as {}; remove one, or rename it with {{event: ..., name: ...}}",
-                event.input, earlier.event.input, event.metric
-            ));
+        if earlier.event.metric != event.metric
+            || !text::same_name(&earlier.event.name, &event.name)
+        {
+            return Err(clash(&event.input, &earlier.event));
         }
         if origin == Origin::Listed {
             earlier.origin = origin;
@@ -135,6 +140,24 @@ impl RequestedEvents {
             e.origin != Origin::Default || !DEFAULT_HARDWARE[count..].contains(&&*e.event.name)
         })
     }
+}
+
+fn resolve(request: &EventRequest, catalog: &Catalog) -> Result<Event, String> {
+    match &request.name {
+        Some(name) if !request.first_of.is_empty() => {
+            catalog.resolve_first_of(name, &request.first_of)
+        }
+        Some(name) => Ok(Event { metric: name.clone(), ..catalog.resolve(&request.event)? }),
+        None => catalog.resolve(&request.event),
+    }
+}
+
+fn clash(input: &str, earlier: &Event) -> String {
+    format!(
+        "{input:?} and {:?} would both be published as {}; remove one, or rename it with {{event: ..., name: ...}}. \
+         For one name on different CPUs, write {{name: ..., first_of: [...]}}",
+        earlier.input, earlier.metric
+    )
 }
 
 /// What tells metrics apart in every format. OpenMetrics keeps `_created` for a counter's start, and

@@ -122,7 +122,7 @@ fn graviton_3() {
     );
     assert_eq!(
         opened_for(&fixture, "{set: topdown}, {set: ipc}"),
-        ["armv8 0-3: 8:11 8:3a 8:3e 8:3d 8:10 8:8"]
+        ["armv8 0-3: 8:11 8:3e 8:3d 8:3a 8:3b 8:10 8:8"]
     );
 }
 
@@ -163,8 +163,51 @@ fn smt_changes_skylakes_counters_and_formula() {
     );
     fixture.write("sys/devices/system/cpu/smt/active", "1");
     fixture.write("sys/bus/event_source/devices/cpu/format/any", "config:21");
-    assert_eq!(opened_for(&fixture, "topdown-slots"), ["cpu 0-3: 4:3c"]);
-    assert_eq!(opened_for(&fixture, "topdown-backend-bound-slots"), ["cpu 0-3: 4:1a2"]);
+    assert_eq!(
+        opened_for(&fixture, "topdown-slots"),
+        ["cpu 0-3: 4:3c 4:23c 4:13c 4:2c2 4:10e 4:20010d 4:19c"]
+    );
+}
+
+#[test]
+fn level_2_takes_no_more_counters_than_level_1_on_sapphire_rapids() {
+    let metrics = "4:8000 4:8100 4:10ad 4:8200 4:8300 4:8600 4:8500 4:8700 4:8400";
+    let plan = plan(
+        &config("events: [{set: topdown-l2}]"),
+        Engine::Bpf,
+        &"0".parse().unwrap(),
+        &catalog_of("spr"),
+    );
+    assert_eq!(opened(&plan.unwrap()), [format!("cpu 0: 4:400 {metrics}")]);
+}
+
+#[test]
+fn only_a_formula_that_fits_in_no_group_is_spread_over_several() {
+    for (cpu, groups, spread) in
+        [("zen4", 4, 0), ("icelakex", 3, 0), ("neoverse-v3", 2, 0), ("skx", 4, 6)]
+    {
+        let config = config("events: [{set: topdown-l2}]\ncgroups: {enabled: false}");
+        let plan = plan(&config, Engine::Bpf, &"0".parse().unwrap(), &catalog_of(cpu)).unwrap();
+        let spans = |event: &usize| plan.groups_of(*event, &plan.groups[0].pmu).count() > 1;
+        let found = (plan.groups.len(), (0..plan.events.len()).filter(spans).count());
+        assert_eq!(found, (groups, spread), "{cpu}: {:#?}", opened(&plan));
+        let names = std::collections::HashSet::<_>::from_iter(plan.group_names());
+        assert_eq!(names.len(), groups, "each has coverage series of its own");
+    }
+    let listed = "events: [{group: [topdown-memory-bound-slots, cycles]}]";
+    let plan = Fixture::skylake().plan(listed).unwrap();
+    assert!(refusal(&plan, "cycles").reason().contains("split the group"));
+}
+
+#[test]
+fn an_event_may_stand_in_two_groups() {
+    let events = "{group: [instructions, llc-misses]}, {group: [instructions, branch-misses]}";
+    let on = |counters| opened_for(&Fixture::virtual_machine(counters), events);
+    assert_eq!(on(3), ["cpu 0-3: 4:c0 4:412e 4:c5"]);
+    assert_eq!(on(2), ["cpu 0-3: 4:c0 4:412e", "cpu 0-3: 4:c0 4:c5"]);
+    let fixture = Fixture::skylake();
+    assert_eq!(opened_for(&fixture, "r1, '{r1,r2}', r2"), ["cpu 0-3: 4:1 4:2"]);
+    assert!(fixture.plan("events: [{group: [r1, r1]}]").unwrap_err().contains("both be published"));
 }
 
 #[test]
@@ -287,6 +330,7 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
         "llc-misses",
         "offcore-demand-reads",
         "topdown-retiring-slots",
+        "topdown-memory-bound-slots",
         "faults",
     ];
     let entries = prop::collection::vec(prop::collection::vec(select(names.to_vec()), 1..4), 1..7);
@@ -301,6 +345,12 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
         let catalog = cpu.get(&catalogs);
         let plan = plan(&config(&format!("events: [{}]", items.join(", "))), engine, &"0".parse().unwrap(), catalog).unwrap();
 
+        for group in &plan.groups {
+            for member in &group.members {
+                let opened = Vec::from_iter(plan.groups_of(member.event, &group.pmu).flat_map(Group::attrs));
+                prop_assert!(member.whole().terms.iter().all(|term| opened.contains(&term.attr)));
+            }
+        }
         for core in &catalog.cores {
             let mut group_of = std::collections::HashMap::new();
             for (index, group) in plan.groups.iter().enumerate().filter(|(_, g)| g.pmu == core.name) {
@@ -310,7 +360,8 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
                 let bit = |c: &crate::catalog::Counter| 1 << (c.index + 32 * u32::from(c.kind == CounterKind::Fixed));
                 let free: u64 = core.counters.all.iter().filter(|c| c.disposition == Disposition::Free).map(bit).sum();
                 prop_assert!(can_be_seated(&masks, !free & ((1 << 48) - 1)));
-                for Planned { scope, event, .. } in group.members.iter().map(|m| &plan.events[m.event]) {
+                let whole = group.members.iter().filter(|member| member.term_of.is_none());
+                for Planned { scope, event, .. } in whole.map(|m| &plan.events[m.event]) {
                     let entry = event.metric.strip_prefix('g').and_then(|rest| rest.split_once('_'));
                     let key = (*scope, entry.map_or(event.metric.as_str(), |(entry, _)| entry));
                     prop_assert_eq!(*group_of.entry(key).or_insert(index), index);

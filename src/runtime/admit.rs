@@ -75,6 +75,7 @@ pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
             plan.groups.push(group);
         }
     }
+    plan.drop_incomplete_events();
     Admitted { plan, parked }
 }
 

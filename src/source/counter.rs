@@ -7,6 +7,8 @@ use crate::perf::{CounterGroup, Errno, Reading};
 pub struct Delta {
     pub enabled: u64,
     pub running: u64,
+    /// Once the values are estimates, the enabled time that they stand for.
+    pub estimated: u64,
     /// For each counter; those that are missing at the end are 0.
     pub values: Vec<u64>,
 }
@@ -23,6 +25,7 @@ impl Delta {
 
     pub fn add_delta(&mut self, other: &Delta) {
         self.add([other.enabled, other.running], &other.values);
+        self.estimated = self.estimated.saturating_add(other.estimated);
     }
 
     pub fn value(&self, counter: usize) -> i128 {
@@ -35,7 +38,7 @@ impl Delta {
     }
 
     pub fn clear(&mut self) {
-        (self.enabled, self.running) = (0, 0);
+        (self.enabled, self.running, self.estimated) = (0, 0, 0);
         self.values.clear();
     }
 }

@@ -2,6 +2,7 @@
 
 use super::counter::Delta;
 use super::layout::GroupLayout;
+use super::row::Times;
 
 const MILLISECOND: u64 = 1_000_000;
 /// A shorter measurement shows mostly the order in which the counters and their times are read.
@@ -41,6 +42,7 @@ impl Estimator {
     /// Replaces the values of `delta` with the counts to add. Returns whether they are exact.
     pub fn estimate(&mut self, delta: &mut Delta, group: &GroupLayout) -> bool {
         if !group.is_hardware() || delta.enabled == 0 {
+            delta.estimated = delta.enabled;
             return true;
         }
         delta.running = delta.running.min(delta.enabled);
@@ -54,6 +56,7 @@ impl Estimator {
             let counters = self.pending.values.iter().zip(&mut self.fractions);
             delta.values.extend(counters.map(|(&n, left)| scale(n, enabled, running, left)));
             (self.progress, self.has_estimated) = (Progress::Counted, true);
+            delta.estimated = enabled;
             self.check_rises(delta, running, group);
             self.pending.clear();
         } else if enabled >= STARVED_AFTER_NS {
@@ -71,7 +74,7 @@ impl Estimator {
     fn check_rises(&mut self, counts: &Delta, running: u64, group: &GroupLayout) {
         for output in group.outputs.iter().filter(|output| output.must_rise) {
             let has_risen = self.have_risen.contains(&output.event);
-            if output.sum(|counter| counts.value(counter)) > 0 {
+            if output.count(|counter| counts.value(counter)) > 0 {
                 self.have_risen.extend((!has_risen).then_some(output.event));
                 self.at_zero.retain(|&event| event != output.event);
             } else if (!has_risen || running >= DOUBTED_AFTER_NS)
@@ -79,6 +82,15 @@ impl Estimator {
             {
                 self.at_zero.push(output.event);
             }
+        }
+    }
+
+    /// Those of a `delta` that it has estimated.
+    pub fn times(&self, delta: &Delta) -> Times {
+        Times {
+            enabled: delta.enabled.into(),
+            running: delta.running.into(),
+            estimated: (self.progress != Progress::Starved).then_some(delta.estimated.into()),
         }
     }
 
@@ -120,7 +132,7 @@ mod tests {
         let mut estimator = Estimator::default();
         let estimate = |&(count, enabled, running): &(u64, u64, u64)| {
             let (enabled, running) = (enabled * 1000, running * 1000);
-            let mut delta = Delta { enabled, running, values: vec![count] };
+            let mut delta = Delta { enabled, running, estimated: 0, values: vec![count] };
             estimator.estimate(&mut delta, &group);
             (delta.value(0), estimator.progress)
         };

@@ -15,6 +15,8 @@ pub struct Health {
 struct EventHealth {
     is_open: bool,
     has_counted: bool,
+    /// Of an event that spans groups, the parts that have counted. It takes all of them.
+    counted_parts: Vec<(usize, usize)>,
     has_failed: bool,
     cause: Option<Cause>,
     /// It failed everywhere when it last ran. Cgroups that are merely idle since do not end that.
@@ -46,8 +48,11 @@ impl Health {
         for output in &group.outputs {
             let is_at_zero = estimator.at_zero.contains(&output.event);
             let event = &mut self.events[output.event];
-            event.has_counted |=
-                has_run && !estimator.lags() && estimator.is_complete(output.event);
+            if has_run && !estimator.lags() && estimator.is_complete(output.event) {
+                event.has_counted |= output.part_of.is_none();
+                let new = output.part_of.filter(|part| !event.counted_parts.contains(part));
+                event.counted_parts.extend(new);
+            }
             if is_at_zero || is_starved {
                 event.has_failed |= has_run;
                 event.cause.get_or_insert(if is_at_zero {
@@ -60,8 +65,13 @@ impl Health {
     }
 
     pub fn finish(&mut self, layout: &ScopeLayout) -> DrainReport {
+        for (index, spanning) in layout.spanning.iter().enumerate() {
+            let event = &mut self.events[spanning.event];
+            let counted = event.counted_parts.iter().filter(|(of, _)| *of == index).count();
+            event.has_counted |= counted == spanning.parts.len();
+        }
         let states = self.events.iter_mut().zip(&layout.metrics.events).map(|(event, planned)| {
-            let EventHealth { is_open, has_counted, has_failed, cause, lasting_failure } =
+            let EventHealth { is_open, has_counted, has_failed, cause, lasting_failure, .. } =
                 std::mem::take(event);
             event.lasting_failure = match (has_counted, has_failed) {
                 (true, _) => None,

@@ -1,5 +1,6 @@
 //! One scope's events and groups, as the kernel has admitted them.
 
+use super::spanning::SpanningEvent;
 use crate::model::*;
 use crate::perf::{Errno, ErrorContext};
 use crate::plan::{Group, Plan};
@@ -17,6 +18,7 @@ pub struct ScopeLayout {
     /// An event's state is that before any counter is open: `counting`, or why the plan refuses it.
     pub metrics: Metrics,
     pub groups: Vec<GroupLayout>,
+    pub spanning: Vec<SpanningEvent>,
 }
 
 pub struct GroupLayout {
@@ -32,17 +34,27 @@ pub struct GroupLayout {
     pub least_share: f64,
 }
 
-/// An event as a weighted sum of a group's counters.
+/// An event in terms of a group's counters.
 pub struct Output {
     pub event: usize,
-    pub terms: Vec<(usize, i64)>,
+    pub encoding: Encoding,
+    /// The counter of each of the encoding's terms.
+    pub counters: Vec<usize>,
+    /// Where other groups count for the event too: its place in [`ScopeLayout::spanning`], and
+    /// which of its parts this is.
+    pub part_of: Option<(usize, usize)>,
     pub must_rise: bool,
 }
 
 impl Output {
-    pub fn sum(&self, count: impl Fn(usize) -> i128) -> i128 {
-        let terms = self.terms.iter().map(|&(n, weight)| count(n).saturating_mul(weight.into()));
-        terms.fold(0, i128::saturating_add)
+    /// `count` gives each counter's. A sum is exact.
+    pub fn count(&self, count: impl Fn(usize) -> i128) -> i128 {
+        if self.encoding.expression.is_some() {
+            return self.encoding.evaluate(|n| count(self.counters[n]) as f64).round() as i128;
+        }
+        let terms = self.encoding.terms.iter().zip(&self.counters);
+        let products = terms.map(|(term, &n)| count(n).saturating_mul(term.weight.into()));
+        products.fold(0, i128::saturating_add)
     }
 }
 
@@ -51,14 +63,14 @@ impl ScopeLayout {
         let plan = whole_plan.of_scope(scope);
         let mut names = Vec::<String>::new();
         let mut placements = vec![Vec::<Placement>::new(); plan.events.len()];
-        let mut groups = Vec::new();
-        for group in &plan.groups {
-            let name = plan.name_of(group);
+        let (mut groups, mut spanning) = (Vec::new(), Spanning::new());
+        for (group, name) in plan.groups.iter().zip(plan.group_names()) {
+            let name = name.as_str();
             for member in &group.members {
                 let pmu =
                     if member.is_hardware() { group.pmu.clone() } else { member.class.to_string() };
                 if placements[member.event].iter().all(|placement| placement.pmu != pmu) {
-                    let encoding = member.encoding.clone();
+                    let encoding = member.whole().clone();
                     placements[member.event].push(Placement {
                         pmu,
                         group: name.into(),
@@ -81,7 +93,7 @@ impl ScopeLayout {
                 class: group.class(),
                 cpus: group.cpus.clone(),
                 attrs: group.attrs(),
-                outputs: outputs(&plan, group),
+                outputs: outputs(&plan, group, &mut spanning),
                 is_pinned: group.is_pinned,
                 coverage,
                 least_share: SUFFICIENT_SHARE.min(LEAST_OF_FAIR_SHARE / turns as f64),
@@ -93,7 +105,8 @@ impl ScopeLayout {
             state: planned.refusal.unwrap_or(State::COUNTING),
             placements: placed.into(),
         });
-        ScopeLayout { metrics: Metrics { scope, events: events.collect(), groups: names }, groups }
+        let metrics = Metrics { scope, events: events.collect(), groups: names };
+        ScopeLayout { metrics, groups, spanning: spanning.into_iter().map(|s| s.1).collect() }
     }
 
     /// The scope when nothing in it can count. `cause` is for the events that have no other.
@@ -135,13 +148,33 @@ impl GroupLayout {
     }
 }
 
-fn outputs(plan: &Plan, group: &Group) -> Vec<Output> {
+/// Each with its PMU.
+type Spanning<'a> = Vec<(&'a str, SpanningEvent)>;
+
+/// One for each event, though it may be a member more than once.
+fn outputs<'a>(plan: &Plan, group: &'a Group, spanning: &mut Spanning<'a>) -> Vec<Output> {
     let attrs = group.attrs();
-    let counter = |term: &Term| Some((attrs.iter().position(|a| *a == term.attr)?, term.weight));
-    let outputs = group.members.iter().map(|member| Output {
-        event: member.event,
-        terms: member.encoding.terms.iter().filter_map(counter).collect(),
-        must_rise: ALWAYS_RISING.contains(&plan.events[member.event].event.name.as_str()),
+    let outputs = group.events().into_iter().map(|event| {
+        let members = || group.members.iter().filter(|member| member.event == event);
+        let whole = members().next().expect("it is of the group").whole();
+        let is_here = |term: &Term| members().any(|m| m.encoding.attrs().any(|a| a == term.attr));
+        let terms = Vec::from_iter((0..whole.terms.len()).filter(|&n| is_here(&whole.terms[n])));
+        let counter = |&term: &usize| attrs.iter().position(|attr| *attr == whole.terms[term].attr);
+        let counters = terms.iter().filter_map(counter).collect();
+        let spans = plan.groups_of(event, &group.pmu).nth(1).is_some();
+        let part_of = spans.then(|| {
+            let known = spanning.iter().position(|(pmu, s)| *pmu == group.pmu && s.event == event);
+            let index = known.unwrap_or_else(|| {
+                let new = SpanningEvent { event, encoding: whole.clone(), parts: Vec::new() };
+                spanning.push((&group.pmu, new));
+                spanning.len() - 1
+            });
+            let parts = &mut spanning[index].1.parts;
+            parts.push(terms);
+            (index, parts.len() - 1)
+        });
+        let must_rise = ALWAYS_RISING.contains(&plan.events[event].event.name.as_str());
+        Output { event, encoding: whole.clone(), counters, part_of, must_rise }
     });
     outputs.collect()
 }

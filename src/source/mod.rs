@@ -13,6 +13,7 @@ mod per_cpu;
 mod resctrl;
 mod rotation;
 mod row;
+mod spanning;
 
 #[cfg(test)]
 pub use cgroup_bpf::Attribution;

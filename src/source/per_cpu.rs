@@ -23,6 +23,7 @@ pub struct PerCpuSource {
     environment: Environment,
     /// Counters that get the same labels are summed.
     rows: BTreeMap<Labels, Vec<CpuSlot>>,
+    update: RowUpdate,
     health: Health,
 }
 
@@ -54,7 +55,8 @@ impl PerCpuSource {
                 });
             }
         }
-        let mut source = PerCpuSource { health: Health::new(&layout), layout, environment, rows };
+        let (update, health) = (RowUpdate::new(&layout), Health::new(&layout));
+        let mut source = PerCpuSource { layout, environment, rows, update, health };
         source.open_closed();
         source
     }
@@ -102,7 +104,6 @@ impl Source for PerCpuSource {
     }
 
     fn drain(&mut self, _: &Inventory, store: &mut Writer) -> DrainReport {
-        let mut update = RowUpdate::new(&self.layout);
         let is_host = self.layout.metrics.scope == Scope::Host;
         for (labels, slots) in &mut self.rows {
             for CpuSlot { group, counter, flushed, estimator, .. } in slots {
@@ -114,16 +115,15 @@ impl Source for PerCpuSource {
                 self.health.report.is_multiplexed |= is_host && flushed.is_multiplexed();
                 estimator.estimate(flushed, group);
                 self.health.note(group, estimator, true);
-                let times = [flushed.enabled, flushed.running].map(i128::from);
-                update.add(
+                self.update.add(
                     group,
-                    times,
+                    estimator.times(flushed),
                     |n| flushed.value(n),
                     |event| estimator.is_complete(event),
                 );
                 flushed.clear();
             }
-            update.write(store.row(Subject::Machine, labels));
+            self.update.write(&self.layout, store, Subject::Machine, labels);
         }
         self.open_closed();
         self.health.finish(&self.layout)

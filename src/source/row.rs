@@ -1,7 +1,10 @@
-//! Gathers what the groups have counted for one row of the store. Pure.
+//! Gathers what the groups have counted for one row of the store after another. Pure.
 
 use super::layout::{GroupLayout, ScopeLayout};
-use crate::store::RowWriter;
+use super::spanning::Carry;
+use crate::model::Labels;
+use crate::store::{Subject, Writer};
+use foldhash::HashMap;
 
 /// Of several groups that add to one series, the last in this order decides whether it is published.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,9 +15,22 @@ enum Presence {
     Incomplete,
 }
 
+/// A group's times since the last drain, in nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub enabled: i128,
+    pub running: i128,
+    /// The time that its counts stand for. `None` where it is starved, and some time is lost.
+    pub estimated: Option<i128>,
+}
+
 pub struct RowUpdate {
     events: Vec<(i128, Presence)>,
     coverage: Vec<Option<[i128; 2]>>,
+    /// For each of [`ScopeLayout::spanning`]: the row's new counts, and whether a group is starved.
+    spanning: Vec<(Carry, bool)>,
+    /// The same from earlier drains, by row.
+    carried: HashMap<(Subject, Labels, usize), Carry>,
 }
 
 impl RowUpdate {
@@ -22,33 +38,63 @@ impl RowUpdate {
         RowUpdate {
             events: vec![Default::default(); layout.metrics.events.len()],
             coverage: vec![None; layout.metrics.groups.len()],
+            spanning: vec![Default::default(); layout.spanning.len()],
+            carried: HashMap::default(),
         }
     }
 
-    /// `times` are the enabled and running time, and `count` gives each counter's count.
-    /// `is_complete` says whether an event's total may be published.
+    /// `count` gives each counter's count. `is_complete` says whether an event's total may be
+    /// published.
     pub fn add(
         &mut self,
         group: &GroupLayout,
-        times: [i128; 2],
+        times: Times,
         count: impl Fn(usize) -> i128,
         is_complete: impl Fn(usize) -> bool,
     ) {
         for output in &group.outputs {
             let (sum, presence) = &mut self.events[output.event];
-            *sum = sum.saturating_add(output.sum(&count));
+            if let Some((index, part)) = output.part_of {
+                let (carry, is_starved) = &mut self.spanning[index];
+                let counts = output.counters.iter().map(|&counter| count(counter) as f64);
+                carry.add(part, times.estimated.unwrap_or(0) as f64, counts);
+                *is_starved |= times.estimated.is_none();
+            } else {
+                *sum = sum.saturating_add(output.count(&count));
+            }
             let own =
                 if is_complete(output.event) { Presence::Complete } else { Presence::Incomplete };
             *presence = own.max(*presence);
         }
         if let Some(index) = group.coverage {
             let [enabled, running] = self.coverage[index].unwrap_or_default();
-            self.coverage[index] = Some([enabled + times[0], running + times[1]]);
+            self.coverage[index] = Some([enabled + times.enabled, running + times.running]);
         }
     }
 
     /// Leaves it empty for the next row. An event that no group has added to is absent.
-    pub fn write(&mut self, mut row: RowWriter) {
+    pub fn write(
+        &mut self,
+        layout: &ScopeLayout,
+        store: &mut Writer,
+        subject: Subject,
+        labels: &Labels,
+    ) {
+        for (index, event) in layout.spanning.iter().enumerate() {
+            let (new, is_starved) = std::mem::take(&mut self.spanning[index]);
+            let (sum, presence) = &mut self.events[event.event];
+            let key = || (subject, labels.clone(), index);
+            if is_starved || new.has_time() && !new.has_all_parts(event) {
+                // One group will never estimate this time, so the others' counts of it must go.
+                self.carried.remove(&key());
+                *presence = Presence::Incomplete;
+            } else if new.has_time() {
+                let carry = self.carried.entry(key()).or_default();
+                carry.add_carry(&new);
+                *sum = sum.saturating_add(carry.take(event));
+            }
+        }
+        let mut row = store.row(subject, labels);
         for (event, update) in self.events.iter_mut().enumerate() {
             let (sum, presence) = std::mem::take(update);
             row.add(event, sum, presence == Presence::Complete);
@@ -56,5 +102,9 @@ impl RowUpdate {
         for (group, times) in self.coverage.iter_mut().enumerate() {
             row.add_coverage(group, times.take());
         }
+    }
+
+    pub fn forget_ended(&mut self, store: &Writer) {
+        self.carried.retain(|(subject, ..), _| store.has(*subject));
     }
 }

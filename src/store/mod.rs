@@ -11,7 +11,7 @@ mod table;
 mod writer;
 
 pub use cgroups::{Retention, SeriesId};
-pub use writer::{RowWriter, Writer};
+pub use writer::Writer;
 
 use crate::config::AggregateConfig;
 use crate::model::*;

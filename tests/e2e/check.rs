@@ -83,3 +83,41 @@ fn it_opens_no_counter() {
     };
     assert!(calls("check") == 0 && calls("events") > 0);
 }
+
+#[test]
+fn one_table_compares_cpus_and_names_what_ends_multiplexing() {
+    let config = "events: [{set: cache}, {set: tlb}, {set: topdown}]";
+    let text = run_with(config, &["check", "--cpu", "spr,genoa, graviton3"]).succeeded().stdout;
+    let row = |start: &str| {
+        let line = text.lines().find(|line| line.starts_with(start)).expect(&text);
+        Vec::from_iter(line.split_whitespace()).join(" ")
+    };
+    assert_eq!(row("EVENT"), "EVENT spr genoa graviton3");
+    assert_eq!(row("llc_misses"), "llc_misses 50% 33% approximate 33% approximate");
+    assert_eq!(row("spr"), "spr Advice without l1i_cache_misses, nothing is multiplexed");
+
+    let plans = run_with(config, &["check", "--json", "--cpu", "spr,zen2"]).succeeded().json();
+    let removal =
+        json!({"change": "remove_event", "event": "l1i_cache_misses", "expected_coverage": 1.0});
+    assert_eq!(plans[0]["advice"], json!([removal]));
+    let events = plans[1]["events"].as_array().unwrap();
+    let slots = events.iter().find(|event| event["event"] == "topdown_slots").unwrap();
+    assert_eq!(
+        [&slots["status"], &slots["expected_coverage"]],
+        [&json!("unsupported"), &json!(null)]
+    );
+}
+
+#[test]
+fn it_can_assume_that_the_watchdog_is_off() {
+    let (config, args) =
+        ("events: [{set: topdown}, instructions]", ["check", "--json", "--cpu", "zen4"]);
+    let with = run_with(config, &args).succeeded().json();
+    let advice = json!({"change": "turn_watchdog_off", "expected_coverage": 1.0});
+    assert_eq!(with["advice"].as_array().unwrap().last(), Some(&advice));
+    let without = run_with(config, &[&args[..], &["--no-watchdog"]].concat()).succeeded().json();
+    assert_eq!(
+        [&without["groups"][0]["expected_coverage"], &without["advice"]],
+        [&json!(1.0), &json!([])]
+    );
+}

@@ -47,3 +47,4 @@ mod x86_multiplexing;
 mod x86_resctrl;
 mod x86_sweep;
 mod x86_switches;
+mod x86_topdown;

@@ -69,9 +69,9 @@ pub fn assert_right_or_absent(rise: &Scrape, percent: f64) {
             };
             let instructions = (format!("pmu_{scope}_instructions_total"), labels.clone());
             let instructions = rise.samples()[&instructions] as u64;
-            let expected = model.count_of_sum(&info["config"], instructions).max(0.0);
+            let expected = model.count_of_formula(&info["config"], instructions).max(0.0);
             // A difference is no more exact than the terms that it comes from.
-            let size = model.count_of_sum(&info["config"].replace('-', "+"), instructions);
+            let size = model.count_of_formula(&info["config"].replace('-', "+"), instructions);
             assert!(
                 (count - expected).abs() <= size * percent / 100.0,
                 "{event} ({}) of the {scope} {labels:?}: {count}, where the model has {expected}",

@@ -160,18 +160,18 @@ mod skylake_smt {
     use super::*;
 
     /// The machine's rates make the thread retire three operations in each cycle. That is more
-    /// than half of the core's slots, as a thread can while its sibling is idle.
+    /// than Intel's half of the core's slots, as a thread can while its sibling is stalled.
     #[test]
     #[ignore = "needs the x86 guest"]
     fn top_down_is_counted_and_retiring_stays_below_the_slots() {
-        let (rise, _) = counted("perf", "topdown-slots, topdown-retiring-slots");
+        let rise = Counting::start("perf", "{set: topdown}").run_loops(3 * LOOP);
+        assert_right_or_absent(&rise, 5.0);
         let count = |name| rise.value(&format!("pmu_cgroup_topdown_{name}_total"), &[]);
-        assert_within(0.5, 0.75, count("retiring_slots") / count("slots"), "retiring");
-
-        let (rise, _) =
-            counted("perf", "topdown-bad-speculation-slots, topdown-backend-bound-slots");
-        assert_eq!(codes(&rise, "topdown_bad_speculation_slots"), "0x10e - 0x2c2 + 4 * 0x10d");
-        assert_eq!(codes(&rise, "topdown_backend_bound_slots"), "4 * 0x1a2");
+        // 6,000 retire, 500 more are issued, and recovery and the front end lose about 300.
+        assert_within(3.0, 6000.0 / 6800.0, count("retiring_slots") / count("slots"), "retiring");
+        let recovery = if X86Model::of_guest().is_vm { "4 * 0x10d" } else { "2 * 0x20010d" };
+        let expected = format!("0x10e - 0x2c2 + {recovery}");
+        assert_eq!(codes(&rise, "topdown_bad_speculation_slots"), expected);
     }
 
     #[test]

@@ -6,10 +6,11 @@ use std::fs;
 use std::time::Duration;
 
 const PMUS: &str = "/sys/bus/event_source/devices";
-const CORE_SETS: [&str; 6] = ["ipc", "branches", "cache", "tlb", "topdown", "flops"];
+const CORE_SETS: [&str; 8] =
+    ["ipc", "branches", "cache", "tlb", "topdown", "flops", "numa", "sharing"];
 const OTHER_SETS: [&str; 3] = ["memory-bandwidth", "energy", "scheduler"];
-/// These take no counter, and have tests of their own.
-const UNSWEPT_SETS: [&str; 2] = ["contention", "resctrl"];
+/// These have tests of their own.
+const UNSWEPT_SETS: [&str; 3] = ["contention", "resctrl", "topdown-l2"];
 const SHORT_LOOP: u64 = LOOP / 10;
 
 fn members(set: &str) -> Vec<&'static str> {

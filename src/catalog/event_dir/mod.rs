@@ -57,7 +57,8 @@ pub fn load(dir: &Path, core: &mut Core) -> Result<(), String> {
     keep_own_core_type(&mut events, core);
     events.iter_mut().for_each(|event| restore_umask_ext(event, core));
     core.natives.add(events);
-    rules.iter().try_for_each(|rule| rule.check(core))?;
+    let all = [&core.rules[..], &rules].concat();
+    (core.rules.len()..all.len()).try_for_each(|index| all[index].check(&all[..index], core))?;
     core.rules.extend(rules);
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! The lines that define portable events for a CPU. `docs/catalogue.md` has their format.
 
 use super::Portable;
+use crate::catalog::formula::Formula;
 use crate::catalog::{Core, CpuType, data, generic};
 use crate::model::text::did_you_mean;
 use crate::model::{Encoding, TYPE_HARDWARE, Term};
+use std::collections::HashMap;
 
-const MAX_TERMS: usize = 32;
+/// How deep definitions may name each other.
+const MAX_DEPTH: usize = 4;
 /// With those that are included.
 const MAX_RULES: usize = 1024;
 
@@ -38,7 +41,7 @@ pub enum Feature {
 #[derive(Clone, Debug)]
 pub enum Action {
     Define {
-        source: Formula,
+        source: Definition,
         departure: Option<String>,
         only_if_missing: bool,
     },
@@ -51,8 +54,9 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug)]
-pub enum Formula {
-    Sum(Vec<(i64, String)>),
+pub enum Definition {
+    /// Of native events, and of portable ones as the earlier rules define them.
+    Formula(Formula),
     /// The kernel's generic event, and the native that it programs.
     Kernel(Option<String>),
 }
@@ -111,7 +115,7 @@ fn read_rule(place: String, line: &str) -> Result<Rule, String> {
     } else {
         let (sum, departure) = split_off(rest.trim_start_matches(['?', '=']), "~");
         Action::Define {
-            source: read_source(sum)?,
+            source: read_definition(sum)?,
             departure,
             only_if_missing: rest.starts_with('?'),
         }
@@ -134,29 +138,12 @@ fn split_off<'a>(text: &'a str, mark: &str) -> (&'a str, Option<String>) {
         .map_or((text, None), |(before, after)| (before, Some(after.trim().into())))
 }
 
-fn read_source(text: &str) -> Result<Formula, String> {
-    let words: Vec<_> = ["+"].into_iter().chain(text.split_whitespace()).collect();
-    if let [_, "kernel", native @ ..] = &words[..]
-        && native.len() < 2
-    {
-        return Ok(Formula::Kernel(native.first().map(|native| native.to_string())));
+fn read_definition(text: &str) -> Result<Definition, String> {
+    match Vec::from_iter(text.split_whitespace())[..] {
+        ["kernel"] => Ok(Definition::Kernel(None)),
+        ["kernel", native] => Ok(Definition::Kernel(Some(native.to_owned()))),
+        _ => Formula::read(text).map(Definition::Formula),
     }
-    let malformed = || format!("{:?} is not a sum such as A + 2 * B - C", text.trim());
-    let (mut terms, mut rest) = (Vec::new(), &words[..]);
-    while !rest.is_empty() {
-        let (sign, factor, native);
-        (sign, factor, native, rest) = match rest {
-            [sign @ ("+" | "-"), factor, "*", native, rest @ ..] => (sign, *factor, native, rest),
-            [sign @ ("+" | "-"), native, rest @ ..] => (sign, "1", native, rest),
-            _ => return Err(malformed()),
-        };
-        let factor = i64::from(factor.parse::<u16>().map_err(|_| malformed())?);
-        terms.push((if *sign == "-" { -factor } else { factor }, native.to_string()));
-    }
-    if terms.len() > MAX_TERMS {
-        return Err(format!("the sum is past the limit of {MAX_TERMS} terms"));
-    }
-    Ok(Formula::Sum(terms))
 }
 
 impl Rule {
@@ -165,79 +152,123 @@ impl Rule {
     }
 
     /// Fails where the rule insists on a native that `core` lacks.
-    pub fn check(&self, core: &Core) -> Result<(), String> {
+    pub fn check(&self, earlier: &[Rule], core: &Core) -> Result<(), String> {
         let Action::Define { source, only_if_missing: false, .. } = &self.action else {
             return Ok(());
         };
-        // A sum is the same for each of its events.
-        let distinct = if matches!(source, Formula::Sum(_)) { 1 } else { self.events.len() };
-        let checked = self
-            .events
-            .iter()
-            .take(distinct)
-            .filter(|_| self.holds_for(core))
-            .try_for_each(|event| source.encode(event, core).map(drop));
+        // A formula is the same for each of its events.
+        let distinct = if matches!(source, Definition::Formula(_)) { 1 } else { self.events.len() };
+        let checked = (self.events.iter().take(distinct).filter(|_| self.holds_for(core)))
+            .try_for_each(|event| Reader::new(core).define(source, earlier, event, 0).map(drop));
         checked.map_err(|cause| format!("{}: {cause}", self.place))
-    }
-}
-
-impl Formula {
-    pub fn encode(&self, event: &Portable, core: &Core) -> Result<Vec<Term>, String> {
-        let term = |native: &str| {
-            core.native(native).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|error| {
-                error.reason().map_or_else(|| core.lacks(&format!("event {native}")), str::to_owned)
-            })
-        };
-        match self {
-            Formula::Sum(terms) => {
-                let weighted =
-                    |&(weight, ref native): &(i64, String)| Ok(Term { weight, ..term(native)? });
-                terms.iter().map(weighted).collect()
-            }
-            Formula::Kernel(native) => {
-                let number = generic::hardware_number(event.name)
-                    .ok_or_else(|| format!("the kernel has no generic event {}", event.name))?;
-                let native = native.as_deref().map(term).transpose()?;
-                let mut generic = Term::new(event.name, core.generic(TYPE_HARDWARE, number));
-                if let Some(native) = native {
-                    (generic.native, generic.native_config) =
-                        (native.native, Some(native.attr.config[0]));
-                }
-                Ok(vec![generic])
-            }
-        }
     }
 }
 
 /// What `rules`, in their order, make of `event`. Fails with why the core cannot count it.
 pub fn apply(rules: &[Rule], event: &Portable, core: &Core) -> Result<Encoding, String> {
-    let mut found = Err(core.lacks(&format!("definition of {}", event.name)));
-    let names_it =
-        |rule: &&Rule| rule.events.is_empty() || rule.events.iter().any(|e| e.name == event.name);
-    for rule in rules.iter().filter(names_it).filter(|rule| rule.holds_for(core)) {
-        match (&rule.action, &mut found) {
-            (Action::Define { only_if_missing: true, .. }, Ok(_)) => {}
-            (Action::Define { source, departure, only_if_missing }, _) => {
-                let terms = source.encode(event, core);
-                if terms.is_ok() || !only_if_missing {
-                    found = terms.map(|terms| Encoding::new(terms, departure.clone()));
+    Reader::new(core).apply(rules, event, 0)
+}
+
+struct Reader<'a> {
+    core: &'a Core,
+    /// What so many rules make of an event, at some depth. Formulas name the same ones many times.
+    known: HashMap<(usize, &'static str, usize), Result<Encoding, String>>,
+}
+
+impl Reader<'_> {
+    fn new(core: &Core) -> Reader<'_> {
+        Reader { core, known: HashMap::new() }
+    }
+
+    fn apply(
+        &mut self,
+        rules: &[Rule],
+        event: &Portable,
+        depth: usize,
+    ) -> Result<Encoding, String> {
+        let core = self.core;
+        let applies = |rule: &Rule| {
+            (rule.events.is_empty() || rule.events.iter().any(|e| e.name == event.name))
+                && rule.holds_for(core)
+        };
+        let replaces = |rule: &Rule| {
+            matches!(rule.action, Action::Define { only_if_missing: false, .. } | Action::Remove(_))
+        };
+        let first = rules.iter().rposition(|rule| replaces(rule) && applies(rule)).unwrap_or(0);
+        let mut found = Err(core.lacks(&format!("definition of {}", event.name)));
+        for (index, rule) in rules.iter().enumerate().skip(first).filter(|(_, rule)| applies(rule))
+        {
+            match (&rule.action, &mut found) {
+                (Action::Define { only_if_missing: true, .. }, Ok(_)) => {}
+                (Action::Define { source, departure, only_if_missing }, _) => {
+                    let mut defined = self.define(source, &rules[..index], event, depth);
+                    if let (Ok(encoding), Some(reason)) = (&mut defined, departure) {
+                        encoding.depart(reason);
+                    }
+                    if defined.is_ok() || !only_if_missing {
+                        found = defined;
+                    }
                 }
-            }
-            (
-                Action::MarkApproximate { condition, reason },
-                Ok(Encoding { terms, departure, .. }),
-            ) => {
-                let holds = |(wanted, text): &(bool, String)| {
-                    *wanted == terms.iter().any(|term| term.native.contains(text))
-                };
-                if condition.as_ref().is_none_or(holds) {
-                    let earlier = departure.take().map(|earlier| earlier + "; ");
-                    *departure = Some(earlier.unwrap_or_default() + reason);
+                (Action::MarkApproximate { condition, reason }, Ok(encoding)) => {
+                    let holds = |(wanted, text): &(bool, String)| {
+                        *wanted == encoding.terms.iter().any(|term| term.native.contains(text))
+                    };
+                    if condition.as_ref().is_none_or(holds) {
+                        encoding.depart(reason);
+                    }
                 }
+                (Action::MarkApproximate { .. }, Err(_)) => {}
+                (Action::Remove(reason), _) => found = Err(reason.clone()),
             }
-            (Action::MarkApproximate { .. }, Err(_)) => {}
-            (Action::Remove(reason), _) => found = Err(reason.clone()),
+        }
+        found
+    }
+
+    fn define(
+        &mut self,
+        source: &Definition,
+        earlier: &[Rule],
+        event: &Portable,
+        depth: usize,
+    ) -> Result<Encoding, String> {
+        match source {
+            Definition::Formula(formula) => {
+                let operands = formula.names().into_iter().map(|n| self.operand(n, earlier, depth));
+                formula.encode(&operands.collect::<Result<Vec<_>, _>>()?)
+            }
+            Definition::Kernel(native) => {
+                let number = generic::hardware_number(event.name)
+                    .ok_or_else(|| format!("the kernel has no generic event {}", event.name))?;
+                let native = native.as_deref().map(|name| self.native(name)).transpose()?;
+                let mut generic = Term::new(event.name, self.core.generic(TYPE_HARDWARE, number));
+                if let Some(native) = native {
+                    (generic.native, generic.native_config) =
+                        (native.native, Some(native.attr.config[0]));
+                }
+                Ok(Encoding::single(generic))
+            }
         }
     }
-    found
+
+    /// A portable event must have its own name here, since some aliases are native names too.
+    fn operand(&mut self, name: &str, earlier: &[Rule], depth: usize) -> Result<Encoding, String> {
+        let native = self.native(name).map(Encoding::single);
+        let portable = super::ALL.iter().find(|event| event.name.eq_ignore_ascii_case(name));
+        let Some(event) = portable.filter(|_| native.is_err()) else { return native };
+        if depth == MAX_DEPTH {
+            return Err(format!("definitions name each other more than {MAX_DEPTH} deep"));
+        }
+        let key = (earlier.len(), event.name, depth);
+        if !self.known.contains_key(&key) {
+            let found = self.apply(earlier, event, depth + 1);
+            self.known.insert(key, found);
+        }
+        self.known[&key].clone()
+    }
+
+    fn native(&self, name: &str) -> Result<Term, String> {
+        self.core.native(name).map(|(mut encoding, _)| encoding.terms.remove(0)).map_err(|error| {
+            error.reason().map_or_else(|| self.core.lacks(&format!("event {name}")), str::to_owned)
+        })
+    }
 }

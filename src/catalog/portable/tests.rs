@@ -1,6 +1,7 @@
-use super::rules::{Action, Formula};
+use super::rules::{Action, Definition};
 use super::*;
 use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::formula::Formula;
 use crate::catalog::native::index::EventIndex;
 use crate::catalog::{Catalog, Core, generic};
 use crate::model::text::fold;
@@ -50,7 +51,11 @@ fn every_definition_resolves_and_every_optional_one_does_somewhere() {
     let (mut errors, mut used) = (Vec::new(), BTreeMap::<_, bool>::new());
     for core in every_core() {
         for (index, rule) in core.rules.iter().enumerate() {
-            errors.extend(rule.check(&core).err().map(|e| format!("{}: {e}", core.cpu_type.name)));
+            errors.extend(
+                rule.check(&core.rules[..index], &core)
+                    .err()
+                    .map(|e| format!("{}: {e}", core.cpu_type.name)),
+            );
             let changes = |event| {
                 apply(&core.rules[..index], event, &core)
                     != apply(&core.rules[..=index], event, &core)
@@ -87,35 +92,131 @@ fn no_definition_has_one_code_under_two_names() {
     assert_eq!(repeated, []);
 }
 
+/// Each top-down event that the core has, for made-up counts in which the slots are the most.
+fn top_down(core: &Core, seed: u64) -> BTreeMap<&'static str, f64> {
+    let count = |term: &crate::model::Term| match term.attr.config[0] {
+        0x3c | 0x76 | 0x11 => 1e6,
+        code => ((code + 1) * seed % 9973) as f64 + 1.0,
+    };
+    let events = ALL.iter().filter_map(|e| Some((e.name.strip_prefix("topdown-")?, e)));
+    let counts = events.filter_map(|(name, event)| {
+        let encoding = core.portable(event).ok()?;
+        Some((name.trim_end_matches("-slots"), encoding.evaluate(|n| count(&encoding.terms[n]))))
+    });
+    counts.collect()
+}
+
 #[test]
-fn the_four_top_down_parts_add_up_to_the_slots() {
-    for cpu in [
-        "skylakex",
-        "alderlaken",
-        "neoverse-v1",
-        "neoverse-v2",
-        "neoverse-n3",
-        "neoverse-v3",
-        "0x410fd490",
-        "0x410fd493",
-    ] {
-        // With SMT, the sibling's slots are in none of the four.
-        let without_smt = || crate::testing::Fixture::skylake().catalog();
-        let core = if cpu == "skylakex" { without_smt() } else { catalog_of(cpu) }.cores.remove(0);
-        let mut rest = BTreeMap::<_, i64>::new();
-        for event in ALL.iter().filter(|event| event.name.starts_with("topdown")) {
-            let sign = if event.name == "topdown-slots" { 1 } else { -1 };
-            for term in core.portable(event).unwrap().terms {
-                *rest.entry(term.attr.config).or_default() += sign * term.weight;
+fn the_top_down_parts_add_up_to_their_parents() {
+    let level_1 =
+        ("slots", &["retiring", "bad-speculation", "frontend-bound", "backend-bound"][..]);
+    let level_2 = [
+        ("frontend-bound", &["fetch-latency", "fetch-bandwidth"][..]),
+        ("bad-speculation", &["branch-mispredict", "machine-clears"]),
+        ("backend-bound", &["memory-bound", "core-bound"]),
+        ("retiring", &["heavy-operations", "light-operations"]),
+    ];
+    let by_formula =
+        "skylakex alderlaken neoverse-v1 neoverse-v2 neoverse-n3 neoverse-v3 0x410fd490 0x410fd493";
+    let split = "skylakex icelakex sapphirerapids graniterapids lunarlake zen4 zen5 zen6";
+    for (cpus, sums) in [(by_formula, &[level_1][..]), (split, &level_2)] {
+        let cores = cpus.split(' ').map(|cpu| catalog_of(cpu).cores.remove(0));
+        let without_smt = crate::testing::Fixture::skylake().catalog().cores;
+        for (core, seed) in cores.chain(without_smt).zip(7..) {
+            let counts = top_down(&core, seed);
+            for (parent, parts) in sums {
+                let sum: f64 = parts.iter().map(|part| counts[part]).sum();
+                assert!((sum - counts[parent]).abs() < 1e-3, "{} {parent}: {counts:?}", core.id);
             }
         }
-        assert!(rest.len() > 3 && rest.values().all(|&weight| weight == 0), "{cpu}: {rest:?}");
     }
     let frontend = |cpu| codes(&catalog_of(cpu), "topdown-frontend-bound-slots").unwrap();
     assert_eq!(
         ["0x410fd492", "0x410fd493"].map(frontend),
         ["0x3e - 0x11 - 5 * 0x10", "0x3e - 5 * 0x10"]
     );
+}
+
+#[test]
+fn a_part_that_a_cpu_cannot_tell_is_absent() {
+    for (cpus, parts) in [
+        ("neoverse-v1 neoverse-v2 neoverse-n2", ""),
+        ("neoverse-n3 neoverse-v3", "core-bound memory-bound"),
+        (
+            "alderlaken sierraforest clearwaterforest",
+            "branch-mispredict core-bound fetch-bandwidth fetch-latency machine-clears",
+        ),
+    ] {
+        let level_1 = ["slots", "retiring", "bad-speculation", "frontend-bound", "backend-bound"];
+        for cpu in cpus.split(' ') {
+            let mut counts = top_down(&catalog_of(cpu).cores[0], 1);
+            level_1.iter().for_each(|name| _ = counts.remove(name).expect(cpu));
+            assert_eq!(Vec::from_iter(counts.into_keys()).join(" "), parts, "{cpu}");
+        }
+    }
+}
+
+/// Arm's formulas as shares, on 1,000 cycles of a Neoverse V3, which is 10 wide.
+#[test]
+fn neoverse_follows_arms_formulas() {
+    let counts = BTreeMap::from([
+        ("CPU_CYCLES", 1000.0),
+        ("STALL_SLOT_FRONTEND", 2000.0),
+        ("STALL_SLOT_BACKEND", 4000.0),
+        ("STALL_FRONTEND_FLUSH", 50.0),
+        ("OP_SPEC", 3000.0),
+        ("OP_RETIRED", 2250.0),
+        ("STALL_BACKEND", 300.0),
+        ("STALL_BACKEND_MEMBOUND", 240.0),
+    ]);
+    let core = catalog_of("neoverse-v3").cores.remove(0);
+    for (part, slots) in
+        [("retiring", 3000.0), ("bad-speculation", 1500.0), ("memory-bound", 3200.0)]
+    {
+        let encoding = core.portable(find(&format!("topdown-{part}-slots")).unwrap()).unwrap();
+        let count = encoding.evaluate(|n| counts[&*encoding.terms[n].native]);
+        assert_eq!((count, encoding.departure), (slots, None), "{part}");
+    }
+}
+
+#[test]
+fn where_nothing_was_there_to_share_out_neither_part_gains() {
+    let core = catalog_of("zen4").cores.remove(0);
+    for part in ["topdown-memory-bound-slots", "topdown-core-bound-slots"] {
+        let encoding = core.portable(find(part).unwrap()).unwrap();
+        let count =
+            |n: usize| if encoding.terms[n].native.contains("ex_no_retire") { 0.0 } else { 9.0 };
+        assert_eq!(encoding.evaluate(count), 0.0, "{part}");
+    }
+}
+
+#[test]
+fn numa_and_sharing_have_each_vendors_codes() {
+    for (cpu, local, remote, contested) in [
+        ("skylakex", "0x1d3", "0x2d3", "0x4d2 + 0x4d3"),
+        (
+            "sapphirerapids",
+            "0x12a:0x104000001",
+            "0x12a:0x73c000001 - 0x12a:0x104000001",
+            "0x4d2 + 0x4d3",
+        ),
+        ("zen3", "0x843", "0x4043", "0x443 + 0x1043"),
+        ("zen5", "0x843", "0x4043", "0x443 + 0x1043"),
+    ] {
+        let events = ["memory-local-reads", "memory-remote-reads", "contested-loads"];
+        let found = events.map(|event| codes(&catalog_of(cpu), event).unwrap());
+        assert_eq!(found, [local, remote, contested], "{cpu}");
+    }
+}
+
+#[test]
+fn definitions_that_name_each_other_without_end_are_refused_at_once() {
+    let core = catalog_of("zen4").cores.remove(0);
+    let text =
+        "cycles = ex_ret_ops\n".to_owned() + &"cycles = cycles / cycles + cycles\n".repeat(1000);
+    let error =
+        apply(&read_rules("f", &text).unwrap(), find("cycles").unwrap(), &core).unwrap_err();
+    assert!(error.contains("more than 4 deep"), "{error}");
 }
 
 #[test]
@@ -271,7 +372,9 @@ fn a_cpu_that_can_count_the_meaning_does() {
 #[test]
 fn a_line_is_read_whole_or_refused_with_its_place() {
     let rules = read_rules("f", "\n# note\n  papi_int_ins=3 * A - B:c=1 ~ why\r\n").unwrap();
-    let Action::Define { source: Formula::Sum(sum), departure, .. } = &rules[0].action else {
+    let Action::Define { source: Definition::Formula(Formula::Sum(sum)), departure, .. } =
+        &rules[0].action
+    else {
         panic!()
     };
     assert_eq!(
@@ -284,7 +387,8 @@ fn a_line_is_read_whole_or_refused_with_its_place() {
         ("* = A", "no portable event"),
         ("cycles =", "not a sum"),
         ("cycles = A B", "not a sum"),
-        ("cycles = A / B", "not a sum"),
+        ("cycles = A / ", "not a formula"),
+        ("cycles = 1 / 2", "names no event"),
         ("cycles = 0.5 * A", "not a sum"),
         ("cycles ~", "reason"),
         ("include nothing", "not built in"),

@@ -3,6 +3,7 @@
 mod counting;
 mod law;
 mod replanning;
+mod spanning;
 
 use super::planner::CollectorAccess;
 use super::*;

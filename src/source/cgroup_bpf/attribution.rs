@@ -28,6 +28,7 @@ pub struct Attribution {
     sums: Sums<RowKey>,
     /// Of a row's wait behind other cgroups, the part behind those that belong to the row too.
     waits_within: HashMap<RowKey, u64>,
+    update: RowUpdate,
 }
 
 impl Attribution {
@@ -39,6 +40,7 @@ impl Attribution {
             rows: layout.cgroup_rows(per_cpu),
             estimators: HashMap::default(),
             waits_within: HashMap::default(),
+            update: RowUpdate::new(layout),
         }
     }
 
@@ -71,9 +73,7 @@ impl Attribution {
             of_all_tasks.is_multiplexed()
         });
 
-        let (mut update, no_labels, idle) =
-            (RowUpdate::new(layout), Labels::default(), Estimator::default());
-        let mut delta = Delta::default();
+        let (no_labels, idle, mut delta) = <(Labels, Estimator, Delta)>::default();
         let lineage = Lineage { inventory, charges };
         self.sum_by_row(lineage, store);
         self.write_pairs(lineage, store);
@@ -90,11 +90,13 @@ impl Attribution {
                 let has_run = delta.enabled > 0;
                 if has_run && group.is_hardware() {
                     self.estimators.entry((key, index)).or_default().estimate(&mut delta, group);
+                } else {
+                    delta.estimated = delta.enabled;
                 }
                 let estimator = group.is_hardware().then(|| self.estimators.get(&(key, index)));
                 let estimator = estimator.flatten().unwrap_or(&idle);
                 health.note(group, estimator, has_run);
-                let times = [delta.enabled, delta.running].map(i128::from);
+                let times = estimator.times(&delta);
                 let within =
                     (group.class == PmuClass::Scheduler).then(|| self.waits_within.get(&key));
                 let count = |n| match within.flatten().map(|&within| i128::from(within)) {
@@ -106,10 +108,11 @@ impl Attribution {
                     }
                     _ => delta.value(n),
                 };
-                update.add(group, times, count, |event| estimator.is_complete(event));
+                self.update.add(group, times, count, |event| estimator.is_complete(event));
             }
-            update.write(store.row(key.0, labels));
+            self.update.write(layout, store, key.0, labels);
         }
+        self.update.forget_ended(store);
         // A series that is absent keeps its status while its cgroup is idle.
         self.estimators.retain(|((subject, _), _), _| store.has(*subject));
         for ((_, group), estimator) in &self.estimators {

@@ -30,6 +30,7 @@ pub struct PerfSource {
     /// two is never too high.
     cgroups: BTreeMap<Arc<Path>, CountedCgroup>,
     remainder: Remainder,
+    update: RowUpdate,
     hotplug: HotplugWatch,
     health: Health,
 }
@@ -72,6 +73,7 @@ impl PerfSource {
             rows: layout.cgroup_rows(per_cpu),
             cgroups: BTreeMap::new(),
             remainder: Remainder::open(&layout, &environment),
+            update: RowUpdate::new(&layout),
             hotplug: HotplugWatch::new(&layout.cpus(), &*environment.kernel),
             health: Health::new(&layout),
             opener: Opener { layout, environment, root },
@@ -122,7 +124,6 @@ impl PerfSource {
         }
         // By the index of the outer cgroup, or `None` for the machine, and by account.
         let mut inner = BTreeMap::<(Option<usize>, usize), InnerSum>::new();
-        let mut update = RowUpdate::new(&self.opener.layout);
         for (index, (_, cgroup, subject, parent)) in counted.into_iter().enumerate().rev() {
             for (row, (cpu, labels)) in self.rows.iter().enumerate() {
                 for (number, group) in groups.iter().enumerate() {
@@ -135,13 +136,14 @@ impl PerfSource {
                         group,
                         (&inside, inventory.is_recursive()),
                         inner.entry((parent, account)).or_default(),
-                        &mut update,
+                        &mut self.update,
                         &mut self.health,
                     );
                 }
-                update.write(store.row(subject, labels));
+                self.update.write(&self.opener.layout, store, subject, labels);
             }
         }
+        self.update.forget_ended(store);
         let outermost =
             inner.iter().map(|((_, account), sum)| (account % groups.len(), sum.counts()));
         self.remainder.write(outermost, &self.opener.layout, store);

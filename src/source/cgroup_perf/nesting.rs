@@ -9,7 +9,7 @@ use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
 use crate::source::health::Health;
 use crate::source::layout::GroupLayout;
-use crate::source::row::RowUpdate;
+use crate::source::row::{RowUpdate, Times};
 
 /// How much of its own time an outer cgroup may leave uncounted: this, and a thousandth of all its time.
 const NEGLIGIBLE_NS: i128 = 10_000_000;
@@ -31,6 +31,7 @@ pub struct InnerSum {
     sum: Delta,
     is_estimated: bool,
     is_incomplete: bool,
+    is_starved: bool,
 }
 
 impl InnerSum {
@@ -59,6 +60,7 @@ impl Account {
             self.uncounted_ns += enabled - i128::from(inner.sum.enabled) - enabled / 1000;
             self.is_lost |= self.uncounted_ns > NEGLIGIBLE_NS;
             whole.values.clone_from(&inner.sum.values);
+            whole.estimated = inner.sum.estimated;
             outer.is_estimated = true;
         } else {
             outer.is_estimated |= !self.estimator.estimate(whole, group);
@@ -78,9 +80,13 @@ impl Account {
         let is_complete = |event| {
             !self.is_lost && self.estimator.is_complete(event) && !(includes_inner && lacks_inner)
         };
+        let estimated = (self.estimator.times(whole).estimated)
+            .filter(|_| !(includes_inner && inner.is_starved))
+            .map(|whole| whole - less(inner.sum.estimated.into()));
+        outer.is_starved |= estimated.is_none() && has_run;
         row.add(
             group,
-            [enabled, running],
+            Times { enabled, running, estimated },
             |n| whole.value(n) - less(inner.sum.value(n)),
             is_complete,
         );

@@ -75,8 +75,10 @@ impl Remainder {
             .for_each(|(_, d)| in_cgroups.add_delta(d));
         let mut row = store.row(Subject::Unattributed, &Labels::default());
         for output in &layout.groups[self.group].outputs {
-            if let Some(own) = self.counters.iter().position(|&n| output.terms == [(n, 1)]) {
-                let rest = self.flushed.value(own) - in_cgroups.value(self.counters[own]);
+            let own = |counter: usize| self.counters.iter().position(|&n| n == counter);
+            if output.counters.iter().all(|&counter| own(counter).is_some()) {
+                let of_all = |counter| own(counter).map_or(0, |own| self.flushed.value(own));
+                let rest = output.count(|counter| of_all(counter) - in_cgroups.value(counter));
                 row.add(output.event, rest, !self.is_lost);
             }
         }

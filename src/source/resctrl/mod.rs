@@ -134,7 +134,7 @@ impl Source for ResctrlSource {
         let group = &self.layout.groups[0];
         for output in &group.outputs {
             let event =
-                ResctrlEvent::of(&group.attrs[output.terms[0].0]).expect("it is of this class");
+                ResctrlEvent::of(&group.attrs[output.counters[0]]).expect("it is of this class");
             let (mut sums, mut cause) = (BTreeMap::<SeriesId, Sum>::new(), shortfall.clone());
             for watched in monitor.cgroups.values() {
                 let fault = &watched.faults[event as usize];

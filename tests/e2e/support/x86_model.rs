@@ -49,14 +49,19 @@ impl X86Model {
         self.in_a_thousand(code & CODE_MASK) * instructions as f64 / 1000.0
     }
 
-    /// The same for a sum as `pmu_event_info` spells it: `4 * 0x3c - 0x19c`.
-    pub fn count_of_sum(&self, sum: &str, instructions: u64) -> f64 {
-        let term = |term: &str| {
-            let (sign, term) = term.strip_prefix('-').map_or((1.0, term), |term| (-1.0, term));
-            let (weight, code) = term.split_once(" * ").unwrap_or(("1", term));
-            sign * number(weight) as f64 * self.count(number(code), instructions)
-        };
-        sum.replace(" - ", " + -").split(" + ").map(term).sum()
+    /// The same for a formula as `pmu_event_info` spells it: `4 * 0x3c - 0x19c`.
+    pub fn count_of_formula(&self, formula: &str, instructions: u64) -> f64 {
+        let codes = regex::Regex::new("0x[0-9a-f]+").unwrap();
+        let count = |code: &regex::Captures| self.count(number(&code[0]), instructions).to_string();
+        let mut text = codes.replace_all(formula, count).into_owned();
+        // exmex does not take nested calls, so the brackets go from the innermost outwards.
+        let innermost = regex::Regex::new(r"(min|max)?\([^()]*\)").unwrap();
+        let value = |text: &str| exmex::eval_str::<f64>(text).expect(formula);
+        while text.contains('(') {
+            let replace = |found: &regex::Captures| value(&found[0]).to_string();
+            text = innermost.replace_all(&text, replace).into_owned();
+        }
+        value(&text)
     }
 
     fn in_a_thousand(&self, code: u64) -> f64 {
