@@ -246,6 +246,7 @@ fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
         formats: formats.collect(),
         events: events.filter(|_| cpu_type.counters().1.contains(3)).collect(),
         caps: Default::default(),
+        identifier: None,
         fault: None,
         findings: Default::default(),
     }

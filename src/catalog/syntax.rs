@@ -100,15 +100,18 @@ fn sysfs(input: &str, pmu: &str, rest: &str) -> Result<Name, String> {
     let malformed = || format!("{input:?} is not of the form pmu/event/ or pmu/term=number,.../");
     let mut terms = Vec::new();
     for term in body.split(',') {
-        let (key, value) = term.split_once('=').map_or((term, None), |(k, v)| (k, Some(v.trim())));
-        let key = Some(key.trim()).filter(|key| is_word(key)).ok_or_else(malformed)?;
+        // A name in libpfm4's spelling keeps its masks and modifiers.
+        let setting = term.split_once('=').filter(|(key, _)| !key.contains(':'));
+        let (key, value) = setting.map_or((term, None), |(k, v)| (k, Some(v.trim())));
+        let is_name = |key: &&str| is_word(&key.replace([':', '='], "."));
+        let key = Some(key.trim()).filter(is_name).ok_or_else(malformed)?;
         // perf's own label and sampling period do not change what is counted.
         if !["name", "period"].iter().any(|ignored| ignored.eq_ignore_ascii_case(key)) {
             let value = value.map(|value| parse_number(value).ok_or_else(malformed)).transpose()?;
             terms.push((key.to_owned(), value));
         }
     }
-    if !is_word(pmu) || terms.is_empty() {
+    if !is_word(&pmu.replace(['*', '?', '[', ']'], "_")) || terms.is_empty() {
         return Err(malformed());
     }
     let form = Form::Sysfs { pmu: pmu.to_owned(), terms };

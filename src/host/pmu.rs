@@ -18,6 +18,8 @@ pub struct Pmu {
     pub formats: BTreeMap<String, Format>,
     pub events: BTreeMap<String, SysfsEvent>,
     pub caps: BTreeMap<String, String>,
+    /// The version of the hardware, where one driver serves several.
+    pub identifier: Option<String>,
     /// Why none of its events can be opened, where its list of CPUs is unusable.
     pub fault: Option<String>,
     pub findings: Findings,
@@ -106,6 +108,7 @@ fn read(name: String, dir: &Path) -> Option<Pmu> {
             .collect(),
         events: events.collect(),
         caps: files("caps"),
+        identifier: read_trimmed(&dir.join("identifier")),
         fault,
         findings: Findings::default(),
         name,

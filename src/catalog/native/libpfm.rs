@@ -29,6 +29,19 @@ pub fn find<'a>(
 }
 
 pub fn encode(table: &[LibpfmEvent], text: &str) -> Result<Native, LookupError> {
+    let request = request(table, text)?;
+    let code = request.code(&request.defaults()?)?;
+    Ok(Native { name: text.to_owned(), code, description: None, is_deprecated: false })
+}
+
+/// The masks that `text` names, and the defaults that join them.
+pub fn masks<'a>(table: &'a [LibpfmEvent], text: &str) -> Result<[Vec<&'a Mask>; 2], LookupError> {
+    let request = request(table, text)?;
+    let defaults = request.defaults()?;
+    Ok([request.masks, defaults])
+}
+
+fn request<'a>(table: &'a [LibpfmEvent], text: &str) -> Result<Request<'a>, LookupError> {
     let mut given = words(text);
     let (event, implied) =
         given.next().and_then(|name| find(table, name)).ok_or(LookupError::NoEvent)?;
@@ -37,8 +50,7 @@ pub fn encode(table: &[LibpfmEvent], text: &str) -> Result<Native, LookupError> 
     implied.into_iter().try_for_each(|word| request.take(word))?;
     given.try_for_each(|word| request.take(word))?;
     request.check_masks()?;
-    let code = request.code(&request.defaults()?)?;
-    Ok(Native { name: text.to_owned(), code, description: None, is_deprecated: false })
+    Ok(request)
 }
 
 pub fn with_code(table: &[LibpfmEvent], code: (u64, u64)) -> Vec<Native> {

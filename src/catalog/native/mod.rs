@@ -2,8 +2,8 @@
 
 mod code;
 pub mod index;
-mod libpfm;
-mod libpfm_table;
+pub mod libpfm;
+pub mod libpfm_table;
 mod masks;
 mod modifiers;
 mod perf;
@@ -43,14 +43,14 @@ impl LookupError {
         }
     }
 
-    fn no_mask(event: &str, word: &str, masks: &[&str]) -> LookupError {
+    pub fn no_mask(event: &str, word: &str, masks: &[&str]) -> LookupError {
         let hint = did_you_mean(word, masks.iter().copied());
         LookupError::NoMask(format!("{event} has no unit mask {word}{}{hint}", listed(masks)))
     }
 }
 
 /// A clause that names the valid masks.
-fn listed(masks: &[&str]) -> String {
+pub fn listed(masks: &[&str]) -> String {
     const MOST: usize = 48;
     match masks.len() {
         0 => " (it has none)".to_owned(),
@@ -111,7 +111,7 @@ pub fn read_table<T: DeserializeOwned>(file: &str) -> Vec<T> {
 }
 
 /// Splits `skx::NAME`.
-fn split_prefix(text: &str) -> (Option<&str>, &str) {
+pub fn split_prefix(text: &str) -> (Option<&str>, &str) {
     text.split_once("::").map_or((None, text), |(pmu, name)| (Some(pmu), name))
 }
 
