@@ -92,14 +92,20 @@ fn one_table_compares_cpus_and_names_what_ends_multiplexing() {
         let line = text.lines().find(|line| line.starts_with(start)).expect(&text);
         Vec::from_iter(line.split_whitespace()).join(" ")
     };
+    // These have five native events, which can use only the first four counters.
+    let choosy =
+        ["l1d_cache_misses", "l1i_cache_misses", "tlb_data_misses", "tlb_instruction_misses"];
     assert_eq!(row("EVENT"), "EVENT spr genoa graviton3");
     assert_eq!(row("llc_misses"), "llc_misses 50% 33% approximate 33% approximate");
-    assert_eq!(row("spr"), "spr Advice without l1i_cache_misses, nothing is multiplexed");
+    assert_eq!(
+        row("spr"),
+        format!("spr Advice without any one of {}, nothing is multiplexed", choosy.join(", "))
+    );
 
     let plans = run_with(config, &["check", "--json", "--cpu", "spr,zen2"]).succeeded().json();
     let removal =
-        json!({"change": "remove_event", "event": "l1i_cache_misses", "expected_coverage": 1.0});
-    assert_eq!(plans[0]["advice"], json!([removal]));
+        |event| json!({"change": "remove_event", "event": event, "expected_coverage": 1.0});
+    assert_eq!(plans[0]["advice"], json!(choosy.map(removal)));
     let events = plans[1]["events"].as_array().unwrap();
     let slots = events.iter().find(|event| event["event"] == "topdown_slots").unwrap();
     assert_eq!(
