@@ -8,6 +8,8 @@ events:
   - MEM_LOAD_RETIRED.L3_MISS # a native event, unsupported on CPUs that lack it
   - { event: "cpu/event=0xc0,umask=0x0/", name: retired } # choose the metric's name
   - group: [branches, branch-misses] # always counted over the same time
+  - name: remote_dram # a portable event of your own: each CPU counts the first that it has
+    first_of: [OCR.DEMAND_DATA_RD.REMOTE_DRAM, ls_dmnd_fills_from_sys.dram_io_far]
   - set: ipc # a named set; docs/configuration.md lists them
   - page-faults
 
