@@ -13,6 +13,9 @@ events:
   - set: ipc # a named set; docs/configuration.md lists them
   - page-faults
 
+ratios: # for `stat` and the status page, beside the built-in ones
+  faults_pki: 1000 * page_faults / instructions
+
 cpus: 0-15,32-47 # nothing is opened or read on any other CPU
 
 host:

@@ -22,6 +22,7 @@ mod model;
 mod perf;
 mod plan;
 mod probe;
+mod ratios;
 mod runtime;
 mod setup;
 mod source;

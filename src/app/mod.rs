@@ -8,7 +8,7 @@ use crate::config::ConfigFile;
 use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
-use crate::http::{AccessControl, AppState, JsonSource, Server};
+use crate::http::{AccessControl, AppState, JsonSource, RatiosInUse, Server};
 use crate::model::ReadRequest;
 use crate::runtime::Handle;
 use crate::setup::{self, Job};
@@ -44,12 +44,13 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
     let web_reloader = Reloader::new("--web.config.file", flags.web_config.as_deref())?;
     let ((file, config), (web_file, access)) = (flags.config()?, setup::access_control(flags)?);
     let destination = setup::destination(&config).map_err(Error::Usage)?;
+    let (set_ratios, ratios) = tokio::sync::watch::channel(config.ratios.list.clone());
     let job = Job::new(flags, &file, config)?;
     let listeners = listen(&flags.listen).await?;
 
     let (collector, access) = (job.spawn()?, Arc::new(access));
     let reporter = Arc::new(reporter(flags, collector.clone()));
-    let state = app_state(flags, reporter.clone(), info, events);
+    let state = app_state(flags, reporter.clone(), ratios, info, events);
     let server =
         Server::start(state, access.clone(), listeners, crate::perf::reserved_descriptors());
     let mut pusher = otlp::Pusher::new(reporter.clone());
@@ -58,9 +59,11 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
     let reload = async |file: ConfigFile| {
         let config = file.parse()?;
         let (destination, (reply, outcome)) = (setup::destination(&config)?, oneshot::channel());
+        let ratios = config.ratios.list.clone();
         collector.reload(file, config, |outcome| drop(reply.send(outcome)));
         outcome.await.map_err(|error| error.to_string())??;
         pusher.push_to(destination);
+        set_ratios.send_replace(ratios);
         Ok(())
     };
     let reload_web = async |file: ConfigFile| AccessControl::reload(&access, file.parse_web()?);
@@ -98,7 +101,13 @@ fn reporter(flags: &Flags, collector: Handle) -> Reporter {
     Reporter::new(Box::new(ask), !flags.disable_exporter_metrics)
 }
 
-fn app_state(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: MakeJson) -> AppState {
+fn app_state(
+    flags: &Flags,
+    reporter: Arc<Reporter>,
+    ratios: RatiosInUse,
+    info: MakeJson,
+    events: MakeJson,
+) -> AppState {
     let json_source = |make_json: MakeJson| -> JsonSource {
         let flags = flags.clone();
         Box::new(move || {
@@ -107,7 +116,13 @@ fn app_state(flags: &Flags, reporter: Arc<Reporter>, info: MakeJson, events: Mak
             json
         })
     };
-    AppState::new(reporter, flags.telemetry_path.clone(), json_source(info), json_source(events))
+    AppState::new(
+        reporter,
+        flags.telemetry_path.clone(),
+        ratios,
+        json_source(info),
+        json_source(events),
+    )
 }
 
 async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> {

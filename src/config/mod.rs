@@ -8,6 +8,7 @@ mod labels;
 mod otlp;
 #[cfg(test)]
 mod otlp_tests;
+mod ratios;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -19,6 +20,7 @@ pub use file::{ConfigFile, read_at_most};
 pub use globs::Globs;
 pub use labels::AggregateConfig;
 pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol};
+pub use ratios::OwnRatios;
 pub use web::{ClientAuth, Pem, ServerTls, WebConfig};
 
 use crate::model::{CpuList, Engine, HostBy};
@@ -32,6 +34,7 @@ pub struct Config {
     pub cpus: Option<CpuList>,
     pub host: HostConfig,
     pub cgroups: CgroupConfig,
+    pub ratios: OwnRatios,
     pub min_read_interval: Duration,
     pub otlp: OtlpKeys,
 }
@@ -83,7 +86,8 @@ impl ConfigFile {
 }
 
 fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
-    let top = root.block(&["events", "cpus", "host", "cgroups", "min_read_interval", "otlp"])?;
+    let top =
+        root.block(&["events", "cpus", "host", "cgroups", "ratios", "min_read_interval", "otlp"])?;
     let shared_events = top.read("events", events::read)?;
     let events = |block: &Block| Ok(block.read("events", events::read)?.or(shared_events.clone()));
 
@@ -136,6 +140,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             also_named: None,
             events: events(&cgroups)?,
         },
+        ratios: top.read("ratios", ratios::read)?.unwrap_or_default(),
         min_read_interval: (top.read("min_read_interval", Field::duration)?)
             .unwrap_or(Duration::from_millis(100)),
         otlp: top.read("otlp", |field| otlp::read(field, directory))?.unwrap_or_default(),

@@ -45,7 +45,7 @@ impl<'a> Field<'a> {
         ConfigError { place: self.node.place, cause: format!("{}: {cause}", self.key) }
     }
 
-    fn is_empty(self) -> bool {
+    pub fn is_empty(self) -> bool {
         match &self.node.value {
             YamlValue::Null => true,
             YamlValue::Scalar(text) => text.trim().is_empty(),

@@ -7,6 +7,7 @@ mod events;
 mod metrics;
 mod negotiate;
 mod passwords;
+mod ratios;
 mod scrapers;
 mod server;
 mod status;
@@ -19,6 +20,7 @@ pub use status::encode as encode_status;
 use crate::export::Reporter;
 use crate::metrics::Report;
 use crate::model::ReadRequest;
+use crate::ratios::Ratio;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
@@ -42,10 +44,14 @@ const EVENTS: &str = "/api/v1/events";
 /// Makes a JSON document that does not change while the process runs.
 pub type JsonSource = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
 
+/// The user's ratios, as the last reload has left them.
+pub type RatiosInUse = tokio::sync::watch::Receiver<Arc<[Ratio]>>;
+
 /// What the handlers of all routes share.
 pub struct AppState {
     reporter: Arc<Reporter>,
     telemetry_path: String,
+    ratios: RatiosInUse,
     downloads: Downloads,
     scrapers: Mutex<Scrapers>,
     info: status::CachedJson,
@@ -58,12 +64,13 @@ impl AppState {
     pub fn new(
         reporter: Arc<Reporter>,
         telemetry_path: String,
+        ratios: RatiosInUse,
         info: JsonSource,
         catalog: JsonSource,
     ) -> AppState {
         let [info, catalog] = [info, catalog].map(status::CachedJson::new);
         let (downloads, scrapers) = (Downloads::new(), Mutex::default());
-        AppState { reporter, telemetry_path, downloads, scrapers, info, catalog }
+        AppState { reporter, telemetry_path, ratios, downloads, scrapers, info, catalog }
     }
 
     async fn report(&self) -> Result<Report, HttpError> {

@@ -1,10 +1,11 @@
 //! The status page, and the JSON that it shows.
 
 use super::connections::Connection;
-use super::{AppState, HttpError, JsonSource, internal_error, streamed};
+use super::{AppState, HttpError, JsonSource, internal_error, ratios, streamed};
 use crate::export::chunks::Chunks;
 use crate::metrics::Report;
 use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Unit};
+use crate::ratios::Ratio;
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -43,18 +44,22 @@ fn as_json<B: IntoResponse>(body: B) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], body)
 }
 
-pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState>>); 6] {
+pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState>>); 8] {
     // Relative, so that the page works under a proxy's prefix.
     let page = include_str!("page/index.html").replace("{metrics}", &format!(".{telemetry_path}"));
     let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
+    let script = |text| asset("text/javascript; charset=utf-8", text);
     let status = |State(state): State<Arc<AppState>>,
                   Extension(connection): Extension<Arc<Connection>>| async move {
-        state.hold_report(connection).await.map(|report| as_json(streamed(encode(report))))
+        let report = state.hold_report(connection).await;
+        report.map(|report| as_json(streamed(encode(report, state.ratios.borrow().clone()))))
     };
     [
         ("/", get(([(CONTENT_SECURITY_POLICY, PAGE_POLICY)], Html(page)))),
         ("/-/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css"))),
-        ("/-/page.js", asset("text/javascript; charset=utf-8", include_str!("page/page.js"))),
+        ("/-/page.js", script(include_str!("page/page.js"))),
+        ("/-/elements.js", script(include_str!("page/elements.js"))),
+        ("/-/ratios.js", script(include_str!("page/ratios.js"))),
         ("/api/v1/status", get(status)),
         (
             "/api/v1/info",
@@ -68,13 +73,14 @@ pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState
 }
 
 /// The rows are written one by one, because there may be thousands.
-pub fn encode(report: impl AsRef<Report>) -> impl Stream<Item = Bytes> {
+pub fn encode(report: impl AsRef<Report>, own_ratios: Arc<[Ratio]>) -> impl Stream<Item = Bytes> {
     async_stream::stream! {
         let (report, mut body) = (report.as_ref(), Chunks::new());
         body.push(&with_open_list(&summary(report), "scopes"));
         for (index, scope) in report.snapshot.scopes.iter().enumerate() {
             let events = Value::from_iter(scope.events.iter().map(event));
-            let head = json!({"scope": scope.scope, "events": events, "groups": scope.groups});
+            let ratios = ratios::of_scope(&own_ratios, scope);
+            let head = json!({"scope": scope.scope, "events": events, "groups": scope.groups, "ratios": ratios});
             body.push(if index > 0 { "," } else { "" });
             body.push(&with_open_list(&head, "rows"));
             for (index, row) in scope.rows.iter().enumerate() {

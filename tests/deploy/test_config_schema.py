@@ -26,6 +26,8 @@ def test_every_example_is_valid(example):
         "host: {by: socket}",
         "cgroups: {include: [system.slice]}",
         "cgroups: {retention: 300}",
+        "ratios: {a b: cycles}",
+        "ratios: {a: [cycles]}",
         "otlp: {protocol: http/json}",
     ],
 )

@@ -14,7 +14,7 @@ export default [
     },
   },
   {
-    files: ["page.js"],
+    files: ["page.js", "elements.js", "ratios.js"],
     rules: { "no-restricted-properties": ["error", ...markup.map((property) => ({ property }))] },
   },
 ];

@@ -190,13 +190,17 @@ function madeUp(time, age) {
   const cpus = Array.from({ length: 512 }, (_, cpu) =>
     counted({ cpu: `${cpu}`, core_type: cpu < 256 ? "core" : "atom" }, [2e9, cpu === 7 ? null : (cpu + 1) * 1e6, null, null]));
   const cgroups = ["0", "1"].map((cpu, i) => counted({ cgroup: "/job", cpu }, [1e9, (i + 1) * 1e9, null, null]));
+  const ipc = {
+    name: "ipc", title: "IPC", meaning: null, unit: "plain", formula: "instructions / cycles", events: [1, 0],
+    steps: [{ event: 0 }, { event: 1 }, "/"], part_of: null, topdown: false, workloads_only: false, uneven: false,
+  };
   const energy = event("energy", { unit: "joules", counts_per_unit: 1000 });
   return {
     version: "0", time, engine: "bpf", cgroups: { tracked: 1, ended: 0, dropped: 0 }, reload_errors: {}, otlp: null,
     scopes: [
-      { scope: "host", events, groups: ["cycles"], rows: cpus },
-      { scope: "cgroup", events, groups: ["cycles"], rows: cgroups },
-      { scope: "uncore", events: [energy], groups: ["cycles"], rows: [counted({ pmu: "power", package: "1" }, [95000])] },
+      { scope: "host", events, groups: ["cycles"], ratios: [ipc], rows: cpus },
+      { scope: "cgroup", events, groups: ["cycles"], ratios: [ipc], rows: cgroups },
+      { scope: "uncore", events: [energy], groups: ["cycles"], ratios: [], rows: [counted({ pmu: "power", package: "1" }, [95000])] },
     ],
   };
 }
@@ -218,6 +222,8 @@ scenario("made-up hardware, and readings that give no rate", { tab: PHONE, expec
   assert.equal(await page.locator(".heat li").nth(300).getAttribute("title"), "CPU 300 (atom): 301 M/s");
   assert.equal(await page.locator(".heat li.absent").getAttribute("title"), "CPU 7 (core): not counted");
   assert.equal(await overflow(page), 0);
+  // (1 + 2 + ... + 512 - 8) million instructions, in the cycles of the 511 CPUs that count both.
+  assert.deepEqual(await cells(page, "ratio-table"), [["IPC", "0.128", "instructions / cycles"]]);
   assert.deepEqual(await cells(page, "uncore-rates"), [["energy", "power", "1", "95 W"]]);
   assert.deepEqual((await row(page, "event-table", "cycles")).slice(3), [
     "cpu_core.cycles\ncpu_atom.cycles", "cpu_core 0x3c\ncpu_atom 0x3c", "cycles", "25%",
@@ -236,4 +242,107 @@ scenario("made-up hardware, and readings that give no rate", { tab: PHONE, expec
   assert.deepEqual(await feed(reloaded), NONE, "old names for other events");
   await page.selectOption("#host-view", "lines");
   assert.match(await text(page, ".lines li >> nth=511"), /CPU 511 \(atom\)\s+512 M\/s/);
+});
+
+scenario("a gauge is shown as it stands, and its fall is no restart", {}, async (page) => {
+  /** @param {number} age @param {number} level */
+  const withGauge = (age, level) => {
+    const reading = madeUp(1000 + age, age);
+    const cgroups = reading.scopes[1];
+    cgroups.events = cgroups.events.with(2, { ...cgroups.events[0], ...{ name: "held", input: "held", kind: "gauge", unit: "bytes" } });
+    for (const { counts } of cgroups.rows) counts[2] = level;
+    return reading;
+  };
+  let json = withGauge(10, 9e6);
+  await page.route("**/status", (route) => route.fulfill({ json }));
+  const poll = await loadPaused(page);
+  json = withGauge(12, 2e6);
+  await poll();
+  assert.deepEqual((await row(page, "cgroup-rates", "/job")).slice(1), ["2 G/s", "1.50", "3 G/s", "4 MB"]);
+});
+
+/**
+ * @typedef {Record<string, number>} Figures
+ * @typedef {{name: string, labels: Record<string, string>, rates: Figures, partial: string[], ratios: Figures, ratios_of_workloads: Figures}} Case
+ * @type {Case[]} The tests of `stat` and of the recording rules read these too.
+ */
+const CASES = JSON.parse(fs.readFileSync("cases.json", "utf8"));
+
+/** A software event can have any name, so the real exporter sends the ratios of hardware. @param {string[]} names */
+const eventsNamed = (names) => names.map((name) => ({ event: "page-faults", name }));
+
+/**
+ * Shows the page two readings of the real exporter, with the counts of a case in place of its own.
+ * @param {Page} page
+ * @param {Pick<Case, "labels" | "rates" | "partial">} known
+ * @returns {Promise<import("./page.js").Scope[]>}
+ */
+async function showCase(page, { labels, rates, partial }) {
+  const json = await eventually(async () => {
+    /** @type {import("./page.js").Reading} */
+    const reading = await (await page.request.get("/api/v1/status")).json();
+    assert.deepEqual(reading.scopes[0].events.map(({ name }) => name), Object.keys(rates));
+    return reading;
+  });
+  json.scopes = json.scopes.filter(({ scope }) => scope !== "uncore");
+  /** @param {number} age */
+  const advance = (age) => {
+    json.time = age;
+    const counts = Object.values(rates).map((rate) => rate * age);
+    for (const scope of json.scopes) {
+      /** @type {Record<string, string>[]} */
+      const places = scope.scope === "host" ? [{}] : [{ cgroup: "/job" }, { cgroup: "/" }];
+      scope.rows = places.map((place) => ({ labels: { ...labels, ...place }, counts, coverage: [] }));
+      // No software event is ever partial.
+      for (const ratio of scope.ratios) ratio.uneven = new Set(ratio.events.map((i) => partial.includes(scope.events[i].name))).size > 1;
+    }
+  };
+  advance(8);
+  await page.route("**/status", (route) => route.fulfill({ json }));
+  const poll = await loadPaused(page);
+  advance(12);
+  await poll();
+  return json.scopes;
+}
+
+/** @param {string} shown Such as `1.25`, `37.0%` or `3.20 GHz`. */
+const parseRatio = (shown) => Number((parseFloat(shown) * (shown.endsWith("%") ? 0.01 : shown.endsWith("GHz") ? 1e9 : 1)).toPrecision(9));
+
+for (const known of CASES) {
+  scenario(`ratios: ${known.name}`, { config: { events: eventsNamed(Object.keys(known.rates)) } }, async (page) => {
+    const ratios = (await showCase(page, known)).flatMap((scope) => scope.ratios);
+    const ofWorkload = { ...known.ratios, ...known.ratios_of_workloads };
+    for (const [subject, expected] of Object.entries({ "host": known.ratios, "/": known.ratios, "/job": ofWorkload })) {
+      await page.selectOption("#ratio-subject", subject);
+      const shown = (await cells(page, "ratio-table")).filter(([, value]) => value !== "–");
+      const named = shown.map(([title, value]) => [ratios.find((ratio) => ratio.title === title)?.name, value]);
+      assert.deepEqual(named.map(([name]) => name).sort(), Object.keys(expected).sort(), subject);
+      // The page shows three digits.
+      for (const [name, value] of named) {
+        assert.equal(parseRatio(String(value)), Number(expected[String(name)].toPrecision(3)), `${name} of ${subject}`);
+      }
+    }
+  });
+}
+
+scenario("level 2 is under its level 1, on a phone", { config: { events: eventsNamed(Object.keys(CASES[0].rates)) }, tab: PHONE }, async (page) => {
+  await showCase(page, CASES[0]);
+  const lines = (await cells(page, "ratio-table")).map(([title, value]) => `${title} ${value}`).join(", ");
+  assert.match(lines, /Back-end bound 49.0%, Memory bound 37.0%, Core bound 12.0%, SMT contention 6.00%/);
+  assert.equal(await page.locator("#ratio-table .part").count(), 8);
+  const columns = await page.locator("#cgroup-rates th").allInnerTexts();
+  assert(columns.includes("Back-end bound") && !columns.some((title) => /memory.bound/i.test(title)), String(columns));
+  assert.equal(await overflow(page), 0);
+});
+
+const OWN = { config: { events: eventsNamed(["a", "b"]), ratios: { net: "max(a, b) - 3 * b", per_second: "a", none: "min(1, a / (b - b))" } } };
+scenario("the user's ratios are shown, as text", OWN, async (page) => {
+  const [host] = await showCase(page, { labels: {}, rates: { a: 10, b: 4 }, partial: [] });
+  assert.deepEqual(await cells(page, "ratio-table"), [
+    ["net", "-2.00", "max(a, b) - 3 * b"], ["per_second", "10.0", "a"], ["none", "–", "min(1, a / (b - b))"],
+  ]);
+  Object.assign(host.ratios[0], { title: HOSTILE[0], formula: HOSTILE[1] });
+  await loadPaused(page);
+  assert.deepEqual((await cells(page, "ratio-table"))[0], [HOSTILE[0], "–", HOSTILE[1]]);
+  assert.equal(await page.locator("body script, img").count(), 0);
 });

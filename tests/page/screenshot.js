@@ -5,7 +5,10 @@ import { CONTAINER, Exporter, launch, loadPaused, openTab } from "./harness.js";
 const [BUILD, QUEUE] = ["/system.slice/build.service", "/system.slice/queue.service"];
 const exporter = new Exporter([CONTAINER, BUILD, QUEUE]);
 try {
-  exporter.configure({ events: ["cycles", "instructions", "task-clock", "context-switches", "page-faults", "msr/tsc/"] });
+  exporter.configure({
+    events: ["cycles", "instructions", "task-clock", "context-switches", "page-faults", "msr/tsc/"],
+    ratios: { faults_per_switch: "page_faults / context_switches" },
+  });
   await exporter.start();
   const browser = await launch();
   try {

@@ -1,8 +1,10 @@
 //! Says in sentences what held a workload back, and what could not be seen. Pure.
 
 use super::interval::{Figures, Interval, LabelMap};
+use super::stalls;
 use super::target::{Target, display_name};
 use crate::model::text::mebibytes;
+use crate::ratios::is_uneven;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -33,17 +35,11 @@ const SUBJECTS: [(&str, &[&str], &str); 7] = [
     ("memory traffic", &[TRAFFIC], "set: resctrl"),
     ("cache occupancy", &[OCCUPANCY], "set: resctrl"),
 ];
-const STALLS: [(&str, &str); 3] = [
-    (BACKEND_BOUND, "backend bound: waiting for memory or for execution units"),
-    ("topdown_frontend_bound_slots", "frontend bound: waiting for instructions to be fetched"),
-    ("topdown_bad_speculation_slots", "lost to bad speculation, mostly on mispredicted branches"),
-];
 
 /// The least shares that are worth a sentence. docs/cli.md has these too.
 const NOTABLE_WAIT: f64 = 0.05;
 const NOTABLE_SHARING: f64 = 0.2;
 const NOTABLE_CHANGE: f64 = 0.1;
-const NOTABLE_STALL: f64 = 0.4;
 /// Of all cgroups' traffic or misses.
 const SUSPECT_SHARE: f64 = 0.25;
 /// In a thousand instructions.
@@ -79,12 +75,8 @@ struct Inquiry<'a> {
     suffers_from_memory: bool,
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
-}
-
-fn ratio(figures: &Figures, above: &str, below: &str) -> Option<f64> {
-    Some(figures.get(above)? / figures.get(below).filter(|&&below| below > 0.0)?)
 }
 
 /// `has_past` says that the totals reach back before the interval.
@@ -103,6 +95,7 @@ pub fn explain(target: &Target, interval: &Interval, has_past: bool) -> Answer {
     inquiry.shared_core();
     inquiry.speed(has_past);
     inquiry.stalls();
+    inquiry.far_reads();
     inquiry.memory();
     if !inquiry.is_held_back {
         inquiry.say(match inquiry.answer.findings.is_empty() {
@@ -123,16 +116,20 @@ impl Inquiry<'_> {
         self.target.rises.get(event).copied()
     }
 
+    fn ratio(&self, name: &str) -> Option<f64> {
+        self.interval.ratio(name, &self.target.rises)
+    }
+
     fn waiting(&mut self) {
         let (Some(wait), Some(ran)) = (self.rise(WAIT), self.rise(CPU_TIME)) else { return };
-        let wait_share = wait / (wait + ran).max(f64::MIN_POSITIVE);
+        let Some(wait_share) = self.ratio("wait") else { return };
         self.answer.wait_share = Some(wait_share);
         self.say(format!(
             "It waited for a CPU {} of the time: {wait:.2} s, against {ran:.2} s on one.",
             percent(wait_share)
         ));
         let [Some(others), Some(own), Some(throttled)] =
-            WAIT_PARTS.map(|part| ratio(&self.target.rises, part, WAIT))
+            WAIT_PARTS.map(|part| Some(self.rise(part).filter(|_| wait > 0.0)? / wait))
         else {
             return;
         };
@@ -181,7 +178,7 @@ impl Inquiry<'_> {
     }
 
     fn shared_core(&mut self) {
-        let Some(share) = ratio(&self.target.rises, SHARED, CPU_TIME) else { return };
+        let Some(share) = self.ratio("smt_shared") else { return };
         let is_notable = share >= NOTABLE_SHARING;
         self.is_held_back |= is_notable;
         let effect = if is_notable { ", which lowers its IPC" } else { "" };
@@ -191,16 +188,16 @@ impl Inquiry<'_> {
         ));
     }
 
-    /// The ratio now, and before the interval if at least as much had been counted by then.
-    fn now_and_before(&self, above: &str, below: &str) -> Option<(f64, Option<f64>)> {
+    /// The ratio now, and before the interval if at least as much of `below` had been counted by then.
+    fn now_and_before(&self, name: &str, below: &str) -> Option<(f64, Option<f64>)> {
         let Target { rises, earlier, .. } = self.target;
         let before =
-            ratio(earlier, above, below).filter(|_| earlier.get(below) >= rises.get(below));
-        Some((ratio(rises, above, below)?, before))
+            self.interval.ratio(name, earlier).filter(|_| earlier.get(below) >= rises.get(below));
+        Some((self.ratio(name)?, before))
     }
 
     fn speed(&mut self, has_past: bool) {
-        if let Some((ipc, before)) = self.now_and_before("instructions", "cycles") {
+        if let Some((ipc, before)) = self.now_and_before("ipc", "cycles") {
             match before.filter(|_| has_past) {
                 Some(before) if ipc < before * (1.0 - NOTABLE_CHANGE) => {
                     (self.is_held_back, self.suffers_from_memory) = (true, true);
@@ -225,11 +222,9 @@ impl Inquiry<'_> {
                 }
             }
         }
-        if let Some((misses, before)) = self.now_and_before("llc_misses", "instructions") {
-            let (misses, before) =
-                (1000.0 * misses, before.filter(|_| has_past).map(|before| 1000.0 * before));
+        if let Some((misses, before)) = self.now_and_before("llc_mpki", "instructions") {
             let rose_from = before.filter(|before| {
-                misses >= NOTABLE_MISSES && misses > before * (1.0 + NOTABLE_CHANGE)
+                has_past && misses >= NOTABLE_MISSES && misses > before * (1.0 + NOTABLE_CHANGE)
             });
             self.is_held_back |= rose_from.is_some();
             self.suffers_from_memory |= rose_from.is_some();
@@ -242,19 +237,25 @@ impl Inquiry<'_> {
     }
 
     fn stalls(&mut self) {
-        let shares = STALLS.iter().filter_map(|(event, text)| {
-            Some((ratio(&self.target.rises, event, SLOTS)?, *event, text))
-        });
-        let Some((share, event, text)) = shares.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        if share < NOTABLE_STALL {
-            return self.say(format!(
-                "No kind of stall takes more than {} of its pipeline slots.",
-                percent(share)
+        let stalls = stalls::explain(|name| self.ratio(name));
+        self.answer.findings.extend(stalls.sentences);
+        self.is_held_back |= stalls.is_notable;
+        self.suffers_from_memory |= stalls.could_be_memory;
+        if let Some(event) = stalls.lacking_event {
+            let cause = self.why_unseen(event, "set: topdown-l2");
+            self.answer.not_seen.push(format!("The cause of its stalls: {cause}."));
+        }
+    }
+
+    fn far_reads(&mut self) {
+        if let Some(share) = self.ratio("remote_read").map(percent) {
+            self.say(format!("Another NUMA node served {share} of its reads from memory."));
+        }
+        if let Some(loads) = self.ratio("contested_pki") {
+            self.say(format!(
+                "It loads a line that another core has modified {loads:.2} times in 1,000 instructions."
             ));
         }
-        self.is_held_back = true;
-        self.suffers_from_memory |= event == BACKEND_BOUND;
-        self.say(format!("{} of its pipeline slots were {text}.", percent(share)));
     }
 
     fn use_of_memory(&self, rises: &Figures) -> Vec<String> {
@@ -300,19 +301,28 @@ impl Inquiry<'_> {
         }
     }
 
+    /// `entry` is what the config needs for `event`.
+    fn why_unseen(&self, event: &str, entry: &str) -> String {
+        match self.interval.events.iter().find(|known| known.name == event) {
+            Some(event) => {
+                event.reason.clone().unwrap_or("it was not counted all that time".into())
+            }
+            None => format!("`{entry}` is not in the config"),
+        }
+    }
+
     /// Each cause is given once, with all that it hides.
     fn note_unseen(&mut self) {
         let mut causes = Vec::<(String, Vec<&str>)>::new();
         for (subject, events, entry) in SUBJECTS {
-            let Some(missing) = events.iter().find(|event| self.rise(event).is_none()) else {
+            let is_partial = |name: &&&str| self.interval.is_partial(name);
+            let is_uneven = is_uneven(events.iter().map(|name| is_partial(&name)));
+            let missing = events.iter().find(|event| self.rise(event).is_none());
+            let Some(missing) = missing.or(events.iter().find(is_partial).filter(|_| is_uneven))
+            else {
                 continue;
             };
-            let cause = match self.interval.events.iter().find(|event| event.name == *missing) {
-                Some(event) => {
-                    event.reason.clone().unwrap_or("it was not counted all that time".into())
-                }
-                None => format!("`{entry}` is not in the config"),
-            };
+            let cause = self.why_unseen(missing, entry);
             match causes.iter_mut().find(|known| known.0 == cause) {
                 Some((_, subjects)) => subjects.push(subject),
                 None => causes.push((cause, vec![subject])),

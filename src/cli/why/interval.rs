@@ -1,5 +1,6 @@
 //! What each cgroup did between two readings of `/api/v1/status`. Pure.
 
+use crate::ratios::{built_in, is_uneven};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -31,6 +32,8 @@ pub struct Event {
     #[serde(default)]
     kind: String,
     counts_per_unit: f64,
+    #[serde(default)]
+    pub status: String,
     pub reason: Option<String>,
 }
 
@@ -92,6 +95,18 @@ impl Status {
 }
 
 impl Interval {
+    /// The built-in ratio of this name. `figures` are sums over CPUs.
+    pub fn ratio(&self, name: &str, figures: &Figures) -> Option<f64> {
+        let ratio = built_in::named(name).expect("`why` asks for built-in ratios");
+        let names = &ratio.formula.names;
+        let is_uneven = is_uneven(names.iter().map(|name| self.is_partial(name)));
+        ratio.value(|index| figures.get(&names[index]).copied()).filter(|_| !is_uneven)
+    }
+
+    pub fn is_partial(&self, name: &str) -> bool {
+        self.events.iter().any(|event| event.name == name && event.status == "partial")
+    }
+
     pub fn between(first: &Status, second: &Status) -> Interval {
         let (before, mut cgroups) = (first.values(), BTreeMap::<String, Cgroup>::new());
         for (labels, values) in second.values() {

@@ -2,6 +2,7 @@
 
 mod findings;
 mod interval;
+mod stalls;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use target::Target;
 
 const EVENTS: &str =
-    "{set: contention}, {group: [cycles, instructions, llc-misses]}, {set: topdown}";
+    "{set: contention}, {group: [cycles, instructions, llc-misses]}, {set: topdown-l2}";
 /// Enough for the target's to be among them on a crowded node.
 const PAIRS: usize = 2000;
 
@@ -46,7 +47,9 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
                     service: Default::default(),
                     process: None,
                 };
-                let chunks = encode_status(Arc::new(report)).collect::<Vec<_>>().now_or_never();
+                let chunks = encode_status(Arc::new(report), Arc::default())
+                    .collect::<Vec<_>>()
+                    .now_or_never();
                 let text = chunks.expect("the encoder waits for nothing").concat();
                 Ok(serde_json::from_slice(&text).expect("it is this program's status"))
             })?
@@ -71,7 +74,7 @@ fn job(target: &str, flags: &Flags) -> Result<Job, Error> {
     let own =
         ConfigFile::from_bytes("why".as_ref(), format!("events: [{EVENTS}{resctrl}]").as_bytes());
     let defaults = own.parse().map_err(Error::Usage)?.cgroups;
-    config.host.enabled = false;
+    (config.host.enabled, config.ratios) = (false, Default::default());
     config.cgroups = crate::config::CgroupConfig {
         engine: config.cgroups.engine,
         root: config.cgroups.root,

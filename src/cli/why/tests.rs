@@ -115,6 +115,81 @@ fn a_neighbour_is_a_suspect_only_when_the_target_has_slowed_down() {
     assert_eq!(answer.findings[2..], ["Nothing that was counted holds it back."]);
 }
 
+/// A cgroup with 100 slots, beside one that has all the cache misses.
+fn stalled(figures: &'static [(&'static str, f64, f64)]) -> Interval {
+    let hog: Workload = (plain("/hog"), &[("llc_misses", 0.0, 9.0)]);
+    interval(&[(plain("/db"), figures), hog], &[], false)
+}
+
+const SLOTS: (&str, f64, f64) = ("topdown_slots", 0.0, 100.0);
+const BACKEND: (&str, f64, f64) = ("topdown_backend_bound_slots", 0.0, 60.0);
+const MEMORY: &str = "topdown_memory_bound_slots";
+const CORE: &str = "topdown_core_bound_slots";
+const MISSES: (&str, f64, f64) = ("llc_misses", 0.0, 0.0);
+
+#[test]
+fn level_2_names_the_cause_and_only_memory_has_a_suspect() {
+    let found = |figures| why("db", &stalled(figures)).findings;
+    let memory = found(&[SLOTS, BACKEND, MISSES, (MEMORY, 0.0, 45.0), (CORE, 0.0, 15.0)]);
+    assert_eq!(
+        memory[..2],
+        [
+            "60% of its pipeline slots were backend bound.",
+            "The larger part of that, 45% of its slots, was memory bound: waiting for a cache or for memory.",
+        ]
+    );
+    assert!(memory[2].starts_with("/hog is a suspect"));
+    let core = found(&[SLOTS, BACKEND, MISSES, (MEMORY, 0.0, 10.0), (CORE, 0.0, 50.0)]);
+    assert!(core.len() == 2 && core[1].contains("50% of its slots, was core bound"), "{core:?}");
+    let lone = found(&[SLOTS, BACKEND, MISSES, (MEMORY, 0.0, 10.0)]);
+    assert!(lone.len() == 2 && lone[1].starts_with("The smaller part of that, 10%"), "{lone:?}");
+    let clears = found(&[
+        SLOTS,
+        ("topdown_bad_speculation_slots", 0.0, 50.0),
+        ("topdown_machine_clears_slots", 0.0, 40.0),
+    ]);
+    assert_eq!(clears[0], "50% of its pipeline slots were lost to bad speculation.");
+    assert!(clears[1].contains("40% of its slots, was lost to machine clears"), "{clears:?}");
+}
+
+#[test]
+fn without_level_2_it_says_what_would_tell() {
+    let answer = why("db", &stalled(&[SLOTS, BACKEND, MISSES]));
+    assert!(answer.findings[0].ends_with("waiting for memory or for execution units."));
+    assert!(answer.findings[1].starts_with("/hog is a suspect"));
+    assert_eq!(
+        answer.not_seen[0],
+        "The cause of its stalls: `set: topdown-l2` is not in the config."
+    );
+}
+
+#[test]
+fn a_count_of_some_cpus_is_not_set_against_one_of_all() {
+    let mut interval = stalled(&[SLOTS, BACKEND]);
+    let event = interval.events.iter_mut().find(|event| event.name == BACKEND.0).unwrap();
+    (event.status, event.reason) = ("partial".into(), Some("the E-cores lack it".into()));
+    let answer = why("db", &interval);
+    assert_eq!(answer.findings, ["Nothing is counted that could tell."]);
+    assert!(answer.not_seen.contains(&"Top-down: the E-cores lack it.".to_owned()));
+}
+
+#[test]
+fn remote_and_contested_reads_are_told_where_they_are_counted() {
+    let figures = &[
+        ("memory_local_reads", 0.0, 30.0),
+        ("memory_remote_reads", 0.0, 10.0),
+        ("contested_loads", 0.0, 3.0),
+        ("instructions", 0.0, 2000.0),
+    ];
+    assert_eq!(
+        why("db", &stalled(figures)).findings[..2],
+        [
+            "Another NUMA node served 25% of its reads from memory.",
+            "It loads a line that another core has modified 1.50 times in 1,000 instructions.",
+        ]
+    );
+}
+
 #[test]
 fn nested_series_are_counted_once() {
     let workloads = ["/a", "/a/b", "/ab"].map(|path| (plain(path), &[("cycles", 0.0, 1.0)][..]));

@@ -1,12 +1,17 @@
-// The status page. Text from the exporter enters the document through `el` and `fill` alone.
+// The status page: asks the exporter for readings, and shows what was counted between them.
+
+import { $, control, el, fact, fill, prose, shaded, svg, table, titled } from "./elements.js";
+import { ratioFigure, ratioTable, valueOf } from "./ratios.js";
 
 /**
+ * @typedef {import("./elements.js").Child} Child
+ * @typedef {import("./ratios.js").Ratio} Ratio
  * @typedef {Record<string, string>} Labels
  * @typedef {{pmu: string, group: string, native: string, config: string, departure: string | null}} Placement
- * @typedef {{input: string, name: string, unit: string, counts_per_unit: number, status: string,
+ * @typedef {{input: string, name: string, kind: string, unit: string, counts_per_unit: number, status: string,
  *   reason: string | null, placements: Placement[]}} PmuEvent
  * @typedef {{labels: Labels, counts: (number | null)[], coverage: (number[] | null)[]}} Row
- * @typedef {{scope: string, events: PmuEvent[], groups: string[], rows: Row[]}} Scope
+ * @typedef {{scope: string, events: PmuEvent[], groups: string[], ratios: Ratio[], rows: Row[]}} Scope
  * @typedef {{version: string, time: number, engine: string | null, scopes: Scope[],
  *   cgroups: {tracked: number, ended: number, dropped: number} | null, reload_errors: Labels,
  *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null} | null}} Reading
@@ -17,10 +22,10 @@
  * @typedef {{name: string, aliases: string[], code: string | null, description: string}} Entry
  *
  * @typedef {number | null | undefined} Rate Null if not counted; undefined until there are two readings.
+ *   A gauge has its level in place of a rate.
  * @typedef {{labels: Labels, rates: Rate[]}} Series
- * @typedef {{scope: string, events: PmuEvent[], series: Map<string, Series>,
+ * @typedef {{scope: string, events: PmuEvent[], ratios: Ratio[], series: Map<string, Series>,
  *   coverage: Map<string, number[] | undefined>}} Interval What a scope counted between two readings.
- * @typedef {Node | string | null | undefined | false} Child
  */
 
 const POLL_MS = 2000;
@@ -61,6 +66,7 @@ function subtract(now, before, seconds) {
   const interval = {
     scope: now.scope,
     events: now.events,
+    ratios: now.ratios,
     series: new Map(),
     coverage: new Map(now.groups.map((group) => [group, undefined])),
   };
@@ -69,6 +75,7 @@ function subtract(now, before, seconds) {
     const old = oldRows.get(key);
     const rates = counts.map((count, i) => {
       if (count === null) return null;
+      if (now.events[i].kind === "gauge") return count / now.events[i].counts_per_unit;
       const start = old?.counts[columns[i]];
       return typeof start === "number" ? (count - start) / now.events[i].counts_per_unit / seconds : undefined;
     });
@@ -103,88 +110,21 @@ function total(rates) {
   return rates.every((rate) => rate === null) ? null : sum(known(rates));
 }
 
-// Text and elements
-
-/** Spells out control and direction characters, which would hide or reorder text. @param {string} text */
-const printable = (text) =>
-  text.replace(/(?!\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
-
-/** @param {Child[]} children */
-const nodes = (children) =>
-  children.flatMap((child) => (child ? [typeof child === "string" ? new Text(printable(child)) : child] : []));
-
-/** @param {string} selector A tag, and classes after dots. @param {Child[]} children */
-function el(selector, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag);
-  if (classes.length > 0) node.className = classes.join(" ");
-  node.append(...nodes(children));
-  return node;
-}
-
-/** @param {string} tag @param {Labels} attributes */
-function svg(tag, attributes) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  return node;
-}
-
-/** Keeps what has not changed, and with it the reader's selection. @param {Node} parent @param {Child[]} children */
-function fill(parent, ...children) {
-  const [old, fresh] = [[...parent.childNodes], nodes(children)];
-  fresh.forEach((node, i) => {
-    if (!old[i]) parent.appendChild(node);
-    else if (old[i].isEqualNode(node)) return;
-    else if (old[i].cloneNode().isEqualNode(node.cloneNode())) fill(old[i], ...node.childNodes);
-    else old[i].replaceWith(node);
-  });
-  old.slice(fresh.length).forEach((node) => node.remove());
-}
-
-/** @param {string} id */
-const $ = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/** @param {string} id */
-const control = (id) => /** @type {HTMLSelectElement | HTMLInputElement} */ ($(id));
-
-/** @param {HTMLElement} node @param {string} title */
-const titled = (node, title) => Object.assign(node, { title: printable(title) });
-
-/** @param {string} text @param {string} tag */
-const prose = (text, tag = "div") => titled(el(`${tag}.prose`, text), text);
-
-/** @param {HTMLElement} node @param {number} part @param {number} whole */
-function shaded(node, part, whole) {
-  node.style.setProperty("--share", `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`);
-  return node;
-}
-
-/**
- * @param {string[]} titles
- * @param {(Child | Child[])[][]} rows
- * @param {number} firstNumber The first of the columns that are aligned right.
- */
-function table(titles, rows, firstNumber = Infinity) {
-  /** @param {string} tag @param {(Child | Child[])[]} cells */
-  const tr = (tag, cells) => el("tr", ...cells.map((cell, i) => el(i < firstNumber ? tag : `${tag}.number`, ...[cell].flat())));
-  return rows.length > 0 && el("table", el("thead", tr("th", titles)), el("tbody", ...rows.map((row) => tr("td", row))));
-}
-
-/** @param {string} term @param {Child} value @param {Child} [detail] */
-const fact = (term, value, detail) => value && el("div", el("dt", term), el("dd", value, detail && el("small", detail)));
+// Figures
 
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 /** @type {Labels} */
 const PER_SECOND = { "": "/s", seconds: "s/s", bytes: "B/s", joules: "W" };
 
 /** @param {Rate} rate @param {PmuEvent} event */
-function spell(rate, { unit }) {
+function spell(rate, { unit, kind }) {
   if (rate === null) return "not counted";
   if (rate === undefined) return "…";
   const rounded = Number(rate.toPrecision(3));
   const power = unit === "seconds" ? 0 : Math.max(0, Math.min(5, Math.floor(Math.log10(rounded) / 3)));
   const digits = unit === "seconds" ? rate.toFixed(3) : threeDigits.format(rounded / 1000 ** power);
-  return `${digits} ${["", "k", "M", "G", "T", "P"][power]}${PER_SECOND[unit] ?? `${unit}/s`}`;
+  const ending = PER_SECOND[unit] ?? `${unit}/s`;
+  return `${digits} ${["", "k", "M", "G", "T", "P"][power]}${kind === "gauge" ? ending.replace(/\/s$/, "") : ending}`;
 }
 
 /** @param {Rate} rate @param {PmuEvent} event */
@@ -298,17 +238,33 @@ function showHost(host) {
 }
 
 /** @param {Labels} labels */
-function workload({ cgroup, namespace, pod, container, unit, container_id, vm, machine, slurm_job, nomad_task, uid }) {
+function workloadName({ namespace, pod, container, unit, container_id, vm, machine, slurm_job, nomad_task, uid }) {
   const around = [vm ? `VM ${vm}` : machine, slurm_job && `job ${slurm_job}`, nomad_task, uid && `user ${uid}`];
-  const name = [...around, namespace, pod, container, unit].filter(Boolean).join(" / ") || container_id?.slice(0, 12);
-  return name ? [prose(name), prose(cgroup, "small")] : prose(cgroup);
+  return [...around, namespace, pod, container, unit].filter(Boolean).join(" / ") || container_id?.slice(0, 12);
 }
 
-/** The columns of instructions and cycles, if both count everywhere and in one mode. @param {PmuEvent[]} events */
-const ipcColumns = (events) =>
-  ["", "_user", "_kernel"]
-    .map((mode) => ["instructions", "cycles"].map((name) => events.findIndex((e) => e.name === name + mode && e.status === "counting")))
-    .find((pair) => !pair.includes(-1));
+/** @param {Labels} labels */
+function workload(labels) {
+  const name = workloadName(labels);
+  return name ? [prose(name), prose(labels.cgroup, "small")] : prose(labels.cgroup);
+}
+
+/** Under `per_cpu` a cgroup has a row for each CPU. @param {Interval} interval @param {number} column */
+function busiestFirst({ series, events }, column) {
+  /** @type {Map<string, Series[]>} */
+  const byPath = new Map();
+  for (const row of series.values()) {
+    const siblings = byPath.get(row.labels.cgroup) ?? [];
+    siblings.push(row);
+    byPath.set(row.labels.cgroup, siblings);
+  }
+  const cgroups = [...byPath.values()].map((parts) => ({
+    labels: parts[0].labels,
+    parts,
+    rates: events.map((_, i) => total(parts.map((row) => row.rates[i]))),
+  }));
+  return cgroups.sort((a, b) => (b.rates[column] ?? -1) - (a.rates[column] ?? -1));
+}
 
 /** @param {Interval} interval */
 function showCgroups(interval) {
@@ -317,40 +273,51 @@ function showCgroups(interval) {
     fill($("cgroup-rates"));
     return fill($("cgroup-note"), "No event is counted per cgroup.");
   }
-  // Under `per_cpu` a cgroup has a row for each CPU.
-  /** @type {Map<string, Series[]>} */
-  const parts = new Map();
-  for (const series of interval.series.values()) {
-    const siblings = parts.get(series.labels.cgroup) ?? [];
-    siblings.push(series);
-    parts.set(series.labels.cgroup, siblings);
-  }
-  const cgroups = [...parts.values()].map((rows) => ({
-    labels: rows[0].labels,
-    rates: interval.events.map((_, i) => total(rows.map((row) => row.rates[i]))),
-  }));
-  cgroups.sort((a, b) => (b.rates[choice.column] ?? -1) - (a.rates[choice.column] ?? -1));
+  const cgroups = busiestFirst(interval, choice.column);
   const top = cgroups.at(0)?.rates[choice.column] ?? 0;
-  const others = counted(interval).filter(({ column }) => column !== choice.column);
-  const ipc = ipcColumns(interval.events);
-  const rows = cgroups.slice(0, MOST_CGROUPS).map(({ labels, rates }) => {
+  // The section of ratios has the parts, and says more than their counts would.
+  const ratios = interval.ratios.filter(({ part_of }) => !part_of);
+  const ofShares = interval.ratios.filter(({ topdown, uneven }) => topdown && !uneven).map(({ events }) => events[0]);
+  const others = counted(interval).filter(({ column }) => column !== choice.column && !ofShares.includes(column));
+  const rows = cgroups.slice(0, MOST_CGROUPS).map(({ labels, parts, rates }) => {
     const rate = rates[choice.column];
-    const [instructions, cycles] = ipc?.map((column) => rates[column]) ?? [];
-    const ratio = cycles && typeof instructions === "number" ? (instructions / cycles).toFixed(2) : el("span.absent", "–");
     return [
       workload(labels),
       [typeof rate === "number" && shaded(el("span.bar"), rate, top), figure(rate, choice.event)],
-      ...(ipc ? [ratio] : []),
+      ...ratios.map((ratio) => ratioFigure(ratio, valueOf(ratio, parts))),
       ...others.map(({ event, column }) => figure(rates[column], event)),
     ];
   });
-  const titles = ["Cgroup", choice.event.name, ...(ipc ? ["IPC"] : []), ...others.map(({ event }) => event.name)];
+  const titles = ["Cgroup", choice.event.name, ...ratios.map(({ title }) => title), ...others.map(({ event }) => event.name)];
   fill($("cgroup-rates"), table(titles, rows, 1));
   fill(
     $("cgroup-note"),
     cgroups.length === 0 && "No cgroup is selected. cgroups.include says which are.",
     cgroups.length > rows.length && `The busiest ${rows.length} of ${cgroups.length}.`,
   );
+}
+
+/** What the menu of the ratios offers: the host, the uncore and the busiest cgroups. @param {Interval} interval */
+function subjectsOf(interval) {
+  const { scope, events, ratios, series } = interval;
+  if (scope !== "cgroup") return [{ key: scope, name: scope === "host" ? "All CPUs" : "Uncore", ratios, rows: [...series.values()] }];
+  const column = events.findIndex(({ name }) => name === control("cgroup-event").value);
+  const offered = busiestFirst(interval, column).filter(({ labels }, i) => i < MOST_CGROUPS || labels.cgroup === control("ratio-subject").value);
+  const subjects = offered.map(({ labels, parts }) => ({ key: labels.cgroup, name: workloadName(labels) || labels.cgroup, ratios, rows: parts }));
+  // By name, or the menu would move under the pointer.
+  return subjects.sort((a, b) => a.name.localeCompare(b.name));
+}
+
+/** @param {Interval[]} intervals */
+function showRatios(intervals) {
+  const menu = control("ratio-subject");
+  const subjects = intervals.filter(({ ratios }) => ratios.length > 0).flatMap(subjectsOf);
+  const chosen = subjects.find(({ key }) => key === menu.value) ?? subjects.at(0);
+  $("ratios").hidden = !chosen;
+  if (!chosen) return;
+  fill(menu, ...subjects.map(({ key, name }) => Object.assign(el("option", name), { value: key })));
+  if (menu.value !== chosen.key) menu.value = chosen.key;
+  fill($("ratio-table"), ratioTable(chosen.ratios, chosen.rows));
 }
 
 /** @param {Interval} interval */
@@ -477,6 +444,7 @@ function showRates() {
     $(id).hidden = !interval;
     if (interval) show(interval);
   }
+  showRatios(latest);
 }
 
 /** @param {Reading} reading */

@@ -1,0 +1,31 @@
+//! Figures as text. One that is not 0 never looks like 0.
+
+/// For a pipe: three decimals, or as many as three digits take.
+pub fn long(value: f64) -> String {
+    let zeros = (-value.abs().log10().floor() - 1.0).clamp(0.0, f64::from(-f64::MIN_10_EXP));
+    format!("{value:.*}", if value.fract() == 0.0 { 0 } else { 3 + zeros as usize })
+}
+
+/// About four digits, so that a table of many events fits a terminal.
+pub fn short(value: f64) -> String {
+    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let size = value.abs();
+    match prefixes.into_iter().find(|(unit, _)| size >= 10.0 * unit) {
+        _ if size >= 1e16 || size > 0.0 && size < 1e-4 => format!("{value:.1e}"),
+        Some((unit, prefix)) => format!("{:.0}{prefix}", value / unit),
+        None if value.fract() == 0.0 || size >= 100.0 => format!("{value:.0}"),
+        None => format!("{value:.*}", if size < 0.01 { 4 } else { 2 }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_and_negative_figures_keep_their_digits() {
+        let figures = [0.0, 12.0, 1.2346, 0.0042, -0.000_012_34, -25_000.0];
+        assert_eq!(figures.map(long), ["0", "12", "1.235", "0.00420", "-0.0000123", "-25000"]);
+        assert_eq!(figures.map(short), ["0", "12", "1.23", "0.0042", "-1.2e-5", "-25k"]);
+    }
+}

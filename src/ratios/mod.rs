@@ -1,0 +1,143 @@
+//! Figures that are derived from counts: the built-in ratios, and the user's. Pure.
+//!
+//! `ratios.js` of the status page and `promql.py` of the dashboards apply the same rules to the
+//! same formulas. `tests/ratios/cases.json` holds all three to the same values.
+
+pub mod built_in;
+mod names;
+#[cfg(test)]
+mod tests;
+
+pub use names::{check_names, find_event};
+
+use crate::model::{Event, Expression, PmuClass, Scope, ScopeReport, Status};
+
+/// A row with one of these labels has the counts of one kind of core.
+const LABELS_OF_ONE_CORE: [&str; 3] = ["cpu", "core", "core_type"];
+
+#[derive(Clone, Debug)]
+pub struct Ratio {
+    pub name: String,
+    pub title: String,
+    pub meaning: Option<String>,
+    /// Each name stands for an event's rate per second, or for a gauge's level.
+    pub formula: Expression,
+    pub unit: RatioUnit,
+    /// The name of the ratio that this one helps to split.
+    pub part_of: Option<String>,
+    /// It is not for the host and the cgroup `/`, whose `task-clock` includes idle time.
+    pub is_for_workloads: bool,
+    pub is_built_in: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RatioUnit {
+    Plain,
+    /// A part of 1.
+    Share,
+    Hertz,
+}
+
+/// A ratio whose events one scope counts.
+#[derive(Debug)]
+pub struct ScopeRatio<'a> {
+    pub ratio: &'a Ratio,
+    /// For each name of the formula, an index into the scope's events.
+    pub events: Vec<usize>,
+    /// See [`is_uneven`].
+    pub is_uneven: bool,
+}
+
+impl Ratio {
+    pub fn of_user(name: &str, formula: Expression) -> Ratio {
+        Ratio {
+            name: name.to_owned(),
+            title: name.to_owned(),
+            meaning: None,
+            formula,
+            unit: RatioUnit::Plain,
+            part_of: None,
+            is_for_workloads: false,
+            is_built_in: false,
+        }
+    }
+
+    /// `rate` gives that of each name of the formula. A divisor of 0 gives no value.
+    pub fn value(&self, rate: impl Fn(usize) -> Option<f64>) -> Option<f64> {
+        let value = self.formula.evaluate(|name| rate(name).unwrap_or(f64::NAN), f64::NAN);
+        // Adding 0 turns -0 into 0.
+        value.is_finite().then_some(value + 0.0)
+    }
+
+    /// Its name in `stat`, which shows a share as a percentage.
+    pub fn column(&self) -> String {
+        match self.unit {
+            RatioUnit::Plain => self.name.clone(),
+            RatioUnit::Share => format!("{}_%", self.name),
+            RatioUnit::Hertz => format!("{}_hertz", self.name),
+        }
+    }
+
+    pub fn is_topdown(&self) -> bool {
+        self.is_built_in && self.formula.names.last().is_some_and(|name| name == "topdown_slots")
+    }
+
+    pub fn formula_text(&self) -> String {
+        self.formula.spell(|name| self.formula.names[name].clone())
+    }
+}
+
+impl ScopeRatio<'_> {
+    /// Its value in a row. `rates` follow the scope's events.
+    pub fn value(&self, labels: &[(String, String)], rates: &[Option<f64>]) -> Option<f64> {
+        let is_root = labels.iter().any(|(name, value)| name == "cgroup" && value == "/");
+        let is_one_core = labels.iter().any(|(name, _)| LABELS_OF_ONE_CORE.contains(&&**name));
+        if self.ratio.is_for_workloads && is_root || self.is_uneven && !is_one_core {
+            return None;
+        }
+        self.ratio.value(|name| rates[self.events[name]])
+    }
+}
+
+/// Whether some of a ratio's events are counted on fewer CPUs than the others, as on a hybrid CPU.
+/// A sum over CPUs then has other work above the line than below it.
+pub fn is_uneven(are_partial: impl Iterator<Item = bool> + Clone) -> bool {
+    [true, false].iter().all(|kind| are_partial.clone().any(|is_partial| is_partial == *kind))
+}
+
+/// The built-in ratios and then the user's `own`, as far as `events` count what they need.
+pub fn of_events<'a>(
+    own: &'a [Ratio],
+    scope: Scope,
+    events: &[(&Event, Status)],
+) -> Vec<ScopeRatio<'a>> {
+    let metrics = Vec::from_iter(events.iter().map(|(event, _)| event.metric.as_str()));
+    // The user's names win, so that a new built-in ratio breaks no config.
+    let is_free = |ratio: &&Ratio| {
+        let column = ratio.column();
+        !own.iter().any(|other| other.name == ratio.name || other.name == column)
+            && !metrics.contains(&column.as_str())
+    };
+    let fits = |ratio: &&Ratio| scope == Scope::Cgroup || !ratio.is_for_workloads;
+    let bind = |ratio: &'a Ratio| {
+        let find = |name: &String| {
+            let index = find_event(name, events.iter().map(|(event, _)| *event))?;
+            events[index].1.has_counts().then_some(index)
+        };
+        let found: Vec<_> = ratio.formula.names.iter().map(find).collect::<Option<_>>()?;
+        // Where resctrl is partial, it leaves out whole cgroups.
+        let by_cpu = found.iter().filter(|&&index| events[index].0.class() != PmuClass::Resctrl);
+        let is_uneven = is_uneven(by_cpu.map(|&index| events[index].1 == Status::Partial));
+        Some(ScopeRatio { ratio, events: found, is_uneven })
+    };
+    let mut candidates: Vec<&Ratio> = built_in::made_of(&metrics).filter(is_free).collect();
+    candidates.extend(own);
+    candidates.into_iter().filter(fits).filter_map(bind).collect()
+}
+
+pub fn of_report<'a>(own: &'a [Ratio], report: &ScopeReport) -> Vec<ScopeRatio<'a>> {
+    let events = Vec::from_iter(report.events.iter().map(|e| (&*e.event, e.state.status)));
+    of_events(own, report.scope, &events)
+}
