@@ -2,6 +2,7 @@
 
 use super::args::CheckArgs;
 use super::outlook::{self, Outlook};
+use super::ratio_list::{self, ListedRatio};
 use super::savings::{Saving, savings};
 use super::selection::{self, Outcome, Warning};
 use super::{Error, Flags, output};
@@ -29,6 +30,7 @@ struct CheckReport {
     advice: Vec<Advice>,
     /// The events that some or all CPUs cannot count.
     problems: Vec<Problem>,
+    ratios: Vec<ListedRatio>,
     cost: CostReport,
     savings: Vec<Saving>,
     /// About the cgroups that are selected on this host.
@@ -144,6 +146,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
             .map(|(group, (name, share))| describe(&plan, group, name, share))
             .collect(),
         problems: problems(&plan).collect(),
+        ratios: ratio_list::list(&plan, &config.ratios.list),
         cost: CostReport {
             memory_bytes: memory.peak_bytes(counts.cgroups),
             memory_bytes_per_cgroup: memory.bytes_per_cgroup(),
@@ -264,6 +267,7 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
         rows.push([format!("{event} ({scope})"), format!("{status}: {reason}")]);
     }
     rows.extend(notes(report));
+    rows.extend(ratio_list::rows(&report.ratios));
     let Cost { fds, series, cgroups, fds_per_cgroup, series_per_cgroup, .. } = report.cost.counts;
     let with = |each: String| {
         format!("with the {cgroups} cgroups that are selected now; {each} more for each")

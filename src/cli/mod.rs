@@ -11,6 +11,7 @@ mod local;
 mod manual;
 mod outlook;
 mod output;
+mod ratio_list;
 mod remote;
 mod resolve;
 mod savings;

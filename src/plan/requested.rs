@@ -33,6 +33,10 @@ impl RequestedEvents {
                 None => requested.add_defaults(scope, catalog),
             }
         }
+        let all = requested.events.iter().chain(&unused.events);
+        config
+            .ratios
+            .check(&Vec::from_iter(all.map(|planned| (planned.scope, &*planned.event))))?;
         // One list can serve both scopes, though some of its events are only for the cgroups.
         let is_for_cgroups = |of_host: &Planned| {
             let is_same = |other: &Planned| other.event.metric == of_host.event.metric;

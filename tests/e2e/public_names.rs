@@ -117,6 +117,7 @@ fn chart_values() {
 #[test]
 fn json_of_the_subcommands() {
     let mut found = Names::new();
+    let config = "{events: [cycles, no_pmu/event/], ratios: {hertz: cycles}}";
     for args in [
         "resolve cycles cycles:G cycles:H --cpu zen4",
         "events --limit 1",
@@ -125,7 +126,7 @@ fn json_of_the_subcommands() {
         "doctor",
     ] {
         let args: Vec<_> = args.split(' ').chain(["--json"]).collect();
-        found.extend(paths(args[0], &run_with("events: [cycles, no_pmu/event/]", &args).json()));
+        found.extend(paths(args[0], &run_with(config, &args).json()));
     }
     assert_pinned("json", found, false);
 }

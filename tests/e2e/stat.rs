@@ -59,3 +59,76 @@ fn with_nothing_to_count_it_says_so() {
     assert!(outcome.status == 1 && outcome.stderr.contains("no event is counted"));
     assert_eq!(run(&["stat", "--interval", "0s"]).status, 2);
 }
+
+const OWN_RATIOS: &str = "\nratios:
+  Faults-Per-Ms: Page-Faults / (1000 * task-clock)
+  busy_cpus: task_clock_seconds
+  no_divisor: page_faults / (task_clock_seconds - task_clock_seconds)
+  no_event: page_faults / lacking\n";
+const EVENTS: &str = "faults, task-clock, {event: no_pmu/event/, name: lacking}";
+
+#[test]
+fn the_users_ratios_are_of_rates_and_absent_where_they_have_no_value() {
+    need_root!();
+    let cgroup = Cgroup::new();
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, cgroup.config(EVENTS, "") + OWN_RATIOS).unwrap();
+    let mut stat = command(BINARY);
+    stat.args(["stat", "--interval=100ms", "--by=cgroup", "--config"]).arg(config.path());
+    let mut stat = stat.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(stat.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let idle = lines.next().unwrap();
+    assert!(idle.ends_with(" page_faults=0 task_clock_seconds=0 busy_cpus=0"), "{idle}");
+    spin("faults", 20_000, cpus()[0], &cgroup);
+    let line = lines.find(|line| figure(line, "page_faults") > 0.0).unwrap();
+    drop(lines);
+    stat.wait().unwrap();
+    let [faults, seconds] = ["page_faults", "task_clock_seconds"].map(|name| figure(&line, name));
+    assert_within(1.0, faults / seconds / 1000.0, figure(&line, "faults_per_ms"), &line);
+    assert!(figure(&line, "busy_cpus") > 0.0 && !line.contains(" no_"), "{line}");
+}
+
+#[test]
+fn a_reload_changes_the_ratios_of_the_status_page_unless_one_is_wrong() {
+    need_root!();
+    let cgroup = Cgroup::new();
+    let config = cgroup.config(EVENTS, "");
+    let exporter = Exporter::start(&config);
+    let names = || {
+        let status: serde_json::Value =
+            serde_json::from_str(&exporter.get("/api/v1/status").1).unwrap();
+        let scopes = status["scopes"].as_array().unwrap();
+        let scope = scopes.iter().find(|scope| scope["scope"] == "cgroup").unwrap();
+        let ratios = scope["ratios"].as_array().unwrap();
+        Vec::from_iter(ratios.iter().map(|ratio| ratio["name"].as_str().unwrap())).join(" ")
+    };
+    assert_eq!(names(), "");
+    exporter.reload(&(config.clone() + OWN_RATIOS));
+    assert_eq!(names(), "faults_per_ms busy_cpus no_divisor");
+    std::fs::write(exporter.process.path("config.yaml"), config + "\nratios: {a: page_falts}")
+        .unwrap();
+    exporter.wait_for_log("did you mean page_faults?");
+    assert_eq!(names(), "faults_per_ms busy_cpus no_divisor");
+}
+
+#[test]
+fn check_lists_the_ratios_that_a_cpu_gives() {
+    let config = "events: [{set: ipc}, task-clock, {event: MEM_LOAD_RETIRED.L3_MISS, name: l3}]
+ratios: {cpi: cycles / instructions, of_intel: l3 / cycles}";
+    let text = run_with(config, &["check", "--cpu=zen4"]).stdout;
+    let rows = text.lines().filter(|line| line.starts_with("Ratios"));
+    let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    assert_eq!(
+        Vec::from_iter(rows.map(words)),
+        [
+            "Ratios for host and cgroup ipc, cpi",
+            "Ratios for cgroup frequency_hertz",
+            "Ratios that lack an event of_intel"
+        ]
+    );
+    let report = run_with(config, &["check", "--cpu=skx", "--json"]).json();
+    let of_intel = serde_json::json!({
+        "name": "of_intel", "formula": "l3 / cycles", "scopes": ["host", "cgroup"]
+    });
+    assert_eq!(report["ratios"][2], of_intel);
+}
