@@ -112,10 +112,6 @@ class Subjects:
         groups = replace(self.view, grouping=f"by ({self.labels}, group)")
         return call(f"min by ({self.labels}) ", groups.coverage())
 
-    def ungraded(self, query: str) -> str:
-        """Without `fidelity`, which would split a table's row."""
-        return call(f"max by ({self.labels}) ", query)
-
     def top(self, query: str, event: str = "cycles") -> str:
         """Keeps those with the most of an event over the dashboard's range."""
         amount = replace(self.view, window="$__range").rate(event)
@@ -136,8 +132,8 @@ class Subjects:
     def hardware_columns(self) -> list[Column]:
         return [
             Column("Cycles/s", "sishort", self.view.rate("cycles")),
-            Column("IPC", "none", self.view.ipc()),
-            Column("LLC MPKI", "none", self.ungraded(self.view.mpki("llc_misses"))),
+            Column("IPC", "none", self.view.ratio("ipc")),
+            Column("LLC MPKI", "none", self.view.ungraded_ratio("llc_mpki")),
             Column("Coverage", "percentunit", self.coverage()),
         ]
 

@@ -36,7 +36,7 @@ def build() -> Json:
     cpus = series("pmu_cpu_info", SELECTED)
     columns = [
         *NODES.hardware_columns(),
-        Column("Frequency", "hertz", cgroups.frequency()),
+        Column("Frequency", "hertz", cgroups.ratio("frequency")),
         Column("Switches/s", "sishort", host.rate("context_switches")),
         Column("CPUs", "none", f"count by ({TARGET}) ({cpus})"),
     ]
@@ -54,13 +54,15 @@ def build() -> Json:
             "Busiest nodes",
             [
                 NODES.top_graph("Cycles", "Unhalted cycles per second.", "sishort", "cycles"),
-                NODES.busiest_graph("IPC", IPC, "none", host.ipc()),
+                NODES.busiest_graph("IPC", IPC, "none", host.ratio("ipc")),
                 NODES.busiest_graph("Coverage", COVERAGE, "percentunit", NODES.coverage()),
             ],
             [
-                NODES.busiest_graph("Last-level cache MPKI", MPKI, "none", host.mpki("llc_misses")),
-                NODES.busiest_graph("Branch MPKI", MPKI, "none", host.mpki("branch_misses")),
-                NODES.busiest_graph("Effective frequency", FREQUENCY, "hertz", cgroups.frequency()),
+                NODES.busiest_graph("Last-level cache MPKI", MPKI, "none", host.ratio("llc_mpki")),
+                NODES.busiest_graph("Branch MPKI", MPKI, "none", host.ratio("branch_mpki")),
+                NODES.busiest_graph(
+                    "Effective frequency", FREQUENCY, "hertz", cgroups.ratio("frequency")
+                ),
             ],
             "Namespaces",
             [

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the dashboards and the recording rules."""
+"""Writes the dashboards, the recording rules and the table of ratios."""
 
 import argparse
 import json
@@ -10,12 +10,16 @@ import fleet
 import health
 import neighbours
 import node
+import ratio_table
 import recording
 import workloads
+
+REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 def outputs() -> dict[str, str]:
     files = {"deploy/rules/recording.yaml": recording.render()}
+    files["docs/ratios.md"] = ratio_table.renewed((REPOSITORY / "docs/ratios.md").read_text())
     for board in (fleet, node, workloads, neighbours, health):
         files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=2) + "\n"
     return files
@@ -29,7 +33,7 @@ def main() -> int:
     check = parser.parse_args().check
     status = 0
     for name, text in outputs().items():
-        path = Path(__file__).resolve().parents[2] / name
+        path = REPOSITORY / name
         if not check:
             path.write_text(text)
         elif not path.exists() or path.read_text() != text:

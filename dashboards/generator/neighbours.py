@@ -25,12 +25,12 @@ from promql import (
     POD_NAME,
     PODS,
     TARGET,
-    WAIT_PARTS,
     View,
     call,
     prefixed,
     series,
 )
+from ratios import parts_of
 
 CHOSEN = (IN_NAMESPACE, 'workload=~"$workload"', 'pod=~"$pod"', 'cgroup=~"$cgroup"')
 VICTIM = View(ALL_WORK, "", CHOSEN, targets=SELECTED)
@@ -55,8 +55,8 @@ def who_waits() -> Panel:
     )
     columns = [
         Column("Wait", "none", view.rate("run_queue_wait_seconds")),
-        Column("Share of its time", "percentunit", view.wait_share()),
-        *(Column(name, "percentunit", view.wait_share(part)) for part, name in WAIT_PARTS.items()),
+        Column("Share of its time", "percentunit", view.ratio("wait")),
+        *(Column(part.title, "percentunit", view.ratio(part.name)) for part in parts_of("wait")),
     ]
     description = (
         "Wait is in seconds per second. The shares are of the time in which it wanted a CPU. "
@@ -104,7 +104,7 @@ def build() -> Json:
     in_namespace, in_workload, in_pod = (
         series("", WAITING, *CHOSEN[:depth], SELECTED) for depth in (1, 2, 3)
     )
-    shares = {name: VICTIM.wait_share(part) for part, name in WAIT_PARTS.items()}
+    shares = {part.title: VICTIM.ratio(part.name) for part in parts_of("wait")}
     return dashboard(
         "neighbours",
         "Which workloads wait for a CPU, behind whom, and who fills the cache and the memory bus.",
@@ -126,7 +126,7 @@ def build() -> Json:
                     "Shares of the time in which it wanted a CPU. What the parts leave of the "
                     "whole went to waking an idle CPU, or to kernel threads.",
                     "percentunit",
-                    {"Whole wait": VICTIM.wait_share(), **shares},
+                    {"Whole wait": VICTIM.ratio("wait"), **shares},
                 ),
                 behind_whom(),
             ],
@@ -136,9 +136,9 @@ def build() -> Json:
                     "The share of its CPU time in which another cgroup ran on the core's other "
                     "thread. Empty without SMT.",
                     "percentunit",
-                    {"Shared": VICTIM.smt_share()},
+                    {"Shared": VICTIM.ratio("smt_shared")},
                 ),
-                graph("Its IPC", IPC, "none", {"IPC": VICTIM.ipc()}),
+                graph("Its IPC", IPC, "none", {"IPC": VICTIM.ratio("ipc")}),
             ],
             "Suspects on its node",
             [

@@ -22,14 +22,14 @@ from promql import (
     CGROUPS,
     HOST,
     HOST_PLACE,
-    MISSES,
     TARGET,
-    TOPDOWN,
     View,
+    call,
     label_join,
     label_replace,
     series,
 )
+from ratios import RATIOS, Ratio, of_rule, parts_of
 
 THIS = 'node=~"$node", instance="$instance"'
 WHOLE = View(HOST, f"by ({TARGET})", targets=THIS)
@@ -53,11 +53,35 @@ def cpu_map(title: str, description: str, unit: str, query: str) -> Panel:
     return heat_map(title, description, unit, PLACES.legend, trimmed)
 
 
+def lines(ratios: list[Ratio]) -> dict[str, str]:
+    return {r.title.removesuffix(" MPKI") + " ({{fidelity}})": WHOLE.ratio(r.name) for r in ratios}
+
+
+def unsplit(whole: Ratio) -> str:
+    """What its counted parts leave of a share. There is none where all of them are counted."""
+    share = WHOLE.ratio(whole.name)
+    parts = [WHOLE.ungraded_ratio(part.name) for part in parts_of(whole.name)]
+    # Of two parts, at most one is counted wherever the result is kept.
+    assert len(parts) == 2
+    one, both = (call("", f"\n{operator}\n".join(parts)) for operator in ("or", "and"))
+    rest = call("clamp_min", f"{share}\n- on ({TARGET}) group_left ()\n{one},\n0")
+    return call("", f"{rest}\nor\n{share}") + f"\nunless on ({TARGET})\n{both}"
+
+
+def level_2() -> dict[str, str]:
+    queries: dict[str, str] = {}
+    for whole in of_rule("pmu_topdown"):
+        if parts := parts_of(whole.name):
+            queries |= lines(parts)
+            queries[whole.title + ", not split ({{fidelity}})"] = unsplit(whole)
+        else:
+            queries |= lines([whole])
+    return queries
+
+
 def build() -> Json:
     cpus = f"count by (cpu_type) ({series('pmu_cpu_info', THIS)})"
     groups = replace(WHOLE, grouping="by (group)")
-    topdown = {name + " ({{fidelity}})": WHOLE.topdown(part) for part, name in TOPDOWN.items()}
-    misses = {name + " ({{fidelity}})": WHOLE.mpki(event) for event, name in MISSES.items()}
     software = {name: WHOLE.rate(event) for event, name in SOFTWARE.items()}
     return dashboard(
         "node",
@@ -73,14 +97,12 @@ def build() -> Json:
             ],
             "Whole node",
             [
-                graph("IPC", IPC, "none", {"IPC": WHOLE.ipc()}),
+                graph("IPC", IPC, "none", {"IPC": WHOLE.ratio("ipc")}),
                 graph(
-                    "Top-down",
-                    "Where the issue slots go. Needs `set: topdown`. The parts need not reach "
-                    "100%: some CPUs lack one, or leave out the sibling thread's slots.",
-                    "percentunit",
-                    topdown,
-                    shares=True,
+                    "Effective frequency",
+                    FREQUENCY,
+                    "hertz",
+                    {"Frequency": WORK.ratio("frequency")},
                 ),
                 graph(
                     "Coverage",
@@ -92,18 +114,52 @@ def build() -> Json:
             ],
             [
                 graph(
+                    "Top-down",
+                    "Where the issue slots go. Needs `set: topdown` or `set: topdown-l2`. The "
+                    "parts need not reach 100%: some CPUs lack one, or leave out the sibling "
+                    "thread's slots.",
+                    "percentunit",
+                    lines(of_rule("pmu_topdown")),
+                    shares=True,
+                ),
+                graph(
+                    "Top-down, level 2",
+                    "The same slots by their cause. Needs `set: topdown-l2`. What this CPU or "
+                    "this config does not split stays under its name of level 1.",
+                    "percentunit",
+                    level_2(),
+                    shares=True,
+                ),
+            ],
+            [
+                graph(
                     "Misses per thousand instructions",
                     MPKI + " `set: cache` and `set: tlb` add lines.",
                     "none",
-                    misses,
+                    lines(of_rule("pmu_mpki")),
                 ),
                 graph(
                     "Branch miss ratio",
                     "The share of branches that were mispredicted. Needs `set: branches`.",
                     "percentunit",
-                    {"Mispredicted ({{fidelity}})": WHOLE.branch_miss_ratio()},
+                    {"Mispredicted ({{fidelity}})": WHOLE.ratio("branch_miss")},
                 ),
-                graph("Effective frequency", FREQUENCY, "hertz", {"Frequency": WORK.frequency()}),
+            ],
+            [
+                graph(
+                    "Remote reads",
+                    "The share of the reads from memory that another NUMA node served. "
+                    "Needs `set: numa`.",
+                    "percentunit",
+                    lines([RATIOS["remote_read"]]),
+                ),
+                graph(
+                    "Contested loads per thousand instructions",
+                    "Loads that found their line modified in another core's cache, as with a "
+                    "contended lock or false sharing. Needs `set: sharing`.",
+                    "none",
+                    lines([RATIOS["contested_pki"]]),
+                ),
             ],
             "By CPU",
             [
@@ -113,7 +169,7 @@ def build() -> Json:
                     "sishort",
                     PLACES.view.rate("cycles"),
                 ),
-                cpu_map("IPC by CPU", IPC, "none", PLACES.view.ipc()),
+                cpu_map("IPC by CPU", IPC, "none", PLACES.view.ratio("ipc")),
                 cpu_map("Coverage by CPU", COVERAGE, "percentunit", PLACES.coverage()),
             ],
             "Software events",

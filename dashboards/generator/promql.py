@@ -1,8 +1,11 @@
 """The PromQL that the recording rules and the dashboards share."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from textwrap import indent
+
+from ratios import RATIOS
 
 TARGET = "job, instance, node"
 # Where rules run over several clusters, a node's name can repeat.
@@ -16,23 +19,8 @@ IN_POD = 'namespace!=""'
 IN_NO_POD = 'namespace=""'
 # The root cgroup holds the idle task, so its task-clock is wall time.
 NOT_ROOT = 'cgroup!="/"'
-
-MISSES = {
-    "llc_misses": "Last-level cache",
-    "l2_cache_misses": "L2 cache",
-    "l1d_cache_misses": "L1 data cache",
-    "l1i_cache_misses": "L1 instruction cache",
-    "tlb_data_misses": "Data TLB",
-    "tlb_instruction_misses": "Instruction TLB",
-    "branch_misses": "Branch",
-}
-TOPDOWN = {
-    "retiring": "Retiring",
-    "bad_speculation": "Bad speculation",
-    "frontend_bound": "Front-end bound",
-    "backend_bound": "Back-end bound",
-}
-WAIT_PARTS = {"others": "Behind others", "self": "Behind itself", "throttled": "Throttled"}
+# A series with one of these labels has the counts of one kind of core.
+ONE_CORE = "cpu, core, core_type"
 
 
 def call(function: str, argument: str) -> str:
@@ -64,6 +52,15 @@ def label_replace(query: str, label: str, value: str, source: str, pattern: str)
 
 def _counter(event: str) -> str:
     return f"pmu_{{}}_{event}_total"
+
+
+def _terms(node: ast.expr) -> list[str]:
+    match node:
+        case ast.Name(event):
+            return [event]
+        case ast.BinOp(left, ast.Add(), right):
+            return _terms(left) + _terms(right)
+    raise ValueError(f"data/ratios.txt: {ast.unparse(node)} is not a sum of events")
 
 
 @dataclass(frozen=True)
@@ -138,77 +135,81 @@ class View:
         view = replace(self, sources=tuple(s for s in self.sources if s.scope == "cgroup"))
         return view.each(lambda source: view._rate(source, "pmu_contention_wait_seconds_total"))
 
-    def ratio(self, numerator: str, denominator: str) -> str:
-        """Sums only the CPUs or cgroups that had both events at every scrape of the window."""
+    def ratio(self, name: str) -> str:
+        """The ratio of this name in data/ratios.txt."""
+        ratio = RATIOS[name]
+        value = self.ungraded_ratio(name)
+        return f"{value}\n{self._fidelity(ratio.events)}" if ratio.is_graded else value
 
-        def paired(source: Source, event: str) -> str:
-            above, below = (self._range(source, _counter(e)) for e in (numerator, denominator))
-            both = f"and count_over_time({above})\n  == count_over_time({below})"
-            return f"{self._rate(source, _counter(event))}\n{both}"
-
-        return self._quotient(
-            self.each(lambda source: paired(source, numerator)),
-            self.each(lambda source: paired(source, denominator)),
-        )
-
-    def ipc(self) -> str:
-        return self.ratio("instructions", "cycles")
-
-    def frequency(self) -> str:
-        return self.ratio("cycles", "task_clock_seconds")
-
-    def relative_frequency(self) -> str:
-        return self._graded("cycles", "ref_cycles")
-
-    def mpki(self, event: str) -> str:
-        return "1000 * " + self._graded(event, "instructions")
-
-    def branch_miss_ratio(self) -> str:
-        return self._graded("branch_misses", "branches")
-
-    def topdown(self, part: str) -> str:
-        return self._graded(f"topdown_{part}_slots", "topdown_slots")
-
-    def smt_share(self) -> str:
-        return self.ratio("smt_shared_time_seconds", "task_clock_seconds")
+    def ungraded_ratio(self, name: str) -> str:
+        """Without `fidelity`, which would split a table's row."""
+        return self._formula(RATIOS[name].formula, RATIOS[name].events)
 
     def runnable(self) -> str:
         """Seconds per second in which tasks ran or waited to. It leaves out what is 0."""
-        events = [_counter(f"{event}_seconds") for event in ("run_queue_wait", "task_clock")]
-        both = self.each(lambda source: "\n+ ".join(self._rate(source, e) for e in events))
-        return f"({self.sum(both)} > 0)"
-
-    def wait_share(self, part: str = "") -> str:
-        event = "_".join(filter(None, ["run_queue_wait", part, "seconds"]))
-        return f"{self.rate(event)}\n/\n{self.runnable()}"
+        wait = RATIOS["wait"]
+        assert isinstance(wait.formula, ast.BinOp)
+        return self._divisor(wait.formula.right, wait.events)
 
     def coverage(self) -> str:
         def time(name: str) -> str:
             metric = f"pmu_coverage_{{}}_{name}_seconds_total"
             return self.each(lambda source: self._rate(source, metric))
 
-        return self._quotient(time("running"), time("enabled"))
+        return f"{self.sum(time('running'))}\n/\n({self.sum(time('enabled'))} > 0)"
 
     def sum(self, expression: str) -> str:
         return call(f"sum {self.grouping} ", expression)
 
-    def _graded(self, numerator: str, denominator: str) -> str:
-        """The ratio with a `fidelity` label: `exact` only if both events are, on every PMU."""
+    def _formula(self, node: ast.expr, events: list[str]) -> str:
+        """`events` are all those of the ratio to which `node` belongs."""
+        match node:
+            case ast.Constant(int() | float() as number):
+                return str(number)
+            case ast.BinOp(left, ast.Mult(), right):
+                return f"{self._formula(left, events)} * {self._factor(right, events)}"
+            case ast.BinOp(left, ast.Div(), right):
+                return f"{self._formula(left, events)}\n/\n{self._divisor(right, events)}"
+        return self._paired_sum(_terms(node), events)
+
+    def _factor(self, node: ast.expr, events: list[str]) -> str:
+        text = self._formula(node, events)
+        return call("", text) if isinstance(node, ast.BinOp) else text
+
+    def _divisor(self, node: ast.expr, events: list[str]) -> str:
+        return f"({self._formula(node, events)} > 0)"
+
+    def _paired_sum(self, terms: list[str], events: list[str]) -> str:
+        """Sums only the CPUs or cgroups that had all `events` at every scrape of the window."""
+
+        def paired(source: Source) -> str:
+            rates = "\n+ ".join(self._rate(source, _counter(term)) for term in terms)
+            scrapes = (f"count_over_time({self._range(source, _counter(e))})" for e in events)
+            return f"{rates}\nand " + "\n  == ".join(scrapes)
+
+        # If only some events are partial, a sum over CPUs has other work on each side.
+        partial = self._about("pmu_event_status", events, 'status="partial"')
+        uneven = f"count by ({NODE}) ({partial}) < {len(events)}"
+        rows = self.each(paired)
+        rows = call("", rows) if len(self.sources) > 1 else rows
+        return self.sum(f"{rows}\nunless on ({NODE}, {ONE_CORE})\n{uneven}")
+
+    def _fidelity(self, events: list[str]) -> str:
+        """Adds the label: `exact` only if all events are, on every PMU."""
 
         def grade(fidelity: str) -> str:
-            events = f'scope="{self.scope}", event=~"{numerator}|{denominator}"'
-            info = series("pmu_event_info", events, f'fidelity="{fidelity}"', self.targets)
+            info = self._about("pmu_event_info", events, f'fidelity="{fidelity}"')
             return f"group by ({TARGET}, fidelity) ({info})"
 
         worst = f"{grade('approximate')}\nor on ({TARGET})\n{grade('exact')}"
-        join = call(f"* on ({TARGET}) group_left (fidelity) ", worst)
-        return f"{self.ratio(numerator, denominator)}\n{join}"
+        return call(f"* on ({TARGET}) group_left (fidelity) ", worst)
+
+    def _about(self, metric: str, events: list[str], matcher: str) -> str:
+        which = f'scope="{self.scope}", event=~"{"|".join(events)}"'
+        return series(metric, which, matcher, self.targets)
 
     def _rate(self, source: Source, metric: str) -> str:
         return f"rate({self._range(source, metric)})"
-
-    def _quotient(self, above: str, below: str) -> str:
-        return f"{self.sum(above)}\n/\n({self.sum(below)} > 0)"
 
     def _range(self, source: Source, metric: str) -> str:
         # A whole dashboard range is anchored, so that a ranking is the same at every step.

@@ -9,14 +9,11 @@ from promql import (
     HOST,
     HOST_PLACE,
     IN_POD,
-    MISSES,
     NODE,
     OTHER_NAMES,
     POD,
     PODS,
-    TOPDOWN,
     UNCORE,
-    WAIT_PARTS,
     WITH_ROOT,
     View,
     call,
@@ -25,6 +22,7 @@ from promql import (
     prefixed,
     series,
 )
+from ratios import RATIOS
 
 # `without` keeps whatever labels the target has: `node`, `cluster` or none.
 OF_HOST = View(HOST, f"without ({HOST_PLACE})", window="5m")
@@ -35,10 +33,12 @@ OF_POD = View(PODS, f"by ({POD})", window="5m")
 INSIDE_POD = f"cgroup, container, container_id, {OTHER_NAMES}"
 POD_LABELS = "pod:pmu_labels:info"
 # Each `pod:` rule needs one of these.
-POD_METRICS = (
-    "pmu_{}_((cycles|instructions|branches|topdown_slots|task_clock_seconds"
-    "|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)"
-)
+POD_EVENTS = [ratio.events[-1] for ratio in RATIOS.values()]
+POD_EVENTS += ["run_queue_wait_seconds", "memory_traffic_bytes"]
+POD_METRICS = f"pmu_{{}}_(({'|'.join(dict.fromkeys(POD_EVENTS))})_total|llc_occupancy_bytes)"
+# A node has these from its host series. Of the others, it has only the frequency.
+FOR_ALL = [ratio for ratio in RATIOS.values() if not ratio.is_for_workloads]
+FOR_WORKLOADS = [ratio for ratio in RATIOS.values() if ratio.is_for_workloads]
 ENABLED = "pmu_coverage_{}_enabled_seconds_total"
 
 HEADER = (
@@ -92,20 +92,15 @@ def with_target_labels(expression: str, metric: str, *, by_group: bool = False) 
 def common(level: str, view: View) -> Iterator[str]:
     record = pod_rule if level == "pod" else rule
     yield record(f"{level}:pmu_cycles:rate5m", view.rate("cycles"))
-    yield record(f"{level}:pmu_ipc:ratio_rate5m", view.ipc())
-    for event in MISSES:
-        yield record(f"{level}:pmu_mpki:ratio_rate5m", view.mpki(event), event=event)
-    yield record(f"{level}:pmu_branch_misses:ratio_rate5m", view.branch_miss_ratio())
-    yield record(f"{level}:pmu_relative_frequency:ratio_rate5m", view.relative_frequency())
-    for part in TOPDOWN:
-        yield record(f"{level}:pmu_topdown:ratio_rate5m", view.topdown(part), part=part)
+    for ratio in FOR_ALL:
+        yield record(ratio.record(level), view.ratio(ratio.name), **ratio.labels)
 
 
 def node_rules() -> Iterator[str]:
     yield from common("instance", OF_HOST)
     # The host's task-clock includes idle time, so only cgroups tell how long the cycles took.
-    frequency = with_target_labels(OF_CGROUPS.frequency(), "pmu_{}_cycles_total")
-    yield rule("instance:pmu_frequency_hertz:ratio_rate5m", frequency)
+    frequency = with_target_labels(OF_CGROUPS.ratio("frequency"), "pmu_{}_cycles_total")
+    yield rule(RATIOS["frequency"].record("instance"), frequency)
     groups = View(WITH_ROOT, f"by ({NODE}, group)", window="5m")
     for scope, coverage in {
         "host": OF_HOST.coverage(),
@@ -125,7 +120,8 @@ def pod_coverage() -> str:
 def pod_rules() -> Iterator[str]:
     yield rule(POD_LABELS, one_for_each(POD, "group", INSIDE_POD, recent(POD_METRICS, IN_POD)))
     yield from common("pod", OF_POD)
-    yield pod_rule("pod:pmu_frequency_hertz:ratio_rate5m", OF_POD.frequency())
+    for ratio in FOR_WORKLOADS:
+        yield pod_rule(ratio.record("pod"), OF_POD.ratio(ratio.name), **ratio.labels)
     yield rule("pod:pmu_coverage:ratio_rate5m", pod_coverage())
     # A nearly idle pod's IPC is noise. `instance` goes, so that the history outlives the exporter.
     busy = "pod:pmu_ipc:ratio_rate5m and pod:pmu_cycles:rate5m > 1e8"
@@ -153,11 +149,7 @@ def behind_neighbours() -> str:
 
 def neighbour_rules() -> Iterator[str]:
     yield pod_rule("pod:pmu_wait_seconds:rate5m", OF_POD.rate("run_queue_wait_seconds"))
-    yield pod_rule("pod:pmu_wait:ratio_rate5m", OF_POD.wait_share())
-    for part in WAIT_PARTS:
-        yield pod_rule("pod:pmu_wait_part:ratio_rate5m", OF_POD.wait_share(part), part=part)
     yield rule("pod_neighbour:pmu_wait:ratio_rate5m", behind_neighbours())
-    yield pod_rule("pod:pmu_smt_shared:ratio_rate5m", OF_POD.smt_share())
     yield pod_rule("pod:pmu_memory_traffic_bytes:rate5m", OF_POD.rate("memory_traffic_bytes"))
     yield pod_rule("pod:pmu_llc_occupancy_bytes:sum", OF_POD.sum(OF_POD.occupancies()))
 

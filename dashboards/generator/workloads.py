@@ -33,7 +33,7 @@ def section(kind: str, description: str, subjects: Subjects) -> list[list[Panel]
             subjects.top_graph(
                 f"{kind}: cycles", "Unhalted cycles per second.", "sishort", "cycles"
             ),
-            subjects.busiest_graph(f"{kind}: IPC", IPC, "none", view.ipc()),
+            subjects.busiest_graph(f"{kind}: IPC", IPC, "none", view.ratio("ipc")),
             subjects.busiest_graph(
                 f"{kind}: coverage", COVERAGE, "percentunit", subjects.coverage()
             ),
@@ -43,7 +43,7 @@ def section(kind: str, description: str, subjects: Subjects) -> list[list[Panel]
                 f"{kind}: last-level cache misses", NEIGHBOUR, "sishort", "llc_misses"
             ),
             subjects.busiest_graph(
-                f"{kind}: last-level cache MPKI", MPKI, "none", view.mpki("llc_misses")
+                f"{kind}: last-level cache MPKI", MPKI, "none", view.ratio("llc_mpki")
             ),
             subjects.top_graph(
                 f"{kind}: CPU time", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"
@@ -70,7 +70,7 @@ def guest_graphs() -> list[Panel]:
             "none",
             lambda kind: kind.top_rate("task_clock_seconds"),
         ),
-        each_kind("IPC", IPC, "none", lambda kind: kind.top(kind.view.ipc())),
+        each_kind("IPC", IPC, "none", lambda kind: kind.top(kind.view.ratio("ipc"))),
         each_kind(
             "last-level cache misses",
             NEIGHBOUR,

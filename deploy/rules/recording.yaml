@@ -12,52 +12,144 @@ groups:
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_instructions_total[5m])
               == count_over_time(pmu_host_cycles_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions|cycles", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_cycles_total[5m])
             and count_over_time(pmu_host_instructions_total[5m])
               == count_over_time(pmu_host_cycles_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions|cycles", status="partial"}) < 2
           ) > 0)
+      - record: instance:pmu_mode_ipc:ratio_rate5m
+        labels:
+          mode: user
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_instructions_user_total[5m])
+            and count_over_time(pmu_host_instructions_user_total[5m])
+              == count_over_time(pmu_host_cycles_user_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_cycles_user_total[5m])
+            and count_over_time(pmu_host_instructions_user_total[5m])
+              == count_over_time(pmu_host_cycles_user_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          ) > 0)
+      - record: instance:pmu_mode_ipc:ratio_rate5m
+        labels:
+          mode: kernel
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_instructions_kernel_total[5m])
+            and count_over_time(pmu_host_instructions_kernel_total[5m])
+              == count_over_time(pmu_host_cycles_kernel_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_cycles_kernel_total[5m])
+            and count_over_time(pmu_host_instructions_kernel_total[5m])
+              == count_over_time(pmu_host_cycles_kernel_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          ) > 0)
+      - record: instance:pmu_relative_frequency:ratio_rate5m
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_cycles_total[5m])
+            and count_over_time(pmu_host_cycles_total[5m])
+              == count_over_time(pmu_host_ref_cycles_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cycles|ref_cycles", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_ref_cycles_total[5m])
+            and count_over_time(pmu_host_cycles_total[5m])
+              == count_over_time(pmu_host_ref_cycles_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cycles|ref_cycles", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="exact"})
+          )
+      - record: instance:pmu_branch_misses:ratio_rate5m
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_branch_misses_total[5m])
+            and count_over_time(pmu_host_branch_misses_total[5m])
+              == count_over_time(pmu_host_branches_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|branches", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_branches_total[5m])
+            and count_over_time(pmu_host_branch_misses_total[5m])
+              == count_over_time(pmu_host_branches_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|branches", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="exact"})
+          )
+      - record: instance:pmu_cache_misses:ratio_rate5m
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_cache_misses_total[5m])
+            and count_over_time(pmu_host_cache_misses_total[5m])
+              == count_over_time(pmu_host_cache_references_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cache_misses|cache_references", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_cache_references_total[5m])
+            and count_over_time(pmu_host_cache_misses_total[5m])
+              == count_over_time(pmu_host_cache_references_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cache_misses|cache_references", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cache_misses|cache_references", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cache_misses|cache_references", fidelity="exact"})
+          )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
-          event: llc_misses
+          event: branch_misses
         expr: |
           1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_llc_misses_total[5m])
-            and count_over_time(pmu_host_llc_misses_total[5m])
+            rate(pmu_host_branch_misses_total[5m])
+            and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_llc_misses_total[5m])
+            and count_over_time(pmu_host_branch_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="approximate"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="exact"})
-          )
-      - record: instance:pmu_mpki:ratio_rate5m
-        labels:
-          event: l2_cache_misses
-        expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_l2_cache_misses_total[5m])
-            and count_over_time(pmu_host_l2_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-          )
-          /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_l2_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-          ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="exact"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
@@ -67,12 +159,16 @@ groups:
             rate(pmu_host_l1d_cache_misses_total[5m])
             and count_over_time(pmu_host_l1d_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_l1d_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1d_cache_misses|instructions", fidelity="approximate"})
@@ -87,17 +183,69 @@ groups:
             rate(pmu_host_l1i_cache_misses_total[5m])
             and count_over_time(pmu_host_l1i_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_l1i_cache_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1i_cache_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1i_cache_misses|instructions", fidelity="exact"})
+          )
+      - record: instance:pmu_mpki:ratio_rate5m
+        labels:
+          event: l2_cache_misses
+        expr: |
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_l2_cache_misses_total[5m])
+            and count_over_time(pmu_host_l2_cache_misses_total[5m])
+              == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_instructions_total[5m])
+            and count_over_time(pmu_host_l2_cache_misses_total[5m])
+              == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="exact"})
+          )
+      - record: instance:pmu_mpki:ratio_rate5m
+        labels:
+          event: llc_misses
+        expr: |
+          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_llc_misses_total[5m])
+            and count_over_time(pmu_host_llc_misses_total[5m])
+              == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"llc_misses|instructions", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_instructions_total[5m])
+            and count_over_time(pmu_host_llc_misses_total[5m])
+              == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"llc_misses|instructions", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
@@ -107,12 +255,16 @@ groups:
             rate(pmu_host_tlb_data_misses_total[5m])
             and count_over_time(pmu_host_tlb_data_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_data_misses|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_tlb_data_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_data_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_data_misses|instructions", fidelity="approximate"})
@@ -127,73 +279,66 @@ groups:
             rate(pmu_host_tlb_instruction_misses_total[5m])
             and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
             and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_instruction_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_instruction_misses|instructions", fidelity="exact"})
           )
-      - record: instance:pmu_mpki:ratio_rate5m
-        labels:
-          event: branch_misses
+      - record: instance:pmu_remote_reads:ratio_rate5m
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_memory_remote_reads_total[5m])
+            and count_over_time(pmu_host_memory_remote_reads_total[5m])
+              == count_over_time(pmu_host_memory_local_reads_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_memory_local_reads_total[5m])
+            + rate(pmu_host_memory_remote_reads_total[5m])
+            and count_over_time(pmu_host_memory_remote_reads_total[5m])
+              == count_over_time(pmu_host_memory_local_reads_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"memory_remote_reads|memory_local_reads", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"memory_remote_reads|memory_local_reads", fidelity="exact"})
+          )
+      - record: instance:pmu_contested_pki:ratio_rate5m
         expr: |
           1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branch_misses_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
+            rate(pmu_host_contested_loads_total[5m])
+            and count_over_time(pmu_host_contested_loads_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"contested_loads|instructions", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
+            and count_over_time(pmu_host_contested_loads_total[5m])
               == count_over_time(pmu_host_instructions_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"contested_loads|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="approximate"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"contested_loads|instructions", fidelity="approximate"})
             or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="exact"})
-          )
-      - record: instance:pmu_branch_misses:ratio_rate5m
-        expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branch_misses_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_branches_total[5m])
-          )
-          /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branches_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_branches_total[5m])
-          ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="exact"})
-          )
-      - record: instance:pmu_relative_frequency:ratio_rate5m
-        expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cycles_total[5m])
-            and count_over_time(pmu_host_cycles_total[5m])
-              == count_over_time(pmu_host_ref_cycles_total[5m])
-          )
-          /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_ref_cycles_total[5m])
-            and count_over_time(pmu_host_cycles_total[5m])
-              == count_over_time(pmu_host_ref_cycles_total[5m])
-          ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="exact"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"contested_loads|instructions", fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
@@ -203,17 +348,69 @@ groups:
             rate(pmu_host_topdown_retiring_slots_total[5m])
             and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_retiring_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_retiring_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: heavy_operations
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_heavy_operations_slots_total[5m])
+            and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: light_operations
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_light_operations_slots_total[5m])
+            and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_light_operations_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_light_operations_slots|topdown_slots", fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
@@ -223,17 +420,69 @@ groups:
             rate(pmu_host_topdown_bad_speculation_slots_total[5m])
             and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: branch_mispredict
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_branch_mispredict_slots_total[5m])
+            and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: machine_clears
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_machine_clears_slots_total[5m])
+            and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
@@ -243,17 +492,69 @@ groups:
             rate(pmu_host_topdown_frontend_bound_slots_total[5m])
             and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: fetch_latency
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_fetch_latency_slots_total[5m])
+            and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: fetch_bandwidth
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+            and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
@@ -263,38 +564,122 @@ groups:
             rate(pmu_host_topdown_backend_bound_slots_total[5m])
             and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum without (cpu, core, package, core_type, numa_node, l3) (
             rate(pmu_host_topdown_slots_total[5m])
             and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
               == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="approximate"})
             or on (job, instance, node)
             group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="exact"})
           )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: memory_bound
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_memory_bound_slots_total[5m])
+            and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: core_bound
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_core_bound_slots_total[5m])
+            and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_core_bound_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_core_bound_slots|topdown_slots", fidelity="exact"})
+          )
+      - record: instance:pmu_topdown:ratio_rate5m
+        labels:
+          part: smt_contention
+        expr: |
+          sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_smt_contention_slots_total[5m])
+            and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum without (cpu, core, package, core_type, numa_node, l3) (
+            rate(pmu_host_topdown_slots_total[5m])
+            and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
+              == count_over_time(pmu_host_topdown_slots_total[5m])
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="exact"})
+          )
       - record: instance:pmu_frequency_hertz:ratio_rate5m
         expr: |
           sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_cycles_total[5m])
-            and count_over_time(pmu_aggregate_cycles_total[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+            (
+              rate(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_total[5m])
+              and count_over_time(pmu_aggregate_cycles_total[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_task_clock_seconds_total[5m])
-            and count_over_time(pmu_aggregate_cycles_total[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+            (
+              rate(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_task_clock_seconds_total[5m])
+              and count_over_time(pmu_aggregate_cycles_total[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node, cluster) group_right () (
             group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
@@ -349,23 +734,23 @@ groups:
       - record: pod:pmu_labels:info
         expr: |
           group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
             or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
           )
           and on (job, instance, node, cluster, namespace, pod, workload)
           count by (job, instance, node, cluster, namespace, pod, workload) (
             group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-              last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+              last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
               or on (job, instance, node, cluster)
-              last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+              last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
             )
           ) == 1
           or on (job, instance, node, cluster, namespace, pod, workload)
           group by (job, instance, node, cluster, namespace, pod, workload) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
             or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|instructions|branches|topdown_slots|task_clock_seconds|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
           )
       - record: pod:pmu_cycles:rate5m
         expr: |
@@ -382,129 +767,349 @@ groups:
       - record: pod:pmu_ipc:ratio_rate5m
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions|cycles", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions|cycles", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
-      - record: pod:pmu_mpki:ratio_rate5m
+      - record: pod:pmu_mode_ipc:ratio_rate5m
         labels:
-          event: llc_misses
+          mode: user
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_user|cycles_user", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_mode_ipc:ratio_rate5m
+        labels:
+          mode: kernel
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_relative_frequency:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|ref_cycles", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|ref_cycles", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="approximate"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="approximate"})
             or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="exact"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_branch_misses:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|branches", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_branches_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|branches", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_cache_misses:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cache_misses|cache_references", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cache_misses|cache_references", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cache_misses|cache_references", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cache_misses|cache_references", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
-          event: l2_cache_misses
+          event: branch_misses
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="approximate"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="approximate"})
             or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="exact"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
@@ -512,39 +1117,47 @@ groups:
           event: l1d_cache_misses
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1d_cache_misses|instructions", fidelity="approximate"})
@@ -557,39 +1170,47 @@ groups:
           event: l1i_cache_misses
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1i_cache_misses|instructions", fidelity="approximate"})
@@ -599,42 +1220,156 @@ groups:
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
-          event: tlb_data_misses
+          event: l2_cache_misses
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l2_cache_misses|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_mpki:ratio_rate5m
+        labels:
+          event: llc_misses
+        expr: |
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"llc_misses|instructions", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"llc_misses|instructions", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_mpki:ratio_rate5m
+        labels:
+          event: tlb_data_misses
+        expr: |
+          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_data_misses|instructions", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_data_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_data_misses|instructions", fidelity="approximate"})
@@ -647,39 +1382,47 @@ groups:
           event: tlb_instruction_misses
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="approximate"})
@@ -687,135 +1430,110 @@ groups:
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
-      - record: pod:pmu_mpki:ratio_rate5m
-        labels:
-          event: branch_misses
+      - record: pod:pmu_remote_reads:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_contested_pki:ratio_rate5m
         expr: |
           1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"contested_loads|instructions", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"contested_loads|instructions", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="approximate"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"contested_loads|instructions", fidelity="approximate"})
             or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="exact"})
-          )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
-      - record: pod:pmu_branch_misses:ratio_rate5m
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_branches_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="exact"})
-          )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
-      - record: pod:pmu_relative_frequency:ratio_rate5m
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="exact"})
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"contested_loads|instructions", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
@@ -823,39 +1541,47 @@ groups:
           part: retiring
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="approximate"})
@@ -863,44 +1589,158 @@ groups:
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: heavy_operations
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: light_operations
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: bad_speculation
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="approximate"})
@@ -908,44 +1748,158 @@ groups:
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: branch_mispredict
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: machine_clears
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: frontend_bound
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="approximate"})
@@ -953,44 +1907,158 @@ groups:
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: fetch_latency
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: fetch_bandwidth
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: backend_bound
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node) group_left (fidelity) (
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="approximate"})
@@ -998,42 +2066,485 @@ groups:
             group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="exact"})
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
-      - record: pod:pmu_frequency_hertz:ratio_rate5m
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: memory_bound
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
           )
           /
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown_l2:ratio_rate5m
+        labels:
+          part: core_bound
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_topdown:ratio_rate5m
+        labels:
+          part: smt_contention
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node) group_left (fidelity) (
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="approximate"})
+            or on (job, instance, node)
+            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="exact"})
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+      - record: pod:pmu_frequency_hertz:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_wait:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: others
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: self
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_wait_part:ratio_rate5m
+        labels:
+          part: throttled
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          ) > 0)
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_smt_shared:ratio_rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"smt_shared_time_seconds|task_clock_seconds", status="partial"}) < 2
+          )
+          /
+          (sum by (job, instance, node, cluster, namespace, pod, workload) (
+            (
+              rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"smt_shared_time_seconds|task_clock_seconds", status="partial"}) < 2
           ) > 0)
           * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_coverage:ratio_rate5m
@@ -1095,116 +2606,6 @@ groups:
             or on (job, instance, node, cluster)
             rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
-      - record: pod:pmu_wait:ratio_rate5m
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
-      - record: pod:pmu_wait_part:ratio_rate5m
-        labels:
-          part: others
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
-      - record: pod:pmu_wait_part:ratio_rate5m
-        labels:
-          part: self
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
-      - record: pod:pmu_wait_part:ratio_rate5m
-        labels:
-          part: throttled
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          ) > 0)
           * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod_neighbour:pmu_wait:ratio_rate5m
         expr: |
@@ -1273,17 +2674,29 @@ groups:
           )
           / on (job, instance, node, cluster, namespace, pod, workload) group_left ()
           (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            )
+            unless on (job, instance, node, cluster, cpu, core, core_type)
+            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
           ) > 0)
           unless on (job, instance, node, cluster, namespace, pod, workload, behind)
           label_replace(
@@ -1299,44 +2712,6 @@ groups:
             ),
             "behind", "$1", "behind", "/(.*)"
           )
-      - record: pod:pmu_smt_shared:ratio_rate5m
-        expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          )
-          /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-              == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-              == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-          ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_memory_traffic_bytes:rate5m
         expr: |
           sum by (job, instance, node, cluster, namespace, pod, workload) (

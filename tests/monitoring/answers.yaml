@@ -132,6 +132,16 @@ node:
         Bad speculation (exact): 0.1
         Front-end bound (exact): 0.2
         Back-end bound (exact): 0.3
+      Top-down, level 2:
+        Heavy operations (exact): 0.04
+        Light operations (exact): 0.36
+        Bad speculation, not split (exact): 0.1
+        Fetch latency (exact): 0.12
+        Front-end bound, not split (exact): 0.08
+        Memory bound (exact): 0.25
+        Core bound (exact): 0.05
+      Remote reads: {Remote reads (exact): 0.25}
+      Contested loads per thousand instructions: {Contested loads PKI (exact): 0.5}
       Coverage: {cycles: 0.8, topdown_slots: 0.4}
       Misses per thousand instructions:
         Last-level cache (exact): 1
@@ -155,6 +165,8 @@ node:
     panels:
       IPC: {IPC: 1.5}
       IPC by CPU: {1/3: 1.5}
+      Top-down: {Back-end bound (exact): 0.6, SMT contention (exact): 0.15}
+      Top-down, level 2: {"Back-end bound, not split (exact)": 0.6, SMT contention (exact): 0.15}
       Misses per thousand instructions: {Last-level cache (approximate): 3}
       Pods: {}
       Services and other cgroups: *services

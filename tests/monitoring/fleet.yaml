@@ -51,6 +51,16 @@
   pmu_host_topdown_bad_speculation_slots_total{cpu="0"}: 100
   pmu_host_topdown_frontend_bound_slots_total{cpu="0"}: 200
   pmu_host_topdown_backend_bound_slots_total{cpu="0"}: 300
+  # Level 2 splits the back end and retiring, has one part of the front end, and none of bad speculation.
+  pmu_host_topdown_memory_bound_slots_total{cpu="0"}: 250
+  pmu_host_topdown_core_bound_slots_total{cpu="0"}: 50
+  pmu_host_topdown_heavy_operations_slots_total{cpu="0"}: 40
+  pmu_host_topdown_light_operations_slots_total{cpu="0"}: 360
+  pmu_host_topdown_fetch_latency_slots_total{cpu="0"}: 120
+  pmu_event_info{event="memory_remote_reads", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_host_memory_local_reads_total{cpu="0"}: 900
+  pmu_host_memory_remote_reads_total{cpu="0"}: 300
+  pmu_host_contested_loads_total{cpu="0"}: 0.25e+6
   pmu_host_context_switches_total{cpu="0"}: 100
   pmu_host_context_switches_total{cpu="1"}: 200
   pmu_host_cpu_migrations_total{cpu="0"}: 7
@@ -108,6 +118,11 @@
   pmu_host_cycles_total{package="1", core="3"}: 2.0e+9
   pmu_host_instructions_total{package="1", core="3"}: 3.0e+9
   pmu_host_llc_misses_total{package="1", core="3"}: 9.0e+6
+  # Level 1 alone.
+  pmu_event_info{event="topdown_slots", scope="host", pmu="cpu", fidelity="exact"}: 1
+  pmu_host_topdown_slots_total{package="1", core="3"}: 1000
+  pmu_host_topdown_backend_bound_slots_total{package="1", core="3"}: 600
+  pmu_host_topdown_smt_contention_slots_total{package="1", core="3"}: 150
   pmu_cgroup_cycles_total{cgroup="/"}: 2.0e+9
   pmu_cgroup_task_clock_seconds_total{cgroup="/"}: 1
   pmu_cgroup_cycles_total{cgroup="/db.service", unit="db.service"}: 1.6e+9

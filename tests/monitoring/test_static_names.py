@@ -26,15 +26,18 @@ def named() -> set[str]:
 
 def events(text: str) -> dict[str, str]:
     """From a metric's <name> to the event."""
-    return {name: name.removesuffix("_seconds") for name in re.findall(EVENT, text)}
+    spelled = {"_seconds": "", "_user": ":u", "_kernel": ":k"}
+    ending = f"({'|'.join(spelled)})$"
+    names = re.findall(EVENT, text)
+    return {name: re.sub(ending, lambda found: spelled[found[1]], name) for name in names}
 
 
 class Names(unittest.TestCase):
     def test_each_event_resolves_to_that_metric(self) -> None:
         wanted = events(" ".join(named()))
         self.assertIn("topdown_slots", wanted)
-        answers = resolve("sapphirerapids", list(wanted.values()))
-        self.assertEqual([a["metric"] for a in answers if a["status"] == "ok"], list(wanted))
+        answers = [answer for cpu in SERVER_CPUS for answer in resolve(cpu, list(wanted.values()))]
+        self.assertEqual({a["metric"] for a in answers if a["status"] == "ok"}, wanted.keys())
 
     def test_every_other_metric_is_published(self) -> None:
         with cgroup_root() as root, default_exporter(root) as server:
@@ -50,3 +53,12 @@ class Names(unittest.TestCase):
         wanted = list(events(" ".join(plain)).values())
         for cpu in SERVER_CPUS:
             self.assertEqual({a["fidelity"] for a in resolve(cpu, wanted)}, {"exact"}, cpu)
+
+
+class Size(unittest.TestCase):
+    def test_kubectl_can_apply_the_rules_and_each_dashboard(self) -> None:
+        """It keeps a copy of an object as JSON in an annotation, which holds 256 KiB."""
+        recorded = [load(RULES / name) for name in ("recording.yaml", "alerts.yaml")]
+        boards = [json.dumps(board, indent=2) for board in BOARDS.values()]
+        for contents in [recorded, *boards]:
+            self.assertLess(len(json.dumps(contents)), 240 << 10)

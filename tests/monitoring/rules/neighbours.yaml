@@ -34,7 +34,8 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{instance="a", namespace="shop", pod="web", part="others"}', value: 0.55}
-          - {labels: '{instance="a", namespace="shop", pod="web", part="throttled"}', value: 0.05}
+          # Only `app` has this event, so it is set against the time of `app` alone.
+          - {labels: '{instance="a", namespace="shop", pod="web", part="throttled"}', value: 0.083}
       - expr: round(pod_neighbour:pmu_wait:ratio_rate5m, 0.001)
         eval_time: 10m
         exp_samples:
