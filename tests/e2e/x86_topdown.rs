@@ -32,7 +32,11 @@ under_both_engines!(
 fn level_2_and_an_event_of_two_groups_have_the_models_counts(engine: &'static str) {
     let shared = "{group: [r1090, r1091, r1092, r1093]}, '{r1090,r1094,r1095,r1096}'";
     let own = "{name: own, first_of: [L2D_CACHE, 2 * branches - branch-misses]}";
-    let counting = Counting::start(engine, &format!("{{set: topdown-l2}}, {shared}, {own}"));
+    let (events, cgroup) =
+        (format!("{{set: topdown-l2}}, {shared}, {own}"), Cgroup::counted_by(engine));
+    // A CPU that is partly idle needs far more turns for its estimates.
+    let exporter = Exporter::start(&Counting::config(&cgroup, false, &events));
+    let counting = Counting { exporter, cgroup };
     let rise = counting.run_loops(LONG_LOOP);
     for event in ["topdown_memory_bound_slots", "topdown_machine_clears_slots", "r1090", "own"] {
         assert_eq!(rise.status(event, "cgroup"), "counting", "{event}");
@@ -67,7 +71,8 @@ fn each_share_is_within_a_point_of_perfs() {
     let is_amd = X86Model::of_guest().is_amd();
     let groups = if is_amd { ["PipelineL1", "PipelineL2"] } else { ["TopdownL1", "TopdownL2"] };
     let perfs = BTreeMap::from_iter(groups.into_iter().flat_map(perfs_shares));
-    let rise = Counting::start("bpf", "{set: topdown-l2}").run_loops(3 * LONG_LOOP);
+    let rise = Counting::start("bpf", "{set: topdown-l2}").run_loops(10 * LONG_LOOP);
+    assert_right_or_absent(&rise, 5.0);
     let slots = |name: &str| rise.value(&format!("pmu_cgroup_topdown_{name}_total"), &[]);
     let mut worst = 0_f64;
     for line in PARTS.lines().filter(|line| is_amd || !line.contains("smt")) {

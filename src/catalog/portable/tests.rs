@@ -156,6 +156,39 @@ fn a_part_that_a_cpu_cannot_tell_is_absent() {
     }
 }
 
+/// The shares are what Linux 6.12's `perf stat -M` printed on `tests/rigs/x86-guest` at these rates.
+#[test]
+fn top_down_has_the_shares_of_perfs_metrics() {
+    let stalls = "c5=9 10401c3=3 140014a3=500 20040a6=100 40a6=100 40004a3=700 2a6=300 4a6=400";
+    let skylake = "3c=2000 c0=1000 13c=1600 23c=800 2c2=2400 10e=3000 20010d=100 19c=1600 400019c=250 4c2=100";
+    let icelake = "400=10000 8000=4000 8100=1020 8200=2000 8300=2980 100d=150 500019c=250 104010d=40 \
+        2c2=4000 10e=4800 3079=600 156=300 1000156=200 479=1000";
+    let golden_cove = "400=12000 8000=4800 8100=1224 8200=2400 8300=3576 8400=941 8500=847 8600=1412 8700=2400 10ad=200";
+    let zen = "76=2000 c1=3600 7aa=4800 1000001a0=2400 1060001a0=250 1080001a0=200 100001ea0=3600 \
+        c3=9 96=3 19f=3 2d6=1000 a2d6=700 1000000c2=900";
+    let parts = "retiring bad-speculation frontend-bound backend-bound fetch-latency branch-mispredict \
+        memory-bound heavy-operations";
+    for (cpu, rates, shares) in [
+        ("skylakex", [stalls, skylake], [39.98, 13.32, 26.65, 20.04, 16.67, 9.99, 9.54, 25.01]),
+        ("icelakex", [stalls, icelake], [40.0, 9.7, 18.5, 31.8, 11.02, 7.27, 14.6, 9.02]),
+        ("sapphirerapids", [golden_cove; 2], [40.0, 11.86, 18.33, 29.8, 10.1, 7.06, 20.0, 7.84]),
+        ("zen4", [zen; 2], [30.0, 10.0, 20.0, 30.0, 12.5, 7.5, 21.0, 7.5]),
+        ("zen5", [zen; 2], [22.5, 7.5, 15.0, 22.5, 10.0, 5.63, 15.75, 5.62]),
+    ] {
+        let rates = rates.iter().flat_map(|all| all.split(' ')).filter_map(|r| r.split_once('='));
+        let (rates, core) = (BTreeMap::from_iter(rates), catalog_of(cpu).cores.remove(0));
+        let rate = |code: u64| rates[&*format!("{code:x}")].parse().unwrap();
+        let slots = |name: &str| {
+            let encoding = core.portable(find(name).unwrap()).unwrap();
+            encoding.evaluate(|n| rate(encoding.terms[n].attr.config[0]))
+        };
+        for (part, perfs) in parts.split(' ').zip(shares) {
+            let share = 100.0 * slots(&format!("topdown-{part}-slots")) / slots("topdown-slots");
+            assert!((share - perfs).abs() < 0.1, "{cpu} {part}: {share}");
+        }
+    }
+}
+
 /// Arm's formulas as shares, on 1,000 cycles of a Neoverse V3, which is 10 wide.
 #[test]
 fn neoverse_follows_arms_formulas() {
