@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-const FOLDERS: [&str; 5] = ["architecture", "libpfm4", "papi", "perf", "portable"];
+const FOLDERS: [&str; 6] = ["architecture", "libpfm4", "other-tools", "papi", "perf", "portable"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=data");

@@ -1,6 +1,9 @@
 //! Maintenance tasks. `docs/catalogue.md` says when to run them.
 
+mod coverage;
 mod libpfm;
+mod likwid;
+mod other_tools;
 mod papi;
 mod perfmon;
 mod tables;
@@ -14,6 +17,10 @@ use std::path::PathBuf;
 /// SOURCES is a directory that xtask/fetch-sources has filled.
 #[derive(Parser)]
 enum Task {
+    /// Write the tables of likwid's events and of the names of metrics anew
+    OtherTools { sources: PathBuf },
+    /// Measure how many of the events of toplev, Intel's metrics and likwid a built exporter resolves
+    Coverage { sources: PathBuf, exporter: PathBuf },
     /// Write data/perf, data/libpfm4, data/papi and data/SOURCES anew
     Tables { sources: PathBuf },
     /// Compare a built exporter with libpfm4's own encoder, on every PMU
@@ -24,6 +31,8 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::OtherTools { sources } => other_tools::write(&sources),
+        Task::Coverage { sources, exporter } => coverage::run(&sources, &exporter),
         Task::Tables { sources } => tables::write(&sources),
         Task::Verify { sources, exporter } => verify::run(&sources, &exporter),
         Task::VerifyIntel { sources, exporter } => verify_intel::run(&sources, &exporter),

@@ -15,6 +15,7 @@ mod native;
 mod observed;
 #[cfg(test)]
 mod oracle_tests;
+mod other_tools;
 mod portable;
 mod resolve;
 mod sets;
@@ -32,6 +33,7 @@ pub use cpu_type::CpuType;
 pub use generic::{CPU_CLOCK, DUMMY, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
+pub use other_tools::name_term_hints;
 pub use sets::{set_members, set_names};
 
 use crate::host::{CpuId, Host, Pmu, Resctrl, Tracefs};

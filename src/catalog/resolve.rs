@@ -2,6 +2,7 @@
 
 use super::generic::{self, Generic};
 use super::native::{Code, Layout, LookupError, ambiguous_modifier};
+use super::other_tools::{self, Respelled};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
 use super::unknown::Unknown;
@@ -11,11 +12,11 @@ use crate::model::text::{did_you_mean, same_name, snake_case};
 use crate::model::*;
 
 /// An event before `:u`, `:k`, `:G` and `:H` are applied.
-struct Found {
-    name: String,
-    description: String,
+pub(super) struct Found {
+    pub name: String,
+    pub description: String,
     unit: Unit,
-    targets: Vec<Target>,
+    pub targets: Vec<Target>,
 }
 
 impl Found {
@@ -28,8 +29,9 @@ impl Catalog {
     /// Fails for a name that is malformed or that no CPU knows. A name that only this CPU lacks
     /// resolves to targets that say so.
     pub fn resolve(&self, input: &str) -> Result<Event, String> {
-        let name = syntax::parse(input)?;
-        let found = match &name.form {
+        let Respelled { name, settings } = self.respell(input)?;
+        let name = syntax::parse(&name)?;
+        let mut found = match &name.form {
             Form::Sysfs { pmu, terms } => self.sysfs_event(&name.text, pmu, terms),
             Form::Raw(Code { config, config1: 0, .. })
                 if name.text.starts_with('0') && PAPI_CODES.contains(config) =>
@@ -40,6 +42,7 @@ impl Catalog {
             Form::Word => self.named_event(&name.text)?,
         };
         let is_code = matches!(name.form, Form::Raw(_)) && found.name == name.text;
+        self.apply_settings(&settings, &mut found)?;
         let Found { name: base, description, unit, mut targets } = found;
         for target in &mut targets {
             let core = self.cores.iter().find(|core| core.name == target.pmu);
@@ -85,7 +88,7 @@ impl Catalog {
         Found::count(text, format!("The raw event {code}"), targets)
     }
 
-    fn portable_or_generic(&self, text: &str) -> Option<Found> {
+    pub(super) fn portable_or_generic(&self, text: &str) -> Option<Found> {
         let name = generic::without_libpfm_prefix(text);
         let portable = portable::find(name).map(|event| self.portable_event(event));
         let uncore = || {
@@ -108,7 +111,7 @@ impl Catalog {
         Found::count(event.name, event.meaning, self.on_each_core(|core| core.portable(event)))
     }
 
-    fn named_event(&self, text: &str) -> Result<Found, String> {
+    pub(super) fn named_event(&self, text: &str) -> Result<Found, String> {
         portable::refuse_rate(text)?;
         if let Some(found) = self.portable_or_generic(text) {
             return Ok(found);
@@ -121,15 +124,25 @@ impl Catalog {
         if errors.len() < outcomes.len() {
             return Ok(self.native_event(text, outcomes, ""));
         }
-        let unknown = self.classify(text, &errors);
+        if let Some(found) = self.likwid_event(text) {
+            return found;
+        }
+        let (unknown, advice) = (self.classify(text, &errors), other_tools::advice(text));
+        let also = advice
+            .as_ref()
+            .map(|advice| format!("; in another sense, {advice}"))
+            .unwrap_or_default();
         if let Unknown::OnOtherCpu(cpu) = unknown {
-            return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}")));
+            return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}{also}")));
         }
         if let Some(event) = generic::find_respelled(text) {
             return Ok(self.generic_event(event));
         }
         if let Unknown::Malformed(reason) = unknown {
-            return Err(reason);
+            return Err(reason + &also);
+        }
+        if let Some(advice) = advice {
+            return Err(advice);
         }
         if let Some((base, rest)) = text.split_once(':')
             && (self.portable_or_generic(base).is_some() || syntax::code(base).is_some())
@@ -156,7 +169,12 @@ impl Catalog {
     }
 
     /// `outcomes` has an entry for each core type.
-    fn native_event(&self, text: &str, outcomes: Vec<NativeOutcome>, hint: &str) -> Found {
+    pub(super) fn native_event(
+        &self,
+        text: &str,
+        outcomes: Vec<NativeOutcome>,
+        hint: &str,
+    ) -> Found {
         let description = outcomes.iter().flatten().map(|(_, description)| description).next();
         let description = description.cloned().unwrap_or_else(|| format!("The event {text}"));
         let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| {

@@ -1,6 +1,6 @@
 //! The named sets of `data/sets.txt`.
 
-use super::data;
+use super::{data, other_tools};
 use crate::model::text::same_name;
 
 fn all() -> impl Iterator<Item = ([&'static str; 1], &'static str)> {
@@ -11,9 +11,14 @@ pub fn set_names() -> Vec<&'static str> {
     all().map(|([name], _)| name).collect()
 }
 
-/// The first is what the others are divided by.
+/// The first is what the others are divided by. Other tools' names for their groups work too.
 pub fn set_members(name: &str) -> Result<impl Iterator<Item = &'static str> + use<>, String> {
     let found = all().find(|([known], _)| same_name(known, name));
-    let unknown = || format!("there is no set {name:?}; the sets are {}", set_names().join(", "));
-    Ok(found.ok_or_else(unknown)?.1.split(' '))
+    let own = found.map(|(_, members)| members.split(' ').collect());
+    let members = own.or_else(|| other_tools::members_for(name)).ok_or_else(|| {
+        let advice =
+            other_tools::advice(name).map(|advice| format!("; {advice}")).unwrap_or_default();
+        format!("there is no set {name:?}; the sets are {}{advice}", set_names().join(", "))
+    })?;
+    Ok(members.into_iter())
 }

@@ -28,7 +28,8 @@ pub enum Form {
     Word,
 }
 
-pub fn parse(input: &str) -> Result<Name, String> {
+/// The input without the spaces around it, unless it is too long or has a stray character.
+pub fn checked(input: &str) -> Result<&str, String> {
     let input = input.trim();
     if input.len() > MAX_NAME_BYTES {
         return Err(format!("an event's name is past the limit of {MAX_NAME_BYTES} bytes"));
@@ -36,6 +37,11 @@ pub fn parse(input: &str) -> Result<Name, String> {
     if let Some(stray) = input.chars().find(|&c| !c.is_ascii_graphic() && c != ' ') {
         return Err(format!("{input:?} holds {stray:?}, which is in no event's name"));
     }
+    Ok(input)
+}
+
+pub fn parse(input: &str) -> Result<Name, String> {
+    let input = checked(input)?;
     let name = match input.split_once('/') {
         Some((pmu, rest)) => sysfs(input, pmu, rest)?,
         None => word_or_code(input)?,
@@ -74,6 +80,11 @@ pub fn code(text: &str) -> Option<Code> {
     Some(Code { config: config?, config1: hex(config1)?, ..Default::default() })
 }
 
+/// Whether `word` is such as `u`, `kG` or `k=0`.
+pub fn is_filter(word: &str) -> bool {
+    Filters::default().take(word) != Ok(false)
+}
+
 /// The two halves of a well-formed `subsystem:name`.
 pub fn tracepoint(text: &str) -> Option<(&str, &str)> {
     text.split_once(':').filter(|(subsystem, name)| is_word(subsystem) && is_word(name))
@@ -93,7 +104,7 @@ fn sysfs(input: &str, pmu: &str, rest: &str) -> Result<Name, String> {
     for part in modifiers.split(':').filter(|part| !part.is_empty()) {
         if !filters.take(part)? {
             return Err(format!(
-                "{input:?} ends in {part:?}; only u, k, G and H may follow the `/`"
+                "{input:?} ends in {part:?}; only modifiers, such as u, k, G and H, may follow the `/`"
             ));
         }
     }

@@ -81,13 +81,13 @@ fn malformed_and_unknown_names_are_errors() {
     let catalog = Fixture::skylake().catalog();
     for (name, cause) in [
         ("page-fualts", "did you mean page-faults"),
-        ("cycles:p", "takes the modifiers :u, :k, :G and :H"),
+        ("cycles:c=1", "takes the modifiers :u, :k, :G and :H"),
         ("cycles:u=0", "no privilege level"),
         ("cpu/event=0xc0", "lacks its closing `/`"),
         ("cpu/event=zz/", "not of the form"),
-        ("cpu/event=1/pp", "only u, k, G and H"),
+        ("cpu/event=1/zz", "only modifiers"),
         ("iTLB-stores", "no CPU has"),
-        ("../../etc:passwd", "only u, k, G and H"),
+        ("../../etc:passwd", "only modifiers"),
         ("cycles\u{1b}[2J", "in no event's name"),
         ("", "does not start with"),
         ("_/_/", "no letter or digit"),

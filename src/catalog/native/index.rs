@@ -25,6 +25,17 @@ impl EventIndex {
         self.entries().map(|(stem, _)| stem)
     }
 
+    /// The tables of each type of core that has an event with this stem.
+    pub fn natives_with(&self, stem: &str) -> impl Iterator<Item = (&'static str, Natives)> {
+        let entry = self.entries().find(|(known, _)| same_name(known, stem));
+        let has_stem =
+            move |file: &String| entry.is_some_and(|e| e.1.split(' ').any(|f| f == file));
+        let cpus = CPU_TYPES
+            .iter()
+            .filter(move |cpu| entry.is_some() && cpu.tables().concat().iter().any(has_stem));
+        cpus.map(|cpu| (cpu.name, Natives::of(cpu)))
+    }
+
     /// A CPU that takes the name; or else the first that has the event, and why it refuses.
     /// The cores that were `asked` already are passed over.
     pub fn find(

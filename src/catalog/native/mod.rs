@@ -1,5 +1,6 @@
 //! One core's native events, in Linux perf's vocabulary and in libpfm4's.
 
+mod borrowed;
 mod code;
 pub mod index;
 pub mod libpfm;

@@ -29,9 +29,6 @@ static MODIFIERS: [Modifier; 10] = [
     modifier("thr", 0..=15, Some(20)),
 ];
 
-/// perf's and libpfm4's modifiers for sampling.
-const NOT_FOR_COUNTING: [&str; 3] = ["p", "pp", "ppp"];
-
 /// Pentium 4 has its edge bit elsewhere, and a bit that turns its filters on.
 const NETBURST_EDGE_SHIFT: u32 = 24;
 const NETBURST_COMPARE: u64 = 1 << 18;
@@ -53,8 +50,7 @@ impl<'a> Modifiers<'a> {
     pub fn take(&mut self, word: &str) -> Result<bool, LookupError> {
         let (name, value) = word.split_once('=').map_or((word, None), |(n, v)| (n, Some(v)));
         let known = MODIFIERS.iter().find(|modifier| same_name(modifier.name, name));
-        let is_foreign = NOT_FOR_COUNTING.iter().any(|other| same_name(other, name));
-        if known.is_none() && value.is_none() && !is_foreign {
+        if known.is_none() && value.is_none() {
             return Ok(false);
         }
         let allowed = || self.allowed.split_whitespace();

@@ -60,7 +60,7 @@ pub fn with_code(table: &[PerfEvent], code: (u64, u64)) -> Vec<Native> {
     table.iter().filter(|event| (event.config.0, event.config1.0) == code).map(native).collect()
 }
 
-fn native(event: &PerfEvent) -> Native {
+pub fn native(event: &PerfEvent) -> Native {
     let PerfEvent { config, config1, register, counters, .. } = *event;
     Native {
         name: event.name.clone(),

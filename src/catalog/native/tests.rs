@@ -50,7 +50,7 @@ fn a_name_that_no_cpu_takes_is_an_error_with_the_cause() {
         ("skx", "ICACHE_64B:IFTAG_HIT:IFTAG_MISS", "cannot combine IFTAG_HIT and IFTAG_MISS"),
         ("skx", "UOPS_ISSUED:ANY:c=256", "from 0 to 255"),
         ("skx", "UOPS_ISSUED:ANY:c=1:c=2", "both 1 and 2"),
-        ("skx", "UOPS_ISSUED:ANY:period=9", "no modifier period (it has e, i, c"),
+        ("skx", "UOPS_ISSUED:ANY:often=9", "no modifier often (it has e, i, c"),
         ("skx", "MEM_LOAD_RETIRED.L3_MIS", "did you mean L3_MISS"),
         ("zen4", "MEM_LOAD_RETIRED.L3_MIS", "did you mean L3_MISS"),
         ("skx", "MEM_LAOD_RETIRED.L3_MISS", "did you mean MEM_LOAD_RETIRED.L3_MISS"),
@@ -168,8 +168,11 @@ fn each_row_is_reached_by_its_id_and_name_and_each_table_by_a_row() {
         assert!(cpu.name == "unknown" || Natives::of(cpu).names().len() > 4, "{cpu:?}");
         files.extend(cpu.tables().concat().into_iter().chain(cpu.papi_file()));
     }
-    let unused = data::sizes()
-        .filter(|(file, _)| !file.starts_with("portable/") && !files.iter().any(|f| f == file));
+    let unused = data::sizes().filter(|(file, _)| {
+        !file.starts_with("portable/")
+            && !file.starts_with("other-tools/")
+            && !files.iter().any(|f| f == file)
+    });
     assert_eq!(Vec::from_iter(unused), []);
     assert!(data::sizes().map(|(_, size)| size).sum::<usize>() < 1_500_000);
 }

@@ -1,0 +1,21 @@
+//! Other tools' names for events that we have under another: `data/other-tools/events.txt`.
+
+use super::likwid::without_prefix;
+use crate::catalog::data;
+use crate::model::text::same_name;
+
+pub fn all() -> impl Iterator<Item = ([&'static str; 1], &'static str)> {
+    let lines = data::lines(include_str!("../../../data/other-tools/events.txt"));
+    lines.map(|(_, line)| data::columns(line))
+}
+
+/// Our name for the event, or why `name` is none.
+pub fn find(name: &str) -> Option<Result<&'static str, String>> {
+    let bare = without_prefix(name).unwrap_or(name);
+    let is_it = |known: &str| match known.strip_prefix('=') {
+        Some(exact) => exact == bare,
+        None => same_name(known, bare),
+    };
+    let (_, ours) = all().find(|([names], _)| data::list(names).any(is_it))?;
+    Some(ours.strip_prefix("! ").map_or(Ok(ours), |why| Err(format!("{name} {why}"))))
+}
