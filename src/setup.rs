@@ -1,6 +1,6 @@
 //! From the flags to a running collector: what `serve`, `stat`, `why` and `doctor` share.
 
-use crate::catalog::CpuType;
+use crate::catalog::{CpuType, name_term_hints};
 use crate::config::{Config, ConfigFile};
 use crate::error::Error;
 use crate::export::otlp::Destination;
@@ -82,6 +82,9 @@ fn survey(
             .map_err(|problem| Error::Usage(source.describe(&problem)))
     };
     let (for_bpf, for_perf) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);
+    for hint in name_term_hints(for_bpf.events.iter().map(|planned| &*planned.event)) {
+        tracing::warn!("{hint}");
+    }
     let isolated = host.isolated.within(config.cpus.as_ref());
     if !isolated.is_empty() {
         tracing::warn!(cpus = %isolated, "each reading interrupts these isolated CPUs; `cpus` can leave them out");

@@ -6,7 +6,7 @@ use super::ratio_list::{self, ListedRatio};
 use super::savings::{Saving, savings};
 use super::selection::{self, Outcome, Warning};
 use super::{Error, Flags, output};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, name_term_hints};
 use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
 use crate::inventory::Listing;
@@ -33,7 +33,7 @@ struct CheckReport {
     ratios: Vec<ListedRatio>,
     cost: CostReport,
     savings: Vec<Saving>,
-    /// About the cgroups that are selected on this host.
+    /// About the cgroups that are selected on this host, and about events' names.
     warnings: Vec<Warning>,
     #[serde(skip)]
     lacks_what_was_asked: bool,
@@ -153,9 +153,15 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
             counts,
         },
         savings: savings(&config, cpu.is_none(), cost),
-        warnings: outcomes.filter_map(Outcome::into_warning).collect(),
+        warnings: outcomes.filter_map(Outcome::into_warning).chain(name_warnings(&plan)).collect(),
         lacks_what_was_asked: lacks_what_was_asked(&plan, cpu.is_some()),
     })
+}
+
+fn name_warnings(plan: &Plan) -> impl Iterator<Item = Warning> {
+    let hints = name_term_hints(plan.events.iter().map(|planned| &*planned.event));
+    let remedy = "name the metric with the key `name:`, unless dashboards use its present name";
+    hints.into_iter().map(move |detail| Warning { name: "name_term", detail, remedy })
 }
 
 /// Gives another CPU the config's `cpus`, or this host's, in equal parts to its types of core.

@@ -23,6 +23,7 @@ mod memory;
 mod moves;
 mod names;
 mod nothing_lost;
+mod other_tools;
 mod otlp;
 mod pods;
 mod prometheus;
