@@ -201,7 +201,12 @@ impl Plan {
         }
         for (pmu, (mask, events)) in by_pmu {
             let usable = cpus.within(mask.as_ref());
-            for members in self.bundles(&pmu, &events, bundles_of).into_values() {
+            // A `group:` with a core's events too comes once for each scope.
+            let mut seen = std::collections::HashSet::new();
+            let bundles = self.bundles(&pmu, &events, bundles_of).into_values();
+            for members in
+                bundles.filter(|all| seen.insert(Vec::from_iter(all.iter().map(|m| m.event))))
+            {
                 if let Some(mask) = mask.as_ref().filter(|mask| **mask != usable) {
                     let cause = Cause::UnlistedCpus { pmu: pmu.clone(), cpus: mask.clone() };
                     members.iter().for_each(|m| self.refuse(m.event, cause.clone().into()));

@@ -205,8 +205,10 @@ fn an_event_may_stand_in_two_groups() {
     let on = |counters| opened_for(&Fixture::virtual_machine(counters), events);
     assert_eq!(on(3), ["cpu 0-3: 4:c0 4:412e 4:c5"]);
     assert_eq!(on(2), ["cpu 0-3: 4:c0 4:412e", "cpu 0-3: 4:c0 4:c5"]);
-    let fixture = Fixture::skylake();
+    let fixture = Fixture::sapphire_rapids();
     assert_eq!(opened_for(&fixture, "r1, '{r1,r2}', r2"), ["cpu 0-3: 4:1 4:2"]);
+    let mixed = opened_for(&fixture, "{group: [r1, energy-package-joules]}");
+    assert_eq!(mixed, ["cpu 0-3: 4:1", "power 0,2: 30:2"]);
     assert!(fixture.plan("events: [{group: [r1, r1]}]").unwrap_err().contains("both be published"));
 }
 

@@ -127,3 +127,22 @@ fn it_can_assume_that_the_watchdog_is_off() {
         [&json!(1.0), &json!([])]
     );
 }
+
+#[test]
+fn a_mistake_in_first_of_or_in_perfs_group_is_named() {
+    for (events, cause) in [
+        ("{first_of: [cycles]}", "needs a `name`"),
+        ("{name: x, event: cycles, first_of: [cycles]}", "takes the place of `event`"),
+        ("{name: x, first_of: [cycles, cylces]}", "did you mean cycles"),
+        ("{event: r1, name: x}, {event: r2, name: x}", "first_of"),
+        ("{cycles, instructions}", "put perf's group in quotes"),
+        ("'{cycles,instructions'", "is not one group"),
+    ] {
+        let outcome = run_with(&format!("events: [{events}]"), &["check", "--cpu", "zen4"]);
+        assert!(
+            outcome.status == 2 && outcome.stderr.contains(cause),
+            "{events}: {}",
+            outcome.stderr
+        );
+    }
+}

@@ -15,6 +15,7 @@ under_both_engines!(
     brief_jobs_are_in_their_own_series_or_in_the_remainder,
     a_root_that_is_made_again_is_counted_without_a_scrape,
     work_seventy_levels_down_is_counted,
+    a_sum_of_ones_own_and_an_event_of_two_groups_are_whole,
 );
 
 /// Counts page faults with `root` as `/`. `more` are keys of `cgroups`.
@@ -38,6 +39,23 @@ fn assert_adds_up(rise: &Scrape) {
         in_cgroups + rise.value(REMAINDER, &[]),
         "cgroups and remainder",
     );
+}
+
+fn a_sum_of_ones_own_and_an_event_of_two_groups_are_whole(engine: &'static str) {
+    need_root!();
+    let root = Cgroup::new();
+    let (service, unselected) = (root.child("a.service"), root.child("other"));
+    let events = "[{group: [faults, cs]}, '{faults,migrations}', \
+                  {name: weighted, first_of: [no/such/, 3 * faults - minor-faults]}]";
+    let cgroups = format!("{{engine: {engine}, root: {}}}", root.dir.display());
+    let exporter = Exporter::start(&format!("events: {events}\ncgroups: {cgroups}"));
+    let rise = exporter.measure(|| {
+        [&service, &unselected].iter().for_each(|cgroup| spin("faults", 50_000, cpus()[0], cgroup));
+    });
+    assert_within(1.0, 50_000.0, faults(&rise, "/a.service"), "faults");
+    assert_within(1.0, 100_000.0, rise.value("pmu_cgroup_weighted_total", &[]), "the sum");
+    // The remainder has the rest of the machine's work too.
+    assert!(rise.value("pmu_unattributed_weighted_total", &[]) >= 99_000.0);
 }
 
 /// As when the exporter's own CPU limit throttles it.

@@ -170,7 +170,7 @@ fn top_down_has_the_shares_of_perfs_metrics() {
         memory-bound heavy-operations";
     for (cpu, rates, shares) in [
         ("skylakex", [stalls, skylake], [39.98, 13.32, 26.65, 20.04, 16.67, 9.99, 9.54, 25.01]),
-        ("icelakex", [stalls, icelake], [40.0, 9.7, 18.5, 31.8, 11.02, 7.27, 14.6, 9.02]),
+        ("icelakex", [stalls, icelake], [40.0, 9.7, 18.5, 31.8, 11.03, 7.27, 15.16, 9.01]),
         ("sapphirerapids", [golden_cove; 2], [40.0, 11.86, 18.33, 29.8, 10.1, 7.06, 20.0, 7.84]),
         ("zen4", [zen; 2], [30.0, 10.0, 20.0, 30.0, 12.5, 7.5, 21.0, 7.5]),
         ("zen5", [zen; 2], [22.5, 7.5, 15.0, 22.5, 10.0, 5.63, 15.75, 5.62]),
