@@ -102,7 +102,9 @@ fn one_table_compares_cpus_and_names_what_ends_multiplexing() {
         format!("spr Advice without any one of {}, nothing is multiplexed", choosy.join(", "))
     );
 
-    let plans = run_with(config, &["check", "--json", "--cpu", "spr,zen2"]).succeeded().json();
+    let plans = run_with(config, &["check", "--json", "--cpu", "spr,zen2"]);
+    assert_eq!(plans.status, 1, "Zen 2 has no event of the set topdown");
+    let plans = plans.json();
     let removal =
         |event| json!({"change": "remove_event", "event": event, "expected_coverage": 1.0});
     assert_eq!(plans[0]["advice"], json!(choosy.map(removal)));
