@@ -32,6 +32,8 @@ pub struct Rows {
     values: Vec<u64>,
     /// By their index in `values`.
     large: BTreeMap<usize, u128>,
+    /// The rows of cgroups that have been removed, in rising order.
+    ended: Vec<usize>,
     events: usize,
     width: usize,
 }
@@ -51,6 +53,7 @@ impl Rows {
             heads: earlier,
             len: 0,
             large: BTreeMap::new(),
+            ended: Vec::new(),
             events,
             width,
         }
@@ -90,6 +93,11 @@ impl Rows {
         true
     }
 
+    /// Marks the rows from `first` up to the last that was pushed.
+    pub fn mark_ended(&mut self, first: usize) {
+        self.ended.extend(first..self.len);
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         (0..self.len).map(|index| Row { rows: self, index })
     }
@@ -119,6 +127,11 @@ impl<'a> Row<'a> {
     /// When its totals were 0.
     pub fn since(self) -> SystemTime {
         self.rows.heads.0[self.index].1.time
+    }
+
+    /// Whether its cgroup has been removed, so that its totals are final.
+    pub fn has_ended(self) -> bool {
+        self.rows.ended.binary_search(&self.index).is_ok()
     }
 
     pub fn first_snapshot(self) -> u64 {

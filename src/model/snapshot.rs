@@ -21,6 +21,11 @@ pub struct Snapshot {
     /// It is higher in each later one.
     pub number: u64,
     pub taken: SystemTime,
+    /// When the collector was started, and how long before `taken` on a clock that cannot step.
+    pub started: SystemTime,
+    pub uptime: Duration,
+    /// For how long it may be given out again.
+    pub min_read_interval: Duration,
     pub scopes: Vec<ScopeReport>,
     /// The labels of `pmu_cpu_info`.
     pub cpus: Arc<[Labels]>,

@@ -23,6 +23,7 @@ pub struct Collector {
     resctrl_cgroups: Option<[(ResctrlState, usize); 3]>,
     paused: Duration,
     paused_since: Option<Instant>,
+    started: (SystemTime, Instant),
 }
 
 impl Collector {
@@ -38,6 +39,7 @@ impl Collector {
             resctrl_cgroups: None,
             paused: Duration::ZERO,
             paused_since: None,
+            started: (SystemTime::now(), Instant::now()),
         };
         collector.sources.log_engine();
         collector.start_sources();
@@ -239,6 +241,9 @@ impl Collector {
             contention,
             aggregates,
             taken: SystemTime::now(),
+            started: self.started.0,
+            uptime: self.started.1.elapsed(),
+            min_read_interval: self.sources.config.min_read_interval,
             cpus: self.sources.cpus.clone(),
             cgroups: self.cgroup_report(),
             read_duration: started.elapsed(),

@@ -253,8 +253,11 @@ impl Store {
                 let is_aggregated = series.aggregate.take().is_some() && aggregates.config.only;
                 table.unattribute(&series.rows, series.is_in_ancestor || is_aggregated);
             } else if let Some(labels) = &series.labels {
-                let has_gauges = series.is_running();
-                table.publish(&series.rows, labels, &has_counts, has_gauges, snapshot, &mut rows);
+                let (is_running, first) = (series.is_running(), rows.iter().len());
+                table.publish(&series.rows, labels, &has_counts, is_running, snapshot, &mut rows);
+                if !is_running {
+                    rows.mark_ended(first);
+                }
                 series.was_published = true;
             }
         }
