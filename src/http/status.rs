@@ -4,7 +4,7 @@ use super::connections::Connection;
 use super::{AppState, HttpError, JsonSource, internal_error, ratios, streamed};
 use crate::export::chunks::Chunks;
 use crate::metrics::Report;
-use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Unit};
+use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Scope, Snapshot, Status, Unit};
 use crate::ratios::Ratio;
 use axum::Extension;
 use axum::body::Bytes;
@@ -82,7 +82,9 @@ pub fn encode(report: impl AsRef<Report>, own_ratios: Arc<[Ratio]>) -> impl Stre
             let ratios = ratios::of_scope(&own_ratios, scope);
             let head = json!({"scope": scope.scope, "events": events, "groups": scope.groups, "ratios": ratios});
             body.push(if index > 0 { "," } else { "" });
-            body.push(&with_open_list(&head, "rows"));
+            body.push(&with_open_list(&head, "unattributed"));
+            scope.unattributed.iter().for_each(|row| write_row(row, &mut body));
+            body.push("],\"rows\":[");
             for (index, row) in scope.rows.iter().enumerate() {
                 body.push(if index > 0 { "," } else { "" });
                 write_row(row, &mut body);
@@ -120,12 +122,29 @@ fn summary(Report { snapshot, service, .. }: &Report) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "time": unix_time(snapshot.taken),
+        "started": unix_time(snapshot.started),
+        "uptime": snapshot.uptime.as_secs_f64(),
+        "min_read_interval": snapshot.min_read_interval.as_secs_f64(),
         "engine": cgroups.map(|cgroups| cgroups.engine),
+        "engine_fallback_reason": cgroups.and_then(|c| c.fallback_cause.as_ref()).map(Cause::reason),
         "cgroups": by_state,
+        "cgroups_error": cgroups_failure(snapshot).map(Cause::reason),
+        "cgroups_drop_reason": cgroups.and_then(|c| c.drop_cause.as_ref()).map(Cause::reason),
         "series_include_inner": cgroups.map(|cgroups| cgroups.is_recursive),
         "reload_errors": service.reload_errors,
         "otlp": service.otlp,
     })
+}
+
+/// Why no running cgroup is counted, although the config asks for that.
+fn cgroups_failure(snapshot: &Snapshot) -> Option<&Cause> {
+    let events = &snapshot.scopes.iter().find(|report| report.scope == Scope::Cgroup)?.events;
+    let causes = events.iter().filter_map(|event| event.state.cause.as_ref());
+    // Ended cgroups can still have counts after their hierarchy has gone.
+    let is_any_counted = events.iter().any(|event| event.state.status.has_counts());
+    let causes = causes.filter(|cause| cause.is_of_hierarchy() || !is_any_counted);
+    // That the CPU lacks an event says least about the others.
+    causes.min_by_key(|cause| (!cause.is_of_hierarchy(), cause.status() == Status::Unsupported))
 }
 
 fn unix_time(time: SystemTime) -> f64 {
@@ -159,11 +178,15 @@ fn write_row(row: Row, body: &mut Chunks) {
     #[derive(Serialize)]
     struct RowJson {
         labels: Value,
+        since: f64,
+        ended: bool,
         counts: Vec<Option<u128>>,
         coverage: Vec<Option<[u128; 2]>>,
     }
     let row = RowJson {
         labels: Value::from_iter(row.labels()),
+        since: unix_time(row.since()),
+        ended: row.has_ended(),
         counts: row.counts().collect(),
         coverage: row.coverage().map(|time| time.map(|t| [t.enabled, t.running])).collect(),
     };

@@ -80,6 +80,49 @@ fn when_nothing_counts_it_stays_up_and_says_why() {
     assert!(status == 503 && body.contains("this host has no PMU no_pmu"), "{status} {body}");
 }
 
+fn status(exporter: &Exporter) -> Value {
+    serde_json::from_str(&exporter.get("/api/v1/status").1).unwrap()
+}
+
+#[test]
+fn the_status_says_when_a_cgroup_began_and_that_it_has_ended() {
+    need_root!();
+    let top = Cgroup::new();
+    let _service = top.child("old.service");
+    let exporter = Exporter::start(&top.config("faults", ""));
+    let before = status(&exporter);
+    let job = top.child("job.service");
+    status(&exporter);
+    spin("faults", 1000, cpus()[0], &job);
+    drop(job);
+    let after = status(&exporter);
+
+    assert_eq!(after["started"], before["started"]);
+    assert!(after["uptime"].as_f64() > before["uptime"].as_f64());
+    assert_eq!(after["cgroups_error"], Value::Null);
+    let scope = after["scopes"].as_array().unwrap().last().unwrap();
+    let is_new_and_has_ended = |unit: &str| {
+        let mut rows = scope["rows"].as_array().unwrap().iter();
+        let row = rows.find(|row| row["labels"]["unit"] == unit).unwrap();
+        (row["since"].as_f64() > before["time"].as_f64(), row["ended"].as_bool().unwrap())
+    };
+    assert_eq!(is_new_and_has_ended("old.service"), (false, false));
+    assert_eq!(is_new_and_has_ended("job.service"), (true, true));
+    assert!(scope["unattributed"][0]["counts"][0].as_u64() > Some(0), "{scope}");
+}
+
+#[test]
+fn the_status_tells_cgroups_that_fail_from_cgroups_that_are_off() {
+    need_root!();
+    let error = |cgroups: &str| {
+        let config = format!("events: [no_pmu/event/, faults]\ncgroups: {cgroups}");
+        status(&Exporter::start_verbatim(command(BINARY), Some(&config)))["cgroups_error"].take()
+    };
+    assert_eq!(error("{enabled: false}"), Value::Null);
+    let missing = error("{root: /sys/fs/cgroup/no/such/root}");
+    assert!(missing.as_str().unwrap().starts_with("cannot open cgroups.root"), "{missing}");
+}
+
 #[test]
 fn scrapes_close_together_share_one_reading() {
     need_root!();
