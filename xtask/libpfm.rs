@@ -1,6 +1,7 @@
 //! Builds and runs `libpfm_tool.c`.
 
 use anyhow::{Result, ensure};
+use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
@@ -51,6 +52,26 @@ impl Tool {
         pmus.sort();
         pmus.dedup();
         Ok(pmus)
+    }
+
+    /// The name of each uncore table, and the first of the PMUs that share it.
+    pub fn uncore_tables(&self) -> Result<BTreeMap<String, String>> {
+        let mut tables = BTreeMap::new();
+        let listing = self.run(&["uncore"], "")?;
+        for (pmu, kernels_name) in listing.lines().filter_map(|line| line.split_once(' ')) {
+            let unnumbered = pmu.trim_end_matches(|c: char| c.is_ascii_digit());
+            let table = match pmu.rsplit_once('_') {
+                // data/uncore-aliases.txt has these, since the kernel gives them a unit.
+                _ if kernels_name == "power" => continue,
+                Some((_, unit)) if pmu.starts_with("hisi_") => {
+                    format!("hisi_{}", unit.trim_end_matches(|c: char| c.is_ascii_digit()))
+                }
+                _ if kernels_name.starts_with("amd_") => pmu.to_owned(),
+                _ => unnumbered.to_owned(),
+            };
+            tables.entry(table).or_insert(pmu.to_owned());
+        }
+        Ok(tables)
     }
 
     pub fn dump(&self, pmu: &str) -> Result<String> {

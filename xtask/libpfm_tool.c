@@ -3,6 +3,7 @@
  * hides mask groups and counter constraints.
  *
  *   libpfm_tool list          the core PMUs
+ *   libpfm_tool uncore        the uncore PMUs, each with the kernel's name for it
  *   libpfm_tool dump PMU      its events, as the JSON lines of src/catalog/native/libpfm_table.rs
  *   libpfm_tool encode PMU    for each name on stdin, "config config1" or "rejected"
  */
@@ -24,6 +25,7 @@
 #include "pfmlib_arm_priv.h"
 #include "pfmlib_intel_netburst_priv.h"
 #include "pfmlib_intel_x86_priv.h"
+#include "pfmlib_intel_snbep_unc_priv.h"
 
 /* Each of these prints nothing for a value that is the default. */
 static void text(const char *key, const char *value)
@@ -113,6 +115,61 @@ static void dump_intel(const pfmlib_pmu_t *pmu, const intel_x86_entry_t *e)
 	hex("optional_groups", optional);
 }
 
+static int is_a(const pfmlib_pmu_t *pmu, int (*encoder)(void *, pfmlib_event_desc_t *))
+{
+	return pmu->get_event_encoding[PFM_OS_NONE] == encoder;
+}
+
+/* The kernel takes a box's two filter registers as the halves of config1. */
+static uint64_t filter(const intel_x86_umask_t *m, int shift)
+{
+	return (uint32_t)(m->ufilters[0] >> shift) | (uint64_t)(uint32_t)(m->ufilters[1] >> shift) << 32;
+}
+
+static void dump_intel_uncore(const pfmlib_pmu_t *pmu, const intel_x86_entry_t *e)
+{
+	const char *bands[] = { "filter_band0", "filter_band1", "filter_band2", "filter_band3" };
+	/* Its masks are numbers, so two of them would make a third. */
+	int is_occupancy = is_a(pmu, pfm_intel_snbep_unc_get_encoding) &&
+			   pmu->flags & INTEL_PMU_FL_UNC_OCC && e->code & 0x80;
+	unsigned optional = 0;
+	int printed = 0;
+
+	assert(!e->modmsk_req || e->modmsk_req == _SNBEP_UNC_ATTR_FF);
+	hex("config", e->code);
+	text("alias", e->equiv);
+	text("needs", e->modmsk_req ? bands[(e->code - 0xb) & 3] : NULL);
+	number("groups", e->numasks ? e->ngrp : 0);
+	flag("one_group_only", e->flags & INTEL_X86_GRP_EXCL);
+	number("raw_mask_bits", pmu->flags & PFMLIB_PMU_FL_RAW_UMASK ? 8 : 0);
+	for (const intel_x86_umask_t *m = e->umasks; m < e->umasks + e->numasks; m++) {
+		int no_default = m->uflags & INTEL_X86_GRP_DFL_NONE;
+
+		if (m->umodel && m->umodel != pmu->pmu)
+			continue;
+		/* These masks have run over into the bits for edges and thresholds. */
+		if (strstr(pmu->name, "spr_unc_imc") && m->ucode & 0xffff0000)
+			continue;
+		assert(!(m->umodmsk_req & ~(_SNBEP_UNC_ATTR_NF | _SNBEP_UNC_ATTR_NF1)));
+		start_mask(&printed, m->uname);
+		hex("bits", m->ucode & ~0xffULL);
+		hex("filter", filter(m, 0));
+		hex("clears", filter(m, 32));
+		text("alias", m->uequiv);
+		text("needs", m->umodmsk_req ? "filter_nid" : NULL);
+		number("group", m->grpid & 0xff);
+		if (m->uflags & INTEL_X86_GRP_REQ)
+			printf(",\"needs_group\":%u", m->grpid >> 8 & 0xff);
+		flag("default", m->uflags & INTEL_X86_DFL && !no_default);
+		flag("alone", m->uflags & INTEL_X86_NCOMBO || is_occupancy);
+		flag("bars_later_groups", m->uflags & INTEL_X86_EXCL_GRP_GT);
+		printf("}");
+		optional |= !!no_default << (m->grpid & 0xff);
+	}
+	printf(printed ? "]" : "");
+	hex("optional_groups", optional);
+}
+
 static int amd_has(const pfmlib_pmu_t *pmu, unsigned flags)
 {
 	int first = flags >> 8 & 0xff, last = flags >> 16 & 0xff;
@@ -126,7 +183,8 @@ static void dump_amd(const pfmlib_pmu_t *pmu, const amd64_entry_t *e)
 	int printed = 0;
 
 	hex("config", (e->code & 0xff) | (uint64_t)(e->code >> 8 & 0xf) << 32);
-	modifiers("modifiers", pmu->atdesc, e->modmsk);
+	if (pmu->type == PFM_PMU_TYPE_CORE)
+		modifiers("modifiers", pmu->atdesc, e->modmsk);
 	number("groups", e->ngrp);
 	number("raw_mask_bits", pmu->flags & PFMLIB_PMU_FL_RAW_UMASK ? 8 : 0);
 	for (const amd64_umask_t *m = e->umasks; m < e->umasks + e->numasks; m++) {
@@ -175,11 +233,6 @@ static void dump_netburst(const netburst_entry_t *e)
 	printf(printed ? "]" : "");
 }
 
-static int is_a(const pfmlib_pmu_t *pmu, int (*encoder)(void *, pfmlib_event_desc_t *))
-{
-	return pmu->get_event_encoding[PFM_OS_NONE] == encoder;
-}
-
 static void dump(pfmlib_pmu_t *pmu)
 {
 	for (int i = pmu->get_event_first(pmu); i != -1; i = pmu->get_event_next(pmu, i)) {
@@ -194,6 +247,8 @@ static void dump(pfmlib_pmu_t *pmu)
 		printf("{\"name\":\"%s\"", info.name);
 		if (amd) {
 			dump_amd(pmu, amd + i);
+		} else if (pmu->type == PFM_PMU_TYPE_UNCORE && strstr(pmu->name, "_unc")) {
+			dump_intel_uncore(pmu, (const intel_x86_entry_t *)pmu->pe + i);
 		} else if (is_a(pmu, pfm_intel_x86_get_encoding)) {
 			dump_intel(pmu, (const intel_x86_entry_t *)pmu->pe + i);
 		} else if (is_a(pmu, pfm_netburst_get_encoding)) {
@@ -231,6 +286,24 @@ static void encode(const pfmlib_pmu_t *pmu)
 	}
 }
 
+/* The perf encoder wants the PMU to be in this machine's sysfs, so this asks for the registers. */
+static void encode_uncore(const pfmlib_pmu_t *pmu)
+{
+	/* User, kernel, interrupt and enable, which the encoders for servers leave to the kernel. */
+	uint64_t control = is_a(pmu, pfm_intel_snbep_unc_get_encoding) ? 0 : 0x53 << 16;
+	char name[4096];
+
+	while (scanf("%4095s", name) == 1) {
+		uint64_t codes[4] = { 0 };
+		pfm_pmu_encode_arg_t bare = { .codes = codes, .count = 4 };
+
+		if (pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &bare))
+			printf("rejected\n");
+		else
+			printf("0x%" PRIx64 " 0x%" PRIx64 "\n", codes[0] & ~control, codes[1] | codes[2] << 32);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	setenv("LIBPFM_FORCE_PMU", "none", 1);
@@ -241,6 +314,8 @@ int main(int argc, char **argv)
 
 		if (!strcmp(argv[1], "list") && pmu->type == PFM_PMU_TYPE_CORE)
 			puts(pmu->name);
+		if (!strcmp(argv[1], "uncore") && pmu->type == PFM_PMU_TYPE_UNCORE)
+			printf("%s %s\n", pmu->name, pmu->perf_name);
 		if (argc < 3 || strcmp(argv[2], pmu->name))
 			continue;
 		if (pfmlib_pmu_activate(pmu) != PFM_SUCCESS)
@@ -248,6 +323,8 @@ int main(int argc, char **argv)
 		pfmlib_add_active_pmu(pmu);
 		if (!strcmp(argv[1], "dump"))
 			dump(pmu);
+		else if (pmu->type == PFM_PMU_TYPE_UNCORE)
+			encode_uncore(pmu);
 		else
 			encode(pmu);
 		return 0;

@@ -5,10 +5,14 @@ mod libpfm;
 mod likwid;
 mod other_tools;
 mod papi;
+mod perf_files;
 mod perfmon;
 mod tables;
+mod topics;
+mod uncore;
 mod verify;
 mod verify_intel;
+mod verify_uncore;
 
 use clap::Parser;
 use pmu_exporter::perf_json;
@@ -21,12 +25,14 @@ enum Task {
     OtherTools { sources: PathBuf },
     /// Measure how many of the events of toplev, Intel's metrics and likwid a built exporter resolves
     Coverage { sources: PathBuf, exporter: PathBuf },
-    /// Write data/perf, data/libpfm4, data/papi and data/SOURCES anew
+    /// Write the tables of perf, libpfm4 and PAPI, and data/SOURCES, anew
     Tables { sources: PathBuf },
     /// Compare a built exporter with libpfm4's own encoder, on every PMU
     Verify { sources: PathBuf, exporter: PathBuf },
     /// Compare a built exporter with Intel's own event files, on every CPU
     VerifyIntel { sources: PathBuf, exporter: PathBuf },
+    /// Compare a built exporter's uncore events with libpfm4's encoder, and Intel's and perf's files
+    VerifyUncore { sources: PathBuf, exporter: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -36,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Task::Tables { sources } => tables::write(&sources),
         Task::Verify { sources, exporter } => verify::run(&sources, &exporter),
         Task::VerifyIntel { sources, exporter } => verify_intel::run(&sources, &exporter),
+        Task::VerifyUncore { sources, exporter } => verify_uncore::run(&sources, &exporter),
     }
 }
 

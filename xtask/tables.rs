@@ -1,17 +1,19 @@
 //! Writes the generated tables under `data/`.
 
 use crate::libpfm::Tool;
-use crate::perfmon::{self, CoreFile};
-use crate::{data_dir, papi, perf_json};
+use crate::perfmon::{self, IntelFile};
+use crate::{data_dir, papi, perf_files, perf_json, topics, uncore};
 use anyhow::{Error, Result};
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+const FOLDERS: [&str; 5] = ["perf", "perf-uncore", "libpfm4", "libpfm4-uncore", "papi"];
+
 pub fn write(sources: &Path) -> Result<()> {
     let tool = Tool::build(sources)?;
-    for dir in ["perf", "libpfm4", "papi"].map(|name| data_dir().join(name)) {
+    for dir in FOLDERS.map(|name| data_dir().join(name)) {
         fs::remove_dir_all(&dir).ok();
         fs::create_dir_all(&dir)?;
     }
@@ -25,11 +27,16 @@ pub fn write(sources: &Path) -> Result<()> {
             fs::write(data_dir().join(format!("papi/{pmu}.txt")), definitions)?;
         }
     }
+    for (table, pmu) in tool.uncore_tables()? {
+        fs::write(data_dir().join(format!("libpfm4-uncore/{table}.jsonl")), tool.dump(&pmu)?)?;
+    }
+    uncore::write(sources)?;
+    topics::write(sources)?;
     fs::copy(sources.join("SOURCES"), data_dir().join("SOURCES"))?;
     Ok(())
 }
 
-fn write_perf(arch: &Path, is_x86: bool, intel_files: &[CoreFile]) -> Result<()> {
+fn write_perf(arch: &Path, is_x86: bool, intel_files: &[IntelFile]) -> Result<()> {
     let standard = perf_json::read_dir(arch, is_x86, &[]).map_err(Error::msg)?;
     if !standard.is_empty() {
         write_perf_table("armv8", &standard)?;
@@ -38,22 +45,18 @@ fn write_perf(arch: &Path, is_x86: bool, intel_files: &[CoreFile]) -> Result<()>
         common.retain(|event| matches!(event.config.0, 0..0x40 | 0x4000..0x4040));
         write_perf_table("armv8-common", &common)?;
     }
-    let mapfile = fs::read_to_string(arch.join("mapfile.csv"))?;
-    let rows = mapfile.lines().filter(|line| line.ends_with(",core") && !line.starts_with('#'));
-    let patterns: BTreeMap<_, _> =
-        rows.filter_map(|line| Some((line.split(',').nth(2)?, line.split(',').next()?))).collect();
-    for (folder, pattern) in patterns {
+    for (folder, cpus) in perf_files::folders(arch)? {
         // Intel's own files go first, and so win. perf's are converted from them, and the
         // conversion loses UMaskExt where UMask is 0.
-        let mut events = intel_events(intel_files, &Regex::new(&format!("^(?:{pattern})$"))?)?;
-        let perfs = perf_json::read_dir(&arch.join(folder), is_x86, &standard);
+        let mut events = intel_events(intel_files, &cpus)?;
+        let perfs = perf_json::read_dir(&arch.join(&folder), is_x86, &standard);
         events.extend(perfs.map_err(Error::msg)?);
-        write_perf_table(folder.rsplit('/').next().unwrap_or(folder), &events)?;
+        write_perf_table(folder.rsplit('/').next().unwrap_or(&folder), &events)?;
     }
     Ok(())
 }
 
-fn intel_events(files: &[CoreFile], cpus: &Regex) -> Result<Vec<perf_json::PerfEvent>> {
+fn intel_events(files: &[IntelFile], cpus: &Regex) -> Result<Vec<perf_json::PerfEvent>> {
     let files = files.iter().filter(|file| cpus.is_match(&file.cpu));
     let mut events = Vec::new();
     for (path, pmu) in files.map(|file| (&file.path, file.pmu)).collect::<BTreeMap<_, _>>() {

@@ -1,7 +1,7 @@
 //! Asks the exporter for every core event in Intel's own files, on every CPU that they cover.
 //! The expected codes are worked out here, with none of the code that reads the files.
 
-use crate::perfmon::{self, CoreFile};
+use crate::perfmon::{self, IntelFile};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -85,7 +85,7 @@ fn expected_codes(file: &Path) -> Result<Vec<(String, String)>> {
 /// The exporter's code for each name. `None` for a CPU that it does not know.
 fn resolve(
     exporter: &Path,
-    file: &CoreFile,
+    file: &IntelFile,
     event_dir: Option<&Path>,
     names: &[(String, String)],
 ) -> Result<Option<HashMap<String, String>>> {
