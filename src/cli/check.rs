@@ -154,7 +154,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
         },
         savings: savings(&config, cpu.is_none(), cost),
         warnings: outcomes.filter_map(Outcome::into_warning).chain(name_warnings(&plan)).collect(),
-        lacks_what_was_asked: lacks_what_was_asked(&plan, cpu.is_some()),
+        lacks_what_was_asked: lacks_what_was_asked(&plan),
     })
 }
 
@@ -185,6 +185,9 @@ fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catal
         let part =
             (index * numbers.len()).div_ceil(types)..((index + 1) * numbers.len()).div_ceil(types);
         core.pmu.cpus = Some(numbers[part].iter().copied().collect());
+    }
+    for pmu in catalog.others.iter_mut().filter(|pmu| pmu.class == PmuClass::Uncore) {
+        pmu.cpus = Some(numbers.iter().take(1).copied().collect());
     }
     host.pmus = catalog.cores.iter().map(|core| core.pmu.clone()).collect();
 }
@@ -239,11 +242,10 @@ fn problems(plan: &Plan) -> impl Iterator<Item = Problem> {
     })
 }
 
-/// A set need only have some of its events. Another CPU's uncore PMUs are not known.
-fn lacks_what_was_asked(plan: &Plan, is_other_cpu: bool) -> bool {
+/// A set need only have some of its events.
+fn lacks_what_was_asked(plan: &Plan) -> bool {
     let events = || plan.events.iter().enumerate();
     events().any(|(index, planned)| match &planned.origin {
-        _ if is_other_cpu && planned.scope == Scope::Uncore => false,
         Origin::Default => false,
         Origin::Listed => !is_placed(plan, index),
         set => !events().any(|(other, p)| p.origin == *set && is_placed(plan, other)),

@@ -2,7 +2,7 @@
 
 use super::packing::{self, Needs};
 use super::requested::RequestedEvents;
-use super::{Group, Member, Plan};
+use super::{Group, Member, Plan, attrs_of};
 use crate::catalog::{Catalog, Core};
 use crate::model::*;
 use std::collections::BTreeMap;
@@ -185,7 +185,8 @@ impl Plan {
         self.groups[first..].iter_mut().for_each(|group| group.is_pinned = true);
     }
 
-    /// An uncore PMU's counters are not known, so each bundle is a group of its own.
+    /// An uncore PMU's counters are not known, so each bundle is a group of its own, unless another
+    /// has all its counters.
     fn add_uncore_groups(&mut self, cpus: &CpuList, bundles_of: &[Vec<usize>]) {
         let mut by_pmu = BTreeMap::<_, (Option<CpuList>, Vec<usize>)>::new();
         for (index, planned) in
@@ -201,12 +202,8 @@ impl Plan {
         }
         for (pmu, (mask, events)) in by_pmu {
             let usable = cpus.within(mask.as_ref());
-            // A `group:` with a core's events too comes once for each scope.
-            let mut seen = std::collections::HashSet::new();
-            let bundles = self.bundles(&pmu, &events, bundles_of).into_values();
-            for members in
-                bundles.filter(|all| seen.insert(Vec::from_iter(all.iter().map(|m| m.event))))
-            {
+            // This also joins a `group:` with a core's events, which comes once for each scope.
+            for members in sharing_counters(self.bundles(&pmu, &events, bundles_of)) {
                 if let Some(mask) = mask.as_ref().filter(|mask| **mask != usable) {
                     let cause = Cause::UnlistedCpus { pmu: pmu.clone(), cpus: mask.clone() };
                     members.iter().for_each(|m| self.refuse(m.event, cause.clone().into()));
@@ -255,6 +252,21 @@ impl Plan {
             self.refuse(event, Cause::NoListedCpu.into());
         }
     }
+}
+
+/// A bundle takes in the earlier ones whose counters it has too, which costs it none.
+fn sharing_counters(bundles: Bundles) -> Vec<Vec<Member>> {
+    let mut groups: Vec<Vec<Member>> = Vec::new();
+    for mut members in bundles.into_values() {
+        let own = attrs_of(members.iter());
+        let is_part =
+            |group: &mut Vec<Member>| attrs_of(group.iter()).iter().all(|a| own.contains(a));
+        let parts: Vec<_> = groups.extract_if(.., is_part).flatten().collect();
+        let is_new = |part: &Member| members.iter().all(|member| member.event != part.event);
+        members.extend(Vec::from_iter(parts.into_iter().filter(is_new)));
+        groups.push(members);
+    }
+    groups
 }
 
 /// Makes one part of the two that hold these events, if that fits.
