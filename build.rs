@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-const FOLDERS: [&str; 6] = ["architecture", "libpfm4", "other-tools", "papi", "perf", "portable"];
+const FOLDERS: [&str; 7] =
+    ["architecture", "libpfm4", "other-tools", "papi", "perf", "portable", "topics"];
+const UNCORE_FOLDERS: [&str; 2] = ["libpfm4-uncore", "perf-uncore"];
+const JSON_START: &str = r#"{"name":""#;
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=data");
-    let mut files = BTreeMap::new();
-    for folder in FOLDERS {
-        for entry in fs::read_dir(format!("data/{folder}"))? {
-            let path = entry?.path();
-            let name = path.file_stem().unwrap_or_default().display();
-            files.insert(format!("{folder}/{name}"), fs::read_to_string(&path)?);
-        }
-    }
-    files.insert("stems".to_owned(), stems(&files));
+    let (mut files, uncore) = (read(&FOLDERS)?, read(&UNCORE_FOLDERS)?);
+    let core_stems = stems(&files, |line| Some(line.strip_prefix(JSON_START)?.to_uppercase()));
+    let uncore_stems = stems(&uncore, |line| {
+        Some(line.trim_start_matches(JSON_START).to_lowercase().replace('-', "_"))
+    });
+    files.extend([("stems".into(), core_stems), ("uncore-stems".into(), uncore_stems)]);
+    files.extend(uncore);
 
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     let mut entries = String::new();
@@ -28,13 +29,26 @@ fn main() -> io::Result<()> {
     fs::write(out.join("files.rs"), format!("&[{entries}]"))
 }
 
+fn read(folders: &[&str]) -> io::Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    for folder in folders {
+        for entry in fs::read_dir(format!("data/{folder}"))? {
+            let path = entry?.path();
+            let name = path.file_stem().unwrap_or_default().display();
+            files.insert(format!("{folder}/{name}"), fs::read_to_string(&path)?);
+        }
+    }
+    Ok(files)
+}
+
 /// A line for each native name up to its first `.`, followed by the tables that have it.
-fn stems(files: &BTreeMap<String, String>) -> String {
+/// `from_name` gives an event's line from its name on.
+fn stems(files: &BTreeMap<String, String>, from_name: fn(&str) -> Option<String>) -> String {
     let mut tables = BTreeMap::<String, BTreeSet<&str>>::new();
     for (table, text) in files {
-        let names = text.lines().filter_map(|line| line.strip_prefix(r#"{"name":""#));
-        for stem in names.filter_map(|rest| rest.split(['"', '.']).next()) {
-            tables.entry(stem.to_ascii_uppercase()).or_default().insert(table);
+        for line in text.lines().filter_map(from_name) {
+            let stem = line.split(['"', '.', ' ']).next().unwrap_or_default();
+            tables.entry(stem.to_owned()).or_default().insert(table);
         }
     }
     let line = |(stem, tables)| format!("{stem} {}\n", Vec::from_iter(tables).join(" "));

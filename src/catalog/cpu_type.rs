@@ -111,6 +111,19 @@ impl CpuType {
         })
     }
 
+    /// The file of perf's uncore events, which need not exist.
+    pub fn uncore_table(&self) -> Option<String> {
+        in_folder("perf-uncore", self.own.perf).next()
+    }
+
+    /// Whether `id`, which is of this type, is one of `cpus`: a list of types, or patterns of ids.
+    pub fn is_among(&self, cpus: &str, id: &CpuId) -> bool {
+        match cpus.split_once('-') {
+            Some(("intel" | "amd" | "arm" | "*", _)) => cpus.split('+').any(|own| matches(own, id)),
+            _ => data::list(cpus).any(|name| name == self.name),
+        }
+    }
+
     /// The file of PAPI's definitions, which need not exist.
     pub fn papi_file(&self) -> Option<String> {
         in_folder("papi", self.own.libpfm).next()

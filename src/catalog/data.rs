@@ -8,6 +8,10 @@ pub fn read(name: &str) -> Option<String> {
     String::from_utf8(miniz_oxide::inflate::decompress_to_vec(FILES[index].1).ok()?).ok()
 }
 
+pub fn exists(name: &str) -> bool {
+    FILES.binary_search_by_key(&name, |file| file.0).is_ok()
+}
+
 /// The lines that are neither blank nor a comment, with their numbers.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let numbered = (1..).zip(text.lines().map(str::trim));

@@ -1,11 +1,13 @@
 //! The lists of `pmu-exporter events`.
 
-use super::native::{Code, Native};
-use super::{Catalog, generic, observed, portable, tracepoints, uncore};
+use super::native::{Code, Native, index};
+use super::{Catalog, generic, observed, portable, sysfs, tracepoints, uncore};
+use crate::host::SysfsEvent;
 use crate::model::text::{fold, same_name};
 use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Entry {
@@ -47,11 +49,11 @@ impl Catalog {
     }
 
     /// In the order of their codes, as in a vendor's manual, and then what only sysfs lists.
-    /// libpfm4's spelling of one of perf's names is an alias of it.
+    /// libpfm4's names for a code are aliases of the first name that has it.
     pub fn native_entries(&self) -> Vec<Entry> {
         let (mut entries, mut seen) = (Vec::<(_, Entry)>::new(), HashSet::new());
-        let mut in_perfs_spelling = HashMap::<_, usize>::new();
         for core in &self.cores {
+            let mut twins = Twins::default();
             for name in core.natives.names() {
                 let Ok(Native { code, .. }) = core.natives.encode(&name) else { continue };
                 // Such a name is listed as the portable or generic event that it resolves to.
@@ -59,11 +61,11 @@ impl Catalog {
                 if is_shadowed || !seen.insert(fold(&name)) {
                     continue;
                 }
-                let key = (fold(&name).replace(':', "."), code.words());
-                if let Some(&twin) = in_perfs_spelling.get(&key) {
+                let twin = twins.of(&name, code.words()).filter(|_| !core.natives.is_perfs(&name));
+                if let Some(twin) = twin {
                     entries[twin].1.aliases.push(name);
                 } else if let Some(entry) = self.native_entry(name) {
-                    in_perfs_spelling.insert(key, entries.len());
+                    twins.add(&entry.name, code.words(), entries.len());
                     let number = core.natives.layout.event_number(code.config);
                     entries.push(((number, code.words()), entry));
                 }
@@ -76,9 +78,7 @@ impl Catalog {
             names.map(|(name, event)| {
                 let words =
                     core.native(name).ok().map(|(encoding, _)| encoding.terms[0].attr.config);
-                let code = words.map(|[config, config1, ..]| {
-                    Code { config, config1, ..Default::default() }.to_string()
-                });
+                let code = words.map(|words| words_as_code(words).to_string());
                 Entry { code, ..sysfs_entry(&core.name, name, &event.terms, Component::Cpu) }
             })
         });
@@ -107,18 +107,65 @@ impl Catalog {
         Ok(self.tracefs.names().map_err(|state| state.reason())?.into_iter().map(entry).collect())
     }
 
+    /// The portable events, those of sysfs once for each kind of PMU, and then those of the tables.
     pub fn uncore_entries(&self) -> Vec<Entry> {
         let pmus = self.others.iter().filter(|pmu| pmu.class == PmuClass::Uncore);
-        let events = pmus.flat_map(|pmu| pmu.events.iter().map(move |event| (&pmu.name, event)));
-        let entries = events
-            .map(|(pmu, (name, event))| sysfs_entry(pmu, name, &event.terms, Component::Uncore));
-        portable_uncore_entries().chain(entries).collect()
+        let events = pmus.flat_map(|pmu| {
+            let family = sysfs::family(&pmu.name);
+            let entry = move |(name, event): (&String, &SysfsEvent)| {
+                sysfs_entry(family, name, &event.terms, Component::Uncore)
+            };
+            pmu.events.iter().map(entry)
+        });
+        let mut seen = HashSet::new();
+        let in_sysfs = events.filter(|entry| seen.insert(entry.name.clone()));
+        portable_uncore_entries().chain(in_sysfs).chain(self.uncore_table_entries(None)).collect()
+    }
+
+    /// With `event`, only the names of its unit masks.
+    fn uncore_table_entries(&self, event: Option<&str>) -> Vec<Entry> {
+        let (mut entries, mut seen) = (Vec::<Entry>::new(), HashSet::new());
+        let mut twins = Twins::default();
+        for name in self.uncore_tables().names() {
+            let stem = index::stem(&name);
+            let is_wanted = event.is_none_or(|event| stem != name && same_name(event, stem));
+            if !is_wanted || !seen.insert(fold(&name)) {
+                continue;
+            }
+            let Ok(native) = self.find_uncore(&name) else { continue };
+            // The events of a system on a chip are in the tables of every Arm CPU.
+            if native.identifier.is_some() && self.other_pmus(&native.pmu).is_empty() {
+                continue;
+            }
+            let encoding = self.uncore_targets(&native).swap_remove(0).encoding;
+            // Many of libpfm4's masks count nothing without a second one.
+            let has_pmu = || !self.other_pmus(&native.pmu).is_empty();
+            if event.is_none() && native.is_libpfms() && encoding.is_err() && has_pmu() {
+                continue;
+            }
+            let words = encoding.as_ref().ok().map(|encoding| encoding.terms[0].attr.config);
+            let code = words.map(|words| words_as_code(words).to_string());
+            let key = (native.pmu.clone(), code.clone().unwrap_or_else(|| flat(&name)));
+            match twins.of(&name, key.clone()).filter(|_| native.is_libpfms()) {
+                Some(twin) => entries[twin].aliases.push(name),
+                None => {
+                    twins.add(&name, key, entries.len());
+                    let entry = Entry::plain(name, Component::Uncore, native.describe());
+                    entries.push(Entry { code, ..entry });
+                }
+            }
+        }
+        entries
     }
 
     pub fn unit_mask_entries(&self, event: &str) -> Result<Vec<Entry>, String> {
         let lists: Vec<_> =
             self.cores.iter().filter_map(|core| core.natives.unit_masks(event)).collect();
         if lists.is_empty() {
+            let of_uncore = self.uncore_table_entries(Some(event));
+            if !of_uncore.is_empty() || self.find_uncore(event).is_ok() {
+                return Ok(of_uncore);
+            }
             let targets = self.resolve(event)?.targets;
             let lacking = targets.into_iter().find_map(|target| target.encoding.err());
             let has_none = || format!("{event} is no native event, and so has no unit masks");
@@ -136,7 +183,9 @@ impl Catalog {
         event: &'a str,
         after: Option<&str>,
     ) -> Result<impl Iterator<Item = Entry> + use<'a>, String> {
-        self.unit_mask_entries(event)?;
+        if self.unit_mask_entries(event)?.iter().any(|e| e.component == Component::Uncore) {
+            return Err(format!("{event} is an uncore event; --umasks lists its unit masks"));
+        }
         let (mut lists, mut after) = (Vec::new(), after);
         for (index, core) in self.cores.iter().enumerate() {
             if after.is_some_and(|name| core.natives.encode(name).is_err()) {
@@ -174,6 +223,39 @@ impl Catalog {
             }
         }
     }
+}
+
+/// Where in a list each code stands.
+struct Twins<Code> {
+    by_code: HashMap<Code, usize>,
+    by_spelling: HashMap<(String, Code), usize>,
+}
+
+impl<Code> Default for Twins<Code> {
+    fn default() -> Self {
+        Twins { by_code: HashMap::new(), by_spelling: HashMap::new() }
+    }
+}
+
+impl<Code: Clone + Eq + Hash> Twins<Code> {
+    fn add(&mut self, name: &str, code: Code, index: usize) {
+        self.by_code.entry(code.clone()).or_insert(index);
+        self.by_spelling.insert((flat(name), code), index);
+    }
+
+    /// The entry with this code, and of several the one that is spelt alike.
+    fn of(&self, name: &str, code: Code) -> Option<usize> {
+        self.by_spelling.get(&(flat(name), code.clone())).or(self.by_code.get(&code)).copied()
+    }
+}
+
+/// The form in which perf's and libpfm4's spellings of a name are equal.
+pub(super) fn flat(name: &str) -> String {
+    fold(name).replace([':', '.'], "_")
+}
+
+pub(super) fn words_as_code([config, config1, ..]: [u64; 5]) -> Code {
+    Code { config, config1, ..Default::default() }
 }
 
 fn portable_uncore_entries() -> impl Iterator<Item = Entry> {

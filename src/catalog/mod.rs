@@ -23,6 +23,7 @@ mod syntax;
 mod sysfs;
 #[cfg(test)]
 mod tests;
+mod topics;
 mod tracepoints;
 mod uncore;
 mod unknown;
@@ -35,10 +36,13 @@ pub use listing::Entry;
 pub use native::perf_json;
 pub use other_tools::name_term_hints;
 pub use sets::{set_members, set_names};
+pub use sysfs::BY_TYPE;
+pub use topics::Topics;
 
 use crate::host::{CpuId, Host, Pmu, Resctrl, Tracefs};
 use crate::model::{CpuList, PmuClass};
 use native::index::EventIndex;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -53,6 +57,10 @@ pub struct Catalog {
     resctrl: Option<Resctrl>,
     tracefs: Tracefs,
     index: EventIndex,
+    /// It answers for another CPU, whose PMUs are not there to be read.
+    is_assumed: bool,
+    uncore: OnceCell<uncore::Tables>,
+    uncore_index: uncore::UncoreIndex,
 }
 
 impl Catalog {
@@ -68,14 +76,35 @@ impl Catalog {
         }
     }
 
-    /// Answers for another CPU. Tracepoints belong to the kernel, so they stay this host's.
+    /// Answers for another CPU. Tracepoints and software events belong to the kernel, so they stay
+    /// this host's.
     pub fn of_cpu(id: &CpuId, host: &Host) -> Catalog {
-        Catalog::new(Core::assumed(id), host)
+        let mut others = uncore::assumed_pmus(id);
+        others.extend(host.pmus.iter().filter(|pmu| pmu.class.is_software()).cloned());
+        Catalog { others, is_assumed: true, ..Catalog::new(Core::assumed(id), host) }
     }
 
     fn new(cores: Vec<Core>, host: &Host) -> Catalog {
-        let (tracefs, index) = (host.tracefs.clone(), EventIndex::default());
-        Catalog { cores, others: Vec::new(), siblings: None, resctrl: None, tracefs, index }
+        Catalog {
+            cores,
+            others: Vec::new(),
+            siblings: None,
+            resctrl: None,
+            tracefs: host.tracefs.clone(),
+            index: EventIndex::default(),
+            is_assumed: false,
+            uncore: OnceCell::new(),
+            uncore_index: uncore::UncoreIndex::default(),
+        }
+    }
+
+    /// What a reason calls the machine that it is about.
+    fn machine(&self) -> String {
+        match self.cores[0].cpu_type {
+            _ if !self.is_assumed => "this host".to_owned(),
+            cpu if cpu.is_known() => cpu.name.to_owned(),
+            _ => format!("the CPU {}, as far as this release knows,", self.cores[0].id),
+        }
     }
 
     pub fn load_event_dir(&mut self, dir: &Path) -> Result<(), String> {

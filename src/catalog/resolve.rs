@@ -8,7 +8,7 @@ use super::syntax::{self, Form};
 use super::unknown::Unknown;
 use super::{Catalog, Core, filters, observed, sysfs, tracepoints, uncore};
 use crate::host::Pmu;
-use crate::model::text::{did_you_mean, same_name, snake_case};
+use crate::model::text::{same_name, snake_case};
 use crate::model::*;
 
 /// An event before `:u`, `:k`, `:G` and `:H` are applied.
@@ -127,13 +127,24 @@ impl Catalog {
         if let Some(found) = self.likwid_event(text) {
             return found;
         }
-        let (unknown, advice) = (self.classify(text, &errors), other_tools::advice(text));
+        let uncore_error = match self.uncore_event(text) {
+            Ok(found) => return Ok(found),
+            Err(error) => error,
+        };
+        let (mut unknown, advice) = (self.classify(text, &errors), other_tools::advice(text));
         let also = advice
             .as_ref()
             .map(|advice| format!("; in another sense, {advice}"))
             .unwrap_or_default();
         if let Unknown::OnOtherCpu(cpu) = unknown {
             return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}{also}")));
+        }
+        match self.classify_uncore(text, &uncore_error) {
+            Unknown::OnOtherCpu(cpu) => return Ok(self.foreign_uncore(text, &uncore_error, cpu)),
+            Unknown::Malformed(reason) if matches!(unknown, Unknown::OnNoCpu) => {
+                unknown = Unknown::Malformed(reason)
+            }
+            _ => {}
         }
         if let Some(event) = generic::find_respelled(text) {
             return Ok(self.generic_event(event));
@@ -153,6 +164,32 @@ impl Catalog {
             Some((subsystem, name)) => Ok(self.tracepoint(text, subsystem, name)),
             None => Err(format!("no CPU has an event named {text:?}{}", self.nearest(text))),
         }
+    }
+
+    fn uncore_event(&self, text: &str) -> Result<Found, LookupError> {
+        let description = format!("The uncore event {text}");
+        if let Some(event) = uncore::alias(text, &self.cores[0]) {
+            let Event { unit, targets, .. } = self.resolve(event).map_err(LookupError::Rejected)?;
+            return Ok(Found { unit, ..Found::count(text, description, targets) });
+        }
+        Ok(Found::count(text, description, self.uncore_targets(&self.find_uncore(text)?)))
+    }
+
+    /// An uncore event that `cpu` has, and of which this CPU makes `error`.
+    fn foreign_uncore(&self, text: &str, error: &LookupError, cpu: &str) -> Found {
+        let own = self.cores[0].cpu_type;
+        let reason = match error.reason() {
+            Some(reason) => format!("on {}, {reason}", own.name),
+            None if own.is_known() => {
+                format!("{} has no event {text}; it exists on {cpu}", own.name)
+            }
+            None => self.cores[0].lacks(&format!("event {text}; it exists on {cpu}")),
+        };
+        let target = Target {
+            is_misused: matches!(error, LookupError::Conflict(_) | LookupError::Rejected(_)),
+            ..on_every_cpu(PmuClass::Uncore, Err(State::unsupported(reason)))
+        };
+        Found::count(text, format!("The uncore event {text}"), vec![target])
     }
 
     /// A name in perf's spelling with a modifier that perf and libpfm4 read differently.
@@ -224,34 +261,29 @@ impl Catalog {
                 unit = sum.unit;
                 return sum.encode(pmu, terms).map_err(State::unsupported);
             }
+            if pmu.class == PmuClass::Uncore
+                && let Some(encoding) = self.uncore_between_slashes(pmu, terms)
+            {
+                return encoding;
+            }
             let look_up = |name: &str| self.single_attr(core?, name);
             let (attr, its_unit) =
                 sysfs::encode(pmu, terms, look_up).map_err(State::unsupported)?;
             unit = its_unit;
             Ok(Encoding::single(Term::new(text, attr)))
         };
-        let is_wanted = |core: &&Core| {
-            same_name(wanted, &core.name) || sysfs::names_pmu(wanted, &core.pmu.name)
-        };
-        let cores = self.cores.iter().filter(is_wanted);
+        let cores = self.cores.iter().filter(|core| names_core(wanted, core));
         let mut targets: Vec<_> =
             cores.map(|core| core.target(encode(&core.pmu, Some(core)))).collect();
         if targets.is_empty() {
-            let others = self.others.iter().filter(|pmu| sysfs::names_pmu(wanted, &pmu.name));
-            targets.extend(others.map(|pmu| Target {
-                pmu: pmu.name.clone(),
-                class: pmu.class,
-                cpus: pmu.cpus.clone(),
-                encoding: encode(pmu, None),
-                is_misused: false,
-            }));
+            let others = self.other_pmus(wanted);
+            targets.extend(others.iter().map(|pmu| sysfs::target(pmu, encode(pmu, None))));
+            if sysfs::is_glob(wanted) {
+                keep_one_kind(&mut targets);
+            }
         }
         if targets.is_empty() {
-            let pmus = self.cores.iter().map(|core| &core.pmu).chain(&self.others);
-            let hint = did_you_mean(wanted, pmus.map(|pmu| pmu.name.as_str()));
-            let absent = Err(State::unsupported(format!("this host has no PMU {wanted}{hint}")));
-            let class = sysfs::class_of_absent(wanted);
-            targets.push(Target { pmu: wanted.to_owned(), ..on_every_cpu(class, absent) });
+            targets.push(self.absent_pmu(wanted, sysfs::class_of_absent(wanted)));
         }
         Found { unit, ..Found::count(text, format!("The event {text}"), targets) }
     }
@@ -261,6 +293,32 @@ impl Catalog {
         let targets = self.resolve(name).ok()?.targets;
         let encoding = targets.into_iter().find(|target| target.pmu == core.name)?.encoding.ok()?;
         (encoding.formula() == "N0").then(|| encoding.terms[0].attr)
+    }
+}
+
+/// Where there is no PMU to read, an Arm core has each name that the kernel may give it.
+fn names_core(wanted: &str, core: &Core) -> bool {
+    let own = ["armv8", "armv9"].map(|version| format!("{version}_{}", core.cpu_type.name));
+    let mut assumed = own.iter().map(String::as_str).chain(["armv8_pmuv3_0"]);
+    same_name(wanted, &core.name)
+        || sysfs::names_pmu(wanted, &core.pmu.name)
+        || !core.is_present
+            && core.natives.layout == Layout::Arm
+            && assumed.any(|name| sysfs::names_pmu(wanted, name))
+}
+
+/// A glob such as `uncore_imc_*` also matches PMUs that the event is not meant for: those that lack
+/// it, and those whose counters run freely and so take only the event 0xff.
+fn keep_one_kind(targets: &mut Vec<Target>) {
+    let counts = |target: &Target| {
+        target.encoding.as_ref().is_ok_and(|encoding| {
+            let config = encoding.terms[0].attr.config[0];
+            let runs_freely = config & 0xff == 0xff && config >> 8 != 0;
+            !target.pmu.starts_with("uncore_") || runs_freely == target.pmu.contains("free_running")
+        })
+    };
+    if let Some(class) = targets.iter().find(|target| counts(target)).map(|target| target.class) {
+        targets.retain(|target| counts(target) && target.class == class);
     }
 }
 

@@ -3,24 +3,77 @@
 use super::limits::wrong_dram_unit;
 use crate::host::{Format, Pmu, SysfsEvent, intel};
 use crate::model::text::{did_you_mean, fold, parse_number, same_name};
-use crate::model::{Attr, CONFIG_FIELDS, PmuClass, Unit};
+use crate::model::{Attr, CONFIG_FIELDS, Encoding, PmuClass, State, Target, Unit};
+use globset::Glob;
 use std::collections::BTreeMap;
 
-/// Whether `wanted` names the PMU, or the family that it is a numbered member of:
-/// `uncore_imc` and `imc` both name `uncore_imc_3`, as they do in perf.
+/// `pmu_type_18` is the PMU to which this boot has given that number.
+pub const BY_TYPE: &str = "pmu_type_";
+
+/// Whether `wanted` names the PMU, or the family that it is a numbered member of: `uncore_imc`,
+/// `imc` and `uncore_imc_*` all name `uncore_imc_3`, and `l3` names `amd_l3`, as they do in perf.
 pub fn names_pmu(wanted: &str, pmu: &str) -> bool {
+    let mut spellings =
+        [pmu, family(pmu)].into_iter().flat_map(|name| [name, without_vendor(name)]);
+    if !is_glob(wanted) {
+        return spellings.any(|name| same_name(name, wanted));
+    }
+    let Ok(glob) = Glob::new(&wanted.to_ascii_lowercase()) else { return false };
+    let glob = glob.compile_matcher();
+    spellings.any(|name| glob.is_match(name.to_ascii_lowercase()))
+}
+
+/// The name without the number of the instance, which may be an address.
+pub fn family(pmu: &str) -> &str {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_hexdigit());
-    let family =
-        pmu.rsplit_once('_').filter(|(_, n)| is_number(n)).map_or(pmu, |(family, _)| family);
-    let spellings = [pmu, family].map(|name| [name, name.trim_start_matches("uncore_")]);
-    spellings.as_flattened().iter().any(|name| same_name(name, wanted))
+    let numbered = pmu.rsplit_once('_').filter(|(_, n)| is_number(n) && pmu != "amd_df");
+    numbered.map_or(pmu, |(family, _)| family)
+}
+
+pub fn is_glob(wanted: &str) -> bool {
+    wanted.contains(['*', '?', '['])
+}
+
+fn without_vendor(pmu: &str) -> &str {
+    ["uncore_", "amd_"].iter().find_map(|prefix| pmu.strip_prefix(prefix)).unwrap_or(pmu)
+}
+
+pub fn type_number(wanted: &str) -> Option<u32> {
+    fold(wanted).strip_prefix(BY_TYPE)?.parse().ok()
+}
+
+/// The whole name of `wanted`, where it differs from `pmu` only in its numbers.
+pub fn renumbered(pmu: &str, wanted: &str) -> Option<String> {
+    let wanted = fold(wanted);
+    let short = without_vendor(&wanted);
+    let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+    let is_same_unit = match (without_vendor(pmu).strip_suffix("_0"), short.rsplit_once('_')) {
+        (Some(family), Some((its_family, n))) => family == its_family && n.parse::<u16>().is_ok(),
+        _ => pmu.starts_with("hisi_") && letters(pmu) == letters(short),
+    };
+    is_same_unit.then(|| pmu.replace(without_vendor(pmu), short))
 }
 
 /// The class of a PMU that this host lacks, so that its status has the same scope on every host.
 pub fn class_of_absent(pmu: &str) -> PmuClass {
-    let uncore = ["uncore", "power", "msr", "cstate_", "amd_", "arm_cmn", "arm_dsu", "hisi_"];
-    let is_uncore = uncore.iter().any(|prefix| fold(pmu).starts_with(prefix));
+    const UNCORE: &str = "uncore power msr cstate_ amd_ arm_cmn arm_dsu arm_dmc hisi_ ali_drw \
+        nvidia_ ampere_ imx pmu_type_ imc cha cbox upi qpi iio m2m pcu arb l3 df umc";
+    let is_uncore = UNCORE.split(' ').any(|prefix| fold(pmu).starts_with(prefix));
     if is_uncore { PmuClass::Uncore } else { PmuClass::Core }
+}
+
+/// Of a PMU that is not a core's.
+pub fn target(pmu: &Pmu, encoding: Result<Encoding, State>) -> Target {
+    let (class, cpus) = (pmu.class, pmu.cpus.clone());
+    Target { pmu: pmu.name.clone(), class, cpus, encoding, is_misused: false }
+}
+
+/// The one event that `terms` name, unless sysfs lists it.
+pub fn unlisted_event<'a>(pmu: &Pmu, terms: &'a [(String, Option<u64>)]) -> Option<&'a str> {
+    let mut events =
+        terms.iter().filter(|(key, value)| value.is_none() && format(pmu, key).is_none());
+    let (name, _) = events.next()?;
+    (events.next().is_none() && lookup(&pmu.events, name).is_none()).then_some(name)
 }
 
 /// Fails with what this PMU lacks. `elsewhere` looks up an event that sysfs does not list.
@@ -64,7 +117,7 @@ fn lookup<'a, T>(named: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
     named.iter().find(|(key, _)| same_name(key, name)).map(|(_, value)| value)
 }
 
-fn format(pmu: &Pmu, term: &str) -> Option<Format> {
+pub fn format(pmu: &Pmu, term: &str) -> Option<Format> {
     let word = CONFIG_FIELDS.iter().position(|field| same_name(field, term));
     lookup(&pmu.formats, term).copied().or(word.map(|word| Format { word, mask: u64::MAX }))
 }
@@ -114,7 +167,7 @@ fn unit_of(event: &SysfsEvent) -> Option<Unit> {
     (counts_per_unit.is_normal() && counts_per_unit > 0.0).then_some(Unit { name, counts_per_unit })
 }
 
-fn lacks(pmu: &Pmu, what: &str, name: &str) -> String {
+pub fn lacks(pmu: &Pmu, what: &str, name: &str) -> String {
     let known = pmu.formats.keys().chain(pmu.events.keys()).map(String::as_str);
     format!("the PMU {} has no {what} {name}{}", pmu.name, did_you_mean(name, known))
 }

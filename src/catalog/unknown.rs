@@ -31,34 +31,47 @@ impl Catalog {
             (Ok(cpu), _) => Unknown::OnOtherCpu(cpu),
             _ if AMBIGUOUS_SUBSYSTEMS.iter().any(is_subsystem) => Unknown::OnNoCpu,
             (_, Some(reason)) => Unknown::Malformed(reason.to_owned()),
-            (Err(Some((cpu, error))), None) => {
-                let reason = error.reason().unwrap_or_default();
-                Unknown::Malformed(format!(
-                    "no CPU has an event named {text:?}; on {cpu}, {reason}"
-                ))
-            }
+            (Err(Some((cpu, error))), None) => malformed_on(cpu, text, &error),
             (Err(None), None) if is_listed_in_sysfs(text) => Unknown::OnOtherCpu("some Intel CPUs"),
+            (Err(None), None) => Unknown::OnNoCpu,
+        }
+    }
+
+    /// `error` is what this CPU's uncore tables made of `text`.
+    pub(super) fn classify_uncore(&self, text: &str, error: &LookupError) -> Unknown {
+        match (self.uncore_index.find(text), error.reason()) {
+            (Ok(cpu), _) => Unknown::OnOtherCpu(cpu),
+            (_, Some(reason)) => Unknown::Malformed(reason.to_owned()),
+            (Err(Some((cpu, error))), None) => malformed_on(cpu, text, &error),
             (Err(None), None) => Unknown::OnNoCpu,
         }
     }
 
     /// The native events of any CPU for which the start of `text` may be a slip.
     pub(super) fn near_stems(&self, text: &str) -> Vec<&str> {
-        nearest(index::stem(text), 0.8, self.index.stems())
+        nearest(index::stem(text), 0.8, self.index.stems().chain(self.uncore_index.stems()))
     }
 
     /// A clause with the nearest names of any kind.
     pub(super) fn nearest(&self, text: &str) -> String {
         let rest = text.find(['.', ':']).map_or("", |at| &text[at..]);
         let on_other_cpus =
-            self.near_stems(text).into_iter().take(3).map(|stem| format!("{stem}{rest}"));
+            self.near_stems(text).into_iter().take(3).map(|stem| stem.to_uppercase() + rest);
         let mut names: Vec<_> = self.cores.iter().flat_map(|core| core.natives.names()).collect();
-        names.extend(on_other_cpus.filter(|name| self.index.find(name, &[]).is_ok()));
+        let exists = |name: &String| {
+            self.index.find(name, &[]).is_ok() || self.uncore_index.find(name).is_ok()
+        };
+        names.extend(on_other_cpus.filter(exists));
         names.extend(portable::ALL.iter().flat_map(portable::Portable::names).map(str::to_owned));
         names.extend(uncore::ALL.iter().map(|event| event.name.to_owned()));
         names.extend(generic::ALL.iter().map(|event| event.name.clone()));
         did_you_mean(text, names.iter().map(String::as_str))
     }
+}
+
+fn malformed_on(cpu: &str, text: &str, error: &LookupError) -> Unknown {
+    let reason = error.reason().unwrap_or_default();
+    Unknown::Malformed(format!("no CPU has an event named {text:?}; on {cpu}, {reason}"))
 }
 
 fn is_listed_in_sysfs(text: &str) -> bool {

@@ -148,7 +148,7 @@ pub enum StatBy {
 
 #[derive(Args)]
 pub struct EventsArgs {
-    /// Part of a name or alias, or a glob such as 'L2*MISS'
+    /// Part of a name, alias, description or topic, or a glob such as 'L2*MISS'
     #[arg(value_parser = parse_pattern)]
     pub pattern: Option<GlobMatcher>,
     /// List the CPU's own events instead of the portable ones

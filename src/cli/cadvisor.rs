@@ -2,9 +2,9 @@
 
 use super::args::Query;
 use super::{Error, Flags};
-use crate::catalog::generic_name;
+use crate::catalog::{BY_TYPE, generic_name};
 use crate::config::ConfigFile;
-use crate::host::Host;
+use crate::host::Pmu;
 use crate::model::text::{parse_number, snake_case};
 use crate::model::{CONFIG_FIELDS, Engine, TYPE_CACHE, TYPE_RAW};
 use serde::Deserialize;
@@ -18,6 +18,9 @@ use std::process::ExitCode;
 struct CadvisorFile {
     core: Option<CadvisorSection>,
     uncore: Option<CadvisorSection>,
+    /// Before cAdvisor had uncore events, those of the cores stood at the top.
+    events: Option<Vec<CadvisorEntry>>,
+    custom_events: Option<Vec<CustomEvent>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +49,9 @@ struct CustomEvent {
 pub fn run(file: &Path, query: &Query, flags: &Flags) -> Result<ExitCode, Error> {
     let (text, host) = (ConfigFile::read(file).map_err(Error::Usage)?, flags.host()?);
     let in_file = |cause| Error::Usage(format!("{}: {cause}", file.display()));
-    let yaml = convert(text.text(), &host).map_err(in_file)?;
+    // This host's type numbers say nothing about another machine's.
+    let pmus = if query.cpu.is_some() { &[] } else { &host.pmus[..] };
+    let yaml = convert(text.text(), pmus).map_err(in_file)?;
     let config = ConfigFile::from_bytes(Path::new("the converted config"), yaml.as_bytes()).parse();
     let catalog = flags.catalog(query.cpu.as_ref(), &host)?;
     crate::plan::plan(&config.map_err(in_file)?, Engine::Bpf, &host.online(), &catalog)
@@ -55,11 +60,14 @@ pub fn run(file: &Path, query: &Query, flags: &Flags) -> Result<ExitCode, Error>
     Ok(ExitCode::SUCCESS)
 }
 
-fn convert(json: &str, host: &Host) -> Result<String, String> {
-    let CadvisorFile { core, uncore } =
+fn convert(json: &str, pmus: &[Pmu]) -> Result<String, String> {
+    let CadvisorFile { core, uncore, events, custom_events } =
         serde_json::from_str(json).map_err(|error| error.to_string())?;
-    let core = core.unwrap_or_default().entries(false, host)?;
-    let uncore = uncore.unwrap_or_default().entries(true, host)?;
+    if core.is_some() && (events.is_some() || custom_events.is_some()) {
+        return Err("it lists events both at the top and under `core`; keep one list".into());
+    }
+    let core = core.unwrap_or(CadvisorSection { events, custom_events }).entries(false, pmus)?;
+    let uncore = uncore.unwrap_or_default().entries(true, pmus)?;
     if core.is_empty() && uncore.is_empty() {
         return Err("no event is listed under core.events or uncore.events".into());
     }
@@ -72,16 +80,18 @@ fn convert(json: &str, host: &Host) -> Result<String, String> {
 }
 
 impl CadvisorSection {
-    fn entries(&self, is_uncore: bool, host: &Host) -> Result<Vec<Value>, String> {
+    fn entries(&self, is_uncore: bool, pmus: &[Pmu]) -> Result<Vec<Value>, String> {
         let event =
             |name: &String| match self.custom_events.iter().flatten().find(|c| c.name == *name) {
                 Some(custom) => {
                     let event = custom
-                        .event_name(is_uncore, host)
+                        .event_name(is_uncore, pmus)
                         .map_err(|cause| format!("the custom event {name:?} {cause}"))?;
                     Ok(json!({"event": event, "name": snake_case(name).trim_end_matches("_total")}))
                 }
-                None if is_uncore => Ok(json!(format!("{name}/"))),
+                None if is_uncore && name.contains('/') => {
+                    Ok(json!(format!("{}/", name.trim_end_matches('/'))))
+                }
                 None => Ok(json!(name)),
             };
         let entry = |listed: &CadvisorEntry| match listed {
@@ -96,7 +106,7 @@ impl CadvisorSection {
 }
 
 impl CustomEvent {
-    fn event_name(&self, is_uncore: bool, host: &Host) -> Result<String, String> {
+    fn event_name(&self, is_uncore: bool, pmus: &[Pmu]) -> Result<String, String> {
         let words = self.config.iter().map(|word| parse_number(word)).collect::<Option<Vec<_>>>();
         let words = words.filter(|words| (1..=3).contains(&words.len()));
         let words = words.ok_or("needs one to three numbers in `config`")?;
@@ -115,11 +125,19 @@ impl CustomEvent {
             (_, TYPE_RAW, [config]) => Ok(format!("r{config:x}")),
             (_, TYPE_RAW, [config, config1]) => Ok(format!("r{config:x}:{config1:#x}")),
             (_, TYPE_RAW, _) => Ok(on_pmu("cpu")),
-            (_, kind, _) => {
-                let pmu = host.pmus.iter().find(|pmu| pmu.kind == kind);
-                let absent = || format!("has the type {kind}, which no PMU here has; convert it on the host that it is for");
-                pmu.map(|pmu| on_pmu(&pmu.name)).ok_or_else(absent)
-            }
+            (_, kind, _) => Ok(on_pmu(&pmu_of_type(kind, pmus))),
         }
     }
+}
+
+/// The kernel numbers its PMUs anew at each boot, so a name is better wherever one is known.
+fn pmu_of_type(kind: u32, pmus: &[Pmu]) -> String {
+    pmus.iter().find(|pmu| pmu.kind == kind).map(|pmu| pmu.name.clone()).unwrap_or_else(|| {
+        let name = format!("{BY_TYPE}{kind}");
+        tracing::warn!(
+            "No PMU is known to have the type {kind}, so the config has {name}. The number can \
+             change with a reboot; write the PMU's name, or convert on the host that it is for."
+        );
+        name
+    })
 }

@@ -3,7 +3,7 @@
 use super::args::EventsArgs;
 use super::availability::Availability;
 use super::{Error, Flags, output};
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, Entry, Topics};
 use crate::model::Component;
 use crate::model::text::fold;
 use crate::perf::Linux;
@@ -73,13 +73,23 @@ fn select<'a>(
         (_, None | Some(Component::Cpu)) if args.native => catalog.native_entries(),
         _ => catalog.portable_entries(),
     };
+    let search = args.pattern.as_ref().map(|glob| {
+        let matches = |text: &str| glob.is_match(fold(text));
+        (matches, Topics::matching(matches))
+    });
     let is_wanted = |entry: &Entry| {
-        let mut names = [&entry.name].into_iter().chain(&entry.aliases);
+        let mut texts = [&entry.name, &entry.description].into_iter().chain(&entry.aliases);
         args.component.is_none_or(|component| component == entry.component)
-            && args.pattern.as_ref().is_none_or(|glob| names.any(|name| glob.is_match(fold(name))))
+            && (search.as_ref()).is_none_or(|(matches, topics)| {
+                texts.any(|text| matches(text)) || topics.has(entry)
+            })
     };
     if args.pattern.is_some() && !entries.iter().any(is_wanted) {
-        let hint = if args.native { "" } else { "; --native lists the CPU's own" };
+        let hint = match args.component {
+            Some(Component::Uncore | Component::Tracepoint) => "",
+            _ if args.native => "; --component uncore lists those of the package",
+            _ => "; --native lists the CPU's own, and --component uncore those of the package",
+        };
         return Err(format!("no event in this list matches the pattern{hint}"));
     }
     if let Some(after) = &args.after {

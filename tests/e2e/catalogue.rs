@@ -145,3 +145,49 @@ fn one_config_serves_a_mixed_fleet() {
         if cfg!(target_arch = "x86_64") { "l2d_cache_refill" } else { "mem_load_retired_l3_miss" };
     assert_eq!(exporter.scrape().status(foreign, "host"), "unsupported");
 }
+
+#[test]
+fn a_pattern_finds_descriptions_and_topics_and_each_event_once() {
+    let portable = names("numa --cpu spr");
+    assert!(
+        ["memory-remote-reads", "node-loads"].iter().all(|n| portable.contains(&n.to_string()))
+    );
+    assert!(names("mispredicted --cpu spr").contains(&"branch-misses".to_owned()));
+    assert!(names("virtual-memory --native --cpu skx").contains(&"ITLB.ITLB_FLUSH".to_owned()));
+
+    let native = events("numa --native --cpu spr");
+    let remote: Vec<_> = native.iter().filter(|e| e["code"] == "0x12a:0x730000001").collect();
+    assert_eq!(remote.len(), 1);
+    assert_eq!(remote[0]["name"], "OCR.DEMAND_DATA_RD.REMOTE_DRAM");
+    assert!(remote[0]["aliases"].to_string().contains("OCR:DEMAND_DATA_RD_REMOTE_DRAM"));
+}
+
+#[test]
+fn uncore_events_are_judged_by_the_cpu_that_is_asked_about() {
+    let listed = events("--component uncore --available --cpu zen4");
+    let code = |name: &str| listed.iter().find(|e| e["name"] == name).map(|e| e["code"].clone());
+    assert_eq!(code("umc_cas_cmd.rd"), Some(json!("0x10a")));
+    assert_eq!((code("memory-read-bytes"), code("energy-dram-joules")), (Some(json!(null)), None));
+
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "cpus: 2-3\nevents: [UNC_M_CAS_COUNT.RD, energy-dram-joules]").unwrap();
+    let check =
+        |cpu| run(&["check", "--json", "--cpu", cpu, "--config", config.path().to_str().unwrap()]);
+    let plan = check("skx").succeeded().json();
+    let group =
+        plan["groups"].as_array().unwrap().iter().find(|g| g["pmu"] == "uncore_imc_0").unwrap();
+    assert_eq!(group["counters"][0]["config"], "0x304");
+    let on_zen = check("zen4");
+    assert_eq!((on_zen.status, on_zen.json()["problems"].as_array().unwrap().len()), (1, 2));
+}
+
+#[test]
+fn an_uncore_event_of_any_cpu_leaves_the_other_events_counted() {
+    need_root!();
+    let events = "page-faults, 'knl_unc_edc_eclk0::UNC_E_RPQ_INSERTS', UNC_E_EDC_ACCESS.HIT_CLEAN";
+    let scrape = Exporter::start(&format!("events: [{events}]")).scrape();
+    assert_eq!(scrape.status("page_faults", "host"), "counting");
+    for event in ["knl_unc_edc_eclk0_unc_e_rpq_inserts", "unc_e_edc_access_hit_clean"] {
+        assert_eq!(scrape.status(event, "uncore"), "unsupported");
+    }
+}

@@ -145,21 +145,46 @@ fn cadvisors_file_becomes_a_config_with_the_same_events() {
 }
 
 #[test]
+fn cadvisors_uncore_events_convert_on_a_host_that_lacks_them() {
+    let file = json!({
+        "events": ["instruction_retired"],
+        "uncore": {
+            "events": [
+                ["uncore_imc_1/unc_m_cas_count:rd", "uncore_imc_1/unc_m_cas_count:wr"],
+                "uncore_cha/UNC_CHA_TOR_INSERTS:IA_MISS:t=1",
+                "UNC_M_ACT_COUNT.WR",
+                "writes",
+            ],
+            "custom_events": [{"type": 9999, "config": ["0xc04"], "name": "writes"}],
+        },
+    });
+    let Outcome { stdout, stderr, .. } = from_cadvisor(&file.to_string()).succeeded();
+    let expected = json!({
+        "cgroups": {"per_cpu": true, "events": ["instruction_retired"]},
+        "host": {"events": [
+            {"group": ["uncore_imc_1/unc_m_cas_count:rd/", "uncore_imc_1/unc_m_cas_count:wr/"]},
+            "uncore_cha/UNC_CHA_TOR_INSERTS:IA_MISS:t=1/",
+            "UNC_M_ACT_COUNT.WR",
+            {"event": "pmu_type_9999/config=0xc04/", "name": "writes"},
+        ]},
+    });
+    assert_eq!(serde_yaml::from_str::<Value>(&stdout).unwrap(), expected);
+    assert!(stderr.contains("can change with a reboot"), "{stderr}");
+}
+
+#[test]
 fn what_cannot_be_converted_is_named() {
     let custom = |keys| {
         format!(r#"{{"core": {{"events": ["a"], "custom_events": [{{"name": "a", {keys}}}]}}}}"#)
     };
     for (json, cause) in [
-        (
-            "{\n\"cores\": {}}".into(),
-            "unknown field `cores`, expected `core` or `uncore` at line 2",
-        ),
+        ("{\n\"cores\": {}}".into(), "`custom_events` at line 2"),
+        (r#"{"core": {}, "events": ["cycles"]}"#.into(), "both at the top and under `core`"),
         (r#"{"core": {"events": [1]}}"#.into(), "expected an event's name"),
         (r#"{"core": {"events": ["cylces"]}}"#.into(), "did you mean cycles"),
         ("{}".into(), "no event is listed"),
         (custom(r#""type": 4, "config": ["zz"]"#), "\"a\" needs one to three numbers"),
         (custom(r#""type": 2, "config": ["1"]"#), "list a tracepoint as"),
-        (custom(r#""type": 9999, "config": ["1"]"#), "which no PMU here has"),
     ] {
         let Outcome { status, stdout, stderr } = from_cadvisor(&json);
         assert!(status == 2 && stdout.is_empty() && stderr.contains(cause), "{json}: {stderr}");

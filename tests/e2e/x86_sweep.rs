@@ -145,6 +145,19 @@ fn assert_packages_are_counted() {
         );
         series.iter().for_each(|series| assert_within(2.0, expected, series.1, event));
     }
+    let traffic = rise.select("pmu_uncore_memory_read_write_bytes_total", &[]);
+    let expected = match &*model.cpu {
+        "zen2" | "zen3" => Vec::from_iter((0..8).map(|channel| bytes(0x3807 + channel % 4 * 0x40))),
+        _ if fs::exists(format!("{PMUS}/amd_umc_0")).unwrap() => {
+            vec![bytes(0x10a) + bytes(0x20a); 2]
+        }
+        _ => Vec::new(),
+    };
+    assert_eq!(traffic.len(), expected.len());
+    // The channels take turns, and the work does not fill the time evenly.
+    for (series, expected) in traffic.iter().zip(expected) {
+        assert_within(15.0, expected, series.1, "memory_read_write_bytes");
+    }
 }
 
 fn assert_hotplug_is_survived(counting: &Counting) {

@@ -1,4 +1,4 @@
-//! The lines of `data/libpfm4`, which `xtask/libpfm_tool.c` writes.
+//! The lines of `data/libpfm4` and `data/libpfm4-uncore`, which `xtask/libpfm_tool.c` writes.
 
 use super::perf_json::{Hex, Register};
 use serde::Deserialize;
@@ -23,6 +23,8 @@ pub struct LibpfmEvent {
     pub edge_needs_threshold: bool,
     /// How wide a number in place of the masks may be.
     pub raw_mask_bits: u32,
+    /// The term of an uncore PMU's filter without which it counts nothing.
+    pub needs: Option<String>,
     pub masks: Vec<Mask>,
 }
 
@@ -47,6 +49,13 @@ pub struct Mask {
     pub takes_bubbles: bool,
     /// The modifiers that `bits` sets, separated by spaces.
     pub presets: String,
+    /// The bits of `config1` that an uncore event's mask sets, and those that it clears.
+    pub filter: Hex,
+    pub clears: Hex,
+    /// As an event's.
+    pub needs: Option<String>,
+    /// Goes only with a mask of that group.
+    pub needs_group: Option<u32>,
 }
 
 impl LibpfmEvent {

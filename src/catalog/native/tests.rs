@@ -158,7 +158,9 @@ fn a_host_uses_its_own_pmus_types_and_names() {
 
 #[test]
 fn each_row_is_reached_by_its_id_and_name_and_each_table_by_a_row() {
-    let mut files = vec!["stems".to_owned(), "perf/armv8".to_owned()];
+    let mut files = ["stems", "uncore-stems", "perf/armv8", "topics/own", "topics/perf"]
+        .map(String::from)
+        .to_vec();
     for cpu in CPU_TYPES.iter() {
         assert!(CpuType::all_of(&cpu.example()).any(|row| std::ptr::eq(row, cpu)), "{cpu:?}");
         assert_eq!(
@@ -167,6 +169,7 @@ fn each_row_is_reached_by_its_id_and_name_and_each_table_by_a_row() {
         );
         assert!(cpu.name == "unknown" || Natives::of(cpu).names().len() > 4, "{cpu:?}");
         files.extend(cpu.tables().concat().into_iter().chain(cpu.papi_file()));
+        files.extend(crate::catalog::uncore::Tables::of(&cpu.example()).files());
     }
     let unused = data::sizes().filter(|(file, _)| {
         !file.starts_with("portable/")

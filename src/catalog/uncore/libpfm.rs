@@ -1,0 +1,27 @@
+//! Uncore names in libpfm4's spelling. Their masks combine as a core event's do, and some set the
+//! filter registers. `cargo xtask verify-uncore` checks this against the library itself.
+
+use super::Native;
+use crate::catalog::native::libpfm_table::LibpfmEvent;
+use crate::catalog::native::{LookupError, index, libpfm, listed};
+
+pub fn find(table: &[LibpfmEvent], name: &str, pmu: String) -> Result<Native, LookupError> {
+    let config = libpfm::encode(table, name)?.code.config;
+    let (event, _) = libpfm::find(table, index::stem(name)).ok_or(LookupError::NoEvent)?;
+    let [given, defaults] = libpfm::masks(table, name)?;
+    for (mask, group) in given.iter().filter_map(|mask| Some((mask, mask.needs_group?))) {
+        if given.iter().all(|other| other.group != group) {
+            let partners = event.masks.iter().filter(|other| other.group == group);
+            let partners = listed(&Vec::from_iter(partners.map(|other| other.name.as_str())));
+            let reason = format!("{}:{} needs a second unit mask{partners}", event.name, mask.name);
+            return Err(LookupError::Rejected(reason));
+        }
+    }
+    let masks = || given.iter().chain(&defaults);
+    let filter = masks().fold(0, |bits, mask| (bits | mask.filter.0) & !mask.clears.0);
+    let mut terms = format!("config={config:#x},config1={filter:#x}");
+    for term in given.iter().flat_map(|mask| &mask.needs).chain(&event.needs) {
+        terms += &format!(",{term}=?");
+    }
+    Ok(Native { name: name.to_owned(), pmu, terms, ..Native::default() })
+}
