@@ -1,7 +1,7 @@
 //! Which event a name in a formula stands for.
 
-use super::Ratio;
-use crate::model::text::{did_you_mean, same_name, snake_case};
+use super::{Ratio, built_in};
+use crate::model::text::{did_you_mean, fold, same_name, snake_case};
 use crate::model::{Event, Scope};
 use std::collections::BTreeSet;
 
@@ -64,9 +64,10 @@ fn not_counted(name: &str, events: &[(Scope, &Event)]) -> String {
     let is_known = |part: &str| part.parse::<f64>().is_ok() || find_event(part, events()).is_some();
     let is_difference =
         name.match_indices('-').any(|(at, _)| is_known(&name[..at]) && is_known(&name[at + 1..]));
-    let hint = match is_difference {
-        true => "; to subtract, put spaces around the `-`".to_owned(),
-        false => did_you_mean(name, events().map(|event| event.metric.as_str())),
+    let hint = match built_in::named(&fold(name)) {
+        Some(ratio) => format!("; it is a ratio, so write ({})", ratio.formula_text()),
+        None if is_difference => "; to subtract, put spaces around the `-`".to_owned(),
+        None => did_you_mean(name, events().map(|event| event.metric.as_str())),
     };
     let remedy = if hint.is_empty() { "; add it to `events`" } else { &hint };
     format!("the config counts no event named {name:?}{remedy}")

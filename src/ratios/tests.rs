@@ -125,6 +125,7 @@ fn a_mistake_is_named_with_its_line() {
         ("a: branches", r#"a: the config counts no event named "branches"; add it to `events`"#),
         ("a: llc-misses-cycles", "put spaces around the `-`"),
         ("a: memory_read_bytes / cycles", "memory_read_bytes for uncore, cycles for host and"),
+        ("a: 2 * IPC", "it is a ratio, so write (instructions / cycles)"),
         ("a: cycles /", "is not a formula"),
         ("a: 1 / 2", "names no event"),
         ("a: ''", "has no formula"),
