@@ -125,7 +125,8 @@ def build() -> Json:
                 graph(
                     "Top-down, level 2",
                     "The same slots by their cause. Needs `set: topdown-l2`. What this CPU or "
-                    "this config does not split stays under its name of level 1.",
+                    "this config does not split stays under its name of level 1. On a hybrid CPU, "
+                    "a part that one type of core lacks is a share of the other type's slots.",
                     "percentunit",
                     level_2(),
                     shares=True,

@@ -79,7 +79,7 @@ export function ratioTable(ratios, rows) {
     return [
       el(isPart ? "div.part" : "div", ratio.title),
       [bar, ratioFigure(ratio, value)],
-      titled(el("div.prose.note", ratio.meaning ?? ratio.formula), `${ratio.name} = ${ratio.formula}`),
+      titled(el(ratio.meaning ? "div.note" : "div.prose.note", ratio.meaning ?? ratio.formula), `${ratio.name} = ${ratio.formula}`),
     ];
   });
   return table(["Ratio", "Value", "Meaning"], lines);
