@@ -56,7 +56,7 @@ impl Lead {
         let sets: Vec<_> = data::list(self.sets).map(|set| format!("`set: {set}`")).collect();
         let events: Vec<_> = data::list(self.events).collect();
         let noun = if events.len() == 1 { "event" } else { "events" };
-        let (sets, events) = (sets.join(" and "), events.join(" and "));
+        let (sets, events) = (sets.join(" and "), events.join(", "));
         let what = match (sets.is_empty(), events.is_empty()) {
             (true, _) => format!("the {noun} {events}"),
             (_, true) => sets,

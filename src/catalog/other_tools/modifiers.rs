@@ -35,11 +35,11 @@ const NO_SINGLE_UNIT: &str = "is likwid's for a counter of one unit; leave it of
     all units, or write the PMU, as in uncore_imc_0/cas_count_read/";
 
 /// These choose how to sample, where to count or how to print, and not what is counted.
-const WITHOUT_EFFECT: [&str; 5] = ["percore", "perf_metrics", "pdir", "pinned", "excl"];
+const WITHOUT_EFFECT: [&str; 6] = ["percore", "perf_metrics", "pdir", "pinned", "excl", "uboxfix"];
 const WITHOUT_EFFECT_AT_ANY_VALUE: [&str; 7] =
     ["period", "freq", "sa", "sample_after", "precise", "pinned", "excl"];
-/// likwid's names for a core's counters and RAPL's, without their numbers.
-const COUNTERS: [&str; 4] = ["pmc", "fixc", "tma", "pwr"];
+/// likwid's names for the counters that do not choose one of several units, without their numbers.
+const COUNTERS: [&str; 7] = ["pmc", "fixc", "tma", "pwr", "cpmc", "dfc", "upmc"];
 
 /// likwid counts user mode alone unless `:KERNEL` adds the kernel.
 const PRIVILEGES: [(&str, &str); 7] = [
@@ -127,13 +127,13 @@ fn numbered(word: &str, spellings: &[(&str, Field)]) -> Option<(Field, u64)> {
     })
 }
 
-/// As `mbox3c1` and `uboxfix` are.
+/// As `mbox3c1`, `mbox3fix` and `upi0c2` are.
 fn is_uncore_counter(word: &str) -> bool {
-    let is_place =
-        |rest: &str| rest.trim_end_matches("fix").chars().all(|c| c == 'c' || c.is_ascii_digit());
-    word.split_once("box").is_some_and(|(kind, rest)| {
-        (1..=2).contains(&kind.len()) && !rest.is_empty() && is_place(rest)
-    })
+    let (unit, place) =
+        word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(word.len()));
+    let counter = place.trim_start_matches(|c: char| c.is_ascii_digit());
+    (unit.ends_with("box") || ["upi", "hbm", "umc"].contains(&unit))
+        && (counter == "fix" || counter.strip_prefix('c').and_then(parse_number).is_some())
 }
 
 /// A word of perf's letters, such as `upp`. As in perf, only `p` may come twice.

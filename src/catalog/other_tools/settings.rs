@@ -48,7 +48,10 @@ impl Setting {
             Field::Edge if is_x86 => self.write(config, 18, 1),
             Field::Invert if is_x86 => self.write(config, 23, 1),
             Field::Threshold if is_x86 => self.write(config, 24, 8),
-            Field::AnyThread if is_intel => self.write(config, 21, 1),
+            // The cores with top-down metrics no longer have this bit.
+            Field::AnyThread if is_intel && (self.value == 0 || !core.has_metrics()) => {
+                self.write(config, 21, 1)
+            }
             Field::InTransaction if is_intel => self.write(config, 32, 1),
             Field::NotAborted if is_intel => self.write(config, 33, 1),
             Field::Equal if is_intel && core.natives.has_later_fields() => {

@@ -63,6 +63,8 @@ fn a_modifier_that_cannot_be_honoured_is_refused_with_its_cause() {
         ("zen4", "ex_ret_ops:amt1", "nothing that :amt1 could set"),
         ("neoverse-n1", "L2D_CACHE_REFILL:c1", "nothing that :c1 could set"),
         ("skx", "UOPS_ISSUED_ANY:c=256", "from 0 to 255"),
+        ("spr", "UOPS_ISSUED.ANY:amt1", "nothing that :amt1 could set"),
+        ("skx", "CAS_COUNT_RD:MBOX0C1", "counter of one unit"),
         ("skx", "TEMP_CORE", "not an event"),
         ("zen4", "MERGE", "leave it out"),
     ]);
@@ -194,6 +196,18 @@ fn likwids_names_have_likwids_codes() {
     assert!(reason.contains("0x18002c2; UOPS_RETIRED.STALL_CYCLES counts that"), "{reason}");
     assert_eq!(departure(&catalog, "UOPS_ISSUED_ANY"), None);
     assert!(departure(&catalog, "MEM_TRANS_RETIRED_LOAD_LATENCY_GT_4").unwrap().contains("sample"));
+}
+
+#[test]
+fn uncore_names_keep_their_own_modifiers() {
+    assert_codes(&[
+        ("skx", "CAS_COUNT_RD", "0x304"),
+        ("skx", "UNC_M_CAS_COUNT.RD:ppp", "0x304"),
+        ("skx", "UNC_CHA_TOR_INSERTS.IA_MISS:filter1=0x40433", "0x2135:0x4043300000000"),
+        ("haswellx", "UNC_C_TOR_OCCUPANCY.MISS_OPCODE:opc=0x182:c1", "0x1000336:0x18200000000000"),
+        ("skx", "UNCORE_CLOCK:UBOXFIX", "0xff"),
+        ("zen4", "L3_LOOKUP_STATE_MISS:CPMC1", "0x104"),
+    ]);
 }
 
 #[test]
