@@ -105,7 +105,10 @@ fn measure(tool: &str, uses: &Uses, exporter: &Path) -> Result<(String, f64)> {
     let left_out: String =
         left_out.iter().map(|(what, n)| format!("; {n} more name {what}")).collect();
     Ok((
-        format!("{tool}: {resolved} of {events} events resolve, {:.1}%{left_out}", 100.0 * share),
+        format!(
+            "{tool}: {resolved} of {events} events resolve, {:.1}%{left_out}",
+            (1000.0 * share).floor() / 10.0
+        ),
         share,
     ))
 }

@@ -146,6 +146,20 @@ impl Event {
         }
         Some((config & !CONTROL_BITS, config1))
     }
+
+    /// In the form `pmu/terms/`, for an event of AMD's northbridge or of Nehalem's uncore. The
+    /// vendors have no tables of these.
+    pub fn northbridge_event(&self, architecture: &str) -> Option<String> {
+        let pmu = match architecture {
+            "interlagos" | "kabini" => "amd_nb",
+            // The kernel cannot set the register that this event matches addresses with.
+            "nehalem" | "westmere" if self.number != 0x35 => "uncore",
+            _ => return None,
+        };
+        let is_plain = self.extra.is_none() && self.options.is_empty();
+        (is_plain && self.counters.starts_with("UPMC") && !self.counters.contains("FIX"))
+            .then(|| format!("{pmu}/event={:#x},umask={:#x}/", self.number, self.mask))
+    }
 }
 
 /// The names of all files in a folder of groups.

@@ -21,19 +21,24 @@ pub fn write(sources: &Path) -> Result<()> {
     Ok(fs::write(folder.join("metric-names.txt"), origin + &metric_names(sources)?)?)
 }
 
-/// The events that are not the vendor's event of the same name.
+/// The events that are not the vendor's event of the same name, and have no alias.
 fn likwid_table(likwid: &Path) -> Result<String> {
     let mut rows = BTreeMap::<(String, String), Vec<&str>>::new();
     let mut seen = HashSet::new();
+    let aliases = fs::read_to_string(data_dir().join("other-tools/events.txt"))?;
+    let aliases = aliases.lines().filter_map(|line| line.split(' ').next());
+    let aliases: HashSet<_> = aliases.flat_map(|names| names.split([',', '='])).collect();
     for (architecture, _, cpus) in likwid::ARCHITECTURES {
         let events = likwid::events(likwid, architecture)?;
         for cpu in cpus.split(' ') {
             let vendors = vendor_codes(cpu)?;
-            for event in &events {
-                let Some(code) = event.core_code(architecture) else { continue };
-                if seen.insert((cpu, event.name.clone())) && vendors.get(&event.name) != Some(&code)
+            for event in events.iter().filter(|event| !aliases.contains(&*event.name)) {
+                let code = event.core_code(architecture);
+                let own = code.filter(|code| vendors.get(&event.name) != Some(code)).map(spell);
+                if seen.insert((cpu, event.name.clone()))
+                    && let Some(own) = own.or_else(|| event.northbridge_event(architecture))
                 {
-                    rows.entry((event.name.clone(), spell(code))).or_default().push(cpu);
+                    rows.entry((event.name.clone(), own)).or_default().push(cpu);
                 }
             }
         }

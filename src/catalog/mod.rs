@@ -34,7 +34,7 @@ pub use cpu_type::CpuType;
 pub use generic::{CPU_CLOCK, DUMMY, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
-pub use other_tools::name_term_hints;
+pub use other_tools::{advice as metric_advice, name_term_hints};
 pub use sets::{set_members, set_names};
 pub use sysfs::BY_TYPE;
 pub use topics::Topics;

@@ -20,7 +20,7 @@ pub(super) struct Found {
 }
 
 impl Found {
-    fn count(name: &str, description: impl Into<String>, targets: Vec<Target>) -> Found {
+    pub fn count(name: &str, description: impl Into<String>, targets: Vec<Target>) -> Found {
         Found { name: name.to_owned(), description: description.into(), unit: Unit::COUNT, targets }
     }
 }
@@ -124,13 +124,13 @@ impl Catalog {
         if errors.len() < outcomes.len() {
             return Ok(self.native_event(text, outcomes, ""));
         }
-        if let Some(found) = self.likwid_event(text) {
-            return found;
-        }
         let uncore_error = match self.uncore_event(text) {
             Ok(found) => return Ok(found),
             Err(error) => error,
         };
+        if let Some(found) = self.likwid_event(text) {
+            return found;
+        }
         let (mut unknown, advice) = (self.classify(text, &errors), other_tools::advice(text));
         let also = advice
             .as_ref()
@@ -176,7 +176,7 @@ impl Catalog {
     }
 
     /// An uncore event that `cpu` has, and of which this CPU makes `error`.
-    fn foreign_uncore(&self, text: &str, error: &LookupError, cpu: &str) -> Found {
+    pub(super) fn foreign_uncore(&self, text: &str, error: &LookupError, cpu: &str) -> Found {
         let own = self.cores[0].cpu_type;
         let reason = match error.reason() {
             Some(reason) => format!("on {}, {reason}", own.name),

@@ -3,7 +3,7 @@
 use super::args::EventsArgs;
 use super::availability::Availability;
 use super::{Error, Flags, output};
-use crate::catalog::{Catalog, Entry, Topics};
+use crate::catalog::{Catalog, Entry, Topics, metric_advice};
 use crate::model::Component;
 use crate::model::text::fold;
 use crate::perf::Linux;
@@ -85,6 +85,10 @@ fn select<'a>(
             })
     };
     if args.pattern.is_some() && !entries.iter().any(is_wanted) {
+        let name = args.pattern.as_ref().map_or("", |glob| glob.glob().glob().trim_matches('*'));
+        if let Some(advice) = metric_advice(name) {
+            return Err(advice);
+        }
         let hint = match args.component {
             Some(Component::Uncore | Component::Tracepoint) => "",
             _ if args.native => "; --component uncore lists those of the package",

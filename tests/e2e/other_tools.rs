@@ -25,6 +25,8 @@ fn their_names_give_the_same_plan_as_ours() {
 
 #[test]
 fn a_metric_in_place_of_an_event_leads_to_the_set() {
+    let searched = run(&["events", "TopdownL2"]);
+    assert!(searched.stderr.contains("`set: topdown-l2`"), "{}", searched.stderr);
     let refused = check("tma_memory_bound");
     assert!(
         refused.status == 2 && refused.stderr.contains("`set: topdown-l2`"),

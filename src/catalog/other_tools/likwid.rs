@@ -45,6 +45,9 @@ impl Catalog {
         if bare == text && self.cores.iter().any(is_native) {
             return None;
         }
+        if let Some(found) = self.likwid_uncore_event(text, name, modifiers) {
+            return Some(found);
+        }
         let outcomes: Vec<_> =
             self.cores.iter().map(|core| encode(core, name, modifiers)).collect();
         if outcomes.iter().any(Result::is_ok) {
@@ -61,6 +64,29 @@ impl Catalog {
         // Where the name is also a native event's, that says more about what is wrong with it.
         let own_outcomes = self.cores.iter().map(|core| core.native(text)).collect();
         Some(Ok(self.native_event(text, own_outcomes, &format!("; it exists on {cpu}"))))
+    }
+
+    /// The table has these in the form `pmu/terms/`.
+    fn likwid_uncore_event(
+        &self,
+        text: &str,
+        name: &str,
+        modifiers: &str,
+    ) -> Option<Result<Found, String>> {
+        let Some(own) = code_on(&self.cores[0], name) else {
+            let (_, cpus) = rows(name).find(|(code, _)| code.contains('/'))?;
+            let is_only_uncore = rows(name).all(|(code, _)| code.contains('/'));
+            let cpu = data::list(cpus).next().filter(|_| is_only_uncore)?;
+            return Some(Ok(self.foreign_uncore(text, &LookupError::NoEvent, cpu)));
+        };
+        own.contains('/').then(|| match modifiers {
+            "" => Ok(Found::count(
+                text,
+                format!("The uncore event {text}"),
+                self.resolve(own)?.targets,
+            )),
+            _ => Err(format!("{name} takes no modifiers; add their terms to {own}")),
+        })
     }
 
     fn cpu_with_vendor_name(&self, name: &str) -> Option<&'static str> {

@@ -204,8 +204,14 @@ fn uncore_names_keep_their_own_modifiers() {
         ("skx", "CAS_COUNT_RD", "0x304"),
         ("skx", "UNC_M_CAS_COUNT.RD:ppp", "0x304"),
         ("skx", "UNC_CHA_TOR_INSERTS.IA_MISS:filter1=0x40433", "0x2135:0x4043300000000"),
-        ("haswellx", "UNC_C_TOR_OCCUPANCY.MISS_OPCODE:opc=0x182:c1", "0x1000336:0x18200000000000"),
+        (
+            "haswellx",
+            "UNC_C_TOR_OCCUPANCY.MISS_OPCODE:opc=0x182:c1",
+            "0x1000336:0x1820000000000000",
+        ),
         ("skx", "UNCORE_CLOCK:UBOXFIX", "0xff"),
+        ("nehalem", "UNC_L3_HITS_ANY:UPMC0", "0x308"),
+        ("bulldozer", "UNC_CPU_TO_DRAM_LOCAL_TO_1", "0x1000002e0"),
         ("zen4", "L3_LOOKUP_STATE_MISS:CPMC1", "0x104"),
     ]);
 }
@@ -215,6 +221,7 @@ fn likwids_name_for_another_cpu_is_a_status() {
     for (cpu, name) in [
         ("zen4", "FP_ARITH_INST_RETIRED_SCALAR_DOUBLE"),
         ("skx", "RETIRED_SSE_AVX_FLOPS_ALL"),
+        ("skx", "UNC_CPU_TO_DRAM_LOCAL_TO_1"),
         ("neoverse-n1", "UOPS_ISSUED_USED_CYCLES:EDGEDETECT"),
     ] {
         let state = catalog_of(cpu).resolve(name).unwrap().targets.remove(0).encoding.unwrap_err();
