@@ -80,6 +80,8 @@ impl Catalog {
             Kind::Unknown if may_be_tracepoint => None,
             // The uncore's tables read their own masks and settings.
             _ if is_like_mask(word) || matches!(meaning, Meaning::Sets(..)) => None,
+            // Such as `DRS` and `RSPI`, which are spelt with perf's letters.
+            _ if word.len() <= 4 && word.chars().all(|c| c.is_ascii_uppercase()) => None,
             _ => modifiers::meaning(word, true),
         }
     }

@@ -2,6 +2,7 @@
 //! filter registers. `cargo xtask verify-uncore` checks this against the library itself.
 
 use super::Native;
+use super::perf_table::is_flat_name;
 use crate::catalog::native::libpfm_table::LibpfmEvent;
 use crate::catalog::native::{LookupError, index, libpfm, listed};
 
@@ -24,4 +25,13 @@ pub fn find(table: &[LibpfmEvent], name: &str, pmu: String) -> Result<Native, Lo
         terms += &format!(",{term}=?");
     }
     Ok(Native { name: name.to_owned(), pmu, terms, ..Native::default() })
+}
+
+/// The events with one mask that likwid's `name` may stand for.
+pub fn flat_matches(table: &[LibpfmEvent], name: &str, pmu: &str) -> Vec<Native> {
+    let names = table
+        .iter()
+        .flat_map(|event| event.masks.iter().map(|mask| format!("{}:{}", event.name, mask.name)));
+    let matching = names.filter(|own| is_flat_name(name, own));
+    matching.filter_map(|own| find(table, &own, pmu.to_owned()).ok()).collect()
 }

@@ -3,9 +3,9 @@
 
 use super::Native;
 use crate::catalog::data;
-use crate::catalog::native::LookupError;
-use crate::catalog::native::listed;
-use crate::model::text::fold;
+use crate::catalog::listing::flat;
+use crate::catalog::native::{LookupError, listed};
+use crate::model::text::{fold, same_name};
 
 /// Keeps the text, which is a quarter of the size of the parsed events.
 #[derive(Debug)]
@@ -22,6 +22,12 @@ pub fn without_unit(name: &str) -> Option<&str> {
         "umc" => Some(rest),
         _ => None,
     }
+}
+
+/// Whether `name` is likwid's for `own`: with `_` before each mask, and perhaps without the unit.
+pub fn is_flat_name(name: &str, own: &str) -> bool {
+    let own = flat(own);
+    same_name(name, &own) || without_unit(&own).is_some_and(|rest| same_name(name, rest))
 }
 
 impl PerfTable {
@@ -83,16 +89,9 @@ impl PerfTable {
         })
     }
 
-    /// The events that likwid's `name` may stand for. It has `_` for each `.`, and seldom the unit.
+    /// The events that likwid's `name` may stand for.
     pub fn flat_matches(&self, name: &str) -> Vec<Native> {
-        let wanted = fold(name);
-        let is_wanted = |start: &&u32| {
-            let own = self.name_at(**start);
-            let tail = own.len().checked_sub(wanted.len()).map(|at| &own[at..]);
-            tail.is_some_and(|tail| fold(tail).replace('.', "_") == wanted)
-                && (own.len() == wanted.len()
-                    || without_unit(&fold(own)).is_some_and(|rest| rest.len() == wanted.len()))
-        };
-        self.line_starts.iter().filter(is_wanted).map(|&start| self.event_at(start)).collect()
+        let starts = self.line_starts.iter().filter(|&&at| is_flat_name(name, self.name_at(at)));
+        starts.map(|&start| self.event_at(start)).collect()
     }
 }

@@ -176,6 +176,11 @@ impl Search<'_> {
         let files = self.index.files_for(name);
         let tables = self.tables.perf_tables(|file| files.contains(&file));
         let mut found: Vec<_> = tables.flat_map(|table| table.flat_matches(name)).collect();
+        if found.is_empty() {
+            for (pmu, table) in self.tables.libpfm_tables(|file| files.contains(&file)) {
+                found.extend(libpfm::flat_matches(table, name, &pmu.family()));
+            }
+        }
         found.retain(|native| self.counts(&native.pmu));
         let rank =
             |native: &Native| (HBM_PMUS.contains(&native.pmu.as_str()), native.is_deprecated);

@@ -40,6 +40,8 @@ fn each_spelling_has_the_vendors_code() {
         ("gnr", "CAS_COUNT_SCH1_WR", "0xf006"),
         ("bdw_ep", "UNC_Q_RxL_FLITS_G1.DRS_DATA", "0x200802"),
         ("bdw_ep", "UNC_P_POWER_STATE_OCCUPANCY.CORES_C3", "0x8080"),
+        ("bdw_ep", "bdx_unc_ha0::UNC_H_SNOOP_RESP:RSPI", "0x121"),
+        ("nehalem", "UNC_QMC_WRITES_FULL_ANY", "0x72f"),
         ("skylake", "UNC_ARB_TRK_OCCUPANCY.DATA_READ:c1", "0x1000280"),
         ("alderlake", "UNC_MC1_WRCAS_COUNT_FREERUN", "0x30ff"),
         ("zen2", "DRAM_CHANNEL_7", "0x1000038c7"),
