@@ -12,8 +12,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::process::Command;
 
+/// The threshold goes first, since libpfm4 lets it overwrite the power unit's bit for edges.
 const MODIFIERS: [&str; 12] =
-    ["t=1", "c=1", "t=2:i", "e:t=1", "nf=1", "ff=20", "tf=1", "cf=3", "nc", "isoc", "loc", "occ_i"];
+    ["t=1", "c=1", "t=2:i", "t=1:e", "nf=1", "ff=20", "tf=1", "cf=3", "nc", "isoc", "loc", "occ_i"];
 
 /// `config` and `config1`, or why the exporter gives none.
 type Answer = Result<[u64; 2], String>;

@@ -156,7 +156,7 @@ fn assert_packages_are_counted() {
     assert_eq!(traffic.len(), expected.len());
     // The channels take turns, and the work does not fill the time evenly.
     for (series, expected) in traffic.iter().zip(expected) {
-        assert_within(15.0, expected, series.1, "memory_read_write_bytes");
+        assert_within(5.0, expected, series.1, "memory_read_write_bytes");
     }
 }
 

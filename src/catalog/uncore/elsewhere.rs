@@ -7,20 +7,32 @@ use crate::catalog::data;
 use crate::catalog::native::{LookupError, index};
 use crate::model::text::{fold, same_name};
 use std::cell::OnceCell;
+use std::ops::Range;
 
 /// A line for each name up to its first `.`, in lower case, followed by the tables that have it.
 #[derive(Debug, Default)]
-pub struct UncoreIndex(OnceCell<String>);
+pub struct UncoreIndex(OnceCell<(String, Vec<Range<usize>>)>);
 
 impl UncoreIndex {
-    /// Every line follows a newline.
-    fn text(&self) -> &str {
-        let read = || data::read("uncore-stems").expect("build.rs writes the index");
-        self.0.get_or_init(|| format!("\n{}", read()))
+    /// The text, which is sorted, and where each line is in it.
+    fn lines(&self) -> &(String, Vec<Range<usize>>) {
+        self.0.get_or_init(|| {
+            let text = data::read("uncore-stems").expect("build.rs writes the index");
+            let lines = text.lines().scan(0, |next, line| {
+                let start = std::mem::replace(next, *next + line.len() + 1);
+                Some(start..start + line.len())
+            });
+            let lines = lines.collect();
+            (text, lines)
+        })
+    }
+
+    fn entry(&self, line: &Range<usize>) -> (&str, &str) {
+        self.lines().0[line.clone()].split_once(' ').unwrap_or_default()
     }
 
     fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.text().lines().filter_map(|line| line.split_once(' '))
+        self.lines().1.iter().map(|line| self.entry(line))
     }
 
     pub fn stems(&self) -> impl Iterator<Item = &str> {
@@ -28,9 +40,9 @@ impl UncoreIndex {
     }
 
     pub(super) fn files_with(&self, stem: &str) -> Vec<&str> {
-        let found = self.text().split_once(&format!("\n{} ", fold(stem)));
-        let files = found.and_then(|(_, rest)| rest.lines().next());
-        files.into_iter().flat_map(|files| files.split(' ')).collect()
+        let (wanted, lines) = (fold(stem), &self.lines().1);
+        let found = lines.binary_search_by(|line| self.entry(line).0.cmp(&wanted)).ok();
+        found.into_iter().flat_map(|at| self.entry(&lines[at]).1.split(' ')).collect()
     }
 
     /// Also in likwid's spelling, where the mask is part of `stem`, and the unit seldom is.
