@@ -43,11 +43,7 @@ impl Formula {
         Ok(Formula::Sum(terms))
     }
 
-    /// What has a quotient or brackets is no sum.
-    pub fn read(text: &str) -> Result<Formula, String> {
-        if !text.contains(['/', '(']) {
-            return Formula::read_sum(text);
-        }
+    pub fn read_expression(text: &str) -> Result<Formula, String> {
         let expression: Expression = text.trim().parse()?;
         match expression.names.len() {
             0 => Err(format!("{:?} names no event", text.trim())),
