@@ -140,7 +140,9 @@ impl Catalog {
             return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}{also}")));
         }
         match self.classify_uncore(text, &uncore_error) {
-            Unknown::OnOtherCpu(cpu) => return Ok(self.foreign_uncore(text, &uncore_error, cpu)),
+            Unknown::OnOtherCpu(cpu) => {
+                return Ok(self.foreign_uncore(text, &uncore_error, &format!("{cpu}{also}")));
+            }
             Unknown::Malformed(reason) if matches!(unknown, Unknown::OnNoCpu) => {
                 unknown = Unknown::Malformed(reason)
             }

@@ -251,6 +251,7 @@ fn a_metric_says_what_to_use() {
         ("spr", "FLOPS_DP", "one of likwid's groups of metrics, not an event; use `set: flops`"),
         ("spr", "MEM", "`set: memory-bandwidth`"),
         ("spr", "tma_mem_latency", "a part of tma_memory_bound, so start with `set: topdown-l2`"),
+        ("spr", "CLOCK", "use the events cycles, ref-cycles"),
         ("spr", "smi_cycles", "not an event; no set stands for it"),
         ("spr", "topdown-l2", "is a set, not an event"),
     ]);
