@@ -12,6 +12,8 @@ const MAX_FILE_BYTES: usize = 256 << 10;
 pub struct ConfigFile {
     path: PathBuf,
     text: String,
+    /// A flag has given the text, so a line of it means nothing to the user.
+    is_of_flag: bool,
 }
 
 /// Refuses a larger file without reading it all.
@@ -32,7 +34,13 @@ impl ConfigFile {
     }
 
     pub fn from_bytes(file: &Path, bytes: &[u8]) -> ConfigFile {
-        ConfigFile { path: file.to_owned(), text: encoding_rs::UTF_8.decode(bytes).0.into_owned() }
+        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
+        ConfigFile { path: file.to_owned(), text, is_of_flag: false }
+    }
+
+    /// The settings that a flag stands for, so that they are checked as a file's are.
+    pub fn of_flag(flag: &str, settings: &serde_json::Value) -> ConfigFile {
+        ConfigFile { path: flag.into(), text: settings.to_string(), is_of_flag: true }
     }
 
     pub fn text(&self) -> &str {
@@ -84,7 +92,7 @@ impl ConfigFile {
             ),
             None => cause.to_owned(),
         };
-        match line {
+        match line.filter(|_| !self.is_of_flag) {
             Some(line) => format!("{}, line {line}: {cause}", self.path.display()),
             None => format!("{}: {cause}", self.path.display()),
         }

@@ -24,7 +24,8 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn start(level: LogLevel, format: LogFormat) {
+/// A subcommand that gives the events' statuses itself turns `logs_statuses` off.
+pub fn start(level: LogLevel, format: LogFormat, logs_statuses: bool) {
     let level = match level {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Info => Level::INFO,
@@ -43,6 +44,8 @@ pub fn start(level: LogLevel, format: LogFormat) {
     };
     // A library's log could show a header, or have a line for each connection.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let status_log = concat!(env!("CARGO_CRATE_NAME"), "::runtime::status_log");
+    let own = own.with_target(status_log, if logs_statuses { level } else { Level::ERROR });
     tracing_subscriber::registry().with(layer).with(own).init();
 }
 
@@ -74,7 +77,7 @@ impl Write for LineWriter {
 }
 
 /// JSON leaves DEL and the C1 control characters as they are, and some terminals obey them.
-fn escape_controls(json: &str) -> String {
+pub fn escape_controls(json: &str) -> String {
     let escape = |c: char| match c.is_control() && c != '\n' {
         true => format!("\\u{:04x}", u32::from(c)),
         false => c.to_string(),

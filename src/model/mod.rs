@@ -21,7 +21,7 @@ pub use expression::{Expression, Node, Operator};
 pub use labels::Labels;
 pub use names::*;
 pub use observed::{ResctrlEvent, SchedulerTime};
-pub use perf_list::perf_group;
+pub use perf_list::{perf_group, split_perf_list};
 pub use rows::{Row, RowHeads, RowStart, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;

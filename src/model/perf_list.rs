@@ -1,7 +1,7 @@
 //! Lists of events as `perf stat -e` takes them.
 
 /// Splits at the commas that are outside `{...}` and `pmu/.../`.
-fn split(list: &str) -> impl Iterator<Item = &str> {
+pub fn split_perf_list(list: &str) -> impl Iterator<Item = &str> {
     let (mut in_braces, mut in_slashes) = (false, false);
     let items = list.split(move |c| {
         in_slashes ^= c == '/';
@@ -18,7 +18,7 @@ pub fn perf_group(text: &str) -> Option<Result<Vec<String>, String>> {
         let (list, modifiers) = inside.split_once('}')?;
         let is_plain = !list.contains('{') && !modifiers.contains(['{', '}', ',']);
         (is_plain && (modifiers.is_empty() || modifiers.starts_with(':'))).then_some(())?;
-        split(list)
+        split_perf_list(list)
             .map(|name| (!name.is_empty()).then(|| format!("{name}{modifiers}")))
             .collect::<Option<_>>()
     };
