@@ -77,7 +77,9 @@ impl Kernel for Linux {
                 .fetch_add(matches!(fd, Err(Errno::MFILE | Errno::NFILE)).into(), Relaxed);
             group.fds.push(fd.map_err(|errno| OpenError { index, errno })?);
         }
-        group.set_enabled(true).map_err(|errno| OpenError { index: 0, errno })?;
+        if !matches!(kind, GroupKind::Task(task) if task.starts_at_exec) {
+            group.set_enabled(true).map_err(|errno| OpenError { index: 0, errno })?;
+        }
         Ok(match kind {
             GroupKind::Cgroup(_) => Box::new(BoundedTimes::new(group, opened)),
             _ => Box::new(group),

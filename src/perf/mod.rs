@@ -6,6 +6,7 @@ mod explain;
 mod linux;
 mod shared;
 mod sys;
+mod task_kernel;
 
 pub use explain::ErrorContext;
 pub use linux::{Linux, Privileges, reserved_descriptors};
@@ -14,6 +15,7 @@ pub use shared::SharedKernel;
 pub use sys::{
     release_free_memory, release_unused_code, use_built_in_name_service, use_one_heap, workloads,
 };
+pub use task_kernel::TaskKernel;
 
 use crate::model::{Attr, CpuList, GuestFilter, Mode};
 use std::os::fd::BorrowedFd;
@@ -31,9 +33,31 @@ pub enum GroupKind<'a> {
     Pinned,
     Cgroup(BorrowedFd<'a>),
     ThisThread,
+    Task(Task),
     /// Only its leader is enabled. With a software leader and a hardware member, it has a place in
     /// that PMU's rotation, and takes no counter.
     Spacer,
+}
+
+/// In place of a CPU, for a group that follows its task to all of them.
+pub const ANY_CPU: u32 = u32::MAX;
+
+/// A thread, and those that it starts once its counters are open.
+#[derive(Clone, Copy)]
+pub struct Task {
+    /// 0 is the calling thread.
+    pub id: i32,
+    pub heirs: Heirs,
+    /// Nothing counts until it or an heir calls `exec`, and then only that one does.
+    pub starts_at_exec: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Heirs {
+    None,
+    /// Those of its own process. This needs Linux 5.13.
+    Threads,
+    ThreadsAndProcesses,
 }
 
 pub trait Kernel: Send + Sync {

@@ -14,6 +14,7 @@ mod resctrl;
 mod rotation;
 mod row;
 mod spanning;
+mod tasks;
 
 #[cfg(test)]
 pub use cgroup_bpf::Attribution;
@@ -26,6 +27,7 @@ pub use layout::ScopeLayout;
 pub use per_cpu::PerCpuSource;
 pub use resctrl::{ResctrlSource, remove_resctrl_groups};
 pub use rotation::RotationJitter;
+pub use tasks::{TaskSeries, TaskSource};
 
 use crate::inventory::{CgroupCounters, Inventory};
 use crate::model::{BpfErrors, CreatedCgroup, ResctrlState, State};

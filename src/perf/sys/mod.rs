@@ -8,7 +8,7 @@ mod memory;
 
 pub use memory::*;
 
-use super::GroupKind;
+use super::{GroupKind, Heirs};
 use crate::model::{Attr, GuestFilter, Mode};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use perf_event_open_sys::ioctls;
@@ -53,6 +53,11 @@ pub fn open(
         GroupKind::AllTasks | GroupKind::Pinned | GroupKind::Spacer => (-1, 0),
         GroupKind::Cgroup(fd) => (fd.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
         GroupKind::ThisThread => (0, 0),
+        GroupKind::Task(task) => {
+            raw.set_inherit((task.heirs != Heirs::None).into());
+            raw.set_inherit_thread((task.heirs == Heirs::Threads).into());
+            (task.id, 0)
+        }
     };
     let (flags, leader) =
         (flags | abi::PERF_FLAG_FD_CLOEXEC, leader.map_or(-1, |fd| fd.as_raw_fd()));
