@@ -89,3 +89,14 @@ fn it_warns_of_isolated_cpus_that_are_counted() {
     };
     assert_eq!(["all", "0"].map(verdict), ["warn", "ok"]);
 }
+
+#[test]
+fn each_cause_has_a_line_with_its_own_events() {
+    need_root!();
+    let config = "events: [faults, first_pmu/event/, second_pmu/event/]";
+    let text = run_with(config, &["doctor"]).stdout;
+    let lines = Vec::from_iter(text.lines().filter(|line| line.contains("Cause: ")));
+    let names =
+        |line: &&str| ["first_pmu", "second_pmu"].map(|name| line.matches(name).count() > 1);
+    assert_eq!(Vec::from_iter(lines.iter().map(names)), [[true, false], [false, true]], "{text}");
+}

@@ -118,39 +118,53 @@ fn engine(config: &Config, snapshot: &Snapshot) -> Check {
 }
 
 /// An event that only this CPU lacks is a warning, since one config serves a mixed fleet.
+/// Each cause has a line of the detail, and each remedy one of its own.
 fn events(snapshot: &Snapshot) -> Check {
-    let mut by_state = BTreeMap::<&State, BTreeSet<&str>>::new();
+    let mut by_state = BTreeMap::<State, BTreeSet<&str>>::new();
     for (_, report) in snapshot.events() {
-        by_state.entry(&report.state).or_default().insert(&report.event.metric);
+        let mut state = report.state.clone();
+        // The check `pmu` has that second cause.
+        if let Some(Cause::Denied { lacks_pmu, .. }) = &mut state.cause {
+            *lacks_pmu = false;
+        }
+        by_state.entry(state).or_default().insert(&report.event.metric);
     }
     let counted = by_state.remove(&State::COUNTING).unwrap_or_default();
     let is_blocked =
         |state: &State| ![Status::Unsupported, Status::Partial].contains(&state.status);
     let list = |names: &BTreeSet<&str>| Vec::from_iter(names.iter().copied()).join(", ");
-    let Some(worst @ State { cause: Some(cause), .. }) =
-        by_state.keys().max_by_key(|s| is_blocked(s))
-    else {
+    if by_state.is_empty() {
         return Check::ok("events", format!("all are counted: {}", list(&counted)));
-    };
+    }
     let has_counts = snapshot.events().any(|(_, report)| report.state.status.has_counts());
-    let result = if is_blocked(worst) || !has_counts { Verdict::Fail } else { Verdict::Warn };
-    let all = by_state.iter().map(|(state, names)| format!("{}: {}. ", state.status, list(names)));
-    Check::of_cause("events", result, &(all.collect::<String>() + "Cause: "), cause)
+    let has_failed = by_state.keys().any(is_blocked) || !has_counts;
+    let (mut sentences, mut remedies) = (Vec::new(), Vec::new());
+    for (state, names) in &by_state {
+        let Some(cause) = &state.cause else { continue };
+        sentences.push(format!("{}: {}. Cause: {cause}", state.status, list(names)));
+        let remedy = cause.remedy();
+        remedies.extend((*cause != Cause::NoSmt && !remedies.contains(&remedy)).then_some(remedy));
+    }
+    let result = if has_failed { Verdict::Fail } else { Verdict::Warn };
+    let remedy = (!remedies.is_empty()).then(|| remedies.join("\n"));
+    Check { name: "events", result, detail: sentences.join("\n"), remedy }
 }
 
 fn print(checks: &[Check]) -> std::io::Result<()> {
-    let mut rows: Vec<_> = checks
-        .iter()
-        .map(|c| [c.result.to_string(), c.name.to_owned(), c.detail.clone()])
-        .collect();
+    let row_for_each_line = |first: String, name: &str, text: &str| {
+        let row = |line| [first.clone(), name.to_owned(), String::from(line)];
+        // Elsewhere a newline is part of a user's name.
+        if name == "events" { Vec::from_iter(text.lines().map(row)) } else { vec![row(text)] }
+    };
+    let mut rows = Vec::from_iter(
+        checks.iter().flat_map(|c| row_for_each_line(c.result.to_string(), c.name, &c.detail)),
+    );
     let mut to_do: Vec<_> =
         checks.iter().filter_map(|c| Some((c.result, c.name, c.remedy.as_ref()?))).collect();
     to_do.sort_by_key(|(result, ..)| *result);
     rows.push(Default::default());
     rows.extend(
-        to_do
-            .iter()
-            .map(|(_, name, remedy)| ["To do".into(), name.to_string(), remedy.to_string()]),
+        to_do.iter().flat_map(|(_, name, remedy)| row_for_each_line("To do".into(), name, remedy)),
     );
     rows.extend(to_do.is_empty().then(|| ["To do".into(), "nothing".into(), String::new()]));
     output::table(None, rows)
