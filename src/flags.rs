@@ -32,7 +32,7 @@ pub struct Flags {
     /// Leave out the process_* metrics
     #[arg(long = "web.disable-exporter-metrics", global = true)]
     pub disable_exporter_metrics: bool,
-    /// The least severe level to log [default: info; error for doctor, warn for stat]
+    /// The least severe level to log [default: info; warn for stat, error for doctor, top and why]
     #[arg(long = "log.level", global = true, value_name = "LEVEL")]
     #[arg(ignore_case = true)]
     pub log_level: Option<LogLevel>,

@@ -8,6 +8,7 @@ use crate::model::text::{did_you_mean, fold};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use globset::{Glob, GlobMatcher};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use strum::VariantNames;
@@ -43,8 +44,10 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show the configured counts and their ratios, live
+    /// Show counts and their ratios: live, or for one command
     Stat(StatArgs),
+    /// Show the workloads on a full screen, live
+    Top(WatchArgs),
     /// Watch one workload, and say what holds it back
     Why(WhyArgs),
     /// Print a shell's completion script
@@ -89,18 +92,50 @@ impl CheckArgs {
 
 #[derive(Args)]
 pub struct StatArgs {
-    /// The time between two readings
-    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
-    pub interval: Duration,
+    #[command(flatten)]
+    pub watch: WatchArgs,
     /// Stop after this many intervals
     #[arg(long, value_name = "N")]
     pub count: Option<u64>,
     /// Show only this, instead of what the config counts
     #[arg(long, ignore_case = true)]
     pub by: Option<StatBy>,
-    /// How many of the busiest cgroups to show
+    /// How many of the busiest cgroups or processes to show
     #[arg(long, value_name = "N", default_value = "10")]
     pub top: usize,
+    /// Count these processes, with all their threads and the children that they start
+    #[arg(short, long, value_name = "PID", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["by", "cgroup", "url"], value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Vec<i32>,
+    /// Print JSON, one object a line
+    #[arg(long)]
+    pub json: bool,
+    /// Write the command's totals to this file, instead of stderr
+    #[arg(short, long, value_name = "FILE", requires = "command")]
+    pub output: Option<PathBuf>,
+    /// Run this, count it and its children, and exit with its status
+    #[arg(last = true, value_name = "COMMAND")]
+    #[arg(conflicts_with_all = ["by", "cgroup", "count", "interval", "pid", "sort", "top", "url"])]
+    pub command: Vec<OsString>,
+}
+
+/// What `stat` and `top` share.
+#[derive(Args, Clone)]
+pub struct WatchArgs {
+    /// Count these events or sets, as in cycles,'{branches,branch-misses}',topdown; may be repeated
+    #[arg(short, long, value_name = "EVENTS", conflicts_with = "url")]
+    pub event: Vec<String>,
+    /// Show only the cgroups that match, as in '/system.slice/*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub cgroup: Vec<String>,
+    /// Put the rows with the most of this event or ratio first
+    #[arg(long, value_name = "NAME")]
+    pub sort: Option<String>,
+    /// The time between two readings
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
+    pub interval: Duration,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
 }
 
 #[derive(Args)]
@@ -117,7 +152,7 @@ pub struct WhyArgs {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct RemoteArgs {
     /// Read the exporter that runs there, and open no counter
     #[arg(long)]
@@ -134,6 +169,7 @@ pub struct RemoteArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum StatBy {
     Cpu,
     Core,
@@ -144,6 +180,7 @@ pub enum StatBy {
     Package,
     Host,
     Cgroup,
+    Process,
 }
 
 #[derive(Args)]

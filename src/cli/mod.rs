@@ -7,16 +7,19 @@ mod check;
 mod doctor;
 mod events;
 mod info;
-mod local;
 mod manual;
+mod numbers;
 mod outlook;
 mod output;
 mod ratio_list;
-mod remote;
+mod reading;
 mod resolve;
 mod savings;
 mod selection;
 mod stat;
+mod tasks;
+mod top;
+mod wanted;
 mod why;
 
 use crate::app;
@@ -33,11 +36,12 @@ pub fn run() -> ExitCode {
     let Cli { command, flags } = Cli::parse();
     // These print the statuses themselves, so the collector's log would repeat them.
     let usual_level = match command {
-        Some(Command::Doctor { .. } | Command::Why(_)) => LogLevel::Error,
+        Some(Command::Doctor { .. } | Command::Why(_) | Command::Top(_)) => LogLevel::Error,
         Some(Command::Stat(_)) => LogLevel::Warn,
         _ => LogLevel::Info,
     };
-    logging::start(flags.log_level.unwrap_or(usual_level), flags.log_format);
+    let logs_statuses = flags.log_level.is_some() || !matches!(command, Some(Command::Stat(_)));
+    logging::start(flags.log_level.unwrap_or(usual_level), flags.log_format, logs_statuses);
     let outcome = match command.unwrap_or(Command::Serve) {
         Command::Serve => {
             app::serve(&flags, info::as_json, events::all_as_json).map(|()| ExitCode::SUCCESS)
@@ -56,6 +60,7 @@ pub fn run() -> ExitCode {
         Command::Manual => manual::page(),
         Command::Doctor { json } => doctor::run(json, &flags),
         Command::Stat(args) => stat::run(&args, &flags),
+        Command::Top(args) => top::run(&args, &flags),
         Command::Why(args) => why::run(&args, &flags),
         Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
     };

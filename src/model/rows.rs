@@ -138,13 +138,9 @@ impl<'a> Row<'a> {
         self.rows.heads.0[self.index].1.snapshot
     }
 
+    #[cfg(test)]
     pub fn label(self, name: &str) -> Option<Cow<'a, str>> {
         self.labels().find(|label| label.0 == name).map(|label| label.1)
-    }
-
-    /// `namespace/pod/container`, for people.
-    pub fn container_name(self) -> Option<String> {
-        Some([self.label("namespace")?, self.label("pod")?, self.label("container")?].join("/"))
     }
 
     /// Its cgroup's, and then its own. Either may be empty.

@@ -131,6 +131,13 @@ fn json_of_the_subcommands() {
     assert_pinned("json", found, false);
 }
 
+#[test]
+fn json_of_stat() {
+    need_root!();
+    let totals = run(&["stat", "--json", "-e", "faults", "--", "true"]).succeeded().stderr;
+    assert_pinned("stat", paths("", &serde_json::from_str(&totals).unwrap()), true);
+}
+
 /// The coverage and uncore metrics need hardware, and are named in `guest.rs` and `counting.rs`.
 #[test]
 fn routes_metrics_labels_and_attributes() {

@@ -1,22 +1,11 @@
 use crate::support::*;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 
 #[test]
 fn a_user_without_privilege_gets_a_status_and_a_remedy_but_no_series() {
     let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     need!(paranoid.trim().parse::<i32>().unwrap() > 0, "kernel.perf_event_paranoid above 0");
-    // The build directory may be closed to other users.
-    let dir = tempfile::TempDir::new().unwrap();
-    std::fs::set_permissions(&dir, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let copy = dir.path().join("pmu-exporter");
-    Outcome::of(command("cp").arg(BINARY).arg(&copy)).succeeded();
-    let mut nobody = command(copy);
-    if is_root() {
-        nobody.uid(65534).gid(65534);
-    }
-
-    let exporter = Exporter::start_verbatim(nobody, None);
+    let nobody = Nobody::new();
+    let exporter = Exporter::start_verbatim(nobody.command(), None);
     let scrape = exporter.scrape();
     for prefix in ["pmu_host_", "pmu_cgroup_", "pmu_coverage_"] {
         assert!(!scrape.has_prefix(prefix), "{prefix}");

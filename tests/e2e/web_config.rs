@@ -43,6 +43,24 @@ impl Locked {
 }
 
 #[test]
+fn stat_reads_through_tls_with_a_password_and_a_client_certificate() {
+    need_root!();
+    let locked = Locked::start(&format!("{TLS}{VERIFYING}{}", users("right", 4)));
+    let stat = |password: &str, files: &str| {
+        let mut stat = command(BINARY);
+        stat.args(["stat", "--count=1", "--interval=200ms", "--url"]);
+        stat.arg(format!("https://prometheus:{password}@{}", locked.exporter.address));
+        Outcome::of(stat.args(files.split_whitespace()).current_dir(locked.pki.path("")))
+    };
+    let files = "--tls.ca-file=ca.crt --tls.cert-file=client.crt --tls.key-file=client.key";
+    assert!(stat("right", files).succeeded().stdout.contains(" page_faults="));
+    let refused = stat("mistaken", files);
+    assert!(refused.stderr.contains("USER:PASSWORD@") && !refused.stderr.contains("mistaken"));
+    let without_certificate = stat("right", "--tls.ca-file=ca.crt");
+    assert_eq!([refused.status, without_certificate.status], [1, 1]);
+}
+
+#[test]
 fn every_route_but_the_probes_needs_the_password() {
     need!(has_program("curl"), "curl");
     let headers = "http_server_config: {headers: {X-Frame-Options: deny}}\n";

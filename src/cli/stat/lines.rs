@@ -1,13 +1,12 @@
-//! What each row of a scope counted between two snapshots, and the ratios of that. Pure.
+//! One scope's interval as columns of figures: its counts, their ratios and the coverage. Pure.
 
-use crate::model::{MetricKind, Row, Scope, ScopeReport, Snapshot};
-use crate::ratios::{self, Ratio, RatioUnit, ScopeRatio};
-use std::borrow::Cow;
-use std::collections::HashMap;
+use crate::cli::numbers;
+use crate::cli::reading::{LabelMap, Row, ScopeInterval};
+use crate::ratios::RatioUnit;
 
-/// One scope's interval.
-#[derive(Default)]
 pub struct Sheet {
+    pub scope: String,
+    pub seconds: f64,
     pub columns: Vec<Column>,
     pub lines: Vec<Line>,
 }
@@ -15,6 +14,7 @@ pub struct Sheet {
 pub struct Column {
     pub name: String,
     pub kind: ColumnKind,
+    pub content: Content,
     /// It splits a ratio before it.
     pub is_part: bool,
 }
@@ -27,125 +27,94 @@ pub enum ColumnKind {
     TopdownShare,
 }
 
+pub enum Content {
+    Count,
+    Ratio { name: String, is_share: bool },
+    Coverage,
+}
+
 pub struct Line {
-    pub labels: Vec<(String, String)>,
-    /// One for each column. What was not counted is `None`.
+    pub labels: LabelMap,
+    /// One for each column. A share is a part of 1, and what was not counted is `None`.
     pub figures: Vec<Option<f64>>,
 }
 
+impl Column {
+    /// People are shown a share as a percentage.
+    pub fn shown(&self, figure: f64) -> f64 {
+        let is_share =
+            matches!(self.content, Content::Ratio { is_share: true, .. } | Content::Coverage);
+        if is_share { 100.0 * figure } else { figure }
+    }
+}
+
 impl Sheet {
-    /// It has the `top` busiest of the cgroups.
-    pub fn new(
-        report: &ScopeReport,
-        before: &Snapshot,
-        seconds: f64,
-        own_ratios: &[Ratio],
-        top: usize,
-    ) -> Sheet {
-        let earlier = before.scopes.iter().find(|earlier| earlier.scope == report.scope);
-        // A new plan may have other events and groups, and then there is nothing to subtract.
-        let is_comparable =
-            |e: &&ScopeReport| e.events.len() == report.events.len() && e.groups == report.groups;
-        let Some(earlier) = earlier.filter(is_comparable) else { return Sheet::default() };
-        let ratios = ratios::of_report(own_ratios, report);
-        let rows: HashMap<_, _> = earlier.rows.iter().map(|row| (row.label_sets(), row)).collect();
-        let line = |row: Row| {
-            let earlier = rows.get(row.label_sets()).copied();
-            // A row that was absent and is back, such as an offline CPU's, has nothing to subtract.
-            (earlier.is_some() || row.since() > before.taken)
-                .then(|| line(report, &ratios, row, earlier, seconds))
+    pub fn new(scope: &ScopeInterval) -> Sheet {
+        let line = |row: &Row| {
+            let counts = counted(scope).map(|index| row.rises[index]);
+            let coverage = scope.has_groups.then(|| row.coverage());
+            let figures = counts.chain(scope.ratio_values(row)).chain(coverage).collect();
+            Line { labels: row.labels.clone(), figures }
         };
-        let lines = report.rows.iter().filter_map(line).collect();
-        let mut sheet = Sheet { columns: columns(report, &ratios), lines };
-        if report.scope == Scope::Cgroup {
-            sheet.keep_busiest(top);
-        }
-        sheet
+        let (columns, lines) = (columns(scope), scope.rows.iter().map(line).collect());
+        Sheet { scope: scope.name.clone(), seconds: scope.seconds, columns, lines }
     }
 
-    fn keep_busiest(&mut self, count: usize) {
-        let position = |name| self.columns.iter().position(|column| column.name == name);
-        let preferred = ["task_clock_seconds", "cycles"].map(position);
-        let busy = |line: &Line| {
-            let preferred = preferred.iter().flatten().map(|&index| &line.figures[index]);
-            preferred.chain(&line.figures).find_map(|figure| *figure).unwrap_or(0.0)
+    /// Of the column that the user means.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        numbers::find_figure(name, self.columns.iter().map(|column| column.name.as_str()))
+    }
+
+    /// The highest first, and those without a figure last. Without the column `by`, the lines stay
+    /// as they are, unless the `busiest_first` are wanted.
+    pub fn sort(&mut self, by: Option<&str>, busiest_first: bool) {
+        let preferred = ["task_clock_seconds", "cycles"].map(|name| self.position(name));
+        let keys = match by.and_then(|name| self.position(name)) {
+            Some(column) => vec![column],
+            None if busiest_first => {
+                preferred.into_iter().flatten().chain(0..self.columns.len()).collect()
+            }
+            None => return,
         };
-        self.lines.sort_by(|a, b| busy(b).total_cmp(&busy(a)));
-        self.lines.truncate(count);
+        let key = |line: &Line| {
+            keys.iter().find_map(|&column| line.figures[column]).unwrap_or(f64::NEG_INFINITY)
+        };
+        self.lines.sort_by(|a, b| key(b).total_cmp(&key(a)));
     }
 }
 
 /// The indexes of the events that have a column.
-fn counted(report: &ScopeReport) -> impl Iterator<Item = usize> {
-    (0..report.events.len()).filter(|&index| report.events[index].state.status.has_counts())
+fn counted(scope: &ScopeInterval) -> impl Iterator<Item = usize> {
+    (0..scope.events.len()).filter(|&index| scope.events[index].has_counts())
 }
 
-fn columns(report: &ScopeReport, ratios: &[ScopeRatio]) -> Vec<Column> {
-    let of_event = |index: usize| {
+fn columns(scope: &ScopeInterval) -> Vec<Column> {
+    let of_events = counted(scope).map(|index| {
         // An uneven share may have no value, and then the count is all that there is.
-        let is_share =
-            |r: &ScopeRatio| r.ratio.is_topdown() && !r.is_uneven && r.events[0] == index;
-        let has_share = ratios.iter().any(is_share);
-        let kind = if has_share { ColumnKind::TopdownCount } else { ColumnKind::Figure };
-        Column { name: report.events[index].event.metric.clone(), kind, is_part: false }
-    };
-    let of_ratio = |ScopeRatio { ratio, .. }: &ScopeRatio| Column {
+        let mut shares = scope.ratios.iter().filter(|r| r.ratio.is_topdown() && !r.is_uneven);
+        let has_share = shares.any(|share| share.events[0] == index);
+        Column {
+            name: scope.events[index].name.clone(),
+            kind: if has_share { ColumnKind::TopdownCount } else { ColumnKind::Figure },
+            content: Content::Count,
+            is_part: false,
+        }
+    });
+    let ratios = || scope.ratios.iter().map(|bound| &bound.ratio);
+    let of_ratios = ratios().map(|ratio| Column {
         name: ratio.column(),
         kind: if ratio.is_topdown() { ColumnKind::TopdownShare } else { ColumnKind::Figure },
-        is_part: ratios.iter().any(|whole| ratio.part_of.as_ref() == Some(&whole.ratio.name)),
-    };
-    let coverage = Column { name: "coverage_%".into(), kind: ColumnKind::Figure, is_part: false };
-    let coverage = (!report.groups.is_empty()).then_some(coverage);
-    counted(report).map(of_event).chain(ratios.iter().map(of_ratio)).chain(coverage).collect()
-}
-
-/// A row that is new has risen from zero.
-fn line(
-    report: &ScopeReport,
-    ratios: &[ScopeRatio],
-    row: Row,
-    earlier: Option<Row>,
-    seconds: f64,
-) -> Line {
-    let (mut rises, mut rates) = (Vec::new(), Vec::new());
-    for (index, event) in report.events.iter().enumerate() {
-        // A gauge is shown as it stands.
-        let is_counter = event.kind == MetricKind::Counter;
-        let before = earlier.filter(|_| is_counter).map_or(Some(0), |row| row.count(index));
-        let rise = row.count(index).zip(before).map(|(now, before)| now.saturating_sub(before));
-        let rise = rise.map(|rise| rise as f64 / event.event.unit.counts_per_unit);
-        rises.push(rise);
-        rates.push(rise.map(|rise| if is_counter { rise / seconds } else { rise }));
-    }
-    let labels = short_labels(row);
-    let of_ratio = |ratio: &ScopeRatio| {
-        let factor = if ratio.ratio.unit == RatioUnit::Share { 100.0 } else { 1.0 };
-        Some(factor * ratio.value(&labels, &rates)?)
-    };
-    let counts = counted(report).map(|index| rises[index]);
-    let coverage = (!report.groups.is_empty()).then(|| lowest_coverage(row, earlier));
-    let figures = counts.chain(ratios.iter().map(of_ratio)).chain(coverage).collect();
-    Line { labels, figures }
-}
-
-/// In percent.
-fn lowest_coverage(row: Row, earlier: Option<Row>) -> Option<f64> {
-    let shares = row.coverage().enumerate().filter_map(|(index, now)| {
-        let (now, before) =
-            (now?, earlier.map_or(Some(Default::default()), |e| e.coverage().nth(index)?)?);
-        let enabled = now.enabled.checked_sub(before.enabled).filter(|&enabled| enabled > 0)?;
-        Some(100.0 * now.running.saturating_sub(before.running) as f64 / enabled as f64)
+        content: Content::Ratio {
+            name: ratio.name.clone(),
+            is_share: ratio.unit == RatioUnit::Share,
+        },
+        is_part: ratios().any(|whole| ratio.part_of.as_ref() == Some(&whole.name)),
     });
-    shares.min_by(f64::total_cmp)
-}
-
-/// The same in every row of a scope. A container's names say more than its path.
-fn short_labels(row: Row) -> Vec<(String, String)> {
-    let [of_cgroup, own] = row.label_sets();
-    let labels = of_cgroup.iter().filter(|(name, _)| *name == "cgroup").chain(own.iter());
-    let short = |(name, value): (&str, Cow<str>)| {
-        let container = row.container_name().filter(|_| name == "cgroup");
-        (name.to_owned(), container.unwrap_or(value.into_owned()))
-    };
-    labels.map(short).collect()
+    let coverage = scope.has_groups.then(|| Column {
+        name: "coverage_%".into(),
+        kind: ColumnKind::Figure,
+        content: Content::Coverage,
+        is_part: false,
+    });
+    of_events.chain(of_ratios).chain(coverage).collect()
 }

@@ -1,95 +1,157 @@
-//! `pmu-exporter stat`: the configured counts and their ratios, interval by interval.
+//! `pmu-exporter stat`: counts and their ratios, interval by interval or for one command.
 
 mod lines;
-mod numbers;
+mod print;
+mod screen;
 mod tables;
+mod totals;
 
 use super::args::{StatArgs, StatBy};
-use super::local::LocalCollector;
-use super::{Error, Flags, output};
-use crate::model::{HostBy, Scope, Snapshot};
-use crate::setup::Job;
-use lines::{Line, Sheet};
-use std::collections::BTreeMap;
+use super::reading::{Feed, Interval, ScopeInterval, Status, exporter_warning};
+use super::tasks::{Chosen, follow_processes};
+use super::wanted::{CgroupFilter, Wanted};
+use super::{Error, Flags};
+use crate::model::HostBy;
+use crate::model::text::did_you_mean;
+use lines::Sheet;
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
-
-const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+use std::time::Instant;
 
 pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
-    let (source, mut config) = flags.config()?;
-    if let Some(by) = args.by {
-        (config.host.enabled, config.cgroups.enabled) =
-            (by != StatBy::Cgroup, by == StatBy::Cgroup);
-        config.host.by = <&str>::from(by).parse().unwrap_or(HostBy::Cpu);
+    if !args.command.is_empty() {
+        return totals::run(args, flags);
     }
-    let own_ratios = config.ratios.list.clone();
-    let collector = LocalCollector::start(Job::new(flags, &source, config)?)?;
-    let mut before = collector.read()?;
-    if !before.events().any(|(_, report)| report.state.status.has_counts()) {
-        return Err(Error::Failed("no event is counted; `pmu-exporter doctor` says why".into()));
+    let filter = CgroupFilter::new(&args.watch)?;
+    let mut feed = open(args, &filter, flags)?;
+    let is_by_task = !args.pid.is_empty() || args.by == Some(StatBy::Process);
+    let is_local = args.watch.remote.url.is_none();
+    let rival = is_local.then(|| exporter_warning(&flags.procfs, !is_by_task)).flatten();
+    let notes =
+        |status: &Status| Vec::from_iter(rival.iter().cloned().chain(status.explanations()));
+    let mut warned = HashSet::new();
+    let mut warn = |notes: Vec<String>| {
+        let new = notes.into_iter().filter(|note| warned.insert(note.clone()));
+        new.for_each(|note| tracing::warn!("{note}"));
+    };
+    let draws = std::io::stdout().is_terminal() && !args.json;
+
+    let mut before = feed.read()?;
+    require_counts(&before)?;
+    // What is wrong with the flags is said before the first wait.
+    check_sort(args, &sheets(args, &filter, Interval::between(&before, &before))?)?;
+    if !draws {
+        warn(notes(&before));
     }
-    let (started, mut due) = (Instant::now(), Instant::now());
-    for _ in 0..args.count.unwrap_or(u64::MAX) {
-        due = Instant::now().max(due + args.interval);
+    let (started, mut due, mut shown) = (Instant::now(), Instant::now(), 0);
+    while args.count.is_none_or(|count| shown < count) {
+        due = Instant::now().max(due + args.watch.interval);
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        let now = collector.read()?;
-        let seconds = now.taken.duration_since(before.taken).unwrap_or_default().as_secs_f64();
-        let scopes = now.scopes.iter().map(|report| {
-            (report.scope, Sheet::new(report, &before, seconds, &own_ratios, args.top))
-        });
-        match std::io::stdout().is_terminal() {
-            true => draw(scopes, &now, args.interval)?,
-            false => print(scopes, started.elapsed())?,
+        let now = feed.read()?;
+        let interval = Interval::between(&before, &now);
+        if interval.seconds == 0.0 {
+            warn(vec!["the exporter's min_read_interval is longer than --interval".into()]);
+            continue;
         }
-        before = now;
+        if !args.pid.is_empty() && now.scopes.iter().all(|scope| scope.rows.is_empty()) {
+            break;
+        }
+        let (seconds, mut out) = (interval.seconds, std::io::stdout().lock());
+        let sheets = sheets(args, &filter, interval)?;
+        if draws {
+            out.write_all(screen::draw(&sheets, seconds, &notes(&now)).as_bytes())?;
+        } else {
+            warn(notes(&now));
+            let print = if args.json { print::json } else { print::pairs };
+            sheets.iter().try_for_each(|s| print(&mut out, s, started.elapsed().as_secs_f64()))?;
+        }
+        (before, shown) = (now, shown + 1);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(scopes: impl Iterator<Item = (Scope, Sheet)>, elapsed: Duration) -> std::io::Result<()> {
-    let mut out = std::io::stdout().lock();
-    for (scope, Sheet { columns, lines }) in scopes {
-        for Line { labels, figures } in lines {
-            let labels = labels.iter().map(|(name, value)| format!(" {name}={value:?}"));
-            let figures = columns.iter().zip(figures).filter_map(|(column, value)| {
-                Some(format!(" {}={}", column.name, numbers::long(value?)))
-            });
-            let pairs: String = labels.chain(figures).collect();
-            writeln!(out, "time={:.3} scope={scope}{pairs}", elapsed.as_secs_f64())?;
-        }
+fn open(args: &StatArgs, filter: &CgroupFilter, flags: &Flags) -> Result<Feed, Error> {
+    let is_of_host = args.by.is_some_and(|by| ![StatBy::Cgroup, StatBy::Process].contains(&by));
+    if is_of_host && filter.0.is_some() {
+        return Err(Error::Usage("--cgroup goes with --by cgroup or --by process".into()));
     }
+    if let Some(url) = &args.watch.remote.url {
+        if args.by == Some(StatBy::Process) {
+            let cause =
+                "an exporter has no counts by process; run --by process on its host, without --url";
+            return Err(Error::Usage(cause.into()));
+        }
+        return Feed::remote(url, &args.watch.remote);
+    }
+    let mut wanted = Wanted::new(&args.watch, flags)?;
+    match args.by {
+        _ if !args.pid.is_empty() => {
+            return follow_processes(Chosen::Pids(args.pid.clone()), wanted, flags);
+        }
+        Some(StatBy::Process) => {
+            return follow_processes(Chosen::All(filter.clone()), wanted, flags);
+        }
+        Some(by) => {
+            let config = &mut wanted.config;
+            (config.host.enabled, config.cgroups.enabled) = (is_of_host, !is_of_host);
+            config.host.by = <&str>::from(by).parse().unwrap_or(HostBy::Cpu);
+        }
+        None => {}
+    }
+    wanted.start(flags)?.tidy_at_signal()
+}
+
+fn require_counts(status: &Status) -> Result<(), Error> {
+    if status.counts_anything() {
+        return Ok(());
+    }
+    status.explanations().iter().for_each(|note| tracing::warn!("{note}"));
+    Err(Error::Failed("no event is counted; `pmu-exporter doctor` says why".into()))
+}
+
+/// The scopes and rows that the flags ask for, in their order.
+fn sheets(args: &StatArgs, filter: &CgroupFilter, interval: Interval) -> Result<Vec<Sheet>, Error> {
+    let mut scopes = interval.scopes;
+    let by = args.by.or(filter.0.as_ref().map(|_| StatBy::Cgroup));
+    // A collector of this process counts just what was asked for.
+    if let Some(by) = by.filter(|_| args.watch.remote.url.is_some()) {
+        scopes.retain(|scope| (scope.name == "cgroup") == (by == StatBy::Cgroup));
+        if scopes.is_empty() {
+            let subject = if by == StatBy::Cgroup { "cgroups" } else { "events for the host" };
+            return Err(Error::Failed(format!("the exporter counts no {subject}")));
+        }
+        scopes.iter_mut().filter(|s| s.name == "host").try_for_each(|s| sum_host(s, by))?;
+    }
+    let sheet = |mut scope: ScopeInterval| {
+        scope.rows.retain(|row| row.has_figures() && filter.passes(row));
+        let is_ranked = ["cgroup", "process"].contains(&&*scope.name) && args.pid.is_empty();
+        let mut sheet = Sheet::new(&scope);
+        sheet.sort(args.watch.sort.as_deref(), is_ranked);
+        sheet.lines.truncate(if is_ranked { args.top } else { usize::MAX });
+        sheet
+    };
+    Ok(scopes.into_iter().map(sheet).collect())
+}
+
+fn sum_host(scope: &mut ScopeInterval, by: StatBy) -> Result<(), Error> {
+    let label: &str = by.into();
+    if by != StatBy::Host && scope.rows.iter().any(|row| !row.labels.contains_key(label)) {
+        let cause = format!("the exporter has no counts by {label}; its host.by decides that");
+        return Err(Error::Failed(cause));
+    }
+    let in_package = [StatBy::Core, StatBy::L3].contains(&by);
+    scope.sum_by(|name| name == label || name == "core_type" || name == "package" && in_package);
     Ok(())
 }
 
-fn draw(
-    scopes: impl Iterator<Item = (Scope, Sheet)>,
-    snapshot: &Snapshot,
-    interval: Duration,
-) -> std::io::Result<()> {
-    let mut screen = format!(
-        "{CLEAR_SCREEN}Counts in the last {}; Ctrl-C ends\n",
-        humantime::format_duration(interval)
-    );
-    let width = comfy_table::Table::new().width().filter(|&width| width > 0);
-    for (scope, sheet) in scopes {
-        if sheet.lines.is_empty() {
-            screen += &format!("\nNo {scope} is selected and counted.\n");
-            continue;
+fn check_sort(args: &StatArgs, sheets: &[Sheet]) -> Result<(), Error> {
+    match &args.watch.sort {
+        Some(name) if sheets.iter().all(|sheet| sheet.position(name).is_none()) => {
+            let names = sheets.iter().flat_map(|sheet| &sheet.columns).map(|c| c.name.as_str());
+            let hint = did_you_mean(name, names);
+            Err(Error::Usage(format!("--sort: no counted event or ratio is called {name:?}{hint}")))
         }
-        for rows in tables::split(&sheet, width.map_or(usize::MAX, usize::from)) {
-            screen += &format!("\n{}\n", output::lay_out(rows.into_iter()));
-        }
+        _ => Ok(()),
     }
-    let mut missing = BTreeMap::<_, Vec<&str>>::new();
-    for (_, report) in snapshot.events().filter(|(_, report)| !report.state.status.has_counts()) {
-        let names = missing.entry(&report.state).or_default();
-        names.extend(Some(report.event.metric.as_str()).filter(|name| !names.contains(name)));
-    }
-    for (state, names) in missing {
-        let text = format!("{} ({}): {}", names.join(", "), state.status, state.reason());
-        screen += &format!("\n{}\n", output::printable(&text));
-    }
-    std::io::stdout().write_all(screen.as_bytes())
 }

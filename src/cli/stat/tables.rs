@@ -1,7 +1,10 @@
 //! Splits a scope's columns into tables that each fit the terminal. Pure.
 
 use super::lines::{ColumnKind, Line, Sheet};
-use super::numbers;
+use crate::cli::numbers;
+use crate::cli::output::{printable, shortened, wrap};
+use crate::cli::reading::short_labels;
+use unicode_width::UnicodeWidthStr;
 
 /// Between two columns.
 const GAP: usize = 2;
@@ -26,8 +29,8 @@ impl TextColumn {
     }
 }
 
-/// The rows of each table, headings included. Each table starts with the labels.
-pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<Vec<String>>> {
+/// The lines of each table, headings included. Each table starts with the labels.
+pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<String>> {
     let labels = label_columns(&sheet.lines, width);
     let width_of = |columns: &[TextColumn]| columns.iter().map(TextColumn::least_width).sum();
     let room = width.saturating_sub(width_of(&labels));
@@ -39,7 +42,12 @@ pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<Vec<String>>> {
     } else {
         for section in sections {
             let first = tables.len();
-            for block in section {
+            // A ratio is parted from its parts only where they cannot share a table.
+            let fitting = section.into_iter().flat_map(|block| match width_of(&block) <= room {
+                true => vec![block],
+                false => block.into_iter().map(|column| vec![column]).collect(),
+            });
+            for block in fitting {
                 match tables[first..].last_mut() {
                     Some(table) if width_of(table) + width_of(&block) <= room => {
                         table.extend(block)
@@ -52,24 +60,30 @@ pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<Vec<String>>> {
     tables.into_iter().map(|table| rows(&[labels.clone(), table].concat(), width)).collect()
 }
 
-/// A label that is longer than a third of the terminal is wrapped.
+/// A label takes at most two fifths of the terminal.
 fn label_columns(lines: &[Line], width: usize) -> Vec<TextColumn> {
-    let column = |(index, (name, _)): (usize, &(String, String))| {
-        let cell = |line: &Line| line.labels.get(index).map(|l| l.1.clone()).unwrap_or_default();
-        let cells = Vec::from_iter(lines.iter().map(cell));
-        let longest = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-        TextColumn { name: name.clone(), cells, cell_width: longest.min(width / 3) }
+    let rows = Vec::from_iter(lines.iter().map(|line| short_labels(&line.labels)));
+    let column = |(name, _): &(String, String)| {
+        let cell = |row: &Vec<(String, String)>| {
+            let label = row.iter().find(|label| label.0 == *name);
+            label.map(|label| shortened(&label.1, width * 2 / 5)).unwrap_or_default()
+        };
+        let cells = Vec::from_iter(rows.iter().map(cell));
+        let cell_width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
+        TextColumn { name: name.clone(), cells, cell_width }
     };
-    lines.iter().take(1).flat_map(|line| line.labels.iter().enumerate().map(column)).collect()
+    rows.iter().take(1).flatten().map(column).collect()
 }
 
 /// The columns that stay together: a ratio and its parts.
 fn blocks(sheet: &Sheet, kind: ColumnKind) -> Vec<Vec<TextColumn>> {
     let mut blocks = Vec::<Vec<TextColumn>>::new();
     for (index, column) in sheet.columns.iter().enumerate().filter(|(_, c)| c.kind == kind) {
-        let cell = |line: &Line| line.figures[index].map_or("-".to_owned(), numbers::short);
+        let cell = |line: &Line| {
+            line.figures[index].map_or("-".to_owned(), |f| numbers::short(column.shown(f)))
+        };
         let cells = sheet.lines.iter().map(cell).collect();
-        let text = TextColumn { name: column.name.clone(), cells, cell_width: FIGURE_WIDTH };
+        let text = TextColumn { name: printable(&column.name), cells, cell_width: FIGURE_WIDTH };
         match blocks.last_mut().filter(|_| column.is_part) {
             Some(block) => block.push(text),
             None => blocks.push(vec![text]),
@@ -78,45 +92,42 @@ fn blocks(sheet: &Sheet, kind: ColumnKind) -> Vec<Vec<TextColumn>> {
     blocks
 }
 
-fn rows(columns: &[TextColumn], width: usize) -> Vec<Vec<String>> {
+fn rows(columns: &[TextColumn], width: usize) -> Vec<String> {
     let in_one_line = columns.iter().map(|column| column.name.len().max(column.cell_width) + GAP);
     let fits_one_line = in_one_line.sum::<usize>() <= width;
     let heading = |column: &TextColumn| match fits_one_line {
         true => vec![column.name.replace('_', " ")],
-        false => wrap(column.words(), column.least_width() - GAP),
+        false => wrap(&column.name.replace('_', " "), column.least_width() - GAP),
     };
     let headings = Vec::from_iter(columns.iter().map(heading));
     let height = headings.iter().map(Vec::len).max().unwrap_or(0);
-    let mut rows = Vec::<Vec<String>>::new();
+    let mut rows = Vec::<String>::new();
     for (column, heading) in columns.iter().zip(headings) {
         let blanks = std::iter::repeat_n(String::new(), height - heading.len());
-        rows.resize(height + column.cells.len(), Vec::new());
-        let cells = blanks.chain(heading).chain(column.cells.iter().cloned());
-        rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
-    }
-    rows
-}
-
-fn wrap<'a>(words: impl Iterator<Item = &'a str>, width: usize) -> Vec<String> {
-    let mut lines = Vec::<String>::new();
-    for word in words {
-        match lines.last_mut().filter(|line| line.len() + 1 + word.len() <= width) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.to_owned()),
+        rows.resize(height + column.cells.len(), String::new());
+        let cells = Vec::from_iter(blanks.chain(heading).chain(column.cells.iter().cloned()));
+        let widest = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
+        for (row, cell) in rows.iter_mut().zip(cells) {
+            *row += &format!("{cell}{}", " ".repeat(widest + GAP - cell.width()));
         }
     }
-    lines
+    rows.iter().map(|row| row.trim_end().to_owned()).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::lines::Column;
+    use super::super::lines::{Column, Content};
     use super::*;
     use crate::ratios::built_in;
 
     /// Two counts, and all of top-down.
     fn screen(width: usize) -> Vec<String> {
-        let column = |name: &str, kind, is_part| Column { name: name.to_owned(), kind, is_part };
+        let column = |name: &str, kind, is_part| Column {
+            name: name.to_owned(),
+            kind,
+            content: Content::Count,
+            is_part,
+        };
         let shares = built_in::all().iter().filter(|ratio| ratio.is_topdown());
         let mut columns = vec![
             column("topdown_slots", ColumnKind::Figure, false),
@@ -126,9 +137,9 @@ mod tests {
             shares.map(|r| column(&r.column(), ColumnKind::TopdownShare, r.part_of.is_some())),
         );
         let figures = (0..columns.len()).map(|n| Some(n as f64)).collect();
-        let lines = vec![Line { labels: vec![("cpu".into(), "7".into())], figures }];
-        let tables = split(&Sheet { columns, lines }, width);
-        tables.into_iter().map(|rows| crate::cli::output::lay_out(rows.into_iter())).collect()
+        let lines = vec![Line { labels: [("cpu".into(), "7".into())].into(), figures }];
+        let tables = split(&Sheet { scope: "host".into(), seconds: 1.0, columns, lines }, width);
+        tables.into_iter().map(|rows| rows.join("\n")).collect()
     }
 
     #[test]
@@ -145,7 +156,7 @@ mod tests {
             ]
         );
         assert_eq!(tables.len(), 3);
-        for width in [50, 80, 120, 200, 400] {
+        for width in [30, 50, 80, 120, 200, 400] {
             let text = screen(width).join("\n");
             assert!(text.lines().all(|line| line.len() <= width), "{text}");
             assert!(text.contains("14") && text.contains("contention"), "{text}");

@@ -1,8 +1,9 @@
 //! Says in sentences what held a workload back, and what could not be seen. Pure.
 
-use super::interval::{Figures, Interval, LabelMap};
+use super::interval::{Figures, Interval};
 use super::stalls;
-use super::target::{Target, display_name};
+use super::target::Target;
+use crate::cli::reading::{LabelMap, display_name};
 use crate::model::text::mebibytes;
 use crate::ratios::is_uneven;
 use serde::Serialize;

@@ -1,54 +1,11 @@
-//! What each cgroup did between two readings of `/api/v1/status`. Pure.
+//! An interval's cgroups, with their figures by name. Pure.
 
+use crate::cli::reading::{self, Event, LabelMap, Status, Wait};
 use crate::ratios::{built_in, is_uneven};
-use serde::Deserialize;
 use std::collections::BTreeMap;
 
-pub type LabelMap = BTreeMap<String, String>;
 /// By the event's name in its metric, in its unit. What was not counted is absent.
 pub type Figures = BTreeMap<String, f64>;
-
-/// The fields with a default are those that an older exporter lacks.
-#[derive(Deserialize)]
-pub struct Status {
-    time: f64,
-    #[serde(default)]
-    series_include_inner: Option<bool>,
-    scopes: Vec<Scope>,
-    #[serde(default)]
-    contention: Vec<Pair>,
-}
-
-#[derive(Deserialize)]
-struct Scope {
-    scope: String,
-    events: Vec<Event>,
-    rows: Vec<Row>,
-}
-
-#[derive(Clone, Deserialize)]
-pub struct Event {
-    pub name: String,
-    #[serde(default)]
-    kind: String,
-    counts_per_unit: f64,
-    #[serde(default)]
-    pub status: String,
-    pub reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Row {
-    labels: LabelMap,
-    counts: Vec<Option<f64>>,
-}
-
-#[derive(Deserialize)]
-struct Pair {
-    labels: LabelMap,
-    seconds: f64,
-    since: f64,
-}
 
 pub struct Interval {
     pub seconds: f64,
@@ -59,39 +16,12 @@ pub struct Interval {
     pub waits: Vec<Wait>,
 }
 
-#[derive(Default)]
 pub struct Cgroup {
     pub labels: LabelMap,
     /// A gauge has its last level.
     pub rises: Figures,
     /// The totals at the first reading.
     pub earlier: Figures,
-}
-
-pub struct Wait {
-    /// The waiting cgroup's path.
-    pub cgroup: String,
-    pub behind: LabelMap,
-    pub seconds: f64,
-}
-
-impl Status {
-    fn of_cgroups(&self) -> Option<&Scope> {
-        self.scopes.iter().find(|scope| scope.scope == "cgroup")
-    }
-
-    /// For each row, by its labels: the events that have a value.
-    fn values(&self) -> BTreeMap<&LabelMap, Vec<(&Event, f64)>> {
-        let Some(Scope { events, rows, .. }) = self.of_cgroups() else { return BTreeMap::new() };
-        let values = |row: &Row| {
-            let counted = events
-                .iter()
-                .zip(&row.counts)
-                .filter_map(|(event, count)| Some((event, (*count)?)));
-            counted.map(|(event, count)| (event, count / event.counts_per_unit)).collect()
-        };
-        rows.iter().map(|row| (&row.labels, values(row))).collect()
-    }
 }
 
 impl Interval {
@@ -104,50 +34,29 @@ impl Interval {
     }
 
     pub fn is_partial(&self, name: &str) -> bool {
-        self.events.iter().any(|event| event.name == name && event.status == "partial")
+        self.events.iter().any(|event| event.name == name && event.is_partial())
     }
 
     pub fn between(first: &Status, second: &Status) -> Interval {
-        let (before, mut cgroups) = (first.values(), BTreeMap::<String, Cgroup>::new());
-        for (labels, values) in second.values() {
-            let cgroup =
-                cgroups.entry(labels.get("cgroup").cloned().unwrap_or_default()).or_default();
-            cgroup.labels = labels.clone();
-            cgroup.labels.remove("cpu");
-            for (event, value) in values {
-                let earlier = match before.get(labels).filter(|_| event.kind != "gauge") {
-                    Some(row) => {
-                        row.iter().find(|(e, _)| e.name == event.name).map(|found| found.1)
-                    }
-                    None => Some(0.0),
-                };
-                // A total that has fallen is that of a restarted exporter.
-                if let Some(earlier) = earlier.filter(|&earlier| earlier <= value) {
-                    *cgroup.rises.entry(event.name.clone()).or_default() += value - earlier;
-                    *cgroup.earlier.entry(event.name.clone()).or_default() += earlier;
-                }
-            }
-        }
-        let before = BTreeMap::from_iter(first.contention.iter().map(|pair| (&pair.labels, pair)));
-        let waits = second.contention.iter().filter_map(|pair| {
-            // A pair that has only just been given a series brings its earlier wait with it.
-            let earlier =
-                if pair.since > first.time { 0.0 } else { before.get(&pair.labels)?.seconds };
-            let behind = pair.labels.iter().filter_map(|(name, value)| {
-                Some((name.strip_prefix("behind_")?.to_owned(), value.clone()))
+        let mut whole = reading::Interval::between(first, second);
+        let (events, rows) =
+            whole.take_scope("cgroup").map_or_else(Default::default, |mut scope| {
+                scope.sum_by(|label| label != "cpu");
+                (scope.events, scope.rows)
             });
-            Some(Wait {
-                cgroup: pair.labels.get("cgroup")?.clone(),
-                behind: behind.collect(),
-                seconds: pair.seconds - earlier,
-            })
+        let by_name = |figures: Vec<Option<f64>>| {
+            events.iter().zip(figures).filter_map(|(e, f)| Some((e.name.clone(), f?))).collect()
+        };
+        let cgroups = rows.into_iter().map(|reading::Row { labels, rises, earlier, .. }| {
+            let path = labels.get("cgroup").cloned().unwrap_or_default();
+            (path, Cgroup { labels, rises: by_name(rises), earlier: by_name(earlier) })
         });
         Interval {
-            seconds: second.time - first.time,
-            series_include_inner: second.series_include_inner.unwrap_or(true),
-            events: second.of_cgroups().map(|scope| scope.events.clone()).unwrap_or_default(),
-            cgroups,
-            waits: waits.filter(|wait| wait.seconds > 0.0).collect(),
+            seconds: whole.seconds,
+            series_include_inner: whole.series_include_inner,
+            cgroups: cgroups.collect(),
+            events,
+            waits: whole.waits,
         }
     }
 }

@@ -8,16 +8,12 @@ mod target;
 mod tests;
 
 use super::args::WhyArgs;
-use super::local::LocalCollector;
-use super::remote::RemoteExporter;
+use super::reading::Feed;
 use super::{Error, Flags, output};
 use crate::config::ConfigFile;
-use crate::http::encode_status;
-use crate::metrics::Report;
 use crate::setup::Job;
 use findings::Answer;
-use futures_util::{FutureExt, StreamExt};
-use interval::{Interval, Status};
+use interval::Interval;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -29,32 +25,11 @@ const EVENTS: &str =
 const PAIRS: usize = 2000;
 
 pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
-    let answer = match &args.remote.url {
-        Some(url) => {
-            let exporter = RemoteExporter::new(url, &args.remote)?;
-            watch(args, || {
-                let status = serde_json::from_slice(&exporter.status()?);
-                status.map_err(|error| {
-                    Error::Failed(format!("{} is not pmu-exporter's status: {error}", exporter.url))
-                })
-            })?
-        }
-        None => {
-            let collector = LocalCollector::start(job(&args.target, flags)?)?;
-            watch(args, || {
-                let report = Report {
-                    snapshot: collector.read()?,
-                    service: Default::default(),
-                    process: None,
-                };
-                let chunks = encode_status(Arc::new(report), Arc::default())
-                    .collect::<Vec<_>>()
-                    .now_or_never();
-                let text = chunks.expect("the encoder waits for nothing").concat();
-                Ok(serde_json::from_slice(&text).expect("it is this program's status"))
-            })?
-        }
+    let mut feed = match &args.remote.url {
+        Some(url) => Feed::remote(url, &args.remote)?,
+        None => Feed::local(job(&args.target, flags)?, Arc::default())?.tidy_at_signal()?,
     };
+    let answer = watch(args, &mut feed)?;
     match args.json {
         true => output::json(&answer)?,
         false => print(&answer)?,
@@ -86,12 +61,12 @@ fn job(target: &str, flags: &Flags) -> Result<Job, Error> {
     Job::new(flags, &own, config)
 }
 
-fn watch(args: &WhyArgs, read: impl Fn() -> Result<Status, Error>) -> Result<Answer, Error> {
-    let before = read()?;
+fn watch(args: &WhyArgs, feed: &mut Feed) -> Result<Answer, Error> {
+    let before = feed.read()?;
     // A wrong name is refused before the wait.
     Target::find(&args.target, &Interval::between(&before, &before)).map_err(Error::Failed)?;
     std::thread::sleep(args.duration);
-    let interval = Interval::between(&before, &read()?);
+    let interval = Interval::between(&before, &feed.read()?);
     if interval.seconds <= 0.0 {
         let advice = "make --duration longer than its min_read_interval";
         return Err(Error::Failed(format!("the exporter gave the same reading twice; {advice}")));

@@ -1,6 +1,7 @@
 //! Finds the cgroups that a name stands for. Pure.
 
-use super::interval::{Cgroup, Figures, Interval, LabelMap};
+use super::interval::{Cgroup, Figures, Interval};
+use crate::cli::reading::{LabelMap, display_name};
 use crate::model::text::did_you_mean;
 use crate::workload::has_name;
 use std::collections::BTreeSet;
@@ -18,17 +19,6 @@ pub struct Target {
     pub series: Vec<String>,
     pub rises: Figures,
     pub earlier: Figures,
-}
-
-/// `namespace/pod/container`, a unit, a guest, or a path.
-pub fn display_name(labels: &LabelMap) -> String {
-    let of_pod = ["namespace", "pod", "container"].map(|name| labels.get(name).map(String::as_str));
-    let names = ["unit", "vm", "machine", "cgroup"];
-    match (of_pod, names.iter().find_map(|name| labels.get(*name))) {
-        ([Some(_), Some(_), _], _) => Vec::from_iter(of_pod.into_iter().flatten()).join("/"),
-        (_, Some(name)) if !name.is_empty() => name.clone(),
-        _ => "cgroups outside cgroups.root".to_owned(),
-    }
 }
 
 /// If `name` fits the cgroup, the full name of the workload that it then means.

@@ -1,12 +1,14 @@
 //! What the end-to-end tests share. `tests/support` has what the benchmarks and unit tests use too.
 
 mod kubelet;
+mod nobody;
 mod pki;
 mod prometheus;
 pub mod receiver;
 mod x86_model;
 
 pub use kubelet::{Kubelet, Pod};
+pub use nobody::Nobody;
 pub use pki::Pki;
 pub use prometheus::Prometheus;
 pub use test_support::*;

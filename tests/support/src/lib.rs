@@ -8,6 +8,7 @@ pub mod needs;
 mod pods;
 mod scrape;
 mod task;
+mod tmux;
 mod workload;
 
 pub use cgroup::*;
@@ -17,6 +18,7 @@ pub use needs::*;
 pub use pods::*;
 pub use scrape::*;
 pub use task::*;
+pub use tmux::*;
 pub use workload::*;
 
 use std::fs::File;

@@ -1,5 +1,25 @@
 //! Figures as text. One that is not 0 never looks like 0.
 
+use crate::model::text::same_name;
+
+/// Which of `names` the user means. The unit at the end of a name may be left off.
+pub fn find_figure<'a>(
+    wanted: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Option<usize> {
+    ["", "_seconds", "_%", "_hertz", "_bytes", "_joules"]
+        .iter()
+        .find_map(|unit| names.clone().position(|name| same_name(name, &format!("{wanted}{unit}"))))
+}
+
+/// As [`long`], with a comma between the thousands.
+pub fn grouped(value: f64) -> String {
+    let mut text = long(if value.abs() >= 1e6 { value.round() } else { value });
+    let (first_digit, point) = (usize::from(value < 0.0), text.find('.').unwrap_or(text.len()));
+    (first_digit + 1..point).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
+    text
+}
+
 /// For a pipe: three decimals, or as many as three digits take.
 pub fn long(value: f64) -> String {
     let zeros = (-value.abs().log10().floor() - 1.0).clamp(0.0, f64::from(-f64::MIN_10_EXP));
@@ -27,5 +47,7 @@ mod tests {
         let figures = [0.0, 12.0, 1.2346, 0.0042, -0.000_012_34, -25_000.0];
         assert_eq!(figures.map(long), ["0", "12", "1.235", "0.00420", "-0.0000123", "-25000"]);
         assert_eq!(figures.map(short), ["0", "12", "1.23", "0.0042", "-1.2e-5", "-25k"]);
+        let figures = [999.0, 1234.5, -250_000.0, 2e9 + 0.25];
+        assert_eq!(figures.map(grouped), ["999", "1,234.500", "-250,000", "2,000,000,000"]);
     }
 }

@@ -1,8 +1,8 @@
 //! Reads `/api/v1/status` of an exporter that is running.
 
-use super::Error;
-use super::args::RemoteArgs;
+use crate::cli::args::RemoteArgs;
 use crate::config::Pem;
+use crate::error::Error;
 use crate::tls::{ClientPemFiles, PemData};
 use axum::http::{Request, StatusCode, Uri};
 use bytes::Bytes;

@@ -1,0 +1,79 @@
+//! Where readings come from.
+
+use super::Status;
+use super::remote::RemoteExporter;
+use crate::cli::args::RemoteArgs;
+use crate::error::Error;
+use crate::model::ReadRequest;
+use crate::ratios::Ratio;
+use crate::setup::Job;
+use crate::source::remove_resctrl_groups;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::sync::{Arc, mpsc};
+
+pub struct Feed {
+    /// For people. It has no password.
+    pub origin: String,
+    read: Box<dyn FnMut() -> Result<Status, Error> + Send>,
+    uses_resctrl: bool,
+}
+
+impl Feed {
+    /// For counters that have just been opened.
+    pub fn of_new_counters(
+        mut read: impl FnMut() -> Result<Status, Error> + Send + 'static,
+    ) -> Feed {
+        let mut is_first = true;
+        let read = move || {
+            let mut status = read()?;
+            if std::mem::take(&mut is_first) {
+                status.fill_in_zeros();
+            }
+            Ok(status)
+        };
+        Feed { origin: "this host".into(), read: Box::new(read), uses_resctrl: false }
+    }
+
+    /// A collector of this process's own.
+    pub fn local(job: Job, own_ratios: Arc<[Ratio]>) -> Result<Feed, Error> {
+        let (uses_resctrl, collector) = (job.uses_resctrl(), job.spawn()?);
+        let feed = Feed::of_new_counters(move || {
+            let (reply, snapshot) = mpsc::channel();
+            collector.request(ReadRequest::Fresh, move |snapshot| drop(reply.send(snapshot)));
+            let stopped = |_| Error::Failed("the collector has stopped".into());
+            Ok(Status::of_snapshot(snapshot.recv().map_err(stopped)?, own_ratios.clone()))
+        });
+        Ok(Feed { uses_resctrl, ..feed })
+    }
+
+    pub fn remote(url: &str, args: &RemoteArgs) -> Result<Feed, Error> {
+        let exporter = RemoteExporter::new(url, args)?;
+        let origin = exporter.url.authority().map(ToString::to_string).unwrap_or_default();
+        let read = move || {
+            serde_json::from_slice(&exporter.status()?).map_err(|error| {
+                Error::Failed(format!("{} is not pmu-exporter's status: {error}", exporter.url))
+            })
+        };
+        Ok(Feed { origin, read: Box::new(read), uses_resctrl: false })
+    }
+
+    /// For a subcommand that a signal ends. Counters end with the process, but resctrl's groups
+    /// would stay.
+    pub fn tidy_at_signal(self) -> Result<Feed, Error> {
+        if self.uses_resctrl {
+            let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+            std::thread::Builder::new().spawn(move || {
+                if let Some(number) = signals.forever().next() {
+                    remove_resctrl_groups();
+                    std::process::exit(128 + number)
+                }
+            })?;
+        }
+        Ok(self)
+    }
+
+    pub fn read(&mut self) -> Result<Status, Error> {
+        (self.read)()
+    }
+}

@@ -1,0 +1,185 @@
+//! What `top` knows: each workload's figures of the last interval, and its recent past. Pure.
+
+use crate::cli::output::printable;
+use crate::cli::reading::{Interval, LabelMap, Row, ScopeInterval, Wait, display_name};
+use crate::cli::wanted::CgroupFilter;
+use crate::ratios::RatioUnit;
+use std::collections::{HashMap, VecDeque};
+
+pub const CPU: &str = "cpu_%";
+pub const WAIT: &str = "wait_%";
+const CPU_TIME: &str = "task_clock_seconds";
+/// These columns come first, under shorter headings.
+const HEADLINES: [(&str, &str); 5] = [
+    (CPU, "CPU%"),
+    ("ipc", "IPC"),
+    ("llc_mpki", "LLC MPKI"),
+    (WAIT, "WAIT%"),
+    ("branch_mpki", "BR MPKI"),
+];
+/// So many of the first columns keep so many intervals.
+pub const COLUMNS_WITH_PAST: usize = 4;
+const PAST: usize = 120;
+
+#[derive(PartialEq)]
+pub struct Column {
+    /// As in `stat`.
+    pub name: String,
+    pub heading: String,
+    source: Source,
+    /// The table has it only while it is the key, since a bar or another column says as much.
+    pub is_detail: bool,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    CpuTime(usize),
+    Rate(usize),
+    Ratio { index: usize, is_share: bool },
+}
+
+pub struct Workload {
+    /// Its cgroup's path, and empty for the unattributed work.
+    pub path: String,
+    /// Safe to print.
+    pub name: String,
+    pub labels: LabelMap,
+    /// One for each column, as it is shown. What was not counted is `None`.
+    pub figures: Vec<Option<f64>>,
+    pub coverage: Option<f64>,
+    /// Who was in front of it and for how many seconds, the longest first.
+    pub behind: Vec<(String, f64)>,
+    /// The figures of the first columns, the oldest first and those of now last.
+    pub past: VecDeque<[Option<f32>; COLUMNS_WITH_PAST]>,
+    pub has_ended: bool,
+}
+
+pub struct Board {
+    pub origin: String,
+    filter: CgroupFilter,
+    rival: Option<String>,
+    pub columns: Vec<Column>,
+    pub workloads: Vec<Workload>,
+    /// Of the last interval; 0 until there is one.
+    pub seconds: f64,
+    pub notes: Vec<String>,
+    /// Why the last reading failed.
+    pub failure: Option<String>,
+    /// The age of figures that should have been replaced by now.
+    pub stale_seconds: Option<u64>,
+}
+
+impl Board {
+    pub fn new(origin: String, filter: CgroupFilter, rival: Option<String>) -> Board {
+        let (columns, workloads, notes) = Default::default();
+        Board {
+            origin,
+            filter,
+            rival,
+            columns,
+            workloads,
+            seconds: 0.0,
+            notes,
+            failure: None,
+            stale_seconds: None,
+        }
+    }
+
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|known| known.name == column)
+    }
+
+    pub fn figure(&self, workload: &Workload, column: &str) -> Option<f64> {
+        workload.figures[self.position(column)?]
+    }
+
+    pub fn update(&mut self, mut interval: Interval, notes: Vec<String>) {
+        self.notes = self.rival.iter().chain(&notes).map(|note| printable(note)).collect();
+        self.seconds = interval.seconds;
+        let earlier = std::mem::take(&mut self.workloads);
+        let Some(mut scope) = interval.take_scope("cgroup") else { return };
+        let columns = columns(&scope);
+        let earlier = earlier.into_iter().filter(|_| columns == self.columns);
+        let mut pasts = HashMap::<_, _>::from_iter(earlier.map(|w| (w.path, w.past)));
+        self.columns = columns;
+        if interval.seconds <= 0.0 {
+            return;
+        }
+        scope.sum_by(|label| label != "cpu");
+        let mut waits = HashMap::<&str, Vec<&Wait>>::new();
+        interval.waits.iter().for_each(|wait| waits.entry(&wait.cgroup).or_default().push(wait));
+        // An ended cgroup is shown once more, with its last work.
+        let has_worked = |row: &Row| row.rises.iter().flatten().any(|&rise| rise > 0.0);
+        let rows = scope.rows.iter().filter(|row| !row.has_ended || has_worked(row));
+        let rest = scope.unattributed.iter().filter(|_| self.filter.0.is_none());
+        for row in rows.filter(|row| self.filter.passes(row)).chain(rest) {
+            let path = row.labels.get("cgroup").cloned().unwrap_or_default();
+            let figures = figures(&self.columns, &scope, row);
+            let mut past = pasts.remove(&path).unwrap_or_default();
+            past.drain(..past.len().saturating_sub(PAST - 1));
+            past.push_back(std::array::from_fn(|n| Some((*figures.get(n)?)? as f32)));
+            let behind = waits.get(&*path).into_iter().flatten();
+            let mut behind =
+                Vec::from_iter(behind.map(|w| (printable(&display_name(&w.behind)), w.seconds)));
+            behind.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let name = if path.is_empty() {
+                "(all other tasks)".into()
+            } else {
+                display_name(&row.labels)
+            };
+            self.workloads.push(Workload {
+                path,
+                name: printable(&name),
+                labels: row.labels.clone(),
+                figures,
+                coverage: row.coverage(),
+                behind,
+                past,
+                has_ended: row.has_ended,
+            });
+        }
+    }
+}
+
+fn columns(scope: &ScopeInterval) -> Vec<Column> {
+    let of_ratios =
+        scope.ratios.iter().map(|bound| &bound.ratio).enumerate().map(|(index, ratio)| Column {
+            name: ratio.column(),
+            heading: ratio.column(),
+            source: Source::Ratio { index, is_share: ratio.unit == RatioUnit::Share },
+            is_detail: ratio.is_topdown() || ratio.part_of.is_some(),
+        });
+    let counted = scope.events.iter().enumerate().filter(|(_, event)| event.has_counts());
+    let of_events = counted.map(|(index, event)| {
+        let is_in_a_ratio =
+            scope.ratios.iter().any(|r| r.ratio.is_built_in && r.events.contains(&index));
+        let (name, source, is_detail) = match &*event.name {
+            CPU_TIME => (CPU, Source::CpuTime(index), false),
+            name => (name, Source::Rate(index), is_in_a_ratio),
+        };
+        let heading = format!("{name}{}", if event.is_gauge() { "" } else { "/s" });
+        Column { name: name.to_owned(), heading, source, is_detail }
+    });
+    let mut columns = Vec::from_iter(of_ratios.chain(of_events));
+    let headline = |column: &Column| HEADLINES.iter().position(|known| known.0 == column.name);
+    for column in &mut columns {
+        column.heading =
+            headline(column).map_or(printable(&column.heading), |n| HEADLINES[n].1.into());
+    }
+    columns.sort_by_key(|column| (headline(column).unwrap_or(usize::MAX), column.is_detail));
+    columns
+}
+
+fn figures(columns: &[Column], scope: &ScopeInterval, row: &Row) -> Vec<Option<f64>> {
+    let (rates, ratios) = (scope.rates(row), scope.ratio_values(row));
+    // The clock of `/` includes idle time.
+    let is_root = row.labels.get("cgroup").is_some_and(|path| path == "/");
+    let figure = |column: &Column| match column.source {
+        Source::CpuTime(index) => Some(100.0 * rates[index].filter(|_| !is_root)?),
+        Source::Rate(index) => rates[index],
+        Source::Ratio { index, is_share } => {
+            Some(ratios[index]? * if is_share { 100.0 } else { 1.0 })
+        }
+    };
+    columns.iter().map(figure).collect()
+}

@@ -1,0 +1,142 @@
+//! The table of workloads.
+
+use super::bars::{self, figure_text};
+use super::board::{Board, CPU, Column, WAIT, Workload};
+use super::view::View;
+use crate::cli::output::shortened;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Row, Table, TableState};
+use unicode_width::UnicodeWidthStr;
+
+const LEAST_NAME_WIDTH: usize = 22;
+const FIGURE_WIDTH: usize = 6;
+const TOPDOWN_WIDTH: usize = 12;
+const MARKER: &str = ">";
+
+/// How the width is shared out.
+struct Layout {
+    name_width: usize,
+    /// Indexes into the board's columns, each with its width.
+    columns: Vec<(usize, usize)>,
+    bar_width: usize,
+    topdown_width: usize,
+}
+
+impl Layout {
+    fn new(board: &Board, sorted: usize, longest_name: usize, width: usize) -> Layout {
+        let bar_width = (width / 16).min(10);
+        let width_of = |index: usize| {
+            let Column { name, heading, .. } = &board.columns[index];
+            // The heading has room for the arrow.
+            FIGURE_WIDTH.max(heading.width() + 1) + if has_bar(name) { 1 + bar_width } else { 0 }
+        };
+        let has_topdown = bars::has_topdown(board) && width >= 70;
+        let topdown_width = if has_topdown { TOPDOWN_WIDTH.max(width / 7).min(24) } else { 0 };
+        let mut room =
+            width.saturating_sub(MARKER.len() + topdown_width + usize::from(has_topdown));
+        let for_names = longest_name.min(width / 4).max(LEAST_NAME_WIDTH);
+        let others =
+            (0..board.columns.len()).filter(|&n| n != sorted && !board.columns[n].is_detail);
+        let mut columns = Vec::new();
+        for index in [sorted].into_iter().filter(|&n| n < board.columns.len()).chain(others) {
+            if columns.is_empty() || room > for_names + width_of(index) {
+                room = room.saturating_sub(1 + width_of(index));
+                columns.push((index, width_of(index)));
+            }
+        }
+        columns.sort();
+        Layout {
+            name_width: room.min(longest_name.max(for_names) + 2),
+            columns,
+            bar_width,
+            topdown_width,
+        }
+    }
+}
+
+fn has_bar(column: &str) -> bool {
+    [CPU, WAIT].contains(&column)
+}
+
+pub fn draw(frame: &mut Frame, area: Rect, board: &Board, view: &mut View) {
+    let (rows, sorted) = (view.rows(board), view.sort_column(board));
+    let longest_name = board.workloads.iter().map(|w| name(w).width()).max().unwrap_or(0);
+    let layout = Layout::new(board, sorted, longest_name, area.width.into());
+    let selected = view.selected_row(&rows);
+    view.rows_on_screen = usize::from(area.height).saturating_sub(1).max(1);
+    let last_first = rows.len().saturating_sub(view.rows_on_screen).min(selected);
+    view.first_row =
+        view.first_row.min(last_first).max((selected + 1).saturating_sub(view.rows_on_screen));
+
+    let heading = |&(index, width): &(usize, usize)| {
+        let Column { name, heading, .. } = &board.columns[index];
+        let arrow = if index != sorted {
+            ""
+        } else if view.is_ascending {
+            "▲"
+        } else {
+            "▼"
+        };
+        let width = width - if has_bar(name) { 1 + layout.bar_width } else { 0 };
+        format!("{:>width$}", format!("{arrow}{heading}"))
+    };
+    let topdown = (layout.topdown_width > 0).then(|| "TOP-DOWN".to_owned());
+    let headings = ["WORKLOAD".to_owned()]
+        .into_iter()
+        .chain(layout.columns.iter().map(heading))
+        .chain(topdown);
+    let widths =
+        [layout.name_width].into_iter().chain(layout.columns.iter().map(|column| column.1));
+    let widths = widths.chain(Some(layout.topdown_width).filter(|&width| width > 0));
+    // A full bar of CPU time is one CPU, or the busiest workload.
+    let most_cpu = rows.iter().filter_map(|row| board.figure(row, CPU)).fold(100.0, f64::max);
+    let on_screen = rows.iter().skip(view.first_row).take(view.rows_on_screen);
+    let table = Table::new(
+        on_screen.map(|workload| row(board, workload, &layout, most_cpu)),
+        widths.map(|width| Constraint::Length(width as u16)),
+    );
+    let table = table
+        .header(Row::new(headings).reversed())
+        .highlight_symbol(MARKER)
+        .row_highlight_style(Style::new().bold());
+    let mut state = TableState::new().with_selected(selected - view.first_row);
+    frame.render_stateful_widget(table, area, &mut state);
+    if let Some(line) = area.rows().nth(2).filter(|_| rows.is_empty()) {
+        let text = match (board.seconds > 0.0, board.workloads.is_empty()) {
+            (false, _) => "Waiting for the first interval.",
+            (true, true) => "No cgroup is selected and counted.",
+            (true, false) => "No workload matches the filter.",
+        };
+        frame.render_widget(text, line);
+    }
+}
+
+fn name(workload: &Workload) -> String {
+    format!("{}{}", workload.name, if workload.has_ended { " (ended)" } else { "" })
+}
+
+fn row(board: &Board, workload: &Workload, layout: &Layout, most_cpu: f64) -> Row<'static> {
+    let cell = |&(index, width): &(usize, usize)| {
+        let (column, figure) = (board.columns[index].name.as_str(), workload.figures[index]);
+        if !has_bar(column) {
+            return Line::from(format!("{:>width$}", figure_text(figure)));
+        }
+        let text = figure.map_or("-".to_owned(), |percent| match percent {
+            0.0 => "0".to_owned(),
+            ..0.05 => "<0.1".to_owned(),
+            ..1000.0 => format!("{percent:.1}"),
+            _ => format!("{percent:.0}"),
+        });
+        let (whole, colour) =
+            if column == CPU { (most_cpu, Color::Cyan) } else { (100.0, Color::Red) };
+        let bar = bars::bar(figure.unwrap_or(0.0) / whole, layout.bar_width);
+        Line::from(vec![Span::from(format!("{text:>FIGURE_WIDTH$} ")), bar.fg(colour)])
+    };
+    let name = Line::from(shortened(&name(workload), layout.name_width));
+    let topdown =
+        (layout.topdown_width > 0).then(|| bars::topdown(board, workload, layout.topdown_width));
+    Row::new([name].into_iter().chain(layout.columns.iter().map(cell)).chain(topdown))
+}

@@ -1,0 +1,125 @@
+use super::board::Board;
+use super::screen::Screen;
+use super::view::View;
+use crate::cli::reading::{Interval, tests::status};
+use crate::cli::wanted::CgroupFilter;
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::crossterm::event::KeyCode;
+use serde_json::{Value, json};
+use test_support::{Tmux, has_program, skip};
+
+const EVENTS: [&str; 10] = [
+    "task_clock_seconds",
+    "run_queue_wait_seconds",
+    "cycles",
+    "instructions",
+    "llc_misses",
+    "topdown_slots",
+    "topdown_retiring_slots",
+    "topdown_bad_speculation_slots",
+    "topdown_frontend_bound_slots",
+    "topdown_backend_bound_slots",
+];
+
+/// A database that waits behind a batch job, and so many idle cgroups.
+fn board(idle: usize) -> Board {
+    let db = [0.5, 0.5, 4000.0, 2000.0, 25.0, 12.0, 3.0, 1.0, 2.0, 6.0];
+    let batch = [2.0, 0.0, 1000.0, 3000.0, 0.0, 12.0, 9.0, 0.0, 0.0, 3.0];
+    let at = |time: f64| {
+        let busy = [("/db".to_owned(), db), ("/batch".to_owned(), batch)].into_iter();
+        let rows = busy.chain((0..idle).map(|n| (format!("/idle{n:03}"), [0.0; 10])));
+        let rows = rows.map(
+            |(path, rates)| json!({"labels": {"cgroup": path}, "counts": rates.map(|r| r * time)}),
+        );
+        let labels = json!({"cgroup": "/db", "behind_cgroup": "/batch"});
+        let pair = json!({"labels": labels, "seconds": 0.4 * time, "since": 0});
+        status(time, &EVENTS, Value::from_iter(rows), json!({"contention": [pair]}))
+    };
+    let mut board = Board::new("here".into(), CgroupFilter(None), None);
+    for time in [1.0, 2.0, 3.0] {
+        board.update(Interval::between(&at(time), &at(time + 1.0)), Vec::new());
+    }
+    board
+}
+
+fn screen(board: &Board, keys: &[KeyCode], (width, height): (u16, u16)) -> Vec<String> {
+    let (mut terminal, mut view) =
+        (Terminal::new(TestBackend::new(width, height)).unwrap(), View::default());
+    for &key in [KeyCode::Null].iter().chain(keys) {
+        assert!(view.press(key.into(), board).is_continue());
+        terminal.draw(|frame| super::frame::draw(frame, board, &mut view)).unwrap();
+    }
+    let rows = terminal.backend().buffer().content.chunks(width.into());
+    rows.map(|row| String::from_iter(row.iter().map(|cell| cell.symbol())).trim_end().to_owned())
+        .collect()
+}
+
+#[test]
+fn eighty_columns_have_cpu_time_ipc_misses_wait_and_top_down() {
+    assert_eq!(
+        screen(&board(1), &[], (80, 24))[1..5],
+        [
+            " WORKLOAD                 ▼CPU%          IPC  LLC MPKI  WAIT%       TOP-DOWN",
+            ">/batch                   200.0 █████      3         0      0       █████████░░░",
+            " /db                       50.0 █▎      0.50     12.50   50.0 ██▌   ███▓▒▒░░░░░░",
+            " /idle000                     0            -         -      -       -",
+        ]
+    );
+}
+
+#[test]
+fn the_detail_has_the_past_and_who_is_in_front() {
+    let text = screen(&board(0), &[KeyCode::Down, KeyCode::Enter], (80, 24)).join("\n");
+    assert!(text.contains("IPC        0.50  max   0.50 ▇▇▇\n"), "{text}");
+    assert!(text.contains(" 80% of its wait ████████   /batch\n"), "{text}");
+    assert!(text.contains(" 20% of its wait ██         others"), "{text}");
+}
+
+#[test]
+fn the_selection_and_the_sorted_column_are_always_on_the_screen() {
+    let board = board(100);
+    let end = screen(&board, &[KeyCode::End], (80, 24));
+    assert!(end[21].starts_with(">/idle099"), "{end:#?}");
+    for presses in 0..board.columns.len() {
+        let heading = &screen(&board, &vec![KeyCode::Right; presses], (80, 24))[1];
+        assert!(heading.contains(&format!("▼{}", board.columns[presses].heading)), "{heading}");
+    }
+}
+
+#[test]
+fn no_size_is_too_small_for_a_page() {
+    let board = board(3);
+    for size in [(1, 1), (2, 40), (200, 2), (19, 5), (500, 200)] {
+        for keys in [&[KeyCode::End][..], &[KeyCode::Enter, KeyCode::End], &[KeyCode::Char('?')]] {
+            assert!(screen(&board, keys, size).iter().any(|line| !line.is_empty()));
+        }
+    }
+}
+
+/// It runs itself in tmux, and there aborts as a release does.
+#[test]
+fn a_panic_gives_the_terminal_back_without_unwinding() {
+    const IN_TMUX: &str = "PANIC_ON_THE_SCREEN";
+    if std::env::var_os(IN_TMUX).is_some() {
+        std::panic::set_hook(Box::new(|panic| {
+            eprintln!("{panic}");
+            std::process::abort()
+        }));
+        let mut screen = Screen::enter().unwrap();
+        screen.draw(|frame| frame.render_widget("taken over", frame.area())).unwrap();
+        ratatui::crossterm::event::read().unwrap();
+        std::thread::spawn(|| panic!("on purpose")).join().ok();
+    }
+    if !has_program("tmux") {
+        return skip("tmux");
+    }
+    let (tests, name) =
+        (std::env::current_exe().unwrap(), std::thread::current().name().unwrap().to_owned());
+    let tmux =
+        Tmux::start(&format!("env {IN_TMUX}=1 {} --exact --nocapture {name}", tests.display()));
+    tmux.wait_for("taken over");
+    tmux.press(&["x"]);
+    assert_eq!(tmux.status_once_restored(), 134);
+    tmux.wait_for("on purpose");
+}

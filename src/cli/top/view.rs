@@ -1,0 +1,142 @@
+//! What the user has chosen to see, and the keys that change it. Pure.
+
+use super::board::{Board, CPU, Workload};
+use crate::cli::numbers::find_figure;
+use crate::model::text::did_you_mean;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use std::ops::ControlFlow;
+
+#[derive(Default, PartialEq)]
+pub enum Page {
+    #[default]
+    Table,
+    /// Of the workload with this path.
+    Detail(String),
+    Help,
+}
+
+#[derive(Default)]
+pub struct View {
+    pub page: Page,
+    /// The name of the column to sort by; the first one unless it is there.
+    sort: String,
+    pub is_ascending: bool,
+    pub filter: String,
+    pub is_typing: bool,
+    /// A path. Until the user moves, the first row is selected, whoever is in it.
+    selected: Option<String>,
+    /// The first row of the table that is on the screen, and how many are.
+    pub first_row: usize,
+    pub rows_on_screen: usize,
+    /// The first line of another page.
+    pub first_line: usize,
+}
+
+impl View {
+    pub fn sort_by(&mut self, name: Option<&str>, board: &Board) -> Result<(), String> {
+        let Some(name) = name else { return Ok(()) };
+        let names = board.columns.iter().map(|column| column.name.as_str());
+        let is_cpu_time = find_figure(name, ["task_clock_seconds"].into_iter()).is_some();
+        let index =
+            find_figure(if is_cpu_time { CPU } else { name }, names.clone()).ok_or_else(|| {
+                format!(
+                    "--sort: no counted event or ratio is called {name:?}{}",
+                    did_you_mean(name, names)
+                )
+            })?;
+        self.sort = board.columns[index].name.clone();
+        Ok(())
+    }
+
+    pub fn sort_column(&self, board: &Board) -> usize {
+        board.position(&self.sort).unwrap_or(0)
+    }
+
+    /// Those that pass the filter, in order. Those without the figure come last.
+    pub fn rows<'a>(&self, board: &'a Board) -> Vec<&'a Workload> {
+        let (filter, column) = (self.filter.to_lowercase(), self.sort_column(board));
+        let passes = |workload: &&Workload| {
+            let mut texts = workload.labels.values().chain([&workload.name]);
+            filter.is_empty() || texts.any(|text| text.to_lowercase().contains(&filter))
+        };
+        let key = |workload: &Workload| {
+            let figure = workload.figures.get(column).copied().flatten();
+            figure.map_or(f64::INFINITY, |figure| if self.is_ascending { figure } else { -figure })
+        };
+        let mut rows = Vec::from_iter(board.workloads.iter().filter(passes));
+        rows.sort_by(|a, b| key(a).total_cmp(&key(b)).then_with(|| a.name.cmp(&b.name)));
+        rows
+    }
+
+    pub fn selected_row(&self, rows: &[&Workload]) -> usize {
+        rows.iter().position(|row| Some(&row.path) == self.selected.as_ref()).unwrap_or(0)
+    }
+
+    /// Breaks when the user quits.
+    pub fn press(&mut self, key: KeyEvent, board: &Board) -> ControlFlow<()> {
+        let page = self.rows_on_screen.max(1) as isize;
+        match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                return ControlFlow::Break(());
+            }
+            // Some terminals send Ctrl-H for Backspace.
+            KeyCode::Char('h') if self.is_typing && key.modifiers == KeyModifiers::CONTROL => {
+                self.filter.pop();
+            }
+            _ if key.modifiers.contains(KeyModifiers::CONTROL) => {}
+            KeyCode::Char(letter) if self.is_typing => self.filter.push(letter),
+            KeyCode::Backspace if self.is_typing => _ = self.filter.pop(),
+            KeyCode::Enter if self.is_typing => self.is_typing = false,
+            KeyCode::Char('q') => return ControlFlow::Break(()),
+            KeyCode::Up | KeyCode::Char('k') => self.step(-1, board),
+            KeyCode::Down | KeyCode::Char('j') => self.step(1, board),
+            KeyCode::PageUp => self.step(-page, board),
+            KeyCode::PageDown => self.step(page, board),
+            KeyCode::Home => self.step(isize::MIN, board),
+            KeyCode::End => self.step(isize::MAX, board),
+            KeyCode::Char('?') if self.page != Page::Help => self.open(Page::Help),
+            KeyCode::Esc | KeyCode::Enter | KeyCode::Char('?') if self.page != Page::Table => {
+                self.open(Page::Table);
+            }
+            _ if self.page != Page::Table => {}
+            KeyCode::Esc => {
+                (self.filter, self.is_typing, self.selected) = (String::new(), false, None)
+            }
+            KeyCode::Enter => {
+                let rows = self.rows(board);
+                if let Some(row) = rows.get(self.selected_row(&rows)) {
+                    self.selected = Some(row.path.clone());
+                    self.open(Page::Detail(row.path.clone()));
+                }
+            }
+            KeyCode::Char('/') => self.is_typing = true,
+            KeyCode::Char('r') => self.is_ascending ^= true,
+            KeyCode::Right | KeyCode::Char('s' | '>') => self.shift_sort(1, board),
+            KeyCode::Left | KeyCode::Char('<') => self.shift_sort(-1, board),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn open(&mut self, page: Page) {
+        (self.page, self.first_line) = (page, 0);
+    }
+
+    fn step(&mut self, by: isize, board: &Board) {
+        if self.page != Page::Table {
+            self.first_line = self.first_line.saturating_add_signed(by);
+            return;
+        }
+        let rows = self.rows(board);
+        let target = self.selected_row(&rows).saturating_add_signed(by);
+        self.selected = rows.get(target).or(rows.last()).map(|row| row.path.clone());
+    }
+
+    fn shift_sort(&mut self, by: isize, board: &Board) {
+        let next = (self.sort_column(board) as isize + by)
+            .checked_rem_euclid(board.columns.len() as isize);
+        if let Some(next) = next {
+            (self.sort, self.selected) = (board.columns[next as usize].name.clone(), None);
+        }
+    }
+}

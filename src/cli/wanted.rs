@@ -1,0 +1,80 @@
+//! The config, as `-e` and `--cgroup` change it.
+
+use super::args::WatchArgs;
+use super::reading::{Feed, Row};
+use super::{Error, Flags};
+use crate::catalog::set_members;
+use crate::config::{Config, ConfigFile, Globs};
+use crate::model::split_perf_list;
+use crate::ratios::Ratio;
+use crate::setup::Job;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub struct Wanted {
+    /// What errors in the config's events point to.
+    pub source: ConfigFile,
+    pub config: Config,
+    /// With `-e`, those whose events are not among them are left out.
+    pub own_ratios: Arc<[Ratio]>,
+}
+
+impl Wanted {
+    pub fn new(args: &WatchArgs, flags: &Flags) -> Result<Wanted, Error> {
+        let (source, mut config) = flags.config()?;
+        if let Some(globs) = CgroupFilter::new(args)?.0 {
+            (config.host.enabled, config.cgroups.enabled) = (false, true);
+            (config.cgroups.include, config.cgroups.exclude) = (Some(globs), Globs::default());
+        }
+        let mut wanted = Wanted { source, own_ratios: config.ratios.list.clone(), config };
+        if !args.event.is_empty() {
+            wanted.count_only(&args.event, flags)?;
+        }
+        Ok(wanted)
+    }
+
+    /// `lists` are as `perf stat -e` takes them. A name that is no event of this CPU may be a set.
+    pub fn count_only(&mut self, lists: &[String], flags: &Flags) -> Result<(), Error> {
+        let catalog = flags.catalog(None, &flags.host()?)?;
+        let is_event = |name: &str| {
+            catalog.resolve(name).is_ok_and(|e| e.targets.iter().any(|t| t.encoding.is_ok()))
+        };
+        let entry = |name: &str| match name {
+            "" => Err(Error::Usage("-e: the list has an empty name".into())),
+            _ if set_members(name).is_ok() && !is_event(name) => Ok(json!({"set": name})),
+            _ => Ok(json!(name)),
+        };
+        let entries = lists.iter().flat_map(|list| split_perf_list(list)).map(entry);
+        let entries = entries.collect::<Result<Vec<Value>, _>>()?;
+        self.source = ConfigFile::of_flag("-e", &json!({"events": entries}));
+        let events = self.source.parse().map_err(Error::Usage)?.host.events;
+        (self.config.host.events, self.config.cgroups.events) = (events.clone(), events);
+        self.config.ratios = Default::default();
+        Ok(())
+    }
+
+    pub fn start(self, flags: &Flags) -> Result<Feed, Error> {
+        Feed::local(Job::new(flags, &self.source, self.config)?, self.own_ratios)
+    }
+}
+
+/// The globs of `--cgroup`, if there are any.
+#[derive(Clone)]
+pub struct CgroupFilter(pub Option<Globs>);
+
+impl CgroupFilter {
+    pub fn new(args: &WatchArgs) -> Result<CgroupFilter, Error> {
+        if args.cgroup.is_empty() {
+            return Ok(CgroupFilter(None));
+        }
+        let settings = json!({"cgroups": {"include": args.cgroup}});
+        let config = ConfigFile::of_flag("--cgroup", &settings).parse().map_err(Error::Usage)?;
+        Ok(CgroupFilter(config.cgroups.include))
+    }
+
+    /// A row that is no cgroup's passes.
+    pub fn passes(&self, row: &Row) -> bool {
+        let both = self.0.as_ref().zip(row.labels.get("cgroup"));
+        both.is_none_or(|(globs, path)| globs.matches(path.as_ref()))
+    }
+}
