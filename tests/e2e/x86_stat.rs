@@ -45,8 +45,13 @@ fn a_command_has_the_models_counts_without_privilege() {
     assert_within(0.1, 0.5, whole["ratios"]["ipc"].as_f64().unwrap(), "the IPC");
     assert_within(0.5, 1.0, whole["coverage"].as_f64().unwrap(), "the coverage");
     assert_multiplexed_and_right(&multiplexed, more_instructions, 5.0);
-    // Skylake's memory bound is a formula that spans groups.
-    if ["skylake", "sapphirerapids"].contains(&&*X86Model::of_guest().cpu) {
+    let cpu = X86Model::of_guest().cpu;
+    if ["skylake", "sapphirerapids"].contains(&&*cpu) {
+        // Skylake's formulas span groups. With SMT they count both threads, which needs privilege.
+        let multiplexed = match &*cpu {
+            "skylake" => totals(command(BINARY), "topdown-l2", &["sh", "-c", &script]),
+            _ => multiplexed,
+        };
         let share = |name: &str| multiplexed["ratios"][name].as_f64().expect(name);
         let parts = share("memory_bound") + share("core_bound");
         assert_within(5.0, share("backend_bound"), parts, "the parts of back-end bound");
