@@ -8,7 +8,7 @@ use crate::config::ConfigFile;
 use crate::error::Error;
 use crate::export::{Reporter, otlp};
 use crate::flags::{Flags, ListenAddress};
-use crate::http::{AccessControl, AppState, JsonSource, RatiosInUse, Server};
+use crate::http::{AccessControl, AppState, Lookup, RatiosInUse, Server};
 use crate::model::ReadRequest;
 use crate::runtime::Handle;
 use crate::setup::{self, Job};
@@ -26,18 +26,18 @@ const SCRAPE_GRACE: Duration = Duration::from_millis(500);
 const PUSH_GRACE: Duration = Duration::from_millis(1200);
 
 /// Makes the JSON of a subcommand, which the HTTP API serves too.
-type MakeJson = fn(&Flags) -> Result<Vec<u8>, Error>;
+type MakeJson = fn(&Flags, Lookup) -> Result<Vec<u8>, Error>;
 
-pub fn serve(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
+pub fn serve(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     crate::logging::start_queue()?;
     // With one thread for all sockets, the cost does not grow with the number of CPUs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(run(flags, info, events));
+    let outcome = runtime.block_on(run(flags, make_json));
     runtime.shutdown_background();
     outcome
 }
 
-async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Error> {
+async fn run(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     let [mut terminate, mut interrupt] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let config_reloader = Reloader::new("--config", flags.config.as_deref())?;
@@ -50,7 +50,7 @@ async fn run(flags: &Flags, info: MakeJson, events: MakeJson) -> Result<(), Erro
 
     let (collector, access) = (job.spawn()?, Arc::new(access));
     let reporter = Arc::new(reporter(flags, collector.clone()));
-    let state = app_state(flags, reporter.clone(), ratios, info, events);
+    let state = app_state(flags, reporter.clone(), ratios, make_json);
     let server =
         Server::start(state, access.clone(), listeners, crate::perf::reserved_descriptors());
     let mut pusher = otlp::Pusher::new(reporter.clone());
@@ -105,24 +105,15 @@ fn app_state(
     flags: &Flags,
     reporter: Arc<Reporter>,
     ratios: RatiosInUse,
-    info: MakeJson,
-    events: MakeJson,
+    make_json: MakeJson,
 ) -> AppState {
-    let json_source = |make_json: MakeJson| -> JsonSource {
-        let flags = flags.clone();
-        Box::new(move || {
-            let json = make_json(&flags).map_err(|error| error.to_string());
-            crate::perf::release_free_memory();
-            json
-        })
+    let (telemetry_path, flags) = (flags.telemetry_path.clone(), flags.clone());
+    let json_source = move |lookup| {
+        let json = make_json(&flags, lookup).map_err(|error| error.to_string());
+        crate::perf::release_free_memory();
+        json
     };
-    AppState::new(
-        reporter,
-        flags.telemetry_path.clone(),
-        ratios,
-        json_source(info),
-        json_source(events),
-    )
+    AppState::new(reporter, telemetry_path, ratios, Box::new(json_source))
 }
 
 async fn listen(addresses: &[ListenAddress]) -> Result<Vec<TcpListener>, Error> {

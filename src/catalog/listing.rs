@@ -9,6 +9,9 @@ use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+/// The starts of the names of those whose events are all in sysfs.
+const PMUS_WITHOUT_TABLE: [&str; 3] = ["msr", "power", "cstate_"];
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Entry {
     pub name: String,
@@ -109,6 +112,21 @@ impl Catalog {
 
     /// The portable events, those of sysfs once for each kind of PMU, and then those of the tables.
     pub fn uncore_entries(&self) -> Vec<Entry> {
+        let mut entries = self.uncore_entries_before_tables();
+        entries.extend(self.uncore_table_entries(None));
+        entries
+    }
+
+    /// The same, but without the tables' thousands where no PMU could count one, as in a virtual machine.
+    pub fn uncore_entries_of_host(&self) -> Vec<Entry> {
+        let has_table = |name: &str| !PMUS_WITHOUT_TABLE.iter().any(|own| name.starts_with(own));
+        match self.others.iter().any(|pmu| pmu.class == PmuClass::Uncore && has_table(&pmu.name)) {
+            true => self.uncore_entries(),
+            false => self.uncore_entries_before_tables(),
+        }
+    }
+
+    fn uncore_entries_before_tables(&self) -> Vec<Entry> {
         let pmus = self.others.iter().filter(|pmu| pmu.class == PmuClass::Uncore);
         let events = pmus.flat_map(|pmu| {
             let family = sysfs::family(&pmu.name);
@@ -119,7 +137,7 @@ impl Catalog {
         });
         let mut seen = HashSet::new();
         let in_sysfs = events.filter(|entry| seen.insert(entry.name.clone()));
-        portable_uncore_entries().chain(in_sysfs).chain(self.uncore_table_entries(None)).collect()
+        portable_uncore_entries().chain(in_sysfs).collect()
     }
 
     /// With `event`, only the names of its unit masks.

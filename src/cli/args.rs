@@ -254,7 +254,7 @@ fn parse_named_cpu(text: &str) -> Result<(String, CpuId), String> {
 }
 
 /// Matches names as [`fold`] spells them.
-fn parse_pattern(text: &str) -> Result<GlobMatcher, globset::Error> {
+pub fn parse_pattern(text: &str) -> Result<GlobMatcher, globset::Error> {
     let glob =
         if text.contains(['*', '?', '[', '{']) { fold(text) } else { format!("*{}*", fold(text)) };
     Ok(Glob::new(&glob)?.compile_matcher())

@@ -2,27 +2,30 @@
 
 use crate::catalog::{Catalog, Entry};
 use crate::host::Host;
-use crate::model::{Component, CpuList, PmuClass, Status, Target};
+use crate::model::{Cause, Component, CpuList, PmuClass, Status, Target};
 use crate::perf::bpf::Charger;
 use crate::perf::{ErrorContext, GroupKind, Kernel, Linux};
 use crate::source::ResctrlSource;
 use std::cell::OnceCell;
+
+/// The error says why not.
+type Verdict = Result<(), String>;
 
 pub struct Availability<'a> {
     catalog: &'a Catalog,
     /// `None` answers for another CPU.
     host: Option<(Linux, CpuList, ErrorContext)>,
     /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
-    tracepoints: Option<OnceCell<bool>>,
-    waits: OnceCell<bool>,
-    may_write_resctrl: bool,
+    tracepoints: Option<OnceCell<Verdict>>,
+    waits: OnceCell<Verdict>,
+    resctrl: Verdict,
     denial: OnceCell<()>,
 }
 
 impl<'a> Availability<'a> {
     pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
-        let may_write_resctrl =
-            host.is_some_and(|host| ResctrlSource::try_access(&host.resctrl.root).is_ok());
+        let resctrl = host.map(|host| ResctrlSource::try_access(&host.resctrl.root));
+        let resctrl = resctrl.transpose().map(drop).map_err(|cause| cause.reason());
         let host = host.map(|host| {
             let kernel = Linux::new();
             let errors = ErrorContext::of(host, kernel.privileges);
@@ -34,42 +37,60 @@ impl<'a> Availability<'a> {
             host,
             tracepoints,
             waits: OnceCell::new(),
-            may_write_resctrl,
+            resctrl,
             denial: OnceCell::new(),
         }
     }
 
+    /// For the server, which knows about waits from its own engine, and has logged any denial.
+    pub fn in_server(catalog: &'a Catalog, host: &Host, no_waits: Option<Cause>) -> Self {
+        let waits = no_waits.map_or(Ok(()), |cause| Err(cause.reason()));
+        let fresh = Availability::new(catalog, Some(host), false);
+        Availability { waits: waits.into(), denial: ().into(), ..fresh }
+    }
+
     pub fn of(&self, entry: &Entry) -> bool {
+        self.verdict(entry).is_ok()
+    }
+
+    /// One type of core that counts the event is enough.
+    pub fn verdict(&self, entry: &Entry) -> Verdict {
         let try_it = || {
-            let event = self.catalog.resolve(&entry.name);
-            event.is_ok_and(|event| event.targets.iter().any(|target| self.opens(target)))
+            let targets = self.catalog.resolve(&entry.name)?.targets;
+            let refusals = targets.iter().map(|target| self.open(target).err());
+            refusals.collect::<Option<Vec<_>>>().map_or(Ok(()), |mut all| Err(all.swap_remove(0)))
         };
         match &self.tracepoints {
-            Some(first) if entry.component == Component::Tracepoint => *first.get_or_init(try_it),
+            Some(first) if entry.component == Component::Tracepoint => {
+                first.get_or_init(try_it).clone()
+            }
             _ => try_it(),
         }
     }
 
-    fn opens(&self, target: &Target) -> bool {
-        let Ok(encoding) = &target.encoding else { return false };
-        let Some((kernel, online, errors)) = &self.host else { return true };
-        let Some(cpu) = online.within(target.cpus.as_ref()).iter().next() else { return false };
+    fn open(&self, target: &Target) -> Verdict {
+        let encoding = target.encoding.as_ref().map_err(|state| state.reason())?;
+        let Some((kernel, online, errors)) = &self.host else { return Ok(()) };
+        let cpu = online.within(target.cpus.as_ref()).iter().next();
+        let cpu = cpu.ok_or_else(|| Cause::CpusOffline.reason())?;
         match target.class {
             PmuClass::Scheduler => {
-                return *self.waits.get_or_init(|| Charger::can_count_waits(cpu));
+                let load = || Charger::can_count_waits(cpu).then_some(());
+                let try_it = || load().ok_or_else(|| Cause::NeedsBpfEngine.reason());
+                return self.waits.get_or_init(try_it).clone();
             }
-            PmuClass::Resctrl => return self.may_write_resctrl,
+            PmuClass::Resctrl => return self.resctrl.clone(),
             _ => {}
         }
         let mut attrs: Vec<_> = encoding.attrs().collect();
         attrs.dedup();
-        let Err(error) = kernel.open(&attrs, cpu, GroupKind::AllTasks) else { return true };
+        let Err(error) = kernel.open(&attrs, cpu, GroupKind::AllTasks) else { return Ok(()) };
         let cause = errors.explain(error.errno, target.class);
+        let reason = cause.reason();
         if cause.status() == Status::Denied {
-            let reason = cause.reason();
             self.denial
                 .get_or_init(|| tracing::warn!(reason, "events are unavailable to this user"));
         }
-        false
+        Err(reason)
     }
 }

@@ -7,6 +7,7 @@ use crate::catalog::{Catalog, Entry, Topics, metric_advice};
 use crate::model::Component;
 use crate::model::text::fold;
 use crate::perf::Linux;
+use globset::GlobMatcher;
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -45,13 +46,14 @@ pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
     failure.map_or(Ok(ExitCode::SUCCESS), |cause| Err(Error::Failed(cause)))
 }
 
-/// For the status page: the portable and native events that this CPU's tables have.
-pub fn all_as_json(flags: &Flags) -> Result<Vec<u8>, Error> {
-    let catalog = flags.catalog(None, &flags.host()?)?;
-    let availability = Availability::new(&catalog, None, false);
-    let mut entries = [catalog.portable_entries(), catalog.native_entries()].concat();
-    entries.retain(|entry| availability.of(entry));
-    Ok(serde_json::to_vec(&entries).map_err(std::io::Error::from)?)
+/// Whether a name, an alias, the description or a topic of an entry matches.
+pub fn matcher(glob: GlobMatcher) -> impl Fn(&Entry) -> bool {
+    let matches = move |text: &str| glob.is_match(fold(text));
+    let topics = Topics::matching(&matches);
+    move |entry| {
+        let mut texts = [&entry.name, &entry.description].into_iter().chain(&entry.aliases);
+        texts.any(|text| matches(text)) || topics.has(entry)
+    }
 }
 
 fn select<'a>(
@@ -73,16 +75,10 @@ fn select<'a>(
         (_, None | Some(Component::Cpu)) if args.native => catalog.native_entries(),
         _ => catalog.portable_entries(),
     };
-    let search = args.pattern.as_ref().map(|glob| {
-        let matches = |text: &str| glob.is_match(fold(text));
-        (matches, Topics::matching(matches))
-    });
+    let matches = args.pattern.clone().map(matcher);
     let is_wanted = |entry: &Entry| {
-        let mut texts = [&entry.name, &entry.description].into_iter().chain(&entry.aliases);
         args.component.is_none_or(|component| component == entry.component)
-            && (search.as_ref()).is_none_or(|(matches, topics)| {
-                texts.any(|text| matches(text)) || topics.has(entry)
-            })
+            && matches.as_ref().is_none_or(|matches| matches(entry))
     };
     if args.pattern.is_some() && !entries.iter().any(is_wanted) {
         let name = args.pattern.as_ref().map_or("", |glob| glob.glob().glob().trim_matches('*'));

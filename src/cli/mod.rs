@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod events;
 mod info;
+mod lookups;
 mod manual;
 mod numbers;
 mod outlook;
@@ -43,9 +44,7 @@ pub fn run() -> ExitCode {
     let logs_statuses = flags.log_level.is_some() || !matches!(command, Some(Command::Stat(_)));
     logging::start(flags.log_level.unwrap_or(usual_level), flags.log_format, logs_statuses);
     let outcome = match command.unwrap_or(Command::Serve) {
-        Command::Serve => {
-            app::serve(&flags, info::as_json, events::all_as_json).map(|()| ExitCode::SUCCESS)
-        }
+        Command::Serve => app::serve(&flags, lookups::as_json).map(|()| ExitCode::SUCCESS),
         Command::Events(args) => events::run(&args, &flags),
         Command::Resolve(args) => resolve::run(&args, &flags),
         Command::Info { json } => info::run(json, &flags),

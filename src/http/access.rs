@@ -10,17 +10,32 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use tokio_rustls::TlsAcceptor;
 
 /// Holds the current rules, which a reload replaces.
 pub struct AccessControl(Mutex<Arc<AccessRules>>);
 
+/// Which rate limit a request counts against. An open page must not use up the scraper's.
+#[derive(Clone, Copy)]
+pub(super) enum Allowance {
+    Scrapers,
+    Page,
+    /// For constant answers.
+    Unlimited,
+}
+
+/// By path. Any other path counts against the scrapers'.
+type Allowances = BTreeMap<&'static str, Allowance>;
+
 struct AccessRules {
     tls: Option<ReloadingTls>,
     passwords: Option<Passwords>,
-    limiter: Option<DefaultDirectRateLimiter>,
+    scrapers_limiter: Option<DefaultDirectRateLimiter>,
+    page_limiter: Option<DefaultDirectRateLimiter>,
     headers: HeaderMap,
 }
 
@@ -33,22 +48,43 @@ impl AccessRules {
         Ok(AccessRules {
             tls: tls.map(ReloadingTls::new).transpose()?,
             passwords: Passwords::new(users),
-            limiter: quota.map(RateLimiter::direct),
+            scrapers_limiter: quota.map(RateLimiter::direct),
+            page_limiter: quota.map(RateLimiter::direct),
             headers,
         })
     }
 
-    async fn rejection(&self, headers: &HeaderMap, connection: &Connection) -> Option<Response> {
+    async fn rejection(
+        &self,
+        headers: &HeaderMap,
+        connection: &Connection,
+        allowance: Allowance,
+    ) -> Option<Response> {
         if let Some(passwords) = &self.passwords
             && !passwords.accept(headers, connection.peer).await
         {
-            let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"pmu-exporter\"")];
-            return Some((StatusCode::UNAUTHORIZED, challenge, "unauthorized\n").into_response());
+            return Some(unauthorized(headers));
         }
         // The password comes first, so that other clients cannot use up the scraper's rate limit.
-        let is_too_soon = self.limiter.as_ref().is_some_and(|limiter| limiter.check().is_err());
-        is_too_soon.then(|| (StatusCode::TOO_MANY_REQUESTS, "too many requests\n").into_response())
+        let limiter = match allowance {
+            Allowance::Scrapers => self.scrapers_limiter.as_ref()?,
+            Allowance::Page => self.page_limiter.as_ref()?,
+            Allowance::Unlimited => return None,
+        };
+        let wait = limiter.check().err()?.wait_time_from(limiter.clock().now());
+        let retry = [(header::RETRY_AFTER, wait.as_secs() + 1)];
+        Some((StatusCode::TOO_MANY_REQUESTS, retry, "too many requests\n").into_response())
     }
+}
+
+fn unauthorized(request: &HeaderMap) -> Response {
+    // A browser holds back an answer that says `Basic` while it asks for a password. The page could
+    // then not tell a changed password from an exporter that hangs.
+    let is_of_signed_in_page =
+        request.contains_key("x-requested-with") && request.contains_key(header::AUTHORIZATION);
+    let scheme = if is_of_signed_in_page { "Reload" } else { "Basic" };
+    let challenge = [(header::WWW_AUTHENTICATE, format!("{scheme} realm=\"pmu-exporter\""))];
+    (StatusCode::UNAUTHORIZED, challenge, "unauthorized\n").into_response()
 }
 
 impl AccessControl {
@@ -79,7 +115,7 @@ impl AccessControl {
 }
 
 pub(super) async fn authorize(
-    State(access): State<Arc<AccessControl>>,
+    State((access, allowances)): State<(Arc<AccessControl>, Arc<Allowances>)>,
     Extension(connection): Extension<Arc<Connection>>,
     request: Request,
     next: Next,
@@ -87,7 +123,10 @@ pub(super) async fn authorize(
     let rules = access.rules();
     let rejection = match request.uri().path() {
         HEALTHY => None,
-        _ => rules.rejection(request.headers(), &connection).await,
+        path => {
+            let allowance = allowances.get(path).copied().unwrap_or(Allowance::Scrapers);
+            rules.rejection(request.headers(), &connection, allowance).await
+        }
     };
     let mut response = match rejection {
         Some(rejection) => rejection,

@@ -4,8 +4,10 @@ mod access;
 mod connections;
 mod downloads;
 mod events;
+mod lookups;
 mod metrics;
 mod negotiate;
+mod page;
 mod passwords;
 mod ratios;
 mod scrapers;
@@ -14,6 +16,7 @@ mod status;
 mod tls;
 
 pub use access::AccessControl;
+pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;
 pub use status::encode as encode_status;
 
@@ -21,15 +24,18 @@ use crate::export::Reporter;
 use crate::metrics::Report;
 use crate::model::ReadRequest;
 use crate::ratios::Ratio;
+use access::Allowance;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::get;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
 use connections::Connection;
 use downloads::{Downloads, HeldReport};
 use futures_core::Stream;
 use futures_util::StreamExt;
+use lookups::Lookups;
 use scrapers::Scrapers;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -41,9 +47,6 @@ const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
 const EVENTS: &str = "/api/v1/events";
 
-/// Makes a JSON document that does not change while the process runs.
-pub type JsonSource = Box<dyn Fn() -> Result<Vec<u8>, String> + Send + Sync>;
-
 /// The user's ratios, as the last reload has left them.
 pub type RatiosInUse = tokio::sync::watch::Receiver<Arc<[Ratio]>>;
 
@@ -54,23 +57,22 @@ pub struct AppState {
     ratios: RatiosInUse,
     downloads: Downloads,
     scrapers: Mutex<Scrapers>,
-    info: status::CachedJson,
-    catalog: status::CachedJson,
+    lookups: Lookups,
 }
 
 type HttpError = (StatusCode, String);
+type Route = (&'static str, MethodRouter<Arc<AppState>>);
 
 impl AppState {
     pub fn new(
         reporter: Arc<Reporter>,
         telemetry_path: String,
         ratios: RatiosInUse,
-        info: JsonSource,
-        catalog: JsonSource,
+        json: JsonSource,
     ) -> AppState {
-        let [info, catalog] = [info, catalog].map(status::CachedJson::new);
-        let (downloads, scrapers) = (Downloads::new(), Mutex::default());
-        AppState { reporter, telemetry_path, ratios, downloads, scrapers, info, catalog }
+        let (downloads, scrapers, lookups) =
+            (Downloads::new(), Mutex::default(), Lookups::new(json));
+        AppState { reporter, telemetry_path, ratios, downloads, scrapers, lookups }
     }
 
     async fn report(&self) -> Result<Report, HttpError> {
@@ -83,18 +85,38 @@ impl AppState {
     }
 
     fn into_router(self, access: Arc<AccessControl>) -> Router {
-        let others =
-            [(HEALTHY, get("healthy\n")), (READY, get(ready)), (EVENTS, get(events::list))];
-        let all = others.into_iter().chain(status::routes(&self.telemetry_path));
-        // If --web.telemetry-path names a route of the status page, the metrics replace it.
-        let routes = all.filter(|(path, _)| *path != self.telemetry_path);
-        routes
-            .fold(Router::new(), |router, (path, route)| router.route(path, route))
+        let of_page = [
+            page::document(&self.telemetry_path),
+            ("/api/v1/status", get(status::get)),
+            ("/api/v1/info", get(lookups::info)),
+            ("/api/v1/catalog", get(lookups::catalog)),
+            ("/api/v1/search", get(lookups::search)),
+        ];
+        let (mut router, mut allowances) = (Router::new(), BTreeMap::new());
+        for (allowance, routes) in [
+            (Allowance::Unlimited, vec![(HEALTHY, get("healthy\n"))]),
+            (Allowance::Unlimited, page::files().collect()),
+            (Allowance::Page, of_page.into()),
+            (Allowance::Scrapers, vec![(READY, get(ready)), (EVENTS, get(events::list))]),
+        ] {
+            // If --web.telemetry-path names a route of the status page, the metrics replace it.
+            for (path, route) in routes.into_iter().filter(|(path, _)| *path != self.telemetry_path)
+            {
+                router = router.route(path, route);
+                allowances.insert(path, allowance);
+            }
+        }
+        let guard = (access, Arc::new(allowances));
+        router
             .route(&self.telemetry_path, get(metrics::get))
             .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-            .layer(axum::middleware::from_fn_with_state(access, access::authorize))
+            .layer(axum::middleware::from_fn_with_state(guard, access::authorize))
             .with_state(Arc::new(self))
     }
+}
+
+fn as_json(body: impl IntoResponse) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
 fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {

@@ -1,7 +1,7 @@
-//! The status page, and the JSON that it shows.
+//! `/api/v1/status`: one reading, for the status page and the commands that take `--url`.
 
 use super::connections::Connection;
-use super::{AppState, HttpError, JsonSource, internal_error, ratios, streamed};
+use super::{AppState, HttpError, as_json, ratios, streamed};
 use crate::export::chunks::Chunks;
 use crate::metrics::Report;
 use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Scope, Snapshot, Status, Unit};
@@ -9,67 +9,19 @@ use crate::ratios::Ratio;
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
-use axum::response::{Html, IntoResponse};
-use axum::routing::{MethodRouter, get};
+use axum::response::Response;
 use futures_core::Stream;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::SystemTime;
-use tokio::sync::OnceCell;
 
-const PAGE_POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'";
-
-/// A document that is made at the first request, and then kept.
-pub struct CachedJson(Arc<JsonSource>, OnceCell<Bytes>);
-
-impl CachedJson {
-    pub fn new(source: JsonSource) -> CachedJson {
-        CachedJson(Arc::new(source), OnceCell::new())
-    }
-
-    async fn response(&self) -> Result<impl IntoResponse + use<>, HttpError> {
-        let source = self.0.clone();
-        let make = || async {
-            let json =
-                tokio::task::spawn_blocking(move || source()).await.map_err(internal_error)?;
-            json.map(Bytes::from).map_err(internal_error)
-        };
-        self.1.get_or_try_init(make).await.cloned().map(as_json)
-    }
-}
-
-fn as_json<B: IntoResponse>(body: B) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], body)
-}
-
-pub fn routes(telemetry_path: &str) -> [(&'static str, MethodRouter<Arc<AppState>>); 8] {
-    // Relative, so that the page works under a proxy's prefix.
-    let page = include_str!("page/index.html").replace("{metrics}", &format!(".{telemetry_path}"));
-    let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
-    let script = |text| asset("text/javascript; charset=utf-8", text);
-    let status = |State(state): State<Arc<AppState>>,
-                  Extension(connection): Extension<Arc<Connection>>| async move {
-        let report = state.hold_report(connection).await;
-        report.map(|report| as_json(streamed(encode(report, state.ratios.borrow().clone()))))
-    };
-    [
-        ("/", get(([(CONTENT_SECURITY_POLICY, PAGE_POLICY)], Html(page)))),
-        ("/-/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css"))),
-        ("/-/page.js", script(include_str!("page/page.js"))),
-        ("/-/elements.js", script(include_str!("page/elements.js"))),
-        ("/-/ratios.js", script(include_str!("page/ratios.js"))),
-        ("/api/v1/status", get(status)),
-        (
-            "/api/v1/info",
-            get(|State(state): State<Arc<AppState>>| async move { state.info.response().await }),
-        ),
-        (
-            "/api/v1/catalog",
-            get(|State(state): State<Arc<AppState>>| async move { state.catalog.response().await }),
-        ),
-    ]
+pub async fn get(
+    State(state): State<Arc<AppState>>,
+    Extension(connection): Extension<Arc<Connection>>,
+) -> Result<Response, HttpError> {
+    let report = state.hold_report(connection).await?;
+    Ok(as_json(streamed(encode(report, state.ratios.borrow().clone()))))
 }
 
 /// The rows are written one by one, because there may be thousands.

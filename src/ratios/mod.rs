@@ -1,6 +1,6 @@
 //! Figures that are derived from counts: the built-in ratios, and the user's. Pure.
 //!
-//! `ratios.js` of the status page and `promql.py` of the dashboards apply the same rules to the
+//! `formulas.js` of the status page and `promql.py` of the dashboards apply the same rules to the
 //! same formulas. `tests/ratios/cases.json` holds all three to the same values.
 
 pub mod built_in;

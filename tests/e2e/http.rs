@@ -124,6 +124,49 @@ fn the_status_tells_cgroups_that_fail_from_cgroups_that_are_off() {
 }
 
 #[test]
+fn the_catalog_says_of_each_event_what_the_events_command_says_and_why() {
+    need_root!();
+    let exporter = Exporter::start("events: [faults]\ncgroups: {engine: perf}");
+    let catalog: Vec<Value> = serde_json::from_str(&exporter.get("/api/v1/catalog").1).unwrap();
+    assert!(catalog.iter().all(|entry| entry["available"] == entry["reason"].is_null()));
+    let named = |name: &Value| catalog.iter().find(|entry| entry["name"] == *name).unwrap();
+    for pattern in ["*faults", "*tlb*", "*branch*"] {
+        for listed in run(&["events", pattern, "--json"]).json().as_array().unwrap() {
+            assert_eq!(named(&listed["name"])["available"], listed["available"], "{listed}");
+        }
+    }
+    assert_eq!(named(&json!("page-faults"))["available"], true);
+    assert!(named(&json!("run-queue-wait"))["reason"].as_str().unwrap().contains("bpf engine"));
+}
+
+#[test]
+fn a_search_finds_any_spelling_in_pages_and_explains_other_names() {
+    let exporter = Exporter::start("events: [faults]\ncgroups: {engine: perf}");
+    let search = |query: &str| {
+        serde_json::from_str::<Value>(&exporter.get(&format!("/api/v1/search?q={query}")).1)
+            .unwrap()
+    };
+    assert_eq!(search("PAGE_FAULTS")["events"][0]["name"], "page-faults");
+    assert_eq!(search("PAPI_BR_MSP")["events"][0]["name"], "conditional-branch-misses");
+    assert_eq!(search("faults+major")["events"][0]["name"], "major-faults");
+    if std::path::Path::new("/sys/bus/event_source/devices/msr").exists() {
+        assert_eq!(search("msr/tsc/")["events"][0]["name"], "msr/tsc/");
+    }
+    let (first, later) = (search("e"), search("e&offset=99"));
+    assert_eq!(first["events"].as_array().unwrap().len(), 100);
+    assert_eq!((&first["events"][99], &first["total"]), (&later["events"][0], &later["total"]));
+
+    // The first is Intel's and the second AMD's, so this host lacks at least one.
+    let hints = ["MEM_LOAD_RETIRED.L3_MISS", "ls_dmnd_fills_from_sys.dram_io_far"].map(search);
+    assert!(hints.iter().any(|found| found["hint"].to_string().contains("cannot count")));
+    for (query, hint) in [("page-fualts", "page-faults"), ("faults:u", "not tried"), ("%5Ba", "[")]
+    {
+        assert!(search(query)["hint"].as_str().unwrap().contains(hint), "{query}");
+    }
+    assert_eq!(exporter.get(&format!("/api/v1/search?q={}", "a".repeat(201))).0, 400);
+}
+
+#[test]
 fn scrapes_close_together_share_one_reading() {
     need_root!();
     let config = |interval| {

@@ -90,6 +90,9 @@ fn every_route_but_the_probes_needs_the_password() {
         );
     }
     assert_eq!(locked.curl(format, "/-/healthy", ""), "200  deny");
+    let of_page = |user| locked.curl(format, "/", &format!("-H X-Requested-With:page{user}"));
+    assert!(of_page("").starts_with("401 Basic "));
+    assert!(of_page(" -u prometheus:old").starts_with("401 Reload "));
     assert_eq!(Locked { scheme: "http", ..locked }.status("-u prometheus:right"), "000");
 }
 
@@ -207,9 +210,19 @@ fn a_changed_password_applies_and_an_emptied_file_unlocks_nothing() {
 #[test]
 fn the_rate_limit_spares_the_probes() {
     let locked = Locked::start("rate_limit: {interval: 1h, burst: 2}");
-    let statuses =
-        ["/metrics", "/", "/metrics", "/-/healthy"].map(|path| locked.exporter.get(path).0);
-    assert_eq!(statuses, [200, 200, 429, 200]);
+    let statuses = ["/metrics", "/-/ready", "/metrics", "/-/healthy", "/-/page.js"];
+    assert_eq!(statuses.map(|path| locked.exporter.get(path).0), [200, 200, 429, 200, 200]);
+}
+
+#[test]
+fn the_status_page_has_a_rate_limit_of_its_own_and_is_told_how_long_to_wait() {
+    let Locked { exporter, .. } = Locked::start("rate_limit: {interval: 1h, burst: 2}");
+    let paths =
+        ["/", "/api/v1/status", "/api/v1/info", "/api/v1/search?q=a", "/metrics", "/metrics"];
+    assert_eq!(paths.map(|path| exporter.get(path).0), [200, 200, 429, 429, 200, 200]);
+    let refusal = exporter.request("/api/v1/status", &[]);
+    let seconds: u32 = refusal.headers()["retry-after"].to_str().unwrap().parse().unwrap();
+    assert!((1800..=3600).contains(&seconds), "{seconds}");
 }
 
 #[test]

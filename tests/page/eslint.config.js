@@ -11,10 +11,7 @@ export default [
       eqeqeq: "error",
       "prefer-const": "error",
       "no-eval": "error",
+      "no-restricted-properties": ["error", ...markup.map((property) => ({ property }))],
     },
-  },
-  {
-    files: ["page.js", "elements.js", "ratios.js"],
-    rules: { "no-restricted-properties": ["error", ...markup.map((property) => ({ property }))] },
   },
 ];

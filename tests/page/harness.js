@@ -12,10 +12,10 @@ import { chromium } from "playwright-core";
 /** @typedef {import("playwright-core").Page} Page */
 
 const PATIENCE_MS = 60000;
-const POD_UID = "7f3c9a1e52b84d06a9c1e0b47d2f6853";
-const CONTAINER_ID = "4be1d09c".repeat(8);
+/** @param {string} pod @param {string} id Both are eight hexadecimal digits. */
+export const containerPath = (pod, id) => `/kubepods/pod${pod.repeat(4)}/${id.repeat(8)}`;
 /** The exporter knows it as `app` of the pod `shop/web`. */
-export const CONTAINER = `/kubepods/pod${POD_UID}/${CONTAINER_ID}`;
+export const CONTAINER = containerPath("7f3c9a1e", "4be1d09c");
 
 /** Repeats `check` until it does not throw. @template T @param {() => T | Promise<T>} check */
 export async function eventually(check) {
@@ -44,30 +44,64 @@ export class Exporter {
   /** @type {import("node:child_process").ChildProcess | undefined} */
   #process;
   address = "127.0.0.1:0";
+  /** @type {string[]} A command that runs the exporter. */
+  launcher = [];
 
   /** @param {string[]} cgroups Made under a new root, which is all that the exporter sees. */
   constructor(cgroups) {
     const mount = fs.readFileSync("/proc/mounts", "utf8").match(/^\S+ (\S+) cgroup2 /m);
     assert(mount, "cgroup2 is not mounted");
     this.#root = fs.mkdtempSync(`${mount[1]}/pmu-page-`);
-    for (const cgroup of cgroups) fs.mkdirSync(this.#root + cgroup, { recursive: true });
+    cgroups.forEach((cgroup) => this.addCgroup(cgroup));
     fs.mkdirSync(`${this.#files}/logs`);
-    fs.symlinkSync(`../pods/shop_web_${POD_UID}/app/0.log`, `${this.#files}/logs/web_shop_app-${CONTAINER_ID}.log`);
+    this.nameContainer(CONTAINER, "shop", "web", "app");
+  }
+
+  /** @param {string} cgroup */
+  addCgroup(cgroup) {
+    fs.mkdirSync(this.#root + cgroup, { recursive: true });
+  }
+
+  /** @param {string} cgroup */
+  removeCgroup(cgroup) {
+    return eventually(() => removeCgroup(this.#root + cgroup));
+  }
+
+  /** Makes the kubelet's link. @param {string} cgroup @param {string} namespace @param {string} pod @param {string} name */
+  nameContainer(cgroup, namespace, pod, name) {
+    const [uid, id] = cgroup.replace("/kubepods/pod", "").split("/");
+    fs.symlinkSync(`../pods/${namespace}_${pod}_${uid}/${name}/0.log`, `${this.#files}/logs/${pod}_${namespace}_${name}-${id}.log`);
+  }
+
+  /** @param {NodeJS.Signals} signal */
+  signal(signal) {
+    this.#process?.kill(signal);
+  }
+
+  /** @param {object} config */
+  configureWeb(config) {
+    this.#replace("web", config);
   }
 
   /** @param {{cgroups?: object} & Record<string, unknown>} config */
   configure(config) {
-    const whole = { min_read_interval: "0s", ...config, cgroups: { root: this.#root, ...config.cgroups } };
-    fs.writeFileSync(`${this.#files}/next`, JSON.stringify(whole));
-    fs.renameSync(`${this.#files}/next`, `${this.#files}/config`);
-    this.#process?.kill("SIGHUP");
+    this.#replace("config", { min_read_interval: "0s", ...config, cgroups: { root: this.#root, ...config.cgroups } });
+  }
+
+  /** @param {string} file @param {object} content */
+  #replace(file, content) {
+    fs.writeFileSync(`${this.#files}/next`, JSON.stringify(content));
+    fs.renameSync(`${this.#files}/next`, `${this.#files}/${file}`);
+    this.signal("SIGHUP");
   }
 
   /** @param {string[]} flags */
   async start(...flags) {
     const paths = [`--config=${this.#files}/config`, `--path.container-logs=${this.#files}/logs`];
+    if (fs.existsSync(`${this.#files}/web`)) paths.push(`--web.config.file=${this.#files}/web`);
+    const [program, ...words] = [...this.launcher, String(process.env.PMU_EXPORTER)];
     // No OTEL_* variable may send a push elsewhere.
-    const child = spawn(String(process.env.PMU_EXPORTER), [...paths, `--web.listen-address=${this.address}`, ...flags], { env: {} });
+    const child = spawn(program, [...words, ...paths, `--web.listen-address=${this.address}`, ...flags], { env: {} });
     this.#process = child;
     let log = "";
     child.stderr.on("data", (text) => (log += text));
@@ -87,7 +121,7 @@ export class Exporter {
 
   async remove() {
     await this.stop();
-    await eventually(() => removeCgroup(this.#root));
+    await this.removeCgroup("");
     fs.rmSync(this.#files, { recursive: true });
   }
 }
@@ -117,25 +151,48 @@ export async function openTab(browser, exporter, options) {
   return { page, faults };
 }
 
+/** Runs in the page. Keeps the timers of the polling in `window.held`, by their functions' names. */
+function holdTimers() {
+  /** @type {Record<string, {run: () => unknown, delay: number}>} */
+  const held = {};
+  const [set, clear] = [setTimeout, clearTimeout];
+  Object.assign(window, {
+    held,
+    setTimeout: (/** @type {() => unknown} */ run, /** @type {number} */ delay) => {
+      if (!["poll", "markAsLate"].includes(run.name)) return set(run, delay);
+      held[run.name] = { run, delay };
+      return run.name;
+    },
+    clearTimeout: (/** @type {string | number} */ id) => (typeof id === "string" ? delete held[id] : clear(id)),
+  });
+  AbortSignal.timeout = () => new AbortController().signal;
+}
+
+/** Waits until the page has set this timer, and returns its delay. @param {Page} page @param {"poll" | "markAsLate"} name */
+export const delayOf = (page, name) =>
+  eventually(async () => Number((await page.evaluate((name) => Reflect.get(window, "held")[name]?.delay, name)) ?? assert.fail(`no ${name} is due`)));
+
+/** Lets a timer run out, and waits until its work is done. @param {Page} page @param {"poll" | "markAsLate"} name */
+export async function fire(page, name) {
+  await page.evaluate((name) => {
+    const held = Reflect.get(window, "held");
+    const { run } = held[name];
+    delete held[name];
+    return run();
+  }, name);
+}
+
 /**
- * Loads the page with its timer in the test's hands, so that no test races a poll.
+ * Loads the page with its timers in the test's hands, so that no test races a poll.
  * @param {Page} page
  * @returns {Promise<() => Promise<void>>} Makes one poll, and waits until it is shown.
  */
 export async function loadPaused(page, url = "/") {
-  await page.addInitScript(() => {
-    Object.assign(window, { setTimeout: (/** @type {() => void} */ due) => void Object.assign(window, { due }) });
-  });
-  const settled = () => eventually(async () => assert(await page.evaluate(() => Boolean(Reflect.get(window, "due"))), "no poll is due"));
+  if (page.url() === "about:blank") await page.addInitScript(holdTimers);
   await page.goto(url);
-  await settled();
-  return async () => {
-    await page.evaluate(() => {
-      const due = Reflect.get(window, "due");
-      Reflect.deleteProperty(window, "due");
-      return due();
-    });
-  };
+  await delayOf(page, "poll");
+  await page.locator("#cpu:visible, #lost:visible").first().waitFor();
+  return () => fire(page, "poll");
 }
 
 /** The text of a table's body. @param {Page} page @param {string} id */

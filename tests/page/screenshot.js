@@ -6,8 +6,7 @@ const [BUILD, QUEUE] = ["/system.slice/build.service", "/system.slice/queue.serv
 const exporter = new Exporter([CONTAINER, BUILD, QUEUE]);
 try {
   exporter.configure({
-    events: ["cycles", "instructions", "task-clock", "context-switches", "page-faults", "msr/tsc/"],
-    ratios: { faults_per_switch: "page_faults / context_switches" },
+    events: ["cycles", "instructions", { set: "contention" }, "context-switches", "page-faults"],
   });
   await exporter.start();
   const browser = await launch();
@@ -23,8 +22,8 @@ try {
       ]);
       await poll();
     }
-    const events = await page.locator("#events").boundingBox();
-    const clip = events ? { x: 0, y: 0, width: 1100, height: events.y + events.height + 10 } : undefined;
+    const last = await page.locator("#waits").boundingBox();
+    const clip = last ? { x: 0, y: 0, width: 1100, height: last.y + last.height + 10 } : undefined;
     await page.screenshot({ path: process.argv[2], fullPage: true, clip });
   } finally {
     await browser.close();

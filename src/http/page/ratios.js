@@ -1,86 +1,62 @@
-// Ratios on the status page. The exporter defines them, and sends each scope's with every reading.
+// The section of the ratios, for one subject at a time.
 
-import { el, shaded, table, titled } from "./elements.js";
-
-/**
- * @typedef {number | string | {event: number}} Step A number, an operator, or an index into the ratio's `events`.
- * @typedef {{name: string, title: string, meaning: string | null, unit: string, formula: string, events: number[],
- *   steps: Step[], part_of: string | null, topdown: boolean, workloads_only: boolean, uneven: boolean}} Ratio
- * @typedef {import("./page.js").Series} Series
- */
-
-/** A row with one of these labels has the counts of one kind of core. */
-const LABELS_OF_ONE_CORE = ["cpu", "core", "core_type"];
-
-/** @type {Record<string, (a: number, b: number) => number>} */
-const OPERATORS = {
-  "+": (a, b) => a + b,
-  "-": (a, b) => a - b,
-  "*": (a, b) => a * b,
-  "/": (a, b) => (b === 0 ? NaN : a / b),
-  min: Math.min,
-  max: Math.max,
-};
-
-/** @param {Step[]} steps In postfix order. @param {number[]} rates */
-function evaluate(steps, rates) {
-  /** @type {number[]} */
-  const stack = [];
-  for (const step of steps) {
-    if (typeof step === "string") {
-      const [a, b] = stack.splice(-2);
-      stack.push(OPERATORS[step](a, b));
-    } else {
-      stack.push(typeof step === "number" ? step : rates[step.event]);
-    }
-  }
-  return stack[0];
-}
+import { BUSIEST, shownCgroups } from "./cgroups.js";
+import { $, control, el, fill, table, titled } from "./elements.js";
+import { bar, ratioFigure } from "./figures.js";
+import { valueOf } from "./formulas.js";
+import { choose } from "./menus.js";
+import { workload, workloadName } from "./names.js";
+import { grouped } from "./rates.js";
 
 /**
- * The ratio of the sums of those rows that have all its events, so that both sides cover the same work.
- * @param {Ratio} ratio
- * @param {Series[]} rows
+ * @import {Ratio} from "./api.js"
+ * @import {Interval, Series} from "./rates.js"
+ * @typedef {{key: string, name: string, ratios: Ratio[], rows: Series[], cgroup?: Series}} Subject
  */
-export function valueOf({ events, steps, workloads_only, uneven }, rows) {
-  /** @param {Series} row */
-  const isUsable = ({ labels, rates }) =>
-    events.every((column) => typeof rates[column] === "number") &&
-    !(workloads_only && labels.cgroup === "/") &&
-    (!uneven || LABELS_OF_ONE_CORE.some((name) => name in labels));
-  const usable = rows.filter(isUsable);
-  const sums = events.map((column) => usable.reduce((sum, { rates }) => sum + Number(rates[column]), 0));
-  const value = evaluate(steps, sums);
-  // Adding 0 turns -0 into 0.
-  return usable.length > 0 && Number.isFinite(value) ? value + 0 : null;
-}
 
-const compact = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3, useGrouping: false });
-
-/** @param {number} value */
-function digits(value) {
-  const size = Math.abs(value);
-  return size === 0 ? "0" : size < 1e-4 || size >= 1e6 ? value.toExponential(2) : compact.format(value);
-}
-
-/** @param {Ratio} ratio @param {number | null} value */
-export function ratioFigure({ unit }, value) {
-  if (value === null) return el("span.absent", "–");
-  if (unit === "share") return el("span", `${digits(100 * value)}%`);
-  return el("span", unit === "hertz" ? `${digits(value / 1e9)} GHz` : digits(value));
-}
-
-/** A line for each ratio, with a part indented under its whole. @param {Ratio[]} ratios @param {Series[]} rows */
-export function ratioTable(ratios, rows) {
+/** A line for each ratio, with a part indented under its whole. @param {Subject} subject */
+function ratioTable({ ratios, rows }) {
   const lines = ratios.map((ratio) => {
     const value = valueOf(ratio, rows);
     const isPart = ratios.some(({ name }) => name === ratio.part_of);
-    const bar = ratio.unit === "share" && value !== null && shaded(el("span.bar"), value, 1);
     return [
       el(isPart ? "div.part" : "div", ratio.title),
-      [bar, ratioFigure(ratio, value)],
+      [ratio.unit === "share" && bar(value, 1), ratioFigure(ratio, value)],
       titled(el(ratio.meaning ? "div.note" : "div.prose.note", ratio.meaning ?? ratio.formula), `${ratio.name} = ${ratio.formula}`),
     ];
   });
   return table(["Ratio", "Value", "Meaning"], lines);
+}
+
+/** The whole, and each type of core of a hybrid CPU. @param {Interval} interval @returns {Subject[]} */
+function partsOfMachine({ scope, ratios, series }) {
+  const rows = [...series.values()];
+  const types = [...grouped(rows.filter(({ labels }) => labels.core_type), ({ labels }) => labels.core_type)];
+  return [
+    { key: scope, name: scope === "host" ? "All CPUs" : "Uncore", ratios, rows },
+    ...types.map(([type, rows]) => ({ key: `${scope} ${type}`, name: `All CPUs (${type})`, ratios, rows })),
+  ];
+}
+
+/** The busiest, the one that is chosen, and the remainder. @param {Interval} interval @returns {Subject[]} */
+function cgroupsOnOffer(interval) {
+  const { ratios, unattributed } = interval;
+  const offered = shownCgroups(interval).filter(({ labels }, i) => i < BUSIEST || labels.cgroup === control("ratio-subject").value);
+  const subjects = offered.map((cgroup) => {
+    const name = workloadName(cgroup.labels) + (cgroup.ended ? " (ended)" : "");
+    return { key: cgroup.labels.cgroup, name, ratios, rows: cgroup.parts, cgroup };
+  });
+  // By name, or the menu would move under the pointer.
+  subjects.sort((a, b) => a.name.localeCompare(b.name));
+  return unattributed ? [...subjects, { key: "unattributed", name: "Unattributed", ratios, rows: [unattributed] }] : subjects;
+}
+
+/** @param {Interval[]} intervals */
+export function showRatios(intervals) {
+  const withRatios = intervals.filter(({ ratios }) => ratios.length > 0);
+  const chosen = choose("ratio-subject", withRatios.flatMap((interval) => (interval.scope === "cgroup" ? cgroupsOnOffer : partsOfMachine)(interval)));
+  $("ratios").hidden = !chosen;
+  // A closed menu cuts a long name short.
+  fill($("ratio-name"), chosen?.cgroup && workload(chosen.cgroup));
+  fill($("ratio-table"), chosen && ratioTable(chosen));
 }

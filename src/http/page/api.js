@@ -1,0 +1,66 @@
+// The exporter's JSON, and how to ask for it.
+
+/**
+ * @typedef {Record<string, string>} Labels
+ * @typedef {{pmu: string, group: string, native: string, config: string, departure: string | null}} Placement
+ * @typedef {{input: string, name: string, kind: string, unit: string, counts_per_unit: number, status: string,
+ *   reason: string | null, placements: Placement[]}} PmuEvent
+ * @typedef {number | string | {event: number}} Step A number, an operator, or an index into the ratio's `events`.
+ * @typedef {{name: string, title: string, meaning: string | null, unit: string, formula: string, events: number[],
+ *   steps: Step[], part_of: string | null, topdown: boolean, workloads_only: boolean, uneven: boolean}} Ratio
+ * @typedef {{labels: Labels, since: number, ended: boolean, counts: (number | null)[], coverage: (number[] | null)[]}} Row
+ * @typedef {{scope: string, events: PmuEvent[], groups: string[], ratios: Ratio[], unattributed: Row[], rows: Row[]}} Scope
+ * @typedef {{labels: Labels, seconds: number, since: number}} Pair
+ * @typedef {{version: string, time: number, started: number, uptime: number, min_read_interval: number,
+ *   engine: string | null, engine_fallback_reason: string | null, scopes: Scope[], contention: Pair[],
+ *   cgroups: {tracked: number, waiting: number, ended: number, dropped: number} | null,
+ *   cgroups_error: string | null, cgroups_drop_reason: string | null, reload_errors: Labels,
+ *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null} | null}} Reading
+ * @typedef {{name: string, class: string, cpus: string | null, capabilities: string[],
+ *   counters: {kind: string, disposition: string}[]}} Pmu
+ * @typedef {{cpu: {id: string, type: string, brand: string | null, hypervisor: string | null, online: string},
+ *   pmus: Pmu[], perf_event_paranoid: number | null, notes: string[]}} Info
+ * @typedef {{name: string, aliases: string[], code: string | null, description: string, available: boolean,
+ *   reason: string | null}} Entry
+ * @typedef {{total: number, available: number, events: Entry[], hint: string | null}} Found
+ */
+
+const PATIENCE_MS = 20000;
+
+/** An answer other than the JSON. Its message is a sentence for people. */
+export class Refusal extends Error {
+  /** @param {Response} response */
+  constructor({ status, headers }) {
+    /** @type {Record<number, string>} */
+    const known = {
+      200: "The answer is not the exporter's; a proxy may want you to sign in",
+      401: "The user name or password is no longer accepted; reload the page to sign in",
+      403: "A proxy forbids the request",
+      429: "There are too many requests for the rate limit",
+    };
+    const other = status >= 502 && status <= 504 ? "A proxy cannot reach the exporter" : "The exporter answers with an error";
+    super(`${known[status] ?? other} (HTTP ${status}).`);
+    this.status = status;
+    this.retryAfterMs = 1000 * (Number(headers.get("Retry-After")) || 0);
+  }
+}
+
+/** Whatever it throws has a sentence as its message. @param {string} path */
+export async function get(path) {
+  // `fetch` refuses a relative URL on a page whose own URL holds a password.
+  const url = new URL(`api/v1/${path}`, location.origin + location.pathname);
+  try {
+    // With this header, a password that has changed is refused at once, and the browser shows no dialog.
+    const headers = { "X-Requested-With": "status page" };
+    const response = await fetch(url, { headers, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (!response.ok || !response.headers.get("Content-Type")?.includes("json")) throw new Refusal(response);
+    return await response.json();
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    const isTimeout = error instanceof Error && error.name === "TimeoutError";
+    throw new Error(isTimeout ? "The exporter does not answer." : `The exporter cannot be reached (${messageOf(error)}).`, { cause: error });
+  }
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
