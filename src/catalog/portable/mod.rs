@@ -9,7 +9,8 @@ mod tests;
 pub use rules::{Feature, Rule, apply, read_rules, rules_of};
 
 use super::data;
-use crate::model::text::{parse_number, same_name};
+use crate::model::text::{fold, parse_number, same_name};
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -52,7 +53,11 @@ impl Portable {
 }
 
 pub fn find(name: &str) -> Option<&'static Portable> {
-    ALL.iter().find(|event| event.names().any(|known| same_name(known, name)))
+    // Each line of the definitions asks, at every start.
+    static BY_NAME: LazyLock<HashMap<String, &Portable>> = LazyLock::new(|| {
+        ALL.iter().flat_map(|event| event.names().map(move |name| (fold(name), event))).collect()
+    });
+    BY_NAME.get(&fold(name)).copied()
 }
 
 pub fn by_papi_code(code: u64) -> Result<&'static Portable, String> {
