@@ -125,7 +125,9 @@ fn the_command_keeps_its_output_its_limits_and_its_exit_status() {
 fn a_signal_is_passed_on_to_the_command() {
     need_root!();
     for signal in [Signal::TERM, Signal::HUP] {
-        let mut stat = command(BINARY);
+        // Under `nohup`, the command would inherit that SIGHUP is ignored.
+        let mut stat = command("env");
+        stat.args(["--default-signal", BINARY]);
         stat.args(["stat", "-e", "faults", "--", "sh", "-c", "echo ready; exec cat"]);
         let mut stat = Running::start(stat.stderr(Stdio::piped()));
         let _keeps_cat_waiting = stat.0.stdin.take();
