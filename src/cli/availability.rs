@@ -13,8 +13,8 @@ type Verdict = Result<(), String>;
 
 pub struct Availability<'a> {
     catalog: &'a Catalog,
-    /// `None` answers for another CPU.
-    host: Option<(Linux, CpuList, ErrorContext)>,
+    /// With the CPUs to open on, the isolated ones last. `None` answers for another CPU.
+    host: Option<(Linux, Vec<u32>, ErrorContext)>,
     /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
     tracepoints: Option<OnceCell<Verdict>>,
     waits: OnceCell<Verdict>,
@@ -29,7 +29,9 @@ impl<'a> Availability<'a> {
         let host = host.map(|host| {
             let kernel = Linux::new();
             let errors = ErrorContext::of(host, kernel.privileges);
-            (kernel, host.online(), errors)
+            let mut cpus = Vec::from_iter(host.online().iter());
+            cpus.sort_by_key(|&cpu| host.isolated.contains(cpu));
+            (kernel, cpus, errors)
         });
         let tracepoints = (!opens_each_tracepoint).then(OnceCell::new);
         Availability {
@@ -43,9 +45,18 @@ impl<'a> Availability<'a> {
     }
 
     /// For the server, which knows about waits from its own engine, and has logged any denial.
-    pub fn in_server(catalog: &'a Catalog, host: &Host, no_waits: Option<Cause>) -> Self {
+    /// It opens nothing outside the config's `listed` CPUs.
+    pub fn in_server(
+        catalog: &'a Catalog,
+        host: &Host,
+        listed: Option<&CpuList>,
+        no_waits: Option<Cause>,
+    ) -> Self {
         let waits = no_waits.map_or(Ok(()), |cause| Err(cause.reason()));
-        let fresh = Availability::new(catalog, Some(host), false);
+        let mut fresh = Availability::new(catalog, Some(host), false);
+        if let (Some((_, cpus, _)), Some(listed)) = (&mut fresh.host, listed) {
+            cpus.retain(|&cpu| listed.contains(cpu));
+        }
         Availability { waits: waits.into(), denial: ().into(), ..fresh }
     }
 
@@ -70,9 +81,9 @@ impl<'a> Availability<'a> {
 
     fn open(&self, target: &Target) -> Verdict {
         let encoding = target.encoding.as_ref().map_err(|state| state.reason())?;
-        let Some((kernel, online, errors)) = &self.host else { return Ok(()) };
-        let cpu = online.within(target.cpus.as_ref()).iter().next();
-        let cpu = cpu.ok_or_else(|| Cause::CpusOffline.reason())?;
+        let Some((kernel, cpus, errors)) = &self.host else { return Ok(()) };
+        let is_served = |cpu: &&u32| target.cpus.as_ref().is_none_or(|own| own.contains(**cpu));
+        let cpu = *cpus.iter().find(is_served).ok_or_else(|| Cause::NoListedCpu.reason())?;
         match target.class {
             PmuClass::Scheduler => {
                 let load = || Charger::can_count_waits(cpu).then_some(());

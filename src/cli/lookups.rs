@@ -6,11 +6,12 @@ use super::{Error, Flags, events, info};
 use crate::catalog::{Catalog, Entry};
 use crate::host::{Host, Pmu};
 use crate::http::{Lookup, Search};
+use crate::model::CpuList;
 use crate::model::text::{fold, same_name};
 use crate::perf::Linux;
 use serde::Serialize;
 use std::collections::HashSet;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// A client that stalls keeps its answer in memory.
 const EVENTS_PER_ANSWER: usize = 100;
@@ -36,9 +37,10 @@ struct Found {
 
 pub fn as_json(flags: &Flags, lookup: Lookup) -> Result<Vec<u8>, Error> {
     let Lookup::Events { search, no_waits } = lookup else { return info::as_json(flags) };
-    let host = tried_host(flags)?;
+    let listed = listed_cpus(flags)?;
+    let host = tried_host(flags, listed.as_ref())?;
     let catalog = flags.catalog(None, &host)?;
-    let availability = Availability::in_server(&catalog, &host, no_waits);
+    let availability = Availability::in_server(&catalog, &host, listed.as_ref(), no_waits);
     let list = |entry| {
         let reason = availability.verdict(&entry).err();
         Listed { entry, available: reason.is_none(), reason }
@@ -50,12 +52,21 @@ pub fn as_json(flags: &Flags, lookup: Lookup) -> Result<Vec<u8>, Error> {
     Ok(json.map_err(std::io::Error::from)?)
 }
 
+/// The config's `cpus`, outside of which nothing may be opened. A file with a mistake changes nothing.
+fn listed_cpus(flags: &Flags) -> Result<Option<CpuList>, Error> {
+    static LAST_READ: Mutex<Option<Option<CpuList>>> = Mutex::new(None);
+    let mut last = LAST_READ.lock().expect("nothing panics while it is held");
+    match flags.config() {
+        Ok((_, config)) => Ok(last.insert(config.cpus).clone()),
+        Err(error) => last.clone().ok_or(error),
+    }
+}
+
 /// The host as it is now. The trials take counters from the running groups, so they are made once.
-fn tried_host(flags: &Flags) -> Result<Host, Error> {
+fn tried_host(flags: &Flags, listed: Option<&CpuList>) -> Result<Host, Error> {
     static TRIED: OnceLock<Vec<Pmu>> = OnceLock::new();
-    // Only the config says on which CPUs a trial may count.
-    if let (None, Ok((_, config))) = (TRIED.get(), flags.config()) {
-        TRIED.set(flags.probed_host(&Linux::new(), config.cpus.as_ref())?.pmus).ok();
+    if TRIED.get().is_none() {
+        TRIED.set(flags.probed_host(&Linux::new(), listed)?.pmus).ok();
     }
     let mut host = flags.host()?;
     for tried in TRIED.get().into_iter().flatten() {

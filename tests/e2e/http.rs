@@ -211,3 +211,14 @@ fn idle_it_does_not_wake_up() {
     std::thread::sleep(Duration::from_secs(3));
     assert_eq!(exporter.thread_status("voluntary_ctxt_switches:"), before);
 }
+
+#[test]
+fn the_search_opens_nothing_outside_the_listed_cpus() {
+    need_root!();
+    for (listed, is_available) in [(*cpus().last().unwrap(), true), (4000, false)] {
+        let exporter = Exporter::start(&format!("cpus: [{listed}]\ncgroups: {{enabled: false}}"));
+        let found: serde_json::Value =
+            serde_json::from_str(&exporter.get("/api/v1/search?q=page-faults").1).unwrap();
+        assert_eq!(found["events"][0]["available"], is_available, "{found}");
+    }
+}
