@@ -115,12 +115,14 @@ fn assert_packages_are_counted() {
     let sets = OTHER_SETS.map(|set| format!("{{set: {set}}}")).join(", ");
     let cgroup = Cgroup::counted_by("perf");
     let exporter = Exporter::start(&cgroup.config(&format!("instructions, {sets}"), ""));
+    // Long enough for many turns of each memory channel.
+    const LONG_LOOP: u64 = 20 * LOOP;
     let rise = exporter.measure(|| {
-        spin("instructions", LOOP, 0, &cgroup);
+        spin("instructions", LONG_LOOP, 0, &cgroup);
         std::thread::sleep(Duration::from_millis(500));
     });
     let busy = rise.select("pmu_cgroup_task_clock_seconds_total", &[]).iter().map(|s| s.1).sum();
-    assert_within(5.0, LOOP as f64 * 1e-9, busy, "an instruction takes a nanosecond");
+    assert_within(5.0, LONG_LOOP as f64 * 1e-9, busy, "an instruction takes a nanosecond");
 
     let seconds = rise.value("pmu_host_task_clock_seconds_total", &[("cpu", "0")]);
     let on_all_cpus = rise.select("pmu_host_instructions_total", &[]);
