@@ -49,7 +49,9 @@ otlp: # pushes only where this block or OTEL_EXPORTER_OTLP_ENDPOINT names an end
   # endpoint: https://collector.example:4318
   protocol: http/protobuf # or grpc
   interval: 15s
-  timeout: 10s
+  timeout: 10s # 0s for none
+  resources: node # or workload: a resource for each container
+  max_request_bytes: 900000
   compression: gzip # or none
   headers: {}
   # tls: { ca_file: ca.crt, cert_file: client.crt, key_file: client.key }

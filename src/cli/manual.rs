@@ -27,7 +27,7 @@ const EXTRA_SECTIONS: [(&str, &[(&str, &str)]); 3] = [
     (
         "ENVIRONMENT",
         &[(
-            "OTEL_EXPORTER_OTLP_*, OTEL_RESOURCE_ATTRIBUTES, OTEL_SERVICE_NAME",
+            "OTEL_EXPORTER_OTLP_*, OTEL_METRIC_EXPORT_*, OTEL_RESOURCE_ATTRIBUTES, OTEL_SERVICE_NAME",
             "OpenTelemetry's standard settings. An endpoint turns OTLP on",
         )],
     ),

@@ -6,6 +6,7 @@ mod file;
 mod globs;
 mod labels;
 mod otlp;
+mod otlp_endpoint;
 #[cfg(test)]
 mod otlp_tests;
 mod ratios;
@@ -13,15 +14,17 @@ mod ratios;
 mod tests;
 mod values;
 mod web;
+mod web_tls;
 
 pub use document::Place;
 pub use events::{EventEntry, EventRequest};
 pub use file::{ConfigFile, read_at_most};
 pub use globs::Globs;
 pub use labels::AggregateConfig;
-pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol};
+pub use otlp::{Compression, OtlpConfig, OtlpKeys, Protocol, Resources};
 pub use ratios::OwnRatios;
-pub use web::{ClientAuth, Pem, ServerTls, WebConfig};
+pub use web::WebConfig;
+pub use web_tls::{ClientAuth, Pem, ServerTls};
 
 use crate::model::{CpuList, Engine, HostBy};
 use crate::workload::PathRules;
@@ -81,7 +84,9 @@ impl ConfigFile {
     }
 
     pub fn parse_web(&self) -> Result<WebConfig, String> {
-        self.parse_with(web::settings)
+        let (config, warnings) = self.parse_with(web::settings)?;
+        warnings.iter().for_each(|warning| tracing::warn!("{}", self.describe(warning)));
+        Ok(config)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `otlp` block, and the standard variables that fill in what it leaves out.
 
+use super::otlp_endpoint::parse as endpoint;
 use super::values::Field;
 use super::{ConfigError, Pem};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
@@ -12,6 +13,10 @@ const MAX_PAIRS: usize = 100;
 const METRICS_PATH: &str = "/v1/metrics";
 const DURATION_RANGE: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_hours(24);
+/// The specification advises receivers to take 64 MiB.
+const REQUEST_BYTES_RANGE: std::ops::RangeInclusive<usize> = 1000..=64 << 20;
+/// Some vendors take no more than 1,000,000.
+const DEFAULT_REQUEST_BYTES: usize = 900_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(ascii_case_insensitive)]
@@ -29,6 +34,14 @@ pub enum Compression {
     Gzip,
 }
 
+/// What gets a resource of its own.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Resources {
+    Node,
+    Workload,
+}
+
 /// The keys of the file's `otlp` block. [`Self::complete`] adds the variables and the defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtlpKeys {
@@ -37,6 +50,8 @@ pub struct OtlpKeys {
     interval: Option<Duration>,
     timeout: Option<Duration>,
     compression: Option<Compression>,
+    resources: Option<Resources>,
+    max_request_bytes: Option<usize>,
     headers: HeaderMap,
     /// The authority, the client's certificate and its key.
     files: [Option<PathBuf>; 3],
@@ -47,8 +62,14 @@ pub struct OtlpConfig {
     pub url: Uri,
     pub protocol: Protocol,
     pub interval: Duration,
-    pub timeout: Duration,
+    /// For one request.
+    pub timeout: Option<Duration>,
+    /// For all requests and retries of one push.
+    pub export_timeout: Option<Duration>,
     pub compression: Compression,
+    pub resources: Resources,
+    /// Before compression.
+    pub max_request_bytes: usize,
     /// These can hold secrets, so they must not be logged.
     pub headers: HeaderMap,
     pub authority: Option<Pem>,
@@ -59,11 +80,22 @@ pub struct OtlpConfig {
 }
 
 pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, ConfigError> {
-    let keys = ["endpoint", "protocol", "interval", "timeout", "compression", "headers", "tls"];
-    let block = field.block(&keys)?;
+    let block = field.block(&[
+        "endpoint",
+        "protocol",
+        "interval",
+        "timeout",
+        "compression",
+        "resources",
+        "max_request_bytes",
+        "headers",
+        "tls",
+    ])?;
     let tls = block.section("tls", &["ca_file", "cert_file", "key_file"])?;
     let file = |key| tls.read(key, |field| Ok(directory.join(field.text()?)));
-    let time = |field: Field| within_range(field.duration()?).map_err(|cause| field.problem(cause));
+    let time = |key, check: fn(Duration) -> Result<Duration, String>| {
+        block.read(key, |field| check(field.duration()?).map_err(|cause| field.problem(cause)))
+    };
     let headers = |field: Field| {
         let pair = |pair: Field| {
             let in_place = Field { key: field.key, ..pair };
@@ -75,33 +107,24 @@ pub(super) fn read(field: Field, directory: &Path) -> Result<OtlpKeys, ConfigErr
         endpoint: block
             .read("endpoint", |f| endpoint(f.text()?).map_err(|cause| f.problem(cause)))?,
         protocol: block.read("protocol", Field::choice)?,
-        interval: block.read("interval", time)?,
-        timeout: block.read("timeout", time)?,
+        interval: time("interval", within_range)?,
+        timeout: time("timeout", within_range_or_zero)?,
+        resources: block.read("resources", Field::choice)?,
+        max_request_bytes: block.read("max_request_bytes", request_bytes)?,
         compression: block.read("compression", Field::choice)?,
         headers: block.read("headers", headers)?.unwrap_or_default(),
         files: [file("ca_file")?, file("cert_file")?, file("key_file")?],
     })
 }
 
-// No message here repeats its input, which may hold a secret.
-
-fn endpoint(text: &str) -> Result<Uri, String> {
-    let is_web = |url: &Uri| url.scheme_str().is_none_or(|s| ["http", "https"].contains(&s));
-    let url = text
-        .parse()
-        .ok()
-        .filter(|url: &Uri| is_web(url) && url.host().is_some_and(|host| !host.is_empty()));
-    let has_bad_port = |url: &Uri| {
-        url.port().is_none() && url.authority().is_some_and(|a| !a.as_str().ends_with(a.host()))
-    };
-    let url = url
-        .filter(|url| !has_bad_port(url))
-        .ok_or("this is no URL such as http://localhost:4318")?;
-    match url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-        true => Err("put credentials in a header, not in the URL".to_owned()),
-        false => Ok(url),
-    }
+fn request_bytes(field: Field) -> Result<usize, ConfigError> {
+    let (least, most) = REQUEST_BYTES_RANGE.into_inner();
+    Some(field.positive()?)
+        .filter(|bytes| REQUEST_BYTES_RANGE.contains(bytes))
+        .ok_or_else(|| field.problem(format!("this must be from {least} to {most}")))
 }
+
+// No message here repeats its input, which may hold a secret.
 
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
     let name = HeaderName::try_from(name)
@@ -118,10 +141,16 @@ fn within_range(time: Duration) -> Result<Duration, String> {
         .ok_or("this must be from 10ms to 24h".to_owned())
 }
 
+/// The specification takes a timeout of 0 for none.
+fn within_range_or_zero(time: Duration) -> Result<Duration, String> {
+    match time.is_zero() {
+        true => Ok(time),
+        false => within_range(time).map_err(|cause| cause + ", or 0 for no timeout"),
+    }
+}
+
 fn milliseconds(text: &str) -> Result<Duration, String> {
-    within_range(Duration::from_millis(
-        text.parse().map_err(|_| "this is no number of milliseconds")?,
-    ))
+    Ok(Duration::from_millis(text.parse().map_err(|_| "this is no number of milliseconds")?))
 }
 
 fn choice<T: std::str::FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {
@@ -263,16 +292,22 @@ impl OtlpKeys {
         }
         let mut resource = env.get("OTEL_RESOURCE_ATTRIBUTES", pairs).unwrap_or_default();
         resource.extend(env.text("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
+        let as_interval = |text: &str| within_range(milliseconds(text)?);
         let interval =
-            from_file.interval.or_else(|| env.get("OTEL_METRIC_EXPORT_INTERVAL", milliseconds));
-        let timeout = from_file.timeout.or_else(|| env.exporter_setting("TIMEOUT", milliseconds));
+            from_file.interval.or_else(|| env.get("OTEL_METRIC_EXPORT_INTERVAL", as_interval));
+        let as_timeout = |text: &str| within_range_or_zero(milliseconds(text)?);
+        let timeout = from_file.timeout.or_else(|| env.exporter_setting("TIMEOUT", as_timeout));
+        let is_limit = |timeout: &Duration| !timeout.is_zero();
         let compression =
             from_file.compression.or_else(|| env.exporter_setting("COMPRESSION", choice));
         Ok(Some(OtlpConfig {
             url,
             protocol,
             interval: interval.unwrap_or(Duration::from_secs(15)),
-            timeout: timeout.unwrap_or(Duration::from_secs(10)),
+            timeout: timeout.or(Some(Duration::from_secs(10))).filter(is_limit),
+            export_timeout: env.get("OTEL_METRIC_EXPORT_TIMEOUT", as_timeout).filter(is_limit),
+            resources: from_file.resources.unwrap_or(Resources::Node),
+            max_request_bytes: from_file.max_request_bytes.unwrap_or(DEFAULT_REQUEST_BYTES),
             compression: compression.unwrap_or(Compression::None),
             headers,
             authority,

@@ -19,6 +19,15 @@ fn the_url_follows_the_specification() {
         ("endpoint: 'http://a:4318'", "", "http://a:4318/v1/metrics"),
         ("endpoint: 'HTTPS://a/otlp/v1/metrics/?k=v'", "", "https://a/otlp/v1/metrics?k=v"),
         ("endpoint: 'http://[::1]:4317/', protocol: GRPC", "", "http://[::1]:4317/"),
+        ("", "*ENDPOINT=http://fd00::1:4318", "http://[fd00::1]:4318/v1/metrics"),
+        (
+            "",
+            "*ENDPOINT=http://1:2:3:4:5:6:7:8:80/a?b",
+            "http://[1:2:3:4:5:6:7:8]:80/a/v1/metrics?b",
+        ),
+        ("", "*ENDPOINT=http://fd00::1:14318", "http://[fd00::1]:14318/v1/metrics"),
+        ("protocol: grpc", "*ENDPOINT=fd00::1:4317", "https://[fd00::1]:4317/"),
+        ("", "*ENDPOINT=http://[10.0.0.1]:80", "http://10.0.0.1:80/v1/metrics"),
         ("endpoint: 'http://own'", "*METRICS_ENDPOINT=http://b", "http://own/v1/metrics"),
         ("", "*ENDPOINT=http://a/base\n*METRICS_ENDPOINT=", "http://a/base/v1/metrics"),
         ("", "*ENDPOINT=http://a\n*METRICS_ENDPOINT=http://b", "http://b/"),
@@ -42,9 +51,23 @@ fn the_file_wins_key_by_key() {
     let block = "endpoint: 'https://a', timeout: 3s, headers: {A: own}, tls: {ca_file: ca.crt}";
     let variables = "*TIMEOUT=1000\n*HEADERS=a=lost,b=kept\nOTEL_METRIC_EXPORT_INTERVAL=60000\n*CERTIFICATE=/lost";
     let config = complete(block, variables).unwrap().unwrap();
-    assert_eq!([config.timeout, config.interval].map(|time| time.as_secs()), [3, 60]);
+    assert_eq!([config.timeout.unwrap(), config.interval].map(|time| time.as_secs()), [3, 60]);
     assert_eq!([&config.headers["a"], &config.headers["b"]], ["own", "kept"]);
     assert!(config.headers.len() == 2 && config.authority == Some(Pem::File("/etc/ca.crt".into())));
+}
+
+#[test]
+fn a_timeout_of_0_is_none() {
+    for (block, variables, seconds) in [
+        ("", "", [Some(10), None]),
+        ("timeout: 0", "*TIMEOUT=1000\nOTEL_METRIC_EXPORT_TIMEOUT=30000", [None, Some(30)]),
+        ("", "*TIMEOUT=0\nOTEL_METRIC_EXPORT_TIMEOUT=0", [None, None]),
+        ("", "*TIMEOUT=-1\nOTEL_METRIC_EXPORT_TIMEOUT=soon", [Some(10), None]),
+    ] {
+        let config = complete(&format!("endpoint: 'http://a', {block}"), variables);
+        let OtlpConfig { timeout, export_timeout, .. } = config.unwrap().unwrap();
+        assert_eq!([timeout, export_timeout].map(|t| t.map(|t| t.as_secs())), seconds);
+    }
 }
 
 #[test]
@@ -65,6 +88,12 @@ fn errors_name_the_cause_and_no_secret() {
         ("endpoint: 'ftp://a'", "", "line 1: endpoint: this is no URL"),
         ("endpoint: 'http://a:99999'", "", "this is no URL"),
         ("endpoint: 'http://u:SECRET@a'", "", "put credentials in a header"),
+        ("", "*ENDPOINT=http://fd00::1:80", "put the IPv6 address in brackets"),
+        ("", "*ENDPOINT=http://fd00::1", "put the IPv6 address in brackets"),
+        ("timeout: 1ms", "", "or 0 for no timeout"),
+        ("resources: pod", "", "is not one of node, workload"),
+        ("max_request_bytes: 999", "", "from 1000 to 67108864"),
+        ("max_request_bytes: 1MB", "", "is not a whole number"),
         ("interval: 0s", "", "from 10ms to 24h"),
         ("headers: 'a: SECRET'", "", "expected lines of the form"),
         ("headers: {a=b SECRET}", "", "headers: "),

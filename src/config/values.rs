@@ -152,6 +152,13 @@ impl<'a> Field<'a> {
         self.parsed(expected, |text| humantime::parse_duration(text).ok())
     }
 
+    pub fn one_of<T: Copy>(self, choices: &[(impl AsRef<str>, T)]) -> Result<T, ConfigError> {
+        let names = Vec::from_iter(choices.iter().map(|choice| choice.0.as_ref()));
+        self.parsed(&format!("one of {}", names.join(", ")), |text| {
+            Some(choices[names.iter().position(|name| name.eq_ignore_ascii_case(text))?].1)
+        })
+    }
+
     pub fn choice<T: FromStr + VariantNames>(self) -> Result<T, ConfigError> {
         self.parsed(&format!("one of {}", T::VARIANTS.join(", ")), |text| text.parse().ok())
     }

@@ -13,7 +13,9 @@ use axum::response::{IntoResponse, Response};
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use tokio_rustls::TlsAcceptor;
 
 /// Holds the current rules, which a reload replaces.
@@ -34,22 +36,40 @@ type Allowances = BTreeMap<&'static str, Allowance>;
 struct AccessRules {
     tls: Option<ReloadingTls>,
     passwords: Option<Passwords>,
-    scrapers_limiter: Option<DefaultDirectRateLimiter>,
-    page_limiter: Option<DefaultDirectRateLimiter>,
+    scrapers_limiter: Option<Limiter>,
+    page_limiter: Option<Limiter>,
     headers: HeaderMap,
+}
+
+struct Limiter {
+    interval: Duration,
+    /// `None` for a burst of 0.
+    bucket: Option<DefaultDirectRateLimiter>,
+}
+
+impl Limiter {
+    fn new((interval, burst): (Duration, u32)) -> Limiter {
+        let quota = Quota::with_period(interval).zip(NonZeroU32::new(burst));
+        let bucket = quota.map(|(quota, burst)| RateLimiter::direct(quota.allow_burst(burst)));
+        Limiter { interval, bucket }
+    }
+
+    /// Counts a request. If that is refused, this says how long its client should wait.
+    fn wait(&self) -> Option<Duration> {
+        let Some(bucket) = &self.bucket else { return Some(self.interval) };
+        Some(bucket.check().err()?.wait_time_from(bucket.clock().now()))
+    }
 }
 
 impl AccessRules {
     fn new(
         WebConfig { tls, headers, users, rate_limit }: WebConfig,
     ) -> Result<AccessRules, String> {
-        let quota = rate_limit
-            .and_then(|(interval, burst)| Some(Quota::with_period(interval)?.allow_burst(burst)));
         Ok(AccessRules {
             tls: tls.map(ReloadingTls::new).transpose()?,
             passwords: Passwords::new(users),
-            scrapers_limiter: quota.map(RateLimiter::direct),
-            page_limiter: quota.map(RateLimiter::direct),
+            scrapers_limiter: rate_limit.map(Limiter::new),
+            page_limiter: rate_limit.map(Limiter::new),
             headers,
         })
     }
@@ -71,8 +91,7 @@ impl AccessRules {
             Allowance::Page => self.page_limiter.as_ref()?,
             Allowance::Unlimited => return None,
         };
-        let wait = limiter.check().err()?.wait_time_from(limiter.clock().now());
-        let retry = [(header::RETRY_AFTER, wait.as_secs() + 1)];
+        let retry = [(header::RETRY_AFTER, limiter.wait()?.as_secs() + 1)];
         Some((StatusCode::TOO_MANY_REQUESTS, retry, "too many requests\n").into_response())
     }
 }

@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod downloads;
 mod events;
+mod failure_log;
 mod lookups;
 mod metrics;
 mod negotiate;

@@ -1,6 +1,7 @@
 //! Accepts connections, and serves TLS and HTTP on them.
 
 use super::connections::{Connection, ConnectionPhase, Connections, TrackedStream};
+use super::failure_log::FailureLog;
 use super::{AccessControl, AppState};
 use crate::export::chunks::CHUNK_BYTES;
 use axum::Router;
@@ -35,6 +36,7 @@ pub struct Server {
     router: Router,
     access: Arc<AccessControl>,
     connections: Connections,
+    failures: FailureLog,
     /// Every task holds a receiver, so the channel closes when the last task has ended.
     stop: watch::Sender<()>,
 }
@@ -50,6 +52,7 @@ impl Server {
             router: state.into_router(access.clone()),
             access,
             connections: Connections::new(descriptors - OTHER_DESCRIPTORS),
+            failures: FailureLog::default(),
             stop: watch::Sender::new(()),
         });
         for listener in listeners {
@@ -87,7 +90,7 @@ impl Server {
             tokio::spawn(async move {
                 tokio::select! {
                     outcome = server.serve(stream, &connection, stop) => if let Err(error) = outcome {
-                        tracing::debug!(%peer, %error, "a connection has failed");
+                        server.failures.log(peer, &*error);
                     },
                     () = connection.expired() => {}
                 }

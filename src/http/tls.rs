@@ -2,7 +2,7 @@
 
 use super::lock;
 use crate::config::{ClientAuth, ServerTls};
-use crate::tls::PemData;
+use crate::tls::{Authorities, PemData, Purpose, identity};
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
@@ -88,16 +88,20 @@ fn provider(settings: &ServerTls) -> CryptoProvider {
 
 fn build(settings: &ServerTls, files: &ServerPemFiles) -> Result<TlsAcceptor, String> {
     let provider = Arc::new(provider(settings));
-    let chain_verifier = |authority: &PemData| {
-        let builder = WebPkiClientVerifier::builder_with_provider(
-            authority.authorities()?.into(),
-            provider.clone(),
-        );
-        builder.build().map_err(|error| error.to_string())
+    let authorities = match &files.client_ca {
+        Some(file) => Some(Authorities::of_file(file)?),
+        None => settings.client_auth.verifies().then(Authorities::of_system),
     };
+    let chain_verifier = authorities.as_ref().and_then(|authorities| {
+        let roots = authorities.roots.clone();
+        WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build().ok()
+    });
     let clients = ClientVerifier {
         policy: settings.client_auth,
-        chain_verifier: files.client_ca.as_ref().map(chain_verifier).transpose()?,
+        // The system has so many CAs that their names would bloat each handshake.
+        names_authorities: files.client_ca.is_some(),
+        authorities,
+        chain_verifier,
         allowed_sans: settings.client_sans.clone(),
         algorithms: provider.signature_verification_algorithms,
     };
@@ -107,8 +111,7 @@ fn build(settings: &ServerTls, files: &ServerPemFiles) -> Result<TlsAcceptor, St
         .with_protocol_versions(&versions.copied().collect::<Vec<_>>())
         .map_err(|error| error.to_string())?
         .with_client_cert_verifier(Arc::new(clients))
-        .with_single_cert(files.certificate.certificates()?, files.key.key()?)
-        .map_err(|error| files.certificate.mismatch_message(&files.key, error))?;
+        .with_cert_resolver(Arc::new(identity(&files.certificate, &files.key)?));
     config.ignore_client_order = settings.prefers_server_suites;
     // A resumed session would let a client in after its certificate has expired.
     (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
@@ -121,6 +124,9 @@ fn build(settings: &ServerTls, files: &ServerPemFiles) -> Result<TlsAcceptor, St
 struct ClientVerifier {
     policy: ClientAuth,
     /// With `None`, any certificate is accepted if the client has its key.
+    authorities: Option<Authorities>,
+    names_authorities: bool,
+    /// `None` also if there is no authority at all.
     chain_verifier: Option<Arc<dyn ClientCertVerifier>>,
     allowed_sans: Vec<String>,
     algorithms: WebPkiSupportedAlgorithms,
@@ -163,6 +169,7 @@ impl ClientCertVerifier for ClientVerifier {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         self.chain_verifier
             .as_ref()
+            .filter(|_| self.names_authorities)
             .map_or(&[], |chain_verifier| chain_verifier.root_hint_subjects())
     }
 
@@ -172,8 +179,11 @@ impl ClientCertVerifier for ClientVerifier {
         chain: &[CertificateDer],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if let Some(chain_verifier) = &self.chain_verifier {
-            chain_verifier.verify_client_cert(certificate, chain, now)?;
+        if let Some(authorities) = &self.authorities {
+            authorities.verify_listed(certificate, Purpose::Client, now).unwrap_or_else(|| {
+                let verifier = self.chain_verifier.as_ref().ok_or(CertificateError::UnknownIssuer);
+                verifier?.verify_client_cert(certificate, chain, now).map(drop)
+            })?;
         }
         let is_allowed = |name: &String| self.allowed_sans.contains(name);
         match self.allowed_sans.is_empty()

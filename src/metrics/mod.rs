@@ -125,6 +125,11 @@ impl<'a> Series<'a> {
         self.label_sets().into_iter().flatten().flat_map(Labels::iter)
     }
 
+    /// It never falls within a family, and is the same for one cgroup in all families of counts.
+    pub fn row_index(&self) -> Option<usize> {
+        self.row.map(Row::index)
+    }
+
     pub fn since(&self) -> Option<SystemTime> {
         self.row.map(Row::since).max(self.group_since)
     }

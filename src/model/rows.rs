@@ -124,6 +124,10 @@ impl<'a> Row<'a> {
         })
     }
 
+    pub fn index(self) -> usize {
+        self.index
+    }
+
     /// When its totals were 0.
     pub fn since(self) -> SystemTime {
         self.rows.heads.0[self.index].1.time

@@ -16,8 +16,9 @@ pub struct OtlpState {
     pub endpoint: String,
     pub protocol: String,
     pub failures: u64,
-    /// Of the last request.
+    /// Of the last push.
     pub error: Option<String>,
+    pub warning: Option<String>,
 }
 
 #[derive(Debug)]

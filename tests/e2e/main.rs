@@ -1,6 +1,7 @@
 //! Tests of the program as a user runs it, against the real kernel.
 
 mod catalogue;
+mod certificates;
 mod cgroups;
 mod check;
 mod cli;
@@ -25,6 +26,8 @@ mod names;
 mod nothing_lost;
 mod other_tools;
 mod otlp;
+mod otlp_answers;
+mod otlp_requests;
 mod pods;
 mod prometheus;
 mod public_names;

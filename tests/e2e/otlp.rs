@@ -3,14 +3,13 @@
 use crate::pods::Node;
 use crate::support::receiver::{Answer, Push, Receiver, translated};
 use crate::support::*;
-use prost::Message;
 use rustix::process::Signal;
 use std::time::Duration;
 
-const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
+pub const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
 const FAULTS: &str = "pmu_cgroup_page_faults_total";
-const FAILURES: &str = "pmu_exporter_otlp_failures_total";
-const SECRET: &str = "s3cret-token";
+pub const FAILURES: &str = "pmu_exporter_otlp_failures_total";
+pub const SECRET: &str = "s3cret-token";
 
 /// `more` are further keys of the block.
 pub fn block(url: &str, protocol: &str, more: &str) -> String {
@@ -48,8 +47,10 @@ fn assert_equals_metrics(receiver: &Receiver, otlp: &str) {
 fn what_is_pushed_translates_to_what_is_scraped() {
     need_root!();
     for protocol in PROTOCOLS {
-        let receiver = Receiver::start(None);
-        assert_equals_metrics(&receiver, &block(&receiver.url, protocol, ""));
+        for form in ["", "resources: workload, max_request_bytes: 3000"] {
+            let receiver = Receiver::start(None);
+            assert_equals_metrics(&receiver, &block(&receiver.url, protocol, form));
+        }
     }
 }
 
@@ -79,7 +80,13 @@ service:
         let collector = Process::start(collector, &config);
         wait_for("the collector", || collector.log().contains("Everything is ready").then_some(()));
         let (scheme, more) = if is_tls { ("https", locked(&pki)) } else { ("http", String::new()) };
-        assert_equals_metrics(&receiver, &block(&format!("{scheme}://{address}"), protocol, &more));
+        for resources in ["node", "workload"] {
+            let more = format!("resources: {resources}, {more}");
+            assert_equals_metrics(
+                &receiver,
+                &block(&format!("{scheme}://{address}"), protocol, &more),
+            );
+        }
     }
 }
 
@@ -258,21 +265,12 @@ fn shutdown_pushes_the_last_counts_and_does_not_wait_for_a_hung_receiver() {
 }
 
 #[test]
-fn a_large_reading_is_split_and_nothing_is_left_out() {
-    need_root!();
-    let (receiver, parent) = (Receiver::start(None), Cgroup::new());
-    let _children = long_named_children(&parent, 2000);
-    let otlp = block(&receiver.url, "grpc", "interval: 2s");
-    let _exporter = Exporter::start(&(parent.config(EIGHT_EVENTS, "limit: 3000") + &otlp));
-    let pushes = receiver.next_reading();
-    let sizes: Vec<_> = pushes.iter().map(|push| push.request.encoded_len()).collect();
-    assert!(
-        sizes.iter().sum::<usize>() > 4 << 20 && sizes.iter().all(|&size| size < 2 << 20),
-        "{sizes:?}"
-    );
-    let pushed = translated(&pushes);
-    assert_eq!(
-        pushed.samples().keys().filter(|series| series.0.starts_with("pmu_cgroup_")).count(),
-        8 * 2001
-    );
+fn a_nodes_address_works_with_and_without_brackets() {
+    need!(std::net::TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
+    let (v4, v6) = (Receiver::start(None), Receiver::on("[::1]:0", None));
+    let urls = [v4.url.replace("127.0.0.1", "[127.0.0.1]"), v6.url.replace(['[', ']'], "")];
+    for (receiver, url) in [v4, v6].iter().zip(urls) {
+        let _exporter = Exporter::start(&block(&url, "http/protobuf", ""));
+        assert_eq!(receiver.wait_for(1)[0].path, "/v1/metrics");
+    }
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 const FAULTS: &str = "pmu_cgroup_page_faults_total";
-const UID: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
+pub const UID: &str = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9";
 const APP: [(&str, &str); 3] = [("namespace", "shop"), ("pod", "web-0"), ("container", "app")];
 
 under_both_engines!(

@@ -3,26 +3,32 @@
 use crate::support::*;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-const TLS: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n";
-const VERIFYING: &str =
+pub const TLS: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n";
+pub const VERIFYING: &str =
     "  client_ca_file: ca.crt\n  client_auth_type: RequireAndVerifyClientCert\n";
+
+const CBC: &str = "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA";
 
 fn users(password: &str, cost: u32) -> String {
     let hash = bcrypt::hash_with_result(password, cost).unwrap();
     format!("basic_auth_users:\n  prometheus: {}\n", hash.format_for_version(bcrypt::Version::TwoY))
 }
 
-struct Locked {
-    exporter: Exporter,
-    pki: Pki,
+pub struct Locked {
+    pub exporter: Exporter,
+    pub pki: Pki,
     scheme: &'static str,
 }
 
 impl Locked {
-    fn start(web_config: &str) -> Locked {
-        let (pki, mut exporter) = (Pki::new(), command(BINARY));
+    pub fn start(web_config: &str) -> Locked {
+        Locked::start_as(command(BINARY), Pki::new(), web_config)
+    }
+
+    pub fn start_as(mut exporter: Command, pki: Pki, web_config: &str) -> Locked {
         fs::write(pki.path("web.yml"), web_config).unwrap();
         exporter.args(["--web.config.file", &pki.path("web.yml")]);
         let scheme = if web_config.contains(TLS) { "https" } else { "http" };
@@ -37,7 +43,7 @@ impl Locked {
         Outcome::of(curl.arg(format!("{}://{}{path}", self.scheme, self.exporter.address))).stdout
     }
 
-    fn status(&self, args: &str) -> String {
+    pub fn status(&self, args: &str) -> String {
         self.curl("%{http_code}", "/metrics", args)
     }
 }
@@ -175,6 +181,61 @@ fn versions_suites_curves_and_http2_are_honoured() {
 }
 
 #[test]
+fn what_go_offers_beyond_that_is_skipped_with_a_warning() {
+    need!(has_program("curl"), "curl");
+    let (gcm, tls12) = ("TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", "--tls-max 1.2");
+    let with_cbc = "--tls-max 1.2 --ciphers ECDHE-ECDSA-AES128-SHA";
+    let unverified = "client_auth_type: RequireAnyClientCert\n  ";
+    let with_certificate = "--cert client.crt --key client.key";
+    for (keys, warning, good, bad) in [
+        ("min_version: TLS10".into(), "line 4: min_version: no version", tls12, "--tls-max 1.1"),
+        ("curve_preferences: [CurveP521, X25519]".into(), ": CurveP521", "", "--curves P-256"),
+        (format!("cipher_suites: [{CBC}, {gcm}, TLS_AES_128_GCM_SHA256]"), CBC, tls12, with_cbc),
+        ("cipher_suites: [TLS13_AES_128_GCM_SHA256]".into(), "TLS12 is off", "", tls12),
+        ("cert: unused".into(), "since `cert_file` is set too", "", with_cbc),
+        (format!("{unverified}client_ca_file: ca.crt"), "has no effect", with_certificate, ""),
+        (
+            format!("{unverified}client_allowed_sans: [scraper.example]"),
+            "anyone could claim",
+            with_certificate,
+            "--cert server.crt --key server.key",
+        ),
+    ] {
+        let locked = Locked::start(&format!("{TLS}  {keys}"));
+        let warnings = locked.exporter.log_lines("web.yml, line");
+        assert!(warnings.len() == 1 && warnings[0].contains(warning), "{keys}: {warnings:?}");
+        assert_eq!([locked.status(good), locked.status(bad)], ["200", "000"], "{keys}");
+    }
+}
+
+#[test]
+fn without_a_client_ca_the_systems_are_trusted_or_none() {
+    need!(has_program("curl"), "curl");
+    let stranger = Pki::new();
+    for (system_file, expected) in [("ca.crt", "y-y"), ("absent.crt", "y--")] {
+        let (pki, mut exporter) = (Pki::new(), command(BINARY));
+        exporter.env("SSL_CERT_FILE", pki.path(system_file)).env_remove("SSL_CERT_DIR");
+        let config = format!("{TLS}  client_auth_type: VerifyClientCertIfGiven");
+        let locked = Locked::start_as(exporter, pki, &config);
+        locked.exporter.wait_for_log("any CA that this system trusts");
+        let as_client = |name: &str| format!("--cert {name}.crt --key {name}.key");
+        let attempts = [String::new(), as_client(&stranger.path("client")), as_client("client")];
+        let admitted = attempts.map(|args| if locked.status(&args) == "200" { 'y' } else { '-' });
+        assert_eq!(String::from_iter(admitted), expected);
+    }
+}
+
+#[test]
+fn a_burst_of_0_allows_nothing_and_an_interval_of_0_everything() {
+    for (interval, status, warnings) in [("1s", 429, 1), ("0", 200, 0)] {
+        let config = format!("rate_limit: {{interval: {interval}, burst: 0}}");
+        let Locked { exporter, .. } = Locked::start(&config);
+        assert_eq!(["/metrics", "/-/healthy"].map(|path| exporter.get(path).0), [status, 200]);
+        assert_eq!(exporter.log_lines("every scrape gets the status 429").len(), warnings);
+    }
+}
+
+#[test]
 fn a_renewed_certificate_is_served_at_once_and_half_a_renewal_does_no_harm() {
     need!(has_program("curl"), "curl");
     let (locked, next) = (Locked::start(TLS), Pki::new());
@@ -262,15 +323,16 @@ fn a_flood_of_wrong_passwords_does_not_starve_a_scraper() {
 fn what_cannot_be_honoured_is_refused_at_the_start() {
     let (pki, other) = (Pki::new(), Pki::new());
     for (text, cause) in [
-        (format!("{TLS}  min_version: TLS10"), "line 4: min_version: \"TLS10\" is not offered"),
-        (format!("{TLS}  cipher_suites: [TLS_RSA_WITH_AES_128_CBC_SHA]"), "is not offered"),
-        (format!("{TLS}  curve_preferences: [CurveP521]"), "is not offered"),
+        (format!("{TLS}  max_version: TLS11"), "line 4: max_version: no version before TLS12"),
+        (format!("{TLS}  min_version: TLS111"), "is not one of TLS10"),
+        (format!("{TLS}  cipher_suites: [TLS_RSA_WITH_RC4_128_SHA]"), " TLS_AES_128_GCM_SHA256,"),
+        (format!("{TLS}  max_version: TLS12\n  cipher_suites: [{CBC}]"), "needs an ECDHE suite"),
+        (format!("{TLS}  curve_preferences: [CurveP521]"), "add CurveP384"),
+        (format!("{TLS}  curve_preferences: [X25519, CurveP257]"), "is not one of"),
         (format!("{TLS}  min_version: TLS13\n  max_version: TLS12"), "is above `max_version`"),
         (format!("{TLS}  client_ca_file: ca.crt"), "a client CA has no effect"),
-        (format!("{TLS}  client_auth_type: RequireAndVerifyClientCert"), "needs `client_ca_file`"),
         (format!("{TLS}  client_allowed_sans: [a]"), "anyone could claim"),
         (format!("{TLS}  client_auth: x"), "the nearest is \"client_auth_type\""),
-        (format!("{TLS}  cert: x"), "keep one"),
         ("tls_server_config: {cert_file: server.crt}".into(), "TLS needs `key_file`"),
         (TLS.replace("server.key", "absent.key"), "absent.key: No such file"),
         (TLS.replace("server.key", "ca.crt"), "holds no unencrypted private key"),

@@ -3,7 +3,7 @@
 use crate::cli::args::RemoteArgs;
 use crate::config::Pem;
 use crate::error::Error;
-use crate::tls::{ClientPemFiles, PemData};
+use crate::tls::{ClientPemFiles, PemData, cause_of};
 use axum::http::{Request, StatusCode, Uri};
 use bytes::Bytes;
 use headers::{Authorization, HeaderMapExt, authorization::Basic};
@@ -65,10 +65,7 @@ impl RemoteExporter {
         };
         let outcome = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, fetch).await? });
         outcome.map_err(|error: axum::BoxError| {
-            // The outer errors have no detail.
-            let chain =
-                std::iter::successors(Some(&*error as &dyn std::error::Error), |e| e.source());
-            Error::Failed(format!("cannot read {}: {}", self.url, chain.last().unwrap_or(&*error)))
+            Error::Failed(format!("cannot read {}: {}", self.url, cause_of(&*error)))
         })
     }
 }

@@ -1,70 +1,29 @@
-//! A report as OTLP requests. They are made one by one, so that only one is in memory.
+//! Families and series as OTLP's metrics and points.
 
-use crate::metrics::{self, Family, Kind, Report, Series};
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use super::resource::{CONTAINER_LABELS, attribute};
+use crate::config::Resources;
+use crate::metrics::{self, Family, Kind, Series};
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::*;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use prost::Message;
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// A request is closed as soon as it is larger than this. Receivers usually accept up to 4 MiB.
-const REQUEST_BYTES: usize = 1 << 20;
-
-/// Any other label keeps its name.
-const ATTRIBUTES: [(&str, &str); 5] = [
-    ("cpu", "cpu.logical_number"),
-    ("namespace", "k8s.namespace.name"),
-    ("pod", "k8s.pod.name"),
-    ("container", "k8s.container.name"),
-    ("container_id", "container.id"),
-];
-
-/// `started` is the start time of the counters that have none of their own.
-pub fn requests(
-    report: &Report,
-    resource: Resource,
-    started: SystemTime,
-) -> impl Iterator<Item = ExportMetricsServiceRequest> {
-    let (mut families, taken) =
-        (VecDeque::from(metrics::families(report, &Default::default())), report.snapshot.taken);
-    std::iter::from_fn(move || {
-        let (mut metrics, mut size) = (Vec::new(), 0);
-        while let Some(family) = families.front_mut().filter(|_| size < REQUEST_BYTES) {
-            let mut points = Vec::new();
-            while size < REQUEST_BYTES
-                && let Some(series) = family.series.next()
-            {
-                let since = series.since().max(family.since).unwrap_or(started).min(taken);
-                points.push(point(&series, (family.kind == Kind::Counter).then_some(since), taken));
-                size += points.last().map_or(0, Message::encoded_len);
-            }
-            metrics.extend((!points.is_empty()).then(|| metric(family, points)));
-            if size < REQUEST_BYTES {
-                size += family.name.len() + family.help.len();
-                families.pop_front();
-            }
-        }
-        (!metrics.is_empty()).then(|| request(resource.clone(), metrics))
-    })
-}
-
-fn request(resource: Resource, metrics: Vec<Metric>) -> ExportMetricsServiceRequest {
+/// It has one scope.
+pub fn empty_resource(resource: Resource) -> ResourceMetrics {
     let (name, version) = (env!("CARGO_PKG_NAME").into(), env!("CARGO_PKG_VERSION").into());
     let scope = Some(InstrumentationScope { name, version, ..Default::default() });
-    let scope_metrics = vec![ScopeMetrics { scope, metrics, ..Default::default() }];
-    let resource_metrics =
-        vec![ResourceMetrics { resource: Some(resource), scope_metrics, ..Default::default() }];
-    ExportMetricsServiceRequest { resource_metrics }
+    let scope_metrics = vec![ScopeMetrics { scope, ..Default::default() }];
+    ResourceMetrics { resource: Some(resource), scope_metrics, ..Default::default() }
 }
 
-fn metric(family: &Family, data_points: Vec<NumberDataPoint>) -> Metric {
+pub fn empty_metric(family: &Family) -> Metric {
     let aggregation_temporality = AggregationTemporality::Cumulative.into();
+    let data_points = Vec::new();
     let data = match family.kind {
         Kind::Counter => {
             Data::Sum(Sum { data_points, aggregation_temporality, is_monotonic: true })
@@ -80,6 +39,15 @@ fn metric(family: &Family, data_points: Vec<NumberDataPoint>) -> Metric {
     }
 }
 
+pub fn add_point(metric: &mut Metric, point: NumberDataPoint) {
+    let Some(Data::Sum(Sum { data_points, .. }) | Data::Gauge(Gauge { data_points })) =
+        &mut metric.data
+    else {
+        unreachable!("`empty_metric` makes only sums and gauges")
+    };
+    data_points.push(point);
+}
+
 /// The translation to Prometheus adds a unit that the name lacks, unless it stands in braces.
 fn unit(family: &Family) -> String {
     let is_in_name = family.name.split('_').any(|word| word == family.unit);
@@ -93,11 +61,32 @@ fn unit(family: &Family) -> String {
     }
 }
 
-fn point(series: &Series, since: Option<SystemTime>, taken: SystemTime) -> NumberDataPoint {
+/// `lifetime` is from the exporter's start to the reading.
+pub fn point(
+    family: &Family,
+    series: &Series,
+    resources: Resources,
+    lifetime: RangeInclusive<SystemTime>,
+) -> NumberDataPoint {
+    let (started, taken) = lifetime.into_inner();
+    let since = series.since().max(family.since).unwrap_or(started).min(taken);
+    let since = (family.kind == Kind::Counter).then_some(since);
+    // A back end that drops resources must still tell the series apart. `cgroup` does that, but a
+    // sum of cgroups has only its names.
+    let names_are_in_resource =
+        resources == Resources::Workload && series.labels().any(|(name, _)| name == "cgroup");
     let label = |(name, text): (&str, Cow<str>)| {
-        let key = ATTRIBUTES.iter().find(|known| known.0 == name).map_or(name, |known| known.1);
+        let key = match CONTAINER_LABELS.iter().find(|known| known.0 == name) {
+            Some(_) if names_are_in_resource => return None,
+            Some(known) => known.1,
+            None if name == "cpu" => "cpu.logical_number",
+            None => name,
+        };
         let number = text.parse().ok().filter(|_| name == "cpu");
-        attribute(key, number.map_or_else(|| Value::StringValue(text.into()), Value::IntValue))
+        Some(attribute(
+            key,
+            number.map_or_else(|| Value::StringValue(text.into()), Value::IntValue),
+        ))
     };
     let value = match series.value {
         metrics::Value::Whole(n) => n.try_into().map_or(Number::AsDouble(n as f64), Number::AsInt),
@@ -107,14 +96,14 @@ fn point(series: &Series, since: Option<SystemTime>, taken: SystemTime) -> Numbe
         |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
     NumberDataPoint {
         // To Prometheus an empty label is the same as none.
-        attributes: series.labels().filter(|(_, text)| !text.is_empty()).map(label).collect(),
+        attributes: series
+            .labels()
+            .filter(|(_, text)| !text.is_empty())
+            .filter_map(label)
+            .collect(),
         start_time_unix_nano: since.map_or(0, nanoseconds),
         time_unix_nano: nanoseconds(taken),
         value: Some(value),
         ..Default::default()
     }
-}
-
-pub fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue { key: key.into(), value: Some(AnyValue { value: Some(value) }), ..Default::default() }
 }

@@ -1,7 +1,10 @@
 //! Pushes over OTLP. It has a thread of its own, so no receiver can delay a scrape.
 
+mod answer;
 mod encode;
+mod outcomes;
 mod push;
+mod requests;
 mod resource;
 mod transport;
 

@@ -1,34 +1,34 @@
 //! When to push, and when to try again. Sums are cumulative, so a push that is given up loses
 //! nothing, and no queue is kept.
 
-use super::transport::{PushError, Transport};
-use super::{encode, resource};
+use super::answer::{Outcome, PushError, Remark};
+use super::outcomes::Outcomes;
+use super::requests::requests;
+use super::transport::Transport;
 use crate::config::OtlpConfig;
 use crate::export::Reporter;
 use crate::model::{OtlpState, ReadRequest};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use opentelemetry_proto::tonic::resource::v1::Resource;
+use std::pin::pin;
 use std::time::{Duration, SystemTime};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A wrong `Retry-After` must not stop the pushes forever.
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
-const MAX_REASON_CHARS: usize = 300;
 
 struct PushSession<'a> {
     reporter: &'a Reporter,
     config: OtlpConfig,
-    resource: Resource,
+    outcomes: Outcomes<'a>,
     started: SystemTime,
     /// Replaced after a failure, so that a connection that hangs is closed.
     transport: Option<Transport>,
     /// The end of the pause that the receiver has asked for.
     not_before: Instant,
-    last_logged: Option<(String, Instant)>,
 }
 
 /// When the sender of `destination` is dropped, this pushes once more and returns.
@@ -47,7 +47,7 @@ pub async fn run(
                 endpoint: config.shown_url(),
                 protocol: config.protocol.to_string(),
                 failures,
-                error: None,
+                ..Default::default()
             });
         }
         let mut session = config.map(|config| PushSession::new(reporter, config, started));
@@ -70,16 +70,8 @@ pub async fn run(
 impl<'a> PushSession<'a> {
     fn new(reporter: &'a Reporter, config: OtlpConfig, started: SystemTime) -> PushSession<'a> {
         tracing::info!(endpoint = config.shown_url(), protocol = %config.protocol, "pushing over OTLP");
-        let resource = resource::describe(&config.resource);
-        PushSession {
-            reporter,
-            config,
-            resource,
-            started,
-            transport: None,
-            not_before: Instant::now(),
-            last_logged: None,
-        }
+        let (outcomes, not_before) = (Outcomes::new(reporter, &config), Instant::now());
+        PushSession { reporter, config, outcomes, started, transport: None, not_before }
     }
 
     async fn push_at_intervals(&mut self) {
@@ -94,29 +86,51 @@ impl<'a> PushSession<'a> {
     async fn push(&mut self, reading: ReadRequest, deadline: Instant) {
         let Ok(report) = self.reporter.report(reading).await else { return };
         self.transport.take_if(|transport| transport.has_stale_certificates(&self.config));
-        let mut error = None;
-        for request in encode::requests(&report, self.resource.clone(), self.started) {
+        let limit = self.config.export_timeout.unwrap_or(Duration::MAX);
+        let requests = requests(&report, &self.config, self.started);
+        if timeout(limit, self.send_all(requests, deadline)).await.is_err() {
+            self.outcomes.count_failure();
+            let reason = "the push did not end within OTEL_METRIC_EXPORT_TIMEOUT";
+            self.outcomes.set_error(Some(Remark::own(reason)));
+        }
+    }
+
+    async fn send_all(
+        &mut self,
+        requests: impl Iterator<Item = ExportMetricsServiceRequest>,
+        deadline: Instant,
+    ) {
+        let (mut error, mut warning) = (None, None);
+        for request in requests {
             match self.send_with_retries(&request, deadline).await {
-                Ok(()) => {}
-                Err(PushError { reason, retry_after: None }) => error = Some(reason),
-                // The receiver is unavailable, so the remaining requests would fail too.
-                Err(PushError { reason, .. }) => return self.publish_error(Some(reason)),
+                Ok(of_request) => warning = warning.or(of_request),
+                Err(PushError { reason, retry_after }) => {
+                    error = Some(reason);
+                    // The receiver is unavailable, so the remaining requests would fail too.
+                    if retry_after.is_some() {
+                        break;
+                    }
+                }
             }
         }
-        self.publish_error(error);
+        self.outcomes.set_error(error);
+        self.outcomes.set_warning(warning);
     }
 
     async fn send_with_retries(
         &mut self,
         request: &ExportMetricsServiceRequest,
         deadline: Instant,
-    ) -> Result<(), PushError> {
+    ) -> Outcome {
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(MAX_BACKOFF);
         let mut delays = backoff.with_jitter().without_max_times().build();
         loop {
-            let Err(failure) = self.send(request).await else { return Ok(()) };
-            self.reporter.service().otlp.iter_mut().for_each(|state| state.failures += 1);
+            let failure = match self.send(request).await {
+                Ok(warning) => return Ok(warning),
+                Err(failure) => failure,
+            };
+            self.outcomes.count_failure();
             let Some(asked) = failure.retry_after else { return Err(failure) };
             (self.transport, self.not_before) = (None, Instant::now() + asked.min(MAX_RETRY_AFTER));
             let retry_at =
@@ -124,49 +138,32 @@ impl<'a> PushSession<'a> {
             if retry_at >= deadline {
                 return Err(failure);
             }
-            self.publish_error(Some(failure.reason));
+            self.outcomes.set_error(Some(failure.reason));
             sleep_until(retry_at).await;
         }
     }
 
-    async fn send(&mut self, request: &ExportMetricsServiceRequest) -> Result<(), PushError> {
+    async fn send(&mut self, request: &ExportMetricsServiceRequest) -> Outcome {
         let transport = match self.transport.take() {
             Some(transport) => transport,
             None => Transport::new(&self.config).map_err(PushError::retryable)?,
         };
-        let sent =
-            tokio::time::timeout(self.config.timeout, transport.send(&self.config, request)).await;
+        let outcome = {
+            let mut sending = pin!(transport.send(&self.config, request));
+            match timeout(self.config.timeout.unwrap_or(self.config.interval), &mut sending).await {
+                Ok(outcome) => outcome,
+                Err(_) if self.config.timeout.is_some() => {
+                    Err(PushError::retryable("no answer within the timeout"))
+                }
+                Err(_) => {
+                    let warning = "no answer within the interval; with a timeout of 0, later \
+                                   pushes wait for it";
+                    self.outcomes.set_warning(Some(Remark::own(warning)));
+                    sending.await
+                }
+            }
+        };
         self.transport = Some(transport);
-        sent.unwrap_or_else(|_| Err(PushError::retryable("no answer within the timeout")))
-    }
-
-    /// Logs a failure when it starts, and at most once a minute when its cause changes.
-    fn publish_error(&mut self, error: Option<String>) {
-        let error = error.map(|reason| self.without_secrets(reason));
-        match (&error, &self.last_logged) {
-            (Some(reason), Some((old, at)))
-                if reason == old || at.elapsed() < Duration::from_mins(1) => {}
-            (Some(reason), _) => {
-                tracing::warn!(
-                    endpoint = self.config.shown_url(),
-                    reason,
-                    "an OTLP push has failed"
-                );
-                self.last_logged = Some((reason.clone(), Instant::now()));
-            }
-            (None, _) => {
-                _ = self.last_logged.take().inspect(|_| tracing::info!("OTLP pushes succeed again"))
-            }
-        }
-        self.reporter.service().otlp.iter_mut().for_each(|state| state.error = error.clone());
-    }
-
-    /// Removes the headers' values, because a receiver may quote the token that it refuses.
-    fn without_secrets(&self, mut reason: String) -> String {
-        for value in self.config.headers.values() {
-            let value = String::from_utf8_lossy(value.as_bytes());
-            value.split_whitespace().for_each(|word| reason = reason.replace(word, "***"));
-        }
-        reason.chars().take(MAX_REASON_CHARS).collect()
+        outcome
     }
 }

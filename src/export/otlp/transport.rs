@@ -1,53 +1,32 @@
-//! Sends one request over HTTP or gRPC, and says whether the specification allows another try.
+//! Sends one request over HTTP or gRPC.
 
+use super::answer::{self, MAX_RESPONSE_BYTES, Outcome, PushError};
 use crate::config::{Compression, OtlpConfig, Protocol};
 use crate::tls::{ClientPemFiles, PemData};
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use axum::http::uri::PathAndQuery;
 use axum::http::{HeaderMap, HeaderValue, Request};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::Full;
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use opentelemetry_proto::tonic::collector::metrics::v1::{
-    ExportMetricsServiceRequest, ExportMetricsServiceResponse,
-};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use prost::Message;
-use std::error::Error;
 use std::io::Read;
-use std::time::{Duration, SystemTime};
-use tonic::Code;
+use std::time::Duration;
 use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
-use tonic_types::StatusExt;
 
 const METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 const AGENT: &str = concat!("pmu-exporter/", env!("CARGO_PKG_VERSION"));
-const MAX_RESPONSE_BYTES: usize = 64 << 10;
+/// Without a timeout, nothing else would find that the receiver's host has gone.
+const TCP_KEEPALIVE: Duration = Duration::from_mins(1);
 
 pub struct Transport {
     client: Client<HttpsConnector<HttpConnector>, Body>,
     files: ClientPemFiles,
-}
-
-pub struct PushError {
-    pub reason: String,
-    /// The minimum wait before a retry. `None` means that a retry is not allowed.
-    pub retry_after: Option<Duration>,
-}
-
-impl PushError {
-    pub fn retryable(reason: impl Into<String>) -> PushError {
-        PushError { reason: reason.into(), retry_after: Some(Duration::ZERO) }
-    }
-
-    /// Uses the innermost cause, because hyper's outer errors have no detail.
-    fn from_connection(error: &(dyn Error + 'static)) -> PushError {
-        let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
-        PushError::retryable(innermost.unwrap_or(error).to_string())
-    }
 }
 
 fn read_pem_files(config: &OtlpConfig) -> Result<ClientPemFiles, String> {
@@ -69,6 +48,7 @@ impl Transport {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEPALIVE));
         let connector = if is_grpc {
             connector.enable_http2().wrap_connector(tcp)
         } else {
@@ -86,23 +66,13 @@ impl Transport {
         &self,
         config: &OtlpConfig,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<(), PushError> {
+    ) -> Outcome {
         let mut headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(AGENT))]);
         headers.extend(config.headers.clone());
-        let reply = match config.protocol {
-            Protocol::Http => self.send_http(config, headers, request).await?,
-            Protocol::Grpc => self.send_grpc(config, headers, request).await?,
-        };
-        let Some(partial) =
-            reply.partial_success.filter(|partial| partial.rejected_data_points > 0)
-        else {
-            return Ok(());
-        };
-        let reason = format!(
-            "the receiver rejected {} data points: {}",
-            partial.rejected_data_points, partial.error_message
-        );
-        Err(PushError { reason, retry_after: None })
+        match config.protocol {
+            Protocol::Http => self.send_http(config, headers, request).await,
+            Protocol::Grpc => self.send_grpc(config, headers, request).await,
+        }
     }
 
     async fn send_http(
@@ -110,7 +80,7 @@ impl Transport {
         config: &OtlpConfig,
         mut headers: HeaderMap,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<ExportMetricsServiceResponse, PushError> {
+    ) -> Outcome {
         let mut body = request.encode_to_vec();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
         if config.compression == Compression::Gzip {
@@ -123,27 +93,8 @@ impl Transport {
             .body(Body::new(Full::new(Bytes::from(body))))
             .expect("the URL is valid");
         *request.headers_mut() = headers;
-        let response = self
-            .client
-            .request(request)
-            .await
-            .map_err(|error| PushError::from_connection(&error))?;
-        let (head, body) = response.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE_BYTES)
-            .collect()
-            .await
-            .map(|body| body.to_bytes())
-            .unwrap_or_default();
-        if head.status.is_success() {
-            return Ok(Message::decode(body).unwrap_or_default());
-        }
-        let message = tonic_types::Status::decode(body).unwrap_or_default().message;
-        let reason = format!("HTTP {} {message}", head.status).trim_end().to_owned();
-        let may_retry = [429, 502, 503, 504].contains(&head.status.as_u16());
-        Err(PushError {
-            reason,
-            retry_after: may_retry.then(|| retry_after_header(&head.headers).unwrap_or_default()),
-        })
+        let response = self.client.request(request).await;
+        answer::of_http(response.map_err(|error| PushError::from_connection(&error))?).await
     }
 
     async fn send_grpc(
@@ -151,7 +102,7 @@ impl Transport {
         config: &OtlpConfig,
         headers: HeaderMap,
         request: &ExportMetricsServiceRequest,
-    ) -> Result<ExportMetricsServiceResponse, PushError> {
+    ) -> Outcome {
         let mut grpc = tonic::client::Grpc::with_origin(self.client.clone(), config.url.clone())
             .accept_compressed(CompressionEncoding::Gzip)
             .max_decoding_message_size(MAX_RESPONSE_BYTES);
@@ -160,40 +111,13 @@ impl Transport {
         }
         let mut request = tonic::Request::new(request.clone());
         *request.metadata_mut() = tonic::metadata::MetadataMap::from_headers(headers);
-        request.set_timeout(config.timeout);
+        config.timeout.inspect(|timeout| request.set_timeout(*timeout));
         let reply = grpc.unary(
             request,
             PathAndQuery::from_static(METHOD),
             tonic_prost::ProstCodec::default(),
         );
-        reply.await.map(tonic::Response::into_inner).map_err(|status| from_grpc_status(&status))
-    }
-}
-
-fn retry_after_header(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until)
-}
-
-fn from_grpc_status(status: &tonic::Status) -> PushError {
-    // A status has a source only if tonic made it from a local error.
-    if let Some(error) = status.source() {
-        return PushError::from_connection(error);
-    }
-    let asked = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
-    let retry_after = match status.code() {
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => Some(asked.unwrap_or_default()),
-        Code::ResourceExhausted => asked,
-        _ => None,
-    };
-    PushError {
-        reason: format!("gRPC {:?} {}", status.code(), status.message()).trim_end().to_owned(),
-        retry_after,
+        let reply = reply.await.map_err(|status| answer::of_grpc_status(&status))?;
+        answer::of_reply(reply.into_inner())
     }
 }

@@ -12,6 +12,7 @@ function problemsOf({ reload_errors, otlp, cgroups, cgroups_error, cgroups_drop_
     ...Object.entries(reload_errors).map(([file, cause]) => ({ kind: `${file} ${cause}`, title: `${file} is saved but not in use.`, cause })),
     { kind: "cgroups", title: "No cgroup is counted.", cause: cgroups_error },
     { kind: "otlp", title: "The last OTLP push failed.", cause: otlp?.error },
+    { kind: "otlp warning", title: "The last OTLP push has a warning.", cause: otlp?.warning },
     { kind: "dropped", title: `Dropped cgroups: ${whole(cgroups?.dropped ?? 0)}.`, cause: cgroups_drop_reason !== cgroups_error && cgroups_drop_reason },
   ];
   return problems.filter(({ cause }) => cause);

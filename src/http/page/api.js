@@ -15,7 +15,7 @@
  *   engine: string | null, engine_fallback_reason: string | null, scopes: Scope[], contention: Pair[],
  *   cgroups: {tracked: number, waiting: number, ended: number, dropped: number} | null,
  *   cgroups_error: string | null, cgroups_drop_reason: string | null, reload_errors: Labels,
- *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null} | null}} Reading
+ *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null, warning?: string | null} | null}} Reading
  * @typedef {{name: string, class: string, cpus: string | null, capabilities: string[],
  *   counters: {kind: string, disposition: string}[]}} Pmu
  * @typedef {{cpu: {id: string, type: string, brand: string | null, hypervisor: string | null, online: string},

@@ -25,6 +25,10 @@ use tonic_types::{ErrorDetails, StatusExt};
 pub enum Answer {
     Success,
     Partial,
+    /// A partial success that rejects nothing.
+    Warning,
+    /// A status, a content type and a body.
+    Http(u16, &'static str, &'static [u8]),
     /// A status that allows a retry, after these seconds.
     Throttled(u64),
     /// It quotes the `authorization` header.
@@ -168,14 +172,22 @@ async fn respond(
     let http = |status, body| {
         Response::builder().status::<u16>(status).body(tonic::body::Body::new(full(body))).unwrap()
     };
-    let rejected =
-        ExportMetricsPartialSuccess { rejected_data_points: 3, error_message: "too old".into() };
-    let success = ExportMetricsServiceResponse {
-        partial_success: matches!(answer, Answer::Partial).then_some(rejected),
-    }
-    .encode_to_vec();
+    let partial = |rejected_data_points, message: &str| {
+        Some(ExportMetricsPartialSuccess { rejected_data_points, error_message: message.into() })
+    };
+    let partial_success = match answer {
+        Answer::Partial => partial(3, "too old"),
+        Answer::Warning => partial(0, "near the quota"),
+        _ => None,
+    };
+    let success = ExportMetricsServiceResponse { partial_success }.encode_to_vec();
     Ok(match (answer, is_grpc) {
         (Answer::Never, _) => std::future::pending().await,
+        (Answer::Http(status, content_type, body), _) => {
+            let mut response = http(status, body.into());
+            response.headers_mut().insert("content-type", content_type.parse().unwrap());
+            response
+        }
         (Answer::Refused, true) => tonic::Status::unauthenticated(refusal).into_http(),
         (Answer::Refused, false) => http(
             401,
@@ -215,31 +227,41 @@ pub fn attributes(all: &[KeyValue]) -> Labels {
 
 impl Push {
     pub fn resource(&self) -> Labels {
-        attributes(&self.request.resource_metrics[0].resource.as_ref().unwrap().attributes)
+        self.resources().next().unwrap().0
+    }
+
+    /// Each resource's attributes, and its points.
+    pub fn resources(&self) -> impl Iterator<Item = (Labels, Vec<(&Metric, &NumberDataPoint)>)> {
+        self.request.resource_metrics.iter().map(|resource| {
+            let metrics = resource.scope_metrics.iter().flat_map(|scope| &scope.metrics);
+            let own = attributes(&resource.resource.as_ref().unwrap().attributes);
+            (own, metrics.flat_map(points_of).collect())
+        })
     }
 
     pub fn points(&self) -> impl Iterator<Item = (&Metric, &NumberDataPoint)> {
-        let scopes =
-            self.request.resource_metrics.iter().flat_map(|resource| &resource.scope_metrics);
-        scopes.flat_map(|scope| &scope.metrics).flat_map(|metric| {
-            let points = match metric.data.as_ref().unwrap() {
-                metric::Data::Sum(sum)
-                    if sum.is_monotonic
-                        && sum.aggregation_temporality() == AggregationTemporality::Cumulative =>
-                {
-                    &sum.data_points
-                }
-                metric::Data::Gauge(gauge) => &gauge.data_points,
-                other => panic!("{other:?}"),
-            };
-            points.iter().map(move |point| (metric, point))
-        })
+        self.resources().flat_map(|(_, points)| points)
     }
 }
 
-/// Names by OpenTelemetry's rules for Prometheus, and labels as `/metrics` has them.
+fn points_of(metric: &Metric) -> impl Iterator<Item = (&Metric, &NumberDataPoint)> {
+    let points = match metric.data.as_ref().unwrap() {
+        metric::Data::Sum(sum)
+            if sum.is_monotonic
+                && sum.aggregation_temporality() == AggregationTemporality::Cumulative =>
+        {
+            &sum.data_points
+        }
+        metric::Data::Gauge(gauge) => &gauge.data_points,
+        other => panic!("{other:?}"),
+    };
+    points.iter().map(move |point| (metric, point))
+}
+
+/// Names by OpenTelemetry's rules for Prometheus, and labels as `/metrics` has them. A resource's
+/// names replace a point's, as with the Collector's `resource_to_telemetry_conversion`.
 pub fn translated(pushes: &[Push]) -> Scrape {
-    let sample = |(metric, point): (&Metric, &NumberDataPoint)| {
+    let sample = |resource: &Labels, (metric, point): (&Metric, &NumberDataPoint)| {
         let mut words: Vec<_> = metric.name.split(['.', '_']).collect();
         let unit = match metric.unit.as_str() {
             "s" => "seconds",
@@ -268,7 +290,12 @@ pub fn translated(pushes: &[Push]) -> Scrape {
             number_data_point::Value::AsInt(number) => number as f64,
             number_data_point::Value::AsDouble(number) => number,
         };
-        ((words.join("_"), attributes(&point.attributes).into_iter().map(label).collect()), value)
+        let promoted = ["k8s.namespace.name", "k8s.pod.name", "k8s.container.name", "container.id"];
+        let mut all = attributes(&point.attributes);
+        all.extend(resource.clone().into_iter().filter(|(key, _)| promoted.contains(&&**key)));
+        ((words.join("_"), all.into_iter().map(label).collect()), value)
     };
-    Scrape::of(pushes.iter().flat_map(Push::points).map(sample))
+    Scrape::of(pushes.iter().flat_map(Push::resources).flat_map(|(resource, points)| {
+        points.into_iter().map(move |point| sample(&resource, point))
+    }))
 }

@@ -1,0 +1,104 @@
+//! The client's side of TLS, for OTLP and for reading another exporter.
+
+use super::{Authorities, PemData, Purpose, identity, provider};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_rustls::builderstates::WantsProtocols1;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use std::sync::Arc;
+
+/// Whom a client trusts, and who it is.
+#[derive(PartialEq)]
+pub struct ClientPemFiles {
+    pub authority: Option<PemData>,
+    pub identity: Option<(PemData, PemData)>,
+}
+
+impl ClientPemFiles {
+    /// Without an authority it trusts the system's. `setting` is where the user can name one.
+    pub fn connector(
+        &self,
+        is_tls: bool,
+        setting: &str,
+    ) -> Result<HttpsConnectorBuilder<WantsProtocols1>, String> {
+        let builder = ClientConfig::builder_with_provider(provider().into());
+        let builder =
+            builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        let builder = match &self.authority {
+            None if !is_tls => builder.with_root_certificates(RootCertStore::empty()),
+            file => {
+                let verifier = ServerVerifier::new(file.as_ref(), setting)?;
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+            }
+        };
+        let config = match &self.identity {
+            None => builder.with_no_client_auth(),
+            Some((certificate, key)) => {
+                builder.with_client_cert_resolver(Arc::new(identity(certificate, key)?))
+            }
+        };
+        Ok(HttpsConnectorBuilder::new().with_tls_config(config).https_or_http())
+    }
+}
+
+/// rustls's checks, and [`Authorities::verify_listed`].
+#[derive(Debug)]
+struct ServerVerifier {
+    authorities: Authorities,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerVerifier {
+    fn new(file: Option<&PemData>, setting: &str) -> Result<ServerVerifier, String> {
+        let authorities =
+            file.map_or_else(|| Ok(Authorities::of_system()), Authorities::of_file)?;
+        if authorities.roots.is_empty() {
+            return Err(format!("this system has no certificate authorities; set {setting}"));
+        }
+        Ok(ServerVerifier { authorities, algorithms: provider().signature_verification_algorithms })
+    }
+}
+
+impl ServerCertVerifier for ServerVerifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let (parsed, roots) = (ParsedCertificate::try_from(certificate)?, &self.authorities.roots);
+        self.authorities.verify_listed(certificate, Purpose::Server, now).unwrap_or_else(|| {
+            let algorithms = self.algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms)
+        })?;
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
