@@ -38,8 +38,10 @@ impl Column {
     }
 }
 
-/// 128 bits, since energy counts in 2^-32 J and would fill 64 within months.
+/// 128 bits, since energy counts in 2^-32 J and would fill 64 within months. A large node has
+/// tens of thousands of these, and padding would add half to each.
 #[derive(Clone, Copy, Default)]
+#[repr(C, packed)]
 pub struct Total {
     sum: i128,
     /// The highest value that a snapshot has shown.
@@ -219,8 +221,8 @@ impl ScopeTable {
         for row in cgroup.rows() {
             for (index, _) in self.columns.iter().enumerate().filter(|(_, c)| !c.is_gauge()) {
                 let total = &mut self.totals[row * width + index];
-                let unpublished =
-                    std::mem::replace(&mut total.sum, total.published) - total.published;
+                let unpublished = total.sum - total.published;
+                total.sum = total.published;
                 if let Some(remainder) = remainder.filter(|_| !is_in_other_series) {
                     let total = &mut self.totals[remainder * width + index];
                     total.sum = total.sum.saturating_add(unpublished);
