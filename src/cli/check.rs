@@ -56,6 +56,7 @@ struct GroupReport {
     cpus: String,
     events: Vec<String>,
     expected_coverage: f64,
+    coverage_is_upper_bound: bool,
     /// In the order in which they are opened.
     counters: Vec<Term>,
 }
@@ -221,6 +222,7 @@ fn describe(plan: &Plan, group: &Group, name: String, expected_coverage: f64) ->
             .filter(|name| seen.insert(name.clone()))
             .collect(),
         expected_coverage,
+        coverage_is_upper_bound: plan::coverage_is_upper_bound(plan, group),
         counters: if group.class().is_of_perf() {
             group.attrs().into_iter().map(counter).collect()
         } else {
@@ -255,12 +257,13 @@ fn lacks_what_was_asked(plan: &Plan) -> bool {
 fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     let mut rows =
         vec![["CPU".into(), report.cpu.clone()], ["Engine".into(), report.engine.to_string()]];
-    for GroupReport { name, pmu, scopes, cpus, events, expected_coverage, counters } in
-        &report.groups
-    {
+    for group @ GroupReport { name, pmu, scopes, cpus, events, counters, .. } in &report.groups {
         let scopes: Vec<&str> = scopes.iter().map(Into::into).collect();
         let natives: Vec<_> = counters.iter().map(|term| term.native.as_str()).collect();
-        let coverage = format!("{:.0}% of the time", 100.0 * expected_coverage);
+        let coverage = match group.coverage_is_upper_bound {
+            true => "not known: this PMU may have too few counters for all its groups".to_owned(),
+            false => format!("{:.0}% of the time", 100.0 * group.expected_coverage),
+        };
         rows.extend([
             [
                 format!("Group {name}"),

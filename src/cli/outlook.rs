@@ -1,7 +1,7 @@
 //! How each event of a config would fare on one CPU, and a table of that for several.
 
 use crate::model::{Fidelity, Scope, Status};
-use crate::plan::{Advice, Change, Plan};
+use crate::plan::{Advice, Change, Plan, coverage_is_upper_bound};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ pub struct Outlook {
     pub status: Status,
     /// The lowest on any PMU. This and `fidelity` are absent where it is not counted.
     pub expected_coverage: Option<f64>,
+    pub coverage_is_upper_bound: bool,
     pub fidelity: Option<Fidelity>,
     /// Why it is approximate.
     pub departure: Option<String>,
@@ -21,6 +22,7 @@ pub struct Outlook {
 pub fn outlooks(plan: &Plan, shares: &[f64]) -> Vec<Outlook> {
     let outlook = |index: usize| {
         let (planned, mut by_pmu, mut departure) = (&plan.events[index], BTreeMap::new(), None);
+        let mut is_upper_bound = false;
         for (group, &share) in plan.groups.iter().zip(shares) {
             let Some(member) = group.members.iter().find(|m| m.event == index) else { continue };
             // An event of two groups is counted in the turns of both.
@@ -28,6 +30,7 @@ pub fn outlooks(plan: &Plan, shares: &[f64]) -> Vec<Outlook> {
                 *other = if member.term_of.is_some() { other.min(share) } else { *other + share }
             };
             by_pmu.entry(&group.pmu).and_modify(join).or_insert(share);
+            is_upper_bound = is_upper_bound || coverage_is_upper_bound(plan, group);
             departure = departure.or(member.whole().departure.clone());
         }
         let is_placed = !by_pmu.is_empty();
@@ -41,6 +44,7 @@ pub fn outlooks(plan: &Plan, shares: &[f64]) -> Vec<Outlook> {
                 Some(state) => state.status,
             },
             expected_coverage: is_placed.then(|| by_pmu.into_values().fold(1.0, f64::min)),
+            coverage_is_upper_bound: is_upper_bound,
             fidelity: is_placed.then_some(fidelity),
             departure,
         }
@@ -53,7 +57,8 @@ impl Outlook {
         let Some(share) = self.expected_coverage else { return self.status.to_string() };
         let approximate = if self.departure.is_some() { " approximate" } else { "" };
         let partial = if self.status == Status::Partial { " partial" } else { "" };
-        format!("{:.0}%{approximate}{partial}", 100.0 * share)
+        let bound = if self.coverage_is_upper_bound { "up to " } else { "" };
+        format!("{bound}{:.0}%{approximate}{partial}", 100.0 * share)
     }
 }
 

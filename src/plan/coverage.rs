@@ -1,8 +1,22 @@
 //! How much of the time each group should have its counters.
 
-use super::Plan;
 use super::packing::Needs;
+use super::{Group, Plan};
 use crate::catalog::Catalog;
+use crate::model::Scope;
+
+/// Intel's smallest units, such as the UBox, have no more.
+const FEWEST_UNCORE_COUNTERS: usize = 2;
+
+/// An uncore PMU's counters are not known. So where its groups may not all fit, their expected
+/// coverage is only the most that they can get.
+pub fn coverage_is_upper_bound(plan: &Plan, group: &Group) -> bool {
+    let pmu_type = |group: &Group| group.attrs().first().map(|attr| attr.kind);
+    let on_pmu = || plan.groups.iter().filter(|other| pmu_type(other) == pmu_type(group));
+    plan.scope_of(group) == Scope::Uncore
+        && on_pmu().count() > 1
+        && on_pmu().map(|other| other.attrs().len()).sum::<usize>() > FEWEST_UNCORE_COUNTERS
+}
 
 /// For each group, while one selected cgroup runs. The kernel takes the pinned groups, then the
 /// others in order until one does not fit, and then starts with the next at each turn.

@@ -13,7 +13,7 @@ mod tests;
 
 pub use advice::{Advice, Change, advise};
 pub use cost::{Cost, SENTINELS, cost, is_never_idle};
-pub use coverage::expected_coverage;
+pub use coverage::{coverage_is_upper_bound, expected_coverage};
 pub use labels::series_labels;
 
 use crate::catalog::Catalog;

@@ -117,6 +117,16 @@ fn one_table_compares_cpus_and_names_what_ends_multiplexing() {
 }
 
 #[test]
+fn it_does_not_promise_coverage_that_an_uncore_pmu_may_lack() {
+    let config = "events: [memory-read-write-bytes]";
+    let table = run_with(config, &["check", "--cpu", "zen3,spr"]).succeeded().stdout;
+    let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace()).join(" ");
+    assert_eq!(row, "memory_read_write_bytes up to 100% approximate 100%");
+    let text = run_with(config, &["check", "--cpu", "zen3"]).succeeded().stdout;
+    assert!(text.contains("too few counters") && !text.contains("100%"), "{text}");
+}
+
+#[test]
 fn it_can_assume_that_the_watchdog_is_off() {
     let (config, args) =
         ("events: [{set: topdown}, instructions]", ["check", "--json", "--cpu", "zen4"]);
