@@ -25,7 +25,7 @@ host:
 cgroups:
   enabled: true
   engine: auto # auto, bpf or perf
-  root: /sys/fs/cgroup
+  # root: /sys/fs/cgroup # found by itself; in a container this path is the container's own cgroup
   include: # `*` stays inside a path element, `**` crosses them
     - "/system.slice/*.service"
     - "/kubepods.slice/**/*.scope"
