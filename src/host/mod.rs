@@ -1,5 +1,6 @@
 //! The machine as plain data, read under settable roots.
 
+mod calls;
 mod codes;
 mod files;
 mod findings;
@@ -12,6 +13,7 @@ mod pmu;
 mod resctrl;
 mod tracefs;
 
+pub use calls::SystemCalls;
 pub use codes::{amd, intel};
 pub use findings::Findings;
 pub use hotplug::CpuEvents;
@@ -35,6 +37,7 @@ pub struct Host {
     pub mounts: Vec<Mount>,
     pub tracefs: Tracefs,
     pub resctrl: Resctrl,
+    pub calls: SystemCalls,
     pub paranoid: Option<i32>,
     /// The NMI watchdog holds a counter on every CPU.
     pub watchdog: bool,
@@ -86,6 +89,7 @@ impl Host {
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
             mounts,
             resctrl: Resctrl::default(),
+            calls: SystemCalls::read(sysfs, procfs),
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),
             has_smt: read_parsed(&cpu_dir.join("smt/active")) == Some(1),

@@ -64,8 +64,13 @@ impl PodNames {
         }
         let have_links_changed = self.list().unwrap_or_else(|error| {
             if !std::mem::replace(&mut self.has_warned, true) {
-                let (directory, remedy) =
-                    (path_text(&self.directory), "mount it, or set --path.container-logs");
+                let remedy = match error.kind() {
+                    io::ErrorKind::PermissionDenied => {
+                        "let this process list it (for SELinux, Helm: --set seLinuxType=spc_t)"
+                    }
+                    _ => "mount it, or set --path.container-logs",
+                };
+                let directory = path_text(&self.directory);
                 tracing::warn!(directory, %error, remedy, "cannot read the pods' names");
             }
             false

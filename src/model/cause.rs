@@ -168,7 +168,9 @@ pub enum Denial {
         .0.map_or("unreadable".to_owned(), |level| level.to_string())
     )]
     NeedsPerfmon(Option<i32>),
-    #[error("a seccomp profile, security module or user namespace refuses the call")]
+    #[error("a seccomp profile refuses the call")]
+    Seccomp,
+    #[error("a security module, user namespace or other sandbox refuses the call")]
     Sandbox,
 }
 
@@ -217,8 +219,13 @@ impl Cause {
                 "grant CAP_PERFMON (before Linux 5.8 CAP_SYS_ADMIN; Helm: --set sysAdmin=true), or \
                  set it to 0"
             }
+            Denied { denial: Denial::Seccomp, .. } => {
+                "allow perf_event_open in it; a runtime's default profile wants CAP_PERFMON, and \
+                 CRI-O's before 1.35.1 also CAP_SYS_ADMIN (Helm: --set sysAdmin=true)"
+            }
             Denied { denial: Denial::Sandbox, .. } => {
-                "allow perf_event_open there, with CAP_PERFMON in the host's user namespace"
+                "allow perf_event_open there (for SELinux, Helm: --set seLinuxType=spc_t), with \
+                 CAP_PERFMON in the host's user namespace"
             }
             DescriptorLimit(_) => {
                 "raise the hard limit (LimitNOFILE, ulimit -Hn), or count fewer events, CPUs or cgroups"
@@ -261,7 +268,9 @@ impl Cause {
             }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfGroupLimit { .. } => "count fewer events per cgroup",
-            BpfDenied(_) => "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile",
+            BpfDenied(_) => {
+                "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile or security module"
+            }
             BpfOutOfMemory(_) | BpfNeedsMemory(_) => "raise the limit on memory",
             BpfUnsupported(_) => "it needs Linux 5.11 or later, with /sys/kernel/btf/vmlinux",
         }

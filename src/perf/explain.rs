@@ -1,12 +1,13 @@
 //! Finds the cause behind an error number of `perf_event_open`.
 
 use super::{Errno, Privileges};
-use crate::host::Host;
+use crate::host::{Host, SystemCalls};
 use crate::model::{Cause, Denial, PmuClass};
 
 /// The facts about the host and this process that give an error number its meaning.
 #[derive(Clone, Debug, Default)]
 pub struct ErrorContext {
+    pub calls: SystemCalls,
     pub has_core_pmu: bool,
     pub hypervisor: Option<String>,
     pub paranoid: Option<i32>,
@@ -16,6 +17,7 @@ pub struct ErrorContext {
 impl ErrorContext {
     pub fn of(host: &Host, privileges: Privileges) -> ErrorContext {
         ErrorContext {
+            calls: host.calls,
             has_core_pmu: host.core_pmus().next().is_some(),
             hypervisor: host.processor.hypervisor.clone(),
             paranoid: host.paranoid,
@@ -26,11 +28,11 @@ impl ErrorContext {
     pub fn explain(&self, errno: Errno, class: PmuClass) -> Cause {
         let (lacks_pmu, error) = (class == PmuClass::Core && !self.has_core_pmu, errno.into());
         match errno {
-            Errno::ACCESS | Errno::PERM => {
+            Errno::NOSYS if !self.calls.has_perf_events => Cause::KernelLacks("CONFIG_PERF_EVENTS"),
+            Errno::ACCESS | Errno::PERM | Errno::NOSYS => {
                 Cause::Denied { denial: self.denial(errno), error, lacks_pmu }
             }
             Errno::MFILE | Errno::NFILE => Cause::DescriptorLimit(self.privileges.descriptor_limit),
-            Errno::NOSYS => Cause::KernelLacks("CONFIG_PERF_EVENTS"),
             _ if lacks_pmu => Cause::NoPmu { hypervisor: self.hypervisor.clone() },
             Errno::NOENT | Errno::INVAL | Errno::OPNOTSUPP | Errno::NODEV | Errno::TOOBIG => {
                 Cause::Rejected(error)
@@ -53,12 +55,19 @@ impl ErrorContext {
 
     fn denial(&self, errno: Errno) -> Denial {
         let Privileges { perfmon, sys_admin, .. } = self.privileges;
+        // EACCES is SELinux's answer, and that of no runtime's filter.
+        let sandbox = match self.calls.are_filtered && errno != Errno::ACCESS {
+            true => Denial::Seccomp,
+            false => Denial::Sandbox,
+        };
         match self.paranoid {
+            // The call has not reached the kernel's own checks.
+            _ if errno == Errno::NOSYS => sandbox,
             Some(level @ 3..) if !sys_admin => Denial::NeedsSysAdmin(level),
             level if !perfmon && !sys_admin && (level > Some(0) || errno == Errno::ACCESS) => {
                 Denial::NeedsPerfmon(level)
             }
-            _ => Denial::Sandbox,
+            _ => sandbox,
         }
     }
 }
@@ -77,6 +86,23 @@ mod tests {
         };
         assert!(reason(2, false, Errno::ACCESS).contains("grant CAP_PERFMON"));
         assert!(reason(3, true, Errno::ACCESS).contains("grant CAP_SYS_ADMIN"));
-        assert!(reason(2, true, Errno::PERM).contains("seccomp"));
+    }
+
+    #[test]
+    fn a_filter_is_blamed_only_where_there_is_one_that_could_have_answered() {
+        let denial = |are_filtered, errno| {
+            let context = ErrorContext {
+                calls: SystemCalls { has_perf_events: true, has_bpf: true, are_filtered },
+                paranoid: Some(2),
+                privileges: Privileges { perfmon: true, ..Default::default() },
+                ..Default::default()
+            };
+            context.denial(errno)
+        };
+        for errno in [Errno::PERM, Errno::NOSYS] {
+            assert_eq!(denial(true, errno), Denial::Seccomp);
+            assert_eq!(denial(false, errno), Denial::Sandbox);
+        }
+        assert_eq!(denial(true, Errno::ACCESS), Denial::Sandbox);
     }
 }

@@ -36,6 +36,7 @@ mod reload;
 mod reload_limits;
 mod reload_paths;
 mod sandboxes;
+mod seccomp;
 mod short_jobs;
 mod soak;
 mod stat;

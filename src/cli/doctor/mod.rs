@@ -70,7 +70,7 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     let engine = engine(&config, &snapshot);
     drop(collector);
 
-    let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot, flags);
+    let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot);
     checks.extend(selection(&config, &snapshot, flags));
     checks.extend([engine, events(&snapshot)]);
     checks.extend(counts::checks(&host, &catalog, &kernel, &config));

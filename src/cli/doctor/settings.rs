@@ -2,9 +2,8 @@
 
 use super::{Check, Verdict, causes};
 use crate::catalog::{Catalog, DUMMY};
-use crate::cli::Flags;
 use crate::config::Config;
-use crate::host::Host;
+use crate::host::{Host, SystemCalls};
 use crate::inventory;
 use crate::model::*;
 use crate::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges};
@@ -15,7 +14,6 @@ pub fn checks(
     kernel: &Linux,
     config: &Config,
     snapshot: &Snapshot,
-    flags: &Flags,
 ) -> Vec<Check> {
     let cpus = host.online().within(config.cpus.as_ref());
     let opened = cpus
@@ -26,9 +24,9 @@ pub fn checks(
     vec![
         pmu(host, catalog, snapshot),
         hypervisor(host),
-        paranoid(host.paranoid, kernel.privileges, refusal),
+        paranoid(host, kernel.privileges, refusal),
         capabilities(host.paranoid, kernel.privileges, refusal),
-        seccomp(flags, refusal),
+        seccomp(host.calls, refusal),
         descriptors(kernel.privileges, snapshot),
         watchdog(host, catalog),
         counters(catalog, kernel, &cpus),
@@ -79,8 +77,12 @@ fn hypervisor(host: &Host) -> Check {
     }
 }
 
-fn paranoid(level: Option<i32>, privileges: Privileges, refusal: Option<Errno>) -> Check {
-    let Some(level) = level else {
+fn paranoid(host: &Host, privileges: Privileges, refusal: Option<Errno>) -> Check {
+    let Some(level) = host.paranoid else {
+        if !host.calls.has_perf_events && refusal == Some(Errno::NOSYS) {
+            let cause = Cause::KernelLacks("CONFIG_PERF_EVENTS");
+            return Check::of_cause("paranoid", Verdict::Fail, "", &cause);
+        }
         return Check::new(
             "paranoid",
             Verdict::Warn,
@@ -121,7 +123,7 @@ fn capabilities(level: Option<i32>, privileges: Privileges, refusal: Option<Errn
     let (result, remedy) = match refusal {
         Some(Errno::ACCESS) if sys_admin || perfmon && level < Some(3) => (
             Verdict::Fail,
-            "they do not count here: leave the user namespace, or allow perf_event in the security module",
+            "they do not count here: leave the user namespace, or allow perf_event in the security module (for SELinux, Helm: --set seLinuxType=spc_t)",
         ),
         Some(Errno::ACCESS) => (Verdict::Fail, "run as root, or grant CAP_PERFMON and CAP_BPF"),
         _ => (Verdict::Ok, ""),
@@ -129,17 +131,17 @@ fn capabilities(level: Option<i32>, privileges: Privileges, refusal: Option<Errn
     Check::new("capabilities", result, said.join(", "), remedy)
 }
 
-fn seccomp(flags: &Flags, refusal: Option<Errno>) -> Check {
-    let status = std::fs::read_to_string(flags.procfs.join("self/status")).unwrap_or_default();
-    let mode = status.lines().find_map(|line| line.strip_prefix("Seccomp:")).map(str::trim);
-    match (mode, refusal) {
-        (None | Some("0"), _) => Check::ok("seccomp", "no filter"),
-        (_, Some(Errno::PERM | Errno::NOSYS)) => Check::new(
-            "seccomp",
-            Verdict::Fail,
-            "a filter refuses perf_event_open",
-            "allow perf_event_open and bpf; the runtimes' default profiles do so with CAP_PERFMON and CAP_BPF",
-        ),
+fn seccomp(calls: SystemCalls, refusal: Option<Errno>) -> Check {
+    match refusal {
+        _ if !calls.are_filtered => Check::ok("seccomp", "no filter"),
+        Some(Errno::NOSYS) if !calls.has_perf_events => {
+            Check::skipped("seccomp", "a filter, and a kernel without perf_event_open")
+        }
+        Some(errno @ (Errno::PERM | Errno::NOSYS)) => {
+            let cause =
+                Cause::Denied { denial: Denial::Seccomp, error: errno.into(), lacks_pmu: false };
+            Check::new("seccomp", Verdict::Fail, "a filter refuses perf_event_open", cause.remedy())
+        }
         _ => Check::ok("seccomp", "a filter, which lets perf_event_open pass"),
     }
 }

@@ -12,7 +12,7 @@ pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 use super::{Errno, sys};
 use crate::model::{BpfErrors, CreatedCgroup, SchedulerTime};
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
-use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::programs::{BtfTracePoint, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf, EbpfLoader};
 use rows::RowMaps;
 use sizes::{ID_WORDS, MAX_ROW_WORDS};
@@ -45,6 +45,8 @@ pub struct Setup {
 #[derive(Debug)]
 pub struct LoadError {
     pub errno: Option<Errno>,
+    /// The verifier has seen the program, so `EACCES` is its verdict and not a security module's.
+    pub is_from_verifier: bool,
     pub cause: String,
 }
 
@@ -57,7 +59,14 @@ impl<E: Error + 'static> From<E> for LoadError {
         tracing::debug!(causes = ?Vec::from_iter(chain().map(ToString::to_string)), "BPF does not load");
         let first = text.split(['\n', '.']).next().unwrap_or_default();
         let cause = io.map(ToString::to_string).filter(|io| !first.contains(io));
+        let has_log = |error: &(dyn Error + 'static)| match error.downcast_ref() {
+            Some(ProgramError::LoadError { verifier_log, .. }) => {
+                !verifier_log.to_string().is_empty()
+            }
+            _ => false,
+        };
         LoadError {
+            is_from_verifier: chain().any(has_log),
             errno: io.and_then(Errno::from_io_error),
             cause: cause.map_or(first.to_owned(), |io| format!("{first}: {io}")),
         }

@@ -211,9 +211,12 @@ fn with_clock(attrs: &[Attr], needs_clock: bool) -> Vec<Attr> {
     attrs.iter().copied().chain(needs_clock.then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK))).collect()
 }
 
-fn explain(LoadError { errno, cause }: LoadError, environment: &Environment) -> Cause {
+fn explain(error: LoadError, environment: &Environment) -> Cause {
+    let LoadError { errno, is_from_verifier, cause } = error;
     match errno {
         Some(Errno::PERM) => Cause::BpfDenied(cause),
+        Some(Errno::ACCESS) if !is_from_verifier => Cause::BpfDenied(cause),
+        Some(Errno::NOSYS) if environment.errors.calls.has_bpf => Cause::BpfDenied(cause),
         Some(Errno::NOMEM) => Cause::BpfOutOfMemory(cause),
         Some(errno @ (Errno::MFILE | Errno::NFILE)) => environment.errors.explain_cgroup(errno),
         _ => Cause::BpfUnsupported(cause),
