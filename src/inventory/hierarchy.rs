@@ -14,7 +14,6 @@ pub fn find_root(
     engine: Engine,
 ) -> Result<PathBuf, Cause> {
     // A v1 mount takes the controller away from v2. BPF needs no controller, but sees only v2.
-    let is_v1 = |m: &Mount| m.filesystem == "cgroup" && m.options.iter().any(|o| o == "perf_event");
     let is_v2_in_use = |mount: &Mount| {
         let mut entries = mount.point.read_dir().into_iter().flatten().flatten();
         mount.filesystem == "cgroup2" && entries.any(|entry| entry.path().is_dir())
@@ -44,6 +43,14 @@ pub fn find_root(
     })
 }
 
+/// Where `root` is the top of a container's own mount, the mount that shows the host's cgroups.
+pub fn wider_mount<'a>(mounts: &'a [Mount], root: &Path) -> Option<&'a Path> {
+    let own = mounts.iter().rfind(|mount| mount.point == root)?;
+    let is_alike = |m: &&Mount| m.filesystem == own.filesystem && is_v1(m) == is_v1(own);
+    let widest = mounts.iter().filter(is_alike).min_by_key(|mount| depth(&mount.root))?;
+    (depth(&widest.root) < depth(&own.root)).then_some(&widest.point)
+}
+
 pub fn missing_root(root: &Path) -> Option<Cause> {
     let error = OsError::from(rustix::fs::stat(root).err()?);
     Some(Cause::CgroupRootMissing { root: root.into(), error })
@@ -65,6 +72,10 @@ pub fn count_descendants(cgroup: &Path) -> Option<usize> {
 pub fn read_stat<T: FromStr>(file: &Path, key: &str) -> Option<T> {
     let text = std::fs::read_to_string(file).ok()?;
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+}
+
+fn is_v1(mount: &Mount) -> bool {
+    mount.filesystem == "cgroup" && mount.options.iter().any(|option| option == "perf_event")
 }
 
 /// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.

@@ -11,7 +11,7 @@ mod selection;
 mod tests;
 mod tree;
 
-pub use hierarchy::{count_descendants, find_root, is_v2};
+pub use hierarchy::{count_descendants, find_root, is_v2, wider_mount};
 pub use listing::{Listing, list_selected};
 pub use tree::Cgroup;
 

@@ -4,7 +4,7 @@ use super::admit::{Admitted, Parked, admit};
 use super::memory::MemoryEstimate;
 use crate::config::{CgroupConfig, Config};
 use crate::host::Host;
-use crate::inventory::{CgroupCounters, MemoryRoom, list_selected};
+use crate::inventory::{CgroupCounters, MemoryRoom, list_selected, wider_mount};
 use crate::model::*;
 use crate::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
 use crate::plan::{Group, Plan};
@@ -53,6 +53,8 @@ pub struct SourceEntry {
 pub struct CountedHierarchy {
     pub engine: Engine,
     pub root: PathBuf,
+    /// The host's cgroups, where `root` is only a container's own.
+    pub wider_mount: Option<PathBuf>,
     pub fallback_cause: Option<Cause>,
     pub room: Option<MemoryRoom>,
 }
@@ -178,7 +180,13 @@ impl SourceSet {
         entries.retain(|entry| !entry.metrics.events.is_empty());
         SourceSet {
             entries,
-            cgroups: root.map(|root| CountedHierarchy { engine, root, fallback_cause, room }),
+            cgroups: root.map(|root| CountedHierarchy {
+                wider_mount: wider_mount(&host.mounts, &root).map(PathBuf::from),
+                engine,
+                root,
+                fallback_cause,
+                room,
+            }),
             config,
             cpus,
             jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
@@ -220,11 +228,21 @@ impl SourceSet {
     }
 
     pub fn log_engine(&self) {
-        let Some(CountedHierarchy { engine, root, fallback_cause, .. }) = &self.cgroups else {
+        let Some(CountedHierarchy { engine, root, wider_mount, fallback_cause, .. }) =
+            &self.cgroups
+        else {
             return;
         };
         if let Some(reason) = fallback_cause.as_ref().map(Cause::reason) {
             tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
+        }
+        if let Some(wider) = wider_mount {
+            tracing::warn!(
+                root = text::path_text(root),
+                host = text::path_text(wider),
+                remedy = "leave cgroups.root out",
+                "cgroups.root shows only this container's own cgroups"
+            );
         }
         tracing::info!(root = text::path_text(root), %engine, "counting cgroups");
     }
