@@ -10,9 +10,11 @@ services:
     security_opt: ["no-new-privileges:true"]
     cap_drop: [ALL]
     cap_add:
-      # Debian and Ubuntu hosts need PMU_CAPABILITY=SYS_ADMIN.
-      - ${PMU_CAPABILITY:-PERFMON}
+      - PERFMON
       - BPF
+      # Debian and Ubuntu hosts need PMU_CAPABILITY=SYS_ADMIN. The default grants nothing more, and
+      # is spelled differently because Compose refuses a repeated item.
+      - ${PMU_CAPABILITY:-CAP_PERFMON}
     volumes:
       # A directory, since a mounted file does not follow an editor's rename.
       - ./exporter:/etc/pmu-exporter:ro
