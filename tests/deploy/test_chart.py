@@ -10,9 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-CHART = REPOSITORY / "deploy/helm/pmu-exporter"
-KUBERNETES = "1.34"
+from chart import CHART, KUBERNETES, REPOSITORY, only, render, template
 
 SECRET_KEY = {"name": "scraper", "key": "user"}
 MONITOR = {
@@ -28,8 +26,14 @@ MONITOR = {
 EVERYTHING = {
     "image": {"repository": "example.org/pmu-exporter", "tag": 20260101, "pullPolicy": "Always"},
     "imagePullSecrets": [{"name": "pull"}],
-    "config": {"events": ["cycles:u", {"set": "ipc"}], "cgroups": {"limit": 1000000}},
+    "config": {
+        "events": ["cycles:u", {"set": "ipc"}],
+        "cgroups": {"limit": 1000000},
+        "otlp": {"resources": "workload", "max_request_bytes": 4000000},
+    },
     "sysAdmin": True,
+    "seLinuxType": "pmu_t",
+    "openshift": True,
     "tracefs": True,
     "resctrl": True,
     "hostPID": True,
@@ -41,6 +45,7 @@ EVERYTHING = {
     "affinity": {"podAntiAffinity": {}},
     "priorityClassName": "system-node-critical",
     "serviceAccountName": "pmu",
+    "serviceAccount": {"create": True},
     "podAnnotations": {"prometheus.io/port": 10910},
     "podLabels": {"tier": 1, "app.kubernetes.io/name": "other"},
     "extraArgs": ["--log.level=debug"],
@@ -50,25 +55,10 @@ EVERYTHING = {
 }
 
 
-def template(values, *flags, chart=CHART):
-    command = ["helm", "template", "pmu", chart, "--kube-version", KUBERNETES, "--values", "-", *flags]
-    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
-
-
-def render(values, *flags):
-    result = template(values, *flags)
-    assert result.returncode == 0, result.stderr
-    return list(yaml.safe_load_all(result.stdout))
-
-
-def only(kind, objects):
-    [found] = [item for item in objects if item["kind"] == kind]
-    return found
-
-
 def validate(objects):
-    # The operator's resources have no schema there.
-    built_in = [item for item in objects if not item["apiVersion"].startswith("monitoring.coreos.com/")]
+    # The operator's and OpenShift's resources have no schema there.
+    custom = ("monitoring.coreos.com/", "security.openshift.io/")
+    built_in = [item for item in objects if not item["apiVersion"].startswith(custom)]
     assert built_in
     for item in built_in:
         kubernetes_validate.validate(item, KUBERNETES, strict=True)
@@ -91,6 +81,8 @@ def test_values_reach_the_pod_unchanged():
     assert spec["template"]["spec"]["containers"][0]["image"] == "example.org/pmu-exporter:20260101"
     [config] = [item["data"]["config.yaml"] for item in objects if "config.yaml" in item.get("data", {})]
     assert yaml.safe_load(config) == EVERYTHING["config"]
+    # Helm reads numbers as floats, and 4e+06 would be no whole number to the exporter.
+    assert "max_request_bytes: 4000000\n" in config
 
 
 @pytest.mark.parametrize("is_on", [False, True])
@@ -172,6 +164,7 @@ def test_a_checkout_without_symbolic_links_is_refused_with_the_cause(tmp_path, v
         ({"otlp": {"protocol": "http/json"}}, "protocol"),
         ({"podMonitor": {"enabled": True}, "serviceMonitor": {"enabled": True}}, "not both"),
         ({"webConfig": {"tls": True}}, "existingSecret"),
+        ({"excludeNodes": {"type": "virtual-kubelet"}}, "excludeNodes"),
     ],
 )
 def test_bad_values_are_refused(values, complaint):

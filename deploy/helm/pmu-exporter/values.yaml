@@ -12,9 +12,17 @@ fullnameOverride: ""
 # The exporter's config file. Running pods reload it when it changes.
 config: {}
 
-# Grants SYS_ADMIN in place of PERFMON and BPF. Needed where kernel.perf_event_paranoid
-# is 3 or more (Debian, Ubuntu), and before Linux 5.8.
+# Grants SYS_ADMIN beside PERFMON and BPF; before Kubernetes 1.31, in their place. Needed where
+# kernel.perf_event_paranoid is 3 or more (Debian, Ubuntu), under CRI-O before 1.35.1, and before
+# Linux 5.8.
 sysAdmin: false
+
+# The pod's SELinux type. Where Fedora's or RHEL's policy is enforced, it must be spc_t.
+seLinuxType: ""
+
+# Adds an SCC that admits this pod, and a service account that may use it. seLinuxType then
+# defaults to spc_t.
+openshift: false
 
 # Mounts the node's /sys/kernel/tracing, which tracepoint events need.
 tracefs: false
@@ -31,7 +39,7 @@ cgroupPath: /sys/fs/cgroup
 
 # Nothing is pushed without an endpoint, here or in config.otlp, which has the other settings.
 otlp:
-  # $(NODE_IP) and $(NODE_NAME) stand for the pod's node.
+  # $(NODE_IP) and $(NODE_NAME) stand for the pod's node. http://[$(NODE_IP)]:4318 suits IPv4 and IPv6.
   endpoint: ""
   # http/protobuf (the default) or grpc.
   protocol: ""
@@ -76,6 +84,10 @@ serviceMonitor:
   basicAuth: {}
   relabelings: []
   metricRelabelings: []
+
+# For a Prometheus that overwrites `namespace`, as OpenShift's for user workloads does. The monitors
+# keep a workload's namespace as exported_namespace, and the rules and dashboards use that label.
+exportedNamespace: false
 
 # The recording rules and alerts.
 prometheusRule:
@@ -122,9 +134,17 @@ tolerations:
   - operator: Exists
     effect: NoSchedule
 affinity: {}
+# No pod goes to a node whose label has one of these values. This adds to `affinity`. Fargate and
+# virtual nodes cannot run the pod, which would stay pending and stall every rollout.
+excludeNodes:
+  eks.amazonaws.com/compute-type: [fargate]
+  type: [virtual-kubelet]
 priorityClassName: ""
 # For admission policies that go by account. Its token is never mounted.
 serviceAccountName: ""
+serviceAccount:
+  # Creates that account. Without a name, it is named after the release.
+  create: false
 podAnnotations: {}
 podLabels: {}
 

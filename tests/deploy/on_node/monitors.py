@@ -38,6 +38,13 @@ def discover(monitor, service, port_name):
         yield {"targets": [f"{pod['status']['podIP']}:{port}"], "labels": labels}
 
 
+def enforce_namespace(config, namespace):
+    """What `enforcedNamespaceLabel` and `overrideHonorLabels` add, both of which OpenShift sets."""
+    last = {"target_label": "namespace", "replacement": namespace}
+    relabelings = {key: [*config.get(key, []), last] for key in ("relabel_configs", "metric_relabel_configs")}
+    return config | relabelings | {"honor_labels": False}
+
+
 def scrape_config(objects, directory):
     """`objects` are a release's, by kind. The secrets that the monitor names are written to `directory`."""
     monitor = objects.get("PodMonitor") or objects["ServiceMonitor"]

@@ -1,10 +1,10 @@
-"""The plain manifests, and a change of config."""
+"""The plain manifests, a change of config, and the choice of nodes."""
 
 import json
 import shutil
 
 from exporter import IMAGE, Exporter
-from kube import REPOSITORY, eventually, run
+from kube import REPOSITORY, create, eventually, get, run
 
 RELOADED = "pmu_exporter_config_last_reload_successful"
 
@@ -37,3 +37,24 @@ def test_an_upgrade_of_the_config_reloads_the_running_pod(exporter):
     eventually(has_refused)
     assert exporter.scrape().select("pmu_host_minor_faults_total")
     assert exporter.ready_pod()["status"]["containerStatuses"] == exporter.pod["status"]["containerStatuses"]
+
+
+def test_no_pod_goes_to_fargate_or_a_virtual_node(exporter, request):
+    def node(name, labels, taint):
+        metadata = {"name": name, "labels": {"kubernetes.io/os": "linux", "pretend": "yes", **labels}}
+        spec = {"taints": [{"key": taint, "effect": "NoSchedule"}]}
+        return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+
+    request.addfinalizer(lambda: run("kubectl", "delete", "nodes", "--selector", "pretend"))
+    create(
+        node("fargate", {"eks.amazonaws.com/compute-type": "fargate"}, "eks.amazonaws.com/compute-type"),
+        node("virtual", {"type": "virtual-kubelet"}, "virtual-kubelet.io/provider"),
+    )
+
+    def wants(pods):
+        assert get(exporter.namespace, "daemonsets")["items"][0]["status"]["desiredNumberScheduled"] == pods
+
+    exporter.install({"excludeNodes": None})
+    eventually(lambda: wants(3))
+    exporter.install({})
+    eventually(lambda: wants(1))

@@ -1,11 +1,12 @@
 """What the exporter's pod may do, read from the kernel."""
 
+import json
 import os
 import urllib.error
 from pathlib import Path
 
 import pytest
-from kube import eventually, run
+from kube import create, eventually, run
 
 SYS_ADMIN, PERFMON, BPF = 1 << 21, 1 << 38, 1 << 39
 
@@ -45,8 +46,8 @@ def test_the_logs_are_out_of_reach(default):
     assert os.listdir(root / "var/log") == ["containers"]
 
 
-def test_sys_admin_replaces_the_two_capabilities(exporter):
-    exporter.install({"sysAdmin": True})
+def test_sys_admin_alone_is_enough(exporter):
+    exporter.install({"sysAdmin": True, "securityContext": {"capabilities": {"add": []}}})
     assert int(exporter.status("CapBnd"), 16) == SYS_ADMIN
     assert_counts_with_bpf(exporter)
 
@@ -75,3 +76,26 @@ def test_a_denied_pod_rolls_out_and_says_why(exporter):
         assert "--set sysAdmin=true" in exporter.log()
 
     eventually(has_logged_the_remedy)
+
+
+def test_only_the_pods_own_account_may_use_the_scc(exporter):
+    """This cluster has no SCCs, so only the other objects are created."""
+    objects = exporter.render({"openshift": True, "sysAdmin": True})
+    scc = objects.pop("SecurityContextConstraints")["metadata"]["name"]
+    create(*objects.values())
+    assert int(exporter.status("CapBnd"), 16) == SYS_ADMIN | PERFMON | BPF
+    assert not [point for point in mounts(exporter) if "serviceaccount" in point]
+    assert_counts_with_bpf(exporter)
+
+    def may_use(account):
+        resource = {"group": "security.openshift.io", "resource": "securitycontextconstraints", "name": scc}
+        spec = {
+            "user": f"system:serviceaccount:{exporter.namespace}:{account}",
+            "resourceAttributes": {"namespace": exporter.namespace, "verb": "use", **resource},
+        }
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
+        answer = run("kubectl", "create", "--output", "json", "-f", "-", stdin=json.dumps(review))
+        return json.loads(answer)["status"]["allowed"]
+
+    assert may_use(exporter.pod["spec"]["serviceAccountName"])
+    assert not may_use("default")

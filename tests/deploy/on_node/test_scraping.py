@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 from kube import NODE, eventually
-from monitors import scrape_config
+from monitors import enforce_namespace, scrape_config
 
 # The node has a network namespace to itself, so the port is free.
 ADDRESS = "127.0.0.1:9090"
@@ -29,9 +29,16 @@ def query(expression):
 def start_prometheus(tmp_path_factory):
     directory, servers = tmp_path_factory.mktemp("prometheus"), []
 
-    def start(objects):
-        config = directory / "prometheus.yaml"
-        config.write_text(json.dumps({"scrape_configs": [scrape_config(objects, directory)]}))
+    def start(objects, enforced_namespace=None):
+        config, rules = directory / "prometheus.yaml", directory / "rules.yaml"
+        job = scrape_config(objects, directory)
+        groups = objects["PrometheusRule"]["spec"]["groups"] if "PrometheusRule" in objects else []
+        if enforced_namespace:
+            job = enforce_namespace(job, enforced_namespace)
+            for rule in (rule for group in groups for rule in group["rules"]):
+                rule.setdefault("labels", {})["namespace"] = enforced_namespace
+        rules.write_text(json.dumps({"groups": [group | {"interval": "1s"} for group in groups]}))
+        config.write_text(json.dumps({"scrape_configs": [job], "rule_files": [str(rules)]}))
         flags = [f"--config.file={config}", f"--web.listen-address={ADDRESS}", "--log.level=warn"]
         servers.append(subprocess.Popen(["prometheus", *flags, f"--storage.tsdb.path={directory}/data"]))
 
@@ -53,6 +60,21 @@ def test_target_labels_do_not_clash_with_ours(default, start_workload, start_pro
         assert labels.keys() == {"__name__", "cpu", "instance", "job", "node"}
         assert labels["instance"] == labels["node"]
         assert (labels["job"], labels["node"]) == ("pmu-exporter", NODE)
+
+
+def test_a_workloads_namespace_outlives_an_enforced_one(exporter, start_workload, start_prometheus):
+    exporter.install({"config": {"events": ["page-faults", {"set": "contention"}]}})
+    exporter.scrape()
+    values = {"podMonitor": MONITOR, "prometheusRule": {"enabled": True}, "exportedNamespace": True}
+    start_prometheus(exporter.render(values), enforced_namespace=exporter.namespace)
+    pod = start_workload("enforced").name
+
+    wanted = {"namespace": exporter.namespace, "exported_namespace": "default", "pod": pod}
+    for name in "pmu_cgroup_page_faults_total", "pod:pmu_wait_seconds:rate5m":
+        [labels] = eventually(lambda name=name: query(f'{name}{{pod="{pod}"}}'))
+        assert wanted.items() <= labels.items()
+        assert [key for key in labels if key.startswith("exported_")] == ["exported_namespace"]
+    assert not [labels for labels in query("pmu_host_page_faults_total") if "exported_namespace" in labels]
 
 
 @pytest.mark.parametrize("clients", ["passwords", "certificates"])

@@ -63,14 +63,15 @@ recursiveReadOnly: IfPossible
 
 {{/* Takes (list $ MONITOR). */}}
 {{- define "pmu-exporter.endpoint" -}}
-{{- $monitor := last . -}}
+{{- $monitor := last . }}
+{{- $isExported := (first .).Values.exportedNamespace -}}
 - port: metrics
   scheme: {{ $monitor.scheme | default (include "pmu-exporter.scheme" (first .)) }}
-  honorLabels: true
+  honorLabels: {{ not $isExported }}
   relabelings:
     # These name the exporter's own pod, and would land on every series that lacks them.
     - action: labeldrop
-      regex: namespace|pod|container
+      regex: {{ if not $isExported }}namespace|{{ end }}pod|container
     - action: replace
       sourceLabels: [__meta_kubernetes_pod_node_name]
       targetLabel: node
@@ -86,6 +87,15 @@ recursiveReadOnly: IfPossible
   {{- dict $key $value | toYaml | nindent 2 }}
   {{- end }}
   {{- end }}
+{{- end }}
+
+{{/* Takes (list $ TEXT), a file of rules or a dashboard. In JSON, a word may follow a written \n. */}}
+{{- define "pmu-exporter.withNamespaceLabel" -}}
+{{- if (first .).Values.exportedNamespace }}
+{{- regexReplaceAll `(\b|\\n)namespace\b` (last .) "${1}exported_namespace" }}
+{{- else }}
+{{- last . }}
+{{- end }}
 {{- end }}
 
 {{/* Git writes a link as a plain file where core.symlinks is off, as it often is on Windows. */}}

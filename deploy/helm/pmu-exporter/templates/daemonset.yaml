@@ -2,17 +2,10 @@
 {{- if and (or $web.tls $web.clientCertificates) (not $web.existingSecret) }}
 {{- fail "webConfig.tls and webConfig.clientCertificates describe the file in webConfig.existingSecret, which is not set" }}
 {{- end }}
-{{- $security := .Values.securityContext | default dict | deepCopy }}
-{{- if .Values.sysAdmin }}
-{{- /* In place of the two, whose names a runtime on an old kernel may refuse. */}}
-{{- $capabilities := $security.capabilities | default dict }}
-{{- $others := without ($capabilities.add | default list) "PERFMON" "BPF" }}
-{{- $_ := set $security "capabilities" (set $capabilities "add" (append $others "SYS_ADMIN" | uniq)) }}
-{{- end }}
-{{- if .Values.resctrl }}
-{{- /* resctrl's directories have no write permission, even for root. */}}
-{{- $capabilities := $security.capabilities | default dict }}
-{{- $_ := set $security "capabilities" (set $capabilities "add" (append ($capabilities.add | default list) "DAC_OVERRIDE" | uniq)) }}
+{{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+{{- if .Values.openshift }}
+{{- /* Else admission may choose another SCC that the account can use, and change the pod to fit. */}}
+{{- $annotations = merge $annotations (dict "openshift.io/required-scc" (include "pmu-exporter.sccName" .)) }}
 {{- end }}
 {{- $attributes := list "k8s.node.name=$(NODE_NAME)" "host.name=$(NODE_NAME)" }}
 {{- range $key, $value := .Values.otlp.resourceAttributes }}
@@ -37,23 +30,30 @@ spec:
     metadata:
       labels:
         {{- include "pmu-exporter.labelsWith" (list . .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations:
         {{- include "pmu-exporter.strings" . | nindent 8 }}
       {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      {{- range $key, $value := pick .Values "affinity" "hostPID" "imagePullSecrets" "priorityClassName" "serviceAccountName" "tolerations" }}
+      {{- range $key, $value := pick .Values "hostPID" "imagePullSecrets" "priorityClassName" "tolerations" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with include "pmu-exporter.serviceAccountName" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      {{- with include "pmu-exporter.affinity" . | fromYaml }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- with .Values.nodeSelector }}
       nodeSelector:
         {{- include "pmu-exporter.strings" . | nindent 8 }}
       {{- end }}
-      {{- with .Values.podSecurityContext }}
+      {{- with include "pmu-exporter.podSecurityContext" . | fromYaml }}
       securityContext:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -86,7 +86,8 @@ spec:
               value: {{ join "," $attributes | quote }}
             {{- with .Values.otlp.endpoint }}
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
-              value: {{ quote . }}
+              {{- /* A URL needs brackets around an IPv6 address, and the exporter takes them around any. */}}
+              value: {{ regexReplaceAll `//(\$\(NODE_IP\))([:/]|$)` . "//[${1}]${2}" | quote }}
             {{- end }}
             {{- with .Values.otlp.protocol }}
             - name: OTEL_EXPORTER_OTLP_PROTOCOL
@@ -115,7 +116,7 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           securityContext:
-            {{- toYaml $security | nindent 12 }}
+            {{- include "pmu-exporter.securityContext" . | nindent 12 }}
           volumeMounts:
             # A whole directory: the kubelet never updates a subPath.
             - name: config

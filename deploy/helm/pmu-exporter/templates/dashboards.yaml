@@ -18,6 +18,6 @@ metadata:
 data:
   # The sidecar writes every chart's dashboards into one directory, hence the prefix.
   pmu-exporter-{{ $name }}.json: |
-    {{- $.Files.Get $path | trim | nindent 4 }}
+    {{- include "pmu-exporter.withNamespaceLabel" (list $ ($.Files.Get $path)) | trim | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- range list "recording" "alerts" }}
 {{- $text := printf "files/rules/%s.yaml" . | $.Files.Get }}
 {{- if not $text }}{{ include "pmu-exporter.brokenLink" "files/rules" }}{{ end }}
-{{- $groups = concat $groups (fromYaml $text).groups }}
+{{- $groups = concat $groups (include "pmu-exporter.withNamespaceLabel" (list $ $text) | fromYaml).groups }}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
