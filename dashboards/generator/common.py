@@ -1,19 +1,10 @@
 """The variables and panels that several dashboards have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from grafana import (
-    Column,
-    Json,
-    Panel,
-    choice_variable,
-    graph,
-    label_variable,
-    linked,
-    spelled_out,
-    table,
-)
+from grafana import FIDELITY, Json, Panel, choice_variable, graph, label_variable
+from names import node_named, other_named, pod_named, pod_named_in_fleet
 from promql import (
     CGROUPS,
     IN_NO_POD,
@@ -24,16 +15,14 @@ from promql import (
     Sources,
     View,
     call,
-    label_join,
-    label_replace,
-    prefixed,
     series,
 )
+from tables import Column, Label, Rows, table
 
 SELECTED = 'node=~"$node", instance=~"$instance"'
 IN_NAMESPACE = 'namespace=~"$namespace"'
-# A plain scrape has no `node`.
-NODE_LEGEND = "{{node}} {{instance}}"
+THIS_NODE = 'node=~"$node", instance="$instance"'
+NODE_LEGEND = "{{where}}"
 EXPORTERS = series("pmu_exporter_build_info", SELECTED)
 
 IPC = "Instructions retired per cycle. Compare it only with its own past, or on one type of CPU."
@@ -56,17 +45,20 @@ STATUSES = {
     "failed": "failed: the exporter's log says why",
 }
 
-TOP = choice_variable("top", "How many series a ranked graph shows.", ["5", "10", "20", "50"], "10")
+TOP = choice_variable(
+    "top", "Top", "How many series a ranked graph shows.", ["5", "10", "20", "50"], "10"
+)
 NAMESPACE = label_variable(
     "namespace",
     "Narrows the panels about pods.",
     '{__name__=~"pmu_(cgroup|aggregate)_(cycles|task_clock_seconds)_total", ' + SELECTED + "}",
 )
-NODE_LINK = linked(
-    "instance",
-    "Node dashboard",
-    "/d/pmu-node?var-instance=${__value.raw}&${datasource:queryparam}&${__url_time_range}",
-)
+# What a link hands on to the next dashboard.
+KEPT = "${datasource:queryparam}&${scrape:queryparam}&${__url_time_range}"
+NODE_URL = "/d/pmu-node?var-instance=${__data.fields.instance}&" + KEPT
+NODE_COLUMN = Label("where", "Node", link=("Node dashboard", NODE_URL))
+NAMESPACE_COLUMN = Label("namespace", "Namespace", width=140)
+EVENT_COLUMN = Label("event", "Event", width=240)
 
 
 def target_variables(*, multi: bool = True) -> list[Json]:
@@ -85,11 +77,12 @@ def not_counted(targets: str) -> Panel:
         "Why panels are empty. Most virtual machines have no PMU, and count only software events. "
         "An event that is missing and not listed here is not in the exporter's config. "
         "`pmu-exporter doctor` on the node gives the cause and the remedy.",
-        [Column("Nodes", "none", nodes)],
+        Rows([EVENT_COLUMN, Label("status", "Status", texts=STATUSES)]),
+        [Column("Nodes", "none", nodes, decimals=0)],
         empty="No configured event has a problem",
-        fields=[spelled_out("status", STATUSES)],
+        height=6,
     )
-    return replace(panel, height=6, weight=3)
+    return replace(panel, weight=3)
 
 
 @dataclass(frozen=True)
@@ -102,7 +95,7 @@ class Subjects:
     matchers: tuple[str, ...] = ()
     targets: str = SELECTED
     # Gives a query the labels that the legend needs.
-    named: Callable[[str], str] = str
+    named: Callable[[str], str] = node_named
 
     @property
     def view(self) -> View:
@@ -122,12 +115,14 @@ class Subjects:
         return self.top(self.view.rate(event), event)
 
     def top_graph(self, title: str, description: str, unit: str, event: str) -> Panel:
-        return graph(title, description, unit, {self.legend: self.top_rate(event)})
+        return graph(
+            title, description, unit, {self.legend: self.top_rate(event)}, of_subjects=True
+        )
 
     def busiest_graph(self, title: str, description: str, unit: str, query: str) -> Panel:
-        legend = self.legend + (" ({{fidelity}})" if "fidelity" in query else "")
+        legend = self.legend + (FIDELITY if "fidelity" in query else "")
         description += " Shows those with the most cycles."
-        return graph(title, description, unit, {legend: self.top(query)})
+        return graph(title, description, unit, {legend: self.top(query)}, of_subjects=True)
 
     def hardware_columns(self) -> list[Column]:
         return [
@@ -138,32 +133,17 @@ class Subjects:
         ]
 
 
-def pod_named(query: str, prefix: str = "") -> str:
-    """Sets `name` to the pod, or for an aggregate to the workload."""
-    workload = label_join(query, "name", "", f"{prefix}workload")
-    return label_replace(workload, "name", "$1", f"{prefix}pod", "(.+)")
-
-
-def pod_named_on_node(query: str) -> str:
-    """The same, with the node of an aggregate, since a workload runs on many."""
-    workload = label_join(query, "name", " on ", "workload, instance")
-    return label_replace(workload, "name", "$1", "pod", "(.+)")
-
-
-def other_named(query: str, prefix: str = "") -> str:
-    """Sets `name` to the names and the path of what is in no pod. A path has the unit already."""
-    once = label_replace(query, f"{prefix}unit", "", f"{prefix}cgroup", ".+")
-    joined = label_join(once, "name", " ", prefixed(prefix, f"{OTHER_NAMES}, cgroup"))
-    return label_replace(joined, "name", "other", "name", " *")
+def _on_node(targets: str) -> str:
+    return "" if targets == THIS_NODE else f" on {NODE_LEGEND}"
 
 
 def pods(targets: str = SELECTED) -> Subjects:
     labels, legend = f"{TARGET}, {POD_NAME}", "{{namespace}}/{{name}}"
-    return Subjects(PODS, labels, legend, (IN_NAMESPACE,), targets, pod_named_on_node)
+    return Subjects(PODS, labels, legend, (IN_NAMESPACE,), targets, pod_named_in_fleet)
 
 
 def other_cgroups(targets: str = SELECTED) -> Subjects:
-    labels, legend = f"{TARGET}, cgroup, {OTHER_NAMES}", "{{name}} on " + NODE_LEGEND
+    labels, legend = f"{TARGET}, cgroup, {OTHER_NAMES}", "{{name}}" + _on_node(targets)
     return Subjects(CGROUPS, labels, legend, (IN_NO_POD,), targets, other_named)
 
 
@@ -179,16 +159,33 @@ def guests(targets: str = SELECTED) -> list[Subjects]:
         ("uid", "User {{uid}}", 'uid!="", machine="", vm=""'),
     ]
     return [
-        Subjects(CGROUPS, f"{TARGET}, {labels}", f"{name} on {NODE_LEGEND}", (matcher,), targets)
+        Subjects(CGROUPS, f"{TARGET}, {labels}", name + _on_node(targets), (matcher,), targets)
         for labels, name, matcher in kinds
     ]
 
 
-def workload_table(title: str, description: str, subjects: Subjects) -> Panel:
+def _workload_table(
+    title: str,
+    description: str,
+    subjects: Subjects,
+    names: Sequence[Label],
+    named: Callable[[str], str],
+) -> Panel:
+    node = [] if subjects.targets == THIS_NODE else [NODE_COLUMN]
+    rows = Rows([*names, *node], f"{subjects.labels}, where", named)
     columns = [
-        Column("CPUs", "none", subjects.view.rate("task_clock_seconds")),
+        Column("CPUs", "none", subjects.view.rate("task_clock_seconds"), decimals=3),
         *subjects.hardware_columns(),
         Column("Faults/s", "sishort", subjects.view.rate("page_faults")),
     ]
-    description += " CPUs and faults need no PMU. " + LLC_CAVEAT
-    return table(title, description, columns, fields=[NODE_LINK])
+    return table(title, f"{description} CPUs and faults need no PMU. {LLC_CAVEAT}", rows, columns)
+
+
+def pod_table(title: str, description: str, targets: str = SELECTED) -> Panel:
+    names = [NAMESPACE_COLUMN, Label("name", "Pod or workload")]
+    return _workload_table(title, description, pods(targets), names, pod_named)
+
+
+def other_table(title: str, description: str, targets: str = SELECTED) -> Panel:
+    names = [Label("name", "Name")]
+    return _workload_table(title, description, other_cgroups(targets), names, other_named)

@@ -11,19 +11,21 @@ from common import (
     LLC_CAVEAT,
     MPKI,
     NAMESPACE,
+    NODE_COLUMN,
     NODE_LEGEND,
-    NODE_LINK,
     SELECTED,
     TOP,
     Subjects,
     not_counted,
     target_variables,
 )
-from grafana import Column, Json, dashboard, stat, table
+from grafana import Json, dashboard, stat
+from names import node_named
 from promql import CGROUPS, HOST, PODS, TARGET, series
+from tables import Column, Rows, table
 
 NODES = Subjects(HOST, TARGET, NODE_LEGEND)
-NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,))
+NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,), named=str)
 
 
 def build() -> Json:
@@ -34,11 +36,12 @@ def build() -> Json:
     counting = f"{hardware} and on ({TARGET}, scope, event) {counted}"
     without = f"count({EXPORTERS} unless on ({TARGET}) ({counting})) or 0 * count({EXPORTERS})"
     cpus = series("pmu_cpu_info", SELECTED)
+    rows = Rows([NODE_COLUMN], TARGET, node_named)
     columns = [
         *NODES.hardware_columns(),
         Column("Frequency", "hertz", cgroups.ratio("frequency")),
         Column("Switches/s", "sishort", host.rate("context_switches")),
-        Column("CPUs", "none", f"count by ({TARGET}) ({cpus})"),
+        Column("CPUs", "none", f"count by ({TARGET}) ({cpus})", decimals=0),
     ]
     return dashboard(
         "fleet",
@@ -48,9 +51,9 @@ def build() -> Json:
             [
                 stat("Nodes", "Exporters that answer their scrapes.", f"count({EXPORTERS})"),
                 stat("Without hardware events", "Nodes that count no event of a PMU.", without),
-                replace(not_counted(SELECTED), weight=6),
             ],
-            [table("All nodes", "The present rates. " + LLC_CAVEAT, columns, fields=[NODE_LINK])],
+            [not_counted(SELECTED)],
+            [table("All nodes", "The present rates. " + LLC_CAVEAT, rows, columns)],
             "Busiest nodes",
             [
                 NODES.top_graph("Cycles", "Unhalted cycles per second.", "sishort", "cycles"),

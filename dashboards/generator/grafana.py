@@ -10,6 +10,7 @@ Json = dict[str, object]
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
 TAG = "pmu-exporter"
+FIDELITY = " ({{fidelity}})"
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,7 @@ class Panel:
     weight: int = 1
 
 
-@dataclass(frozen=True)
-class Column:
-    title: str
-    unit: str
-    query: str
-
-
-def _panel(
+def panel_model(
     kind: str,
     title: str,
     description: str,
@@ -50,31 +44,48 @@ def _panel(
     }
 
 
+def query_target(query: str, *, instant: bool = False) -> Json:
+    # `$__rate_interval` spans four of this interval. A panel's own would not change that.
+    return {"expr": query, "interval": "$scrape", "instant": instant, "range": not instant}
+
+
 def _over_time(queries: Mapping[str, str]) -> list[Json]:
-    return [
-        {"expr": query, "legendFormat": legend, "range": True} for legend, query in queries.items()
-    ]
+    return [query_target(query) | {"legendFormat": legend} for legend, query in queries.items()]
+
+
+def _needed_events(queries: Mapping[str, str]) -> str:
+    """Those that all of a panel's queries need."""
+    metric = r"pmu_(?:host|cgroup|uncore)_(\w+?)(?:_seconds)?(?:_total)?\b"
+    needs = [set(re.findall(metric, query)) for query in queries.values()]
+    return ", ".join(sorted(set.intersection(*needs))).replace("_", "-")
 
 
 def _why_empty(queries: Mapping[str, str]) -> str:
-    """Names the events that all of a panel's queries need."""
-    text = queries.values()
-    if all("pmu_coverage_" in query for query in text):
+    if all("pmu_coverage_" in query for query in queries.values()):
         return "No hardware event is counted here"
-    if all("pmu_contention_" in query for query in text):
+    if all("pmu_contention_" in query for query in queries.values()):
         return "No wait behind a neighbour. Needs set: contention"
-    needs = [
-        set(re.findall(r"pmu_(?:host|cgroup)_(\w+?)(?:_seconds)?(?:_total)?\b", q)) for q in text
-    ]
-    events = ", ".join(sorted(set.intersection(*needs))).replace("_", "-")
+    events = _needed_events(queries)
     return f"No data. Needs {events}: see 'Events that are not counted'" if events else "No data"
 
 
-def _override(matcher: str, field: str, properties: Json) -> Json:
+def override(matcher: str, field: str, properties: Json) -> Json:
     return {
         "matcher": {"id": matcher, "options": field},
         "properties": [{"id": key, "value": value} for key, value in properties.items()],
     }
+
+
+def _dashed_if_approximate(legend: str) -> list[Json]:
+    """A colour follows the whole name, so the fidelity moves from there to the line's style."""
+    name = re.sub(r"{{(\w+)}}", r"${__field.labels.\1}", legend.removesuffix(FIDELITY))
+    dashes = {"fill": "dash", "dash": [10, 10]}
+    return [
+        override("byRegexp", r".* \(approximate\)", {"custom.lineStyle": dashes}),
+        override(
+            "byType", "number", {"displayName": name, "custom.axisLabel": "Dashed: approximate"}
+        ),
+    ]
 
 
 def graph(
@@ -83,25 +94,46 @@ def graph(
     unit: str,
     queries: Mapping[str, str],
     *,
+    of_subjects: bool = False,
     shares: bool = False,
+    colours: Mapping[str, str] | None = None,
     empty: str = "",
 ) -> Panel:
-    """`queries` maps legends to PromQL. `shares` stacks the parts of a whole."""
+    """`queries` maps legends to PromQL. `shares` stacks the parts of a whole.
+
+    The lines `of_subjects` are nodes or workloads. Each has a colour by its name, since its place
+    differs from graph to graph. Other lines may have `colours`, by a pattern for their name.
+    """
     options: Json = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
-    custom: Json = {"fillOpacity": 0, "showPoints": "never"}
+    custom: Json = {"fillOpacity": 0, "showPoints": "never", "lineWidth": 2}
+    # Or else a tooltip would give the text of an empty panel for each line that has a gap.
+    overrides = [override("byType", "number", {"noValue": None})]
     if shares:
-        custom |= {"fillOpacity": 70, "stacking": {"mode": "normal"}, "axisSoftMax": 1}
+        custom |= {
+            "fillOpacity": 70,
+            "lineWidth": 1,
+            "stacking": {"mode": "normal"},
+            "axisSoftMax": 1,
+        }
+    for name, colour in (colours or {}).items():
+        fixed = {"mode": "fixed", "fixedColor": colour}
+        overrides.append(override("byRegexp", rf"{name}( \(\w+\))?", {"color": fixed}))
+    if of_subjects and any(legend.endswith(FIDELITY) for legend in queries):
+        (legend,) = queries
+        overrides += _dashed_if_approximate(legend)
     defaults: Json = {
         "unit": unit,
         "min": 0,
         "noValue": empty or _why_empty(queries),
-        "color": {"mode": "palette-classic"},
+        "color": {"mode": "palette-classic-by-name" if of_subjects else "palette-classic"},
         "custom": custom,
     }
-    return Panel(_panel("timeseries", title, description, _over_time(queries), options, defaults))
+    targets = _over_time(queries)
+    model = panel_model("timeseries", title, description, targets, options, defaults, overrides)
+    return Panel(model, height=10 if of_subjects else 8)
 
 
 def heat_map(title: str, description: str, unit: str, legend: str, query: str) -> Panel:
@@ -127,8 +159,9 @@ def heat_map(title: str, description: str, unit: str, legend: str, query: str) -
         "yAxis": {"axisPlacement": "left"},
     }
     queries = {legend: query}
-    defaults: Json = {"unit": unit, "noValue": _why_empty(queries)}
-    model = _panel("heatmap", title, description, _over_time(queries), options, defaults)
+    # Grafana drops a heat map's text for no data, so the title says what it needs.
+    title += f" (needs {_needed_events(queries) or 'a hardware event'})"
+    model = panel_model("heatmap", title, description, _over_time(queries), options, {"unit": unit})
     return Panel(model | {"maxDataPoints": 120}, height=10)
 
 
@@ -152,55 +185,8 @@ def stat(title: str, description: str, query: str, *, alarming: bool = False) ->
         "color": {"mode": "thresholds"},
         "thresholds": {"mode": "absolute", "steps": steps},
     }
-    target: Json = {"expr": query, "instant": True, "range": False}
-    return Panel(_panel("stat", title, description, [target], options, defaults), height=4)
-
-
-def table(
-    title: str,
-    description: str,
-    columns: Sequence[Column],
-    *,
-    empty: str = "No data",
-    fields: Sequence[Json] = (),
-) -> Panel:
-    """A row for each set of labels, sorted by the first column. `fields` are more overrides."""
-    targets: list[Json] = [
-        {"expr": column.query, "format": "table", "instant": True, "range": False}
-        for column in columns
-    ]
-    # Grafana adds the query's letter only where there are several.
-    names = [f"Value #{ref}" for ref in ascii_uppercase] if len(columns) > 1 else ["Value"]
-    overrides = [_override("byRegexp", ".*", {"noValue": "-"}), *fields]
-    overrides += [_override("byName", column.title, {"unit": column.unit}) for column in columns]
-    options: Json = {
-        "frameIndex": 0,
-        "showHeader": True,
-        "cellHeight": "sm",
-        "sortBy": [{"displayName": columns[0].title, "desc": True}],
-    }
-    custom = {"align": "auto", "cellOptions": {"type": "auto"}, "inspect": False, "minWidth": 100}
-    defaults: Json = {"noValue": empty, "custom": custom}
-    titles = {name: column.title for name, column in zip(names, columns, strict=False)}
-    steps = [
-        {"id": "merge", "options": {}},
-        {
-            "id": "organize",
-            "options": {"excludeByName": {"Time": True, "job": True}, "renameByName": titles},
-        },
-    ]
-    model = _panel("table", title, description, targets, options, defaults, overrides)
-    return Panel(model | {"transformations": steps})
-
-
-def spelled_out(label: str, texts: Mapping[str, str]) -> Json:
-    """Shows a sentence in place of each value of a table's label."""
-    mapping = {"type": "value", "options": {key: {"text": text} for key, text in texts.items()}}
-    return _override("byName", label, {"mappings": [mapping], "custom.minWidth": 640})
-
-
-def linked(label: str, title: str, url: str) -> Json:
-    return _override("byName", label, {"links": [{"title": title, "url": url}]})
+    target = query_target(query, instant=True)
+    return Panel(panel_model("stat", title, description, [target], options, defaults), height=4)
 
 
 def label_variable(label: str, description: str, selector: str, *, multi: bool = True) -> Json:
@@ -222,11 +208,13 @@ def label_variable(label: str, description: str, selector: str, *, multi: bool =
     return variable
 
 
-def choice_variable(name: str, description: str, values: Sequence[str], default: str) -> Json:
+def choice_variable(
+    name: str, label: str, description: str, values: Sequence[str], default: str
+) -> Json:
     return {
         "type": "custom",
         "name": name,
-        "label": name.capitalize(),
+        "label": label,
         "description": description,
         "query": ",".join(values),
         "current": {"text": default, "value": default},
@@ -257,6 +245,14 @@ def dashboard(
 ) -> Json:
     """Each line is a heading, or panels side by side."""
     source = {"type": "datasource", "name": "datasource", "label": "Data source"}
+    scrape = choice_variable(
+        "scrape",
+        "Scrape interval",
+        "How often the exporters are scraped. A rate spans four of these. If it is too short, "
+        "rates are empty; if it is too long, they are only smoother.",
+        ["5s", "15s", "30s", "1m", "2m"],
+        "1m",
+    )
     siblings = {
         "type": "dashboards",
         "title": "PMU",
@@ -279,6 +275,6 @@ def dashboard(
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "1m",
         "links": [siblings],
-        "templating": {"list": [source | {"query": "prometheus"}, *variables]},
+        "templating": {"list": [source | {"query": "prometheus"}, *variables, scrape]},
         "panels": _lay_out(lines),
     }

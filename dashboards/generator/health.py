@@ -2,6 +2,7 @@
 
 from common import (
     COVERAGE,
+    EVENT_COLUMN,
     EXPORTERS,
     NODE_LEGEND,
     SELECTED,
@@ -9,13 +10,16 @@ from common import (
     not_counted,
     target_variables,
 )
-from grafana import Column, Json, Panel, dashboard, graph, stat, table
+from grafana import Json, Panel, dashboard, graph, stat
+from names import node_named
 from promql import ALL_WORK, HOST, TARGET, UNCORE, WITH_ROOT, series
+from tables import Column, Label, Rows, table
 
 UNATTRIBUTED = (
     "of tasks that are in no published cgroup, such as kernel threads and dropped cgroups. "
     "Idle time is left out. Empty under the `perf` engine, which cannot know it."
 )
+STATE_COLOURS = {"tracked": "green", "waiting": "yellow", "ended": "blue", "dropped": "red"}
 
 
 def own(metric: str, *matchers: str) -> str:
@@ -27,7 +31,7 @@ def rate(metric: str) -> str:
 
 
 def by_node(title: str, description: str, unit: str, query: str) -> Panel:
-    return graph(title, description, unit, {NODE_LEGEND: query})
+    return graph(title, description, unit, {NODE_LEGEND: node_named(query)}, of_subjects=True)
 
 
 def of_exporters(query: str) -> str:
@@ -52,7 +56,9 @@ def build() -> Json:
     approximate = own("pmu_event_info", 'fidelity="approximate"')
     natives = f"count by (event, native) (group by ({TARGET}, event, native) ({approximate}))"
     coverage = {
-        f"{NODE_LEGEND} {sources[0].scope}": Subjects(sources, TARGET, NODE_LEGEND).coverage()
+        f"{NODE_LEGEND} {sources[0].scope}": node_named(
+            Subjects(sources, TARGET, NODE_LEGEND).coverage()
+        )
         for sources in (HOST, WITH_ROOT, UNCORE)
     }
     descriptors = f"{own('process_open_fds')} / ({own('process_max_fds')} > 0)"
@@ -85,19 +91,24 @@ def build() -> Json:
             [not_counted(SELECTED)],
             "Counting",
             [
-                graph("Coverage", COVERAGE, "percentunit", coverage),
+                graph("Coverage", COVERAGE, "percentunit", coverage, of_subjects=True),
                 graph(
                     "Cgroups",
                     "Selected cgroups. An ended one stays for `cgroups.retention`.",
                     "none",
                     {"{{state}}": f"sum by (state) ({own('pmu_exporter_cgroups')})"},
+                    colours=STATE_COLOURS,
                 ),
+            ],
+            [
                 table(
                     "Approximate events",
                     "Their native events depart from the portable meaning. "
                     "`pmu-exporter resolve` says how.",
-                    [Column("Nodes", "none", natives)],
+                    Rows([EVENT_COLUMN, Label("native", "Native event")]),
+                    [Column("Nodes", "none", natives, decimals=0)],
                     empty="None",
+                    height=6,
                 ),
             ],
             [
@@ -119,15 +130,15 @@ def build() -> Json:
                     "sishort",
                     rate("pmu_unattributed_cycles_total"),
                 ),
+            ],
+            [
                 by_node(
                     "Evicted cgroups",
                     "Ended cgroups per second that lost their series before `cgroups.retention` "
                     "had passed. Raise `cgroups.limit` to keep more of them.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_cgroups_evicted_total"),
                 ),
-            ],
-            [
                 by_node(
                     "Paused",
                     "The share of the time in which counters were closed, so that new ones could "
@@ -138,35 +149,37 @@ def build() -> Json:
                 by_node(
                     "Read errors",
                     "Groups that were found stopped and opened anew, per second.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_read_errors_total"),
                 ),
+            ],
+            [
                 by_node(
                     "BPF map full",
                     "Updates per second that became unattributed work. Above 0, cgroup counts "
                     "are too low.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_bpf_map_full_total"),
                 ),
                 by_node(
                     "Missed switches",
                     "Switches between cgroups that the kernel did not report, per second.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_bpf_missed_switches_total"),
+                ),
+                by_node(
+                    "Lost waits",
+                    "Waits for a CPU per second of which a part could not be measured.",
+                    "short",
+                    rate("pmu_exporter_bpf_lost_waits_total"),
                 ),
             ],
             [
                 by_node(
-                    "Lost waits",
-                    "Waits for a CPU per second of which a part could not be measured.",
-                    "sishort",
-                    rate("pmu_exporter_bpf_lost_waits_total"),
-                ),
-                by_node(
                     "Evicted pairs",
                     "Light pairs of cgroups per second that lost their wait to make room. The "
                     "cgroups' own waits stay complete.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_bpf_evicted_pairs_total"),
                 ),
                 graph(
@@ -181,13 +194,13 @@ def build() -> Json:
                 by_node(
                     "Dropped log lines",
                     "Log lines per second that were dropped because stderr was full or closed.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_log_lines_dropped_total"),
                 ),
                 by_node(
                     "OTLP failures",
                     "Failed pushes per second. Empty where OTLP is off.",
-                    "sishort",
+                    "short",
                     rate("pmu_exporter_otlp_failures_total"),
                 ),
             ],
@@ -205,6 +218,8 @@ def build() -> Json:
                     "percentunit",
                     of_exporters(rate("process_cpu_seconds_total")),
                 ),
+            ],
+            [
                 by_node(
                     "Memory",
                     "Resident, without BPF maps.",
@@ -219,11 +234,19 @@ def build() -> Json:
                 ),
             ],
             [
-                table("Versions", "The releases that run.", [Column("Nodes", "none", versions)]),
+                table(
+                    "Versions",
+                    "The releases that run.",
+                    Rows([Label("version", "Version")]),
+                    [Column("Nodes", "none", versions, decimals=0)],
+                    height=6,
+                ),
                 table(
                     "Engines",
                     "How cgroups are counted. `perf` costs descriptors for each one.",
-                    [Column("Nodes", "none", engines)],
+                    Rows([Label("engine", "Engine")]),
+                    [Column("Nodes", "none", engines, decimals=0)],
+                    height=6,
                 ),
             ],
         ],

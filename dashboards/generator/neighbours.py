@@ -6,15 +6,17 @@ from dataclasses import replace
 from common import (
     IN_NAMESPACE,
     IPC,
+    KEPT,
     NAMESPACE,
+    NAMESPACE_COLUMN,
+    NODE_COLUMN,
     SELECTED,
     TOP,
     not_counted,
-    other_named,
-    pod_named,
     target_variables,
 )
-from grafana import Column, Json, Panel, dashboard, graph, label_variable, linked, table
+from grafana import Json, Panel, dashboard, graph, label_variable
+from names import cgroup_named, of_other, of_pod
 from promql import (
     ALL_WORK,
     CGROUPS,
@@ -28,9 +30,11 @@ from promql import (
     View,
     call,
     prefixed,
+    relabelled,
     series,
 )
 from ratios import parts_of
+from tables import Column, Label, Rows, table
 
 CHOSEN = (IN_NAMESPACE, 'workload=~"$workload"', 'pod=~"$pod"', 'cgroup=~"$cgroup"')
 VICTIM = View(ALL_WORK, "", CHOSEN, targets=SELECTED)
@@ -39,32 +43,28 @@ OTHERS = f"cgroup, {OTHER_NAMES}"
 SUSPECT = " A neighbour that rises here while the victim's IPC falls is a suspect, and no more."
 
 
-def choose(label: str, *others: str) -> Json:
-    fields = "".join(f"var-{name}=${{__data.fields.{name}}}&" for name in ("instance", *others))
-    url = f"/d/pmu-neighbours?{fields}var-{label}=${{__value.raw}}"
-    return linked(label, "Its neighbours", url + "&${datasource:queryparam}&${__url_time_range}")
-
-
 def heaviest(labels: str, amounts: str) -> str:
     return call("topk", "$top,\n" + call(f"sum by ({labels}) ", amounts))
 
 
 def who_waits() -> Panel:
-    view = replace(
-        VICTIM, sources=CGROUPS, grouping=f"by ({TARGET}, {POD_NAME}, container, {OTHERS})"
-    )
+    labels = f"{TARGET}, {POD_NAME}, container, {OTHERS}"
+    view = replace(VICTIM, sources=CGROUPS, grouping=f"by ({labels})")
+    choices = ("instance", "namespace", "workload", "pod", "cgroup")
+    url = "/d/pmu-neighbours?" + "".join(f"var-{n}=${{__data.fields.{n}}}&" for n in choices) + KEPT
+    name = Label("name", "Name", link=("Its neighbours", url))
+    rows = Rows([NAMESPACE_COLUMN, name, NODE_COLUMN], labels, cgroup_named)
     columns = [
-        Column("Wait", "none", view.rate("run_queue_wait_seconds")),
+        Column("Wait", "none", view.rate("run_queue_wait_seconds"), decimals=3),
         Column("Share of its time", "percentunit", view.ratio("wait")),
         *(Column(part.title, "percentunit", view.ratio(part.name)) for part in parts_of("wait")),
     ]
     description = (
         "Wait is in seconds per second. The shares are of the time in which it wanted a CPU. "
-        "Click on a cgroup or a workload to make it the victim. "
+        "Click on a name to make it the victim. "
         "Needs `set: contention`, and no PMU."
     )
-    links = [choose("cgroup"), choose("workload", "namespace")]
-    return table("Who waits", description, columns, empty="Needs set: contention", fields=links)
+    return table("Who waits", description, rows, columns, empty="Needs set: contention", height=8)
 
 
 def behind_whom() -> Panel:
@@ -73,11 +73,11 @@ def behind_whom() -> Panel:
         return heaviest(prefixed("behind_", labels), pairs)
 
     queries = {
-        "{{behind_namespace}}/{{name}}": pod_named(behind(POD_NAME, IN_POD), "behind_"),
-        "{{name}}": other_named(behind(OTHERS, IN_NO_POD), "behind_"),
+        "{{behind_namespace}}/{{name}}": relabelled(behind(POD_NAME, IN_POD), *of_pod("behind_")),
+        "{{name}}": relabelled(behind(OTHERS, IN_NO_POD), *of_other("behind_")),
     }
     description = "Seconds of wait per second. Only a node's heaviest pairs have a series."
-    return graph("Behind whom", description, "none", queries)
+    return graph("Behind whom", description, "none", queries, of_subjects=True)
 
 
 def suspects(title: str, description: str, unit: str, amounts: Callable[[View], str]) -> Panel:
@@ -90,10 +90,10 @@ def suspects(title: str, description: str, unit: str, amounts: Callable[[View], 
     pods = View(PODS, "", targets=SELECTED)
     others = View(CGROUPS, "", (IN_NO_POD,), targets=SELECTED)
     queries = {
-        "{{namespace}}/{{name}}": pod_named(near(POD_NAME, pods)),
-        "{{name}}": other_named(near(OTHERS, others)),
+        "{{namespace}}/{{name}}": relabelled(near(POD_NAME, pods), *of_pod()),
+        "{{name}}": relabelled(near(OTHERS, others), *of_other()),
     }
-    return graph(title, description + SUSPECT, unit, queries)
+    return graph(title, description + SUSPECT, unit, queries, of_subjects=True)
 
 
 def rates(event: str) -> Callable[[View], str]:
@@ -141,8 +141,8 @@ def build() -> Json:
                 graph("Its IPC", IPC, "none", {"IPC": VICTIM.ratio("ipc")}),
             ],
             "Suspects on its node",
+            [suspects("Last-level cache misses", "Per second.", "sishort", rates("llc_misses"))],
             [
-                suspects("Last-level cache misses", "Per second.", "sishort", rates("llc_misses")),
                 suspects(
                     "Memory traffic",
                     "Needs `set: resctrl`.",

@@ -9,20 +9,21 @@ from common import (
     MPKI,
     NAMESPACE,
     NO_GUESTS,
+    THIS_NODE,
     Subjects,
     guests,
     not_counted,
-    other_cgroups,
-    pods,
+    other_table,
+    pod_table,
     target_variables,
-    workload_table,
 )
-from grafana import Column, Json, Panel, dashboard, graph, heat_map, table
+from grafana import FIDELITY, Json, Panel, dashboard, graph, heat_map
 from promql import (
     CGROUPS,
     HOST,
     HOST_PLACE,
     TARGET,
+    UNCORE,
     View,
     call,
     label_join,
@@ -30,16 +31,38 @@ from promql import (
     series,
 )
 from ratios import RATIOS, Ratio, of_rule, parts_of
+from tables import Column, Label, Rows, table
 
-THIS = 'node=~"$node", instance="$instance"'
-WHOLE = View(HOST, f"by ({TARGET})", targets=THIS)
-PLACES = Subjects(HOST, HOST_PLACE, "{{place}}", targets=THIS)
+WHOLE = View(HOST, f"by ({TARGET})", targets=THIS_NODE)
+PLACES = Subjects(HOST, HOST_PLACE, "{{place}}", targets=THIS_NODE)
 WORK = replace(WHOLE, sources=CGROUPS)
+MEMORY = replace(WHOLE, sources=UNCORE)
+TRAFFIC = {
+    "memory_read_bytes": "Read",
+    "memory_write_bytes": "Written",
+    "memory_read_write_bytes": "Read and written",
+}
+NO_TRAFFIC = "No data. Needs set: memory-bandwidth, and memory controllers that can be counted"
+HUES = {
+    "retiring": "green",
+    "bad_speculation": "red",
+    "frontend_bound": "purple",
+    "backend_bound": "blue",
+    "smt_contention": "yellow",
+}
 SOFTWARE = {
     "context_switches": "Context switches",
     "cpu_migrations": "CPU migrations",
     "page_faults": "Page faults",
 }
+
+
+def cpu_table() -> Panel:
+    count = Column(
+        "Count", "none", f"count by (cpu_type) ({series('pmu_cpu_info', THIS_NODE)})", decimals=0
+    )
+    rows = Rows([Label("cpu_type", "Type")])
+    return table("CPUs", "The CPU types of this node.", rows, [count], height=6)
 
 
 def cpu_map(title: str, description: str, unit: str, query: str) -> Panel:
@@ -54,7 +77,7 @@ def cpu_map(title: str, description: str, unit: str, query: str) -> Panel:
 
 
 def lines(ratios: list[Ratio]) -> dict[str, str]:
-    return {r.title.removesuffix(" MPKI") + " ({{fidelity}})": WHOLE.ratio(r.name) for r in ratios}
+    return {r.title.removesuffix(" MPKI") + FIDELITY: WHOLE.ratio(r.name) for r in ratios}
 
 
 def unsplit(whole: Ratio) -> str:
@@ -73,14 +96,46 @@ def level_2() -> dict[str, str]:
     for whole in of_rule("pmu_topdown"):
         if parts := parts_of(whole.name):
             queries |= lines(parts)
-            queries[whole.title + ", not split ({{fidelity}})"] = unsplit(whole)
+            queries[f"{whole.title}, not split{FIDELITY}"] = unsplit(whole)
         else:
             queries |= lines([whole])
     return queries
 
 
+def top_down_colours() -> dict[str, str]:
+    """A share has one hue in both graphs, and its parts have shades of it."""
+    colours = {}
+    for whole in of_rule("pmu_topdown"):
+        hue = HUES[whole.name]
+        colours[f"{whole.title}(, not split)?"] = hue
+        for part, shade in zip(parts_of(whole.name), ("dark", "super-light"), strict=False):
+            colours[part.title] = f"{shade}-{hue}"
+    return colours
+
+
+def memory_traffic() -> list[Panel]:
+    description = "What the memory controllers moved. Needs `set: memory-bandwidth`."
+    directions = {name + FIDELITY: MEMORY.graded_rate(event) for event, name in TRAFFIC.items()}
+    packages = replace(MEMORY, grouping=f"by ({TARGET}, package)")
+    return [
+        graph(
+            "Memory traffic",
+            description + " Some CPUs have only the sum.",
+            "binBps",
+            directions,
+            empty=NO_TRAFFIC,
+        ),
+        graph(
+            "Memory traffic by package",
+            description + " Reads and writes together.",
+            "binBps",
+            {"Package {{package}}" + FIDELITY: packages.graded_rate("memory_read_write_bytes")},
+            empty=NO_TRAFFIC,
+        ),
+    ]
+
+
 def build() -> Json:
-    cpus = f"count by (cpu_type) ({series('pmu_cpu_info', THIS)})"
     groups = replace(WHOLE, grouping="by (group)")
     software = {name: WHOLE.rate(event) for event, name in SOFTWARE.items()}
     return dashboard(
@@ -89,11 +144,8 @@ def build() -> Json:
         [*target_variables(multi=False), NAMESPACE],
         [
             [
-                replace(
-                    table("CPUs", "The CPU types of this node.", [Column("Count", "none", cpus)]),
-                    height=6,
-                ),
-                not_counted(THIS),
+                cpu_table(),
+                not_counted(THIS_NODE),
             ],
             "Whole node",
             [
@@ -121,6 +173,7 @@ def build() -> Json:
                     "percentunit",
                     lines(of_rule("pmu_topdown")),
                     shares=True,
+                    colours=top_down_colours(),
                 ),
                 graph(
                     "Top-down, level 2",
@@ -130,6 +183,7 @@ def build() -> Json:
                     "percentunit",
                     level_2(),
                     shares=True,
+                    colours=top_down_colours(),
                 ),
             ],
             [
@@ -162,6 +216,7 @@ def build() -> Json:
                     lines([RATIOS["contested_pki"]]),
                 ),
             ],
+            memory_traffic(),
             "By CPU",
             [
                 cpu_map(
@@ -184,18 +239,18 @@ def build() -> Json:
                 ),
             ],
             "Workloads",
-            [workload_table("Pods", "The pods on this node.", pods(THIS))],
-            [
-                workload_table(
-                    "Services and other cgroups", "What is in no pod.", other_cgroups(THIS)
-                )
-            ],
+            [pod_table("Pods", "The pods on this node.", THIS_NODE)],
+            [other_table("Services and other cgroups", "What is in no pod.", THIS_NODE)],
             [
                 graph(
                     "Guests, jobs and users",
                     "CPUs kept busy, with the services inside each. Needs no PMU.",
                     "none",
-                    {kind.legend: kind.view.rate("task_clock_seconds") for kind in guests(THIS)},
+                    {
+                        kind.legend: kind.view.rate("task_clock_seconds")
+                        for kind in guests(THIS_NODE)
+                    },
+                    of_subjects=True,
                     empty=NO_GUESTS,
                 )
             ],

@@ -38,16 +38,33 @@ def prefixed(prefix: str, labels: str) -> str:
     return ", ".join(prefix + label for label in labels.split(", "))
 
 
-def _relabel(function: str, query: str, *arguments: str) -> str:
-    return call(function, f"{query},\n" + ", ".join(f'"{argument}"' for argument in arguments))
+@dataclass(frozen=True)
+class Relabel:
+    function: str
+    arguments: tuple[str, ...]
+
+
+def joined(label: str, separator: str, sources: str) -> Relabel:
+    return Relabel("label_join", (label, separator, *sources.split(", ")))
+
+
+def replaced(label: str, value: str, source: str, pattern: str) -> Relabel:
+    return Relabel("label_replace", (label, value, source, pattern))
+
+
+def relabelled(query: str, *steps: Relabel) -> str:
+    """It indents only once, because a dashboard must fit in a Kubernetes annotation."""
+    opening = "".join(f"{step.function}(" for step in reversed(steps))
+    lines = (", ".join(f'"{argument}"' for argument in step.arguments) for step in steps)
+    return f"{opening}\n" + indent(f"{query},\n" + "),\n".join(lines), "  ") + "\n)"
 
 
 def label_join(query: str, label: str, separator: str, sources: str) -> str:
-    return _relabel("label_join", query, label, separator, *sources.split(", "))
+    return relabelled(query, joined(label, separator, sources))
 
 
 def label_replace(query: str, label: str, value: str, source: str, pattern: str) -> str:
-    return _relabel("label_replace", query, label, value, source, pattern)
+    return relabelled(query, replaced(label, value, source, pattern))
 
 
 def _counter(event: str) -> str:
@@ -126,6 +143,9 @@ class View:
 
     def rate(self, event: str) -> str:
         return self.sum(self.rates(event))
+
+    def graded_rate(self, event: str) -> str:
+        return f"{self.rate(event)}\n{self._fidelity([event])}"
 
     def occupancies(self) -> str:
         return self.each(lambda source: self.select(source, "pmu_{}_llc_occupancy_bytes"))

@@ -14,9 +14,10 @@ from common import (
     guests,
     not_counted,
     other_cgroups,
+    other_table,
+    pod_table,
     pods,
     target_variables,
-    workload_table,
 )
 from grafana import Json, Panel, dashboard, graph
 
@@ -26,13 +27,19 @@ NEIGHBOUR = (
 )
 
 
-def section(kind: str, description: str, subjects: Subjects) -> list[list[Panel]]:
+def graphs(kind: str, subjects: Subjects) -> list[list[Panel]]:
+    """Two to a line, which leaves a legend room for a long name."""
     view = subjects.view
     return [
         [
             subjects.top_graph(
+                f"{kind}: CPU time", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"
+            ),
+            subjects.top_graph(
                 f"{kind}: cycles", "Unhalted cycles per second.", "sishort", "cycles"
             ),
+        ],
+        [
             subjects.busiest_graph(f"{kind}: IPC", IPC, "none", view.ratio("ipc")),
             subjects.busiest_graph(
                 f"{kind}: coverage", COVERAGE, "percentunit", subjects.coverage()
@@ -45,38 +52,37 @@ def section(kind: str, description: str, subjects: Subjects) -> list[list[Panel]
             subjects.busiest_graph(
                 f"{kind}: last-level cache MPKI", MPKI, "none", view.ratio("llc_mpki")
             ),
-            subjects.top_graph(
-                f"{kind}: CPU time", "CPUs kept busy. Needs no PMU.", "none", "task_clock_seconds"
-            ),
         ],
-        [workload_table(f"{kind}: all", description, subjects)],
     ]
 
 
-def guest_graphs() -> list[Panel]:
+def guest_graphs() -> list[list[Panel]]:
     def each_kind(
         title: str, description: str, unit: str, query: Callable[[Subjects], str]
     ) -> Panel:
         queries = {kind.legend: query(kind) for kind in guests()}
         description += " Each includes the services inside it. Top applies to each kind."
-        return graph(
-            f"Guests, jobs and users: {title}", description, unit, queries, empty=NO_GUESTS
-        )
+        title = f"Guests, jobs and users: {title}"
+        return graph(title, description, unit, queries, of_subjects=True, empty=NO_GUESTS)
 
     return [
-        each_kind(
-            "CPU time",
-            "CPUs kept busy. Needs no PMU.",
-            "none",
-            lambda kind: kind.top_rate("task_clock_seconds"),
-        ),
-        each_kind("IPC", IPC, "none", lambda kind: kind.top(kind.view.ratio("ipc"))),
-        each_kind(
-            "last-level cache misses",
-            NEIGHBOUR,
-            "sishort",
-            lambda kind: kind.top_rate("llc_misses"),
-        ),
+        [
+            each_kind(
+                "CPU time",
+                "CPUs kept busy. Needs no PMU.",
+                "none",
+                lambda kind: kind.top_rate("task_clock_seconds"),
+            )
+        ],
+        [
+            each_kind("IPC", IPC, "none", lambda kind: kind.top(kind.view.ratio("ipc"))),
+            each_kind(
+                "last-level cache misses",
+                NEIGHBOUR,
+                "sishort",
+                lambda kind: kind.top_rate("llc_misses"),
+            ),
+        ],
     ]
 
 
@@ -88,12 +94,16 @@ def build() -> Json:
         [
             [not_counted(SELECTED)],
             "Pods",
-            *section(
-                "Pods", "Each pod, or each workload of a node that has only aggregates.", pods()
-            ),
+            *graphs("Pods", pods()),
+            [
+                pod_table(
+                    "Pods: all", "Each pod, or each workload of a node that has only aggregates."
+                )
+            ],
             "systemd services, and other cgroups outside Kubernetes",
-            *section("Services", "Each counted cgroup that is in no pod.", other_cgroups()),
+            *graphs("Services", other_cgroups()),
+            [other_table("Services: all", "Each counted cgroup that is in no pod.")],
             "VMs, machines, jobs and users",
-            guest_graphs(),
+            *guest_graphs(),
         ],
     )

@@ -1,5 +1,5 @@
 # What the dashboards show for fleet.yaml. A dashboard's first view must list every panel; a later
-# one lists those that it is about. A table's cell is "its labels' values | its column".
+# one lists those that it is about. A table's cell is "its row's names | its column".
 fleet:
   - chosen: &first_three {instance: "intel:1|amd:1|vm:1"}
     options: {node: [intel, vm], instance: &instances ["amd:1", "guests:1", "intel:1", "pods:1", "sums:1", "vm:1"], namespace: [batch, shop]}
@@ -8,36 +8,36 @@ fleet:
       Without hardware events: {value: 1}
       Events that are not counted: &not_counted {cycles unsupported | Nodes: 1, fp_operations starved | Nodes: 1}
       All nodes:
-        intel:1 intel | Cycles/s: 4.0e+9
-        intel:1 intel | IPC: 2
-        intel:1 intel | LLC MPKI: 1
-        intel:1 intel | Coverage: 0.4
-        intel:1 intel | Frequency: 2.5e+9
-        intel:1 intel | Switches/s: 300
-        intel:1 intel | CPUs: 2
+        intel | Cycles/s: 4.0e+9
+        intel | IPC: 2
+        intel | LLC MPKI: 1
+        intel | Coverage: 0.4
+        intel | Frequency: 2.5e+9
+        intel | Switches/s: 300
+        intel | CPUs: 2
         amd:1 | Cycles/s: 2.0e+9
         amd:1 | IPC: 1.5
         amd:1 | LLC MPKI: 3
         amd:1 | Frequency: 3.2e+9
         amd:1 | CPUs: 1
-        vm:1 vm | Switches/s: 900
-      Cycles: {"intel intel:1": 4.0e+9, "amd:1": 2.0e+9}
-      IPC: {"intel intel:1": 2, "amd:1": 1.5}
-      Coverage: {"intel intel:1": 0.4}
-      Last-level cache MPKI: {"intel intel:1 (exact)": 1, "amd:1 (approximate)": 3}
-      Branch MPKI: {"intel intel:1 (exact)": 7}
-      Effective frequency: {"intel intel:1": 2.5e+9, "amd:1": 3.2e+9}
+        vm | Switches/s: 900
+      Cycles: {intel: 4.0e+9, "amd:1": 2.0e+9}
+      IPC: {intel: 2, "amd:1": 1.5}
+      Coverage: {intel: 0.4}
+      Last-level cache MPKI: {"intel (exact)": 1, "amd:1 (approximate)": 3}
+      Branch MPKI: {"intel (exact)": 7}
+      Effective frequency: {intel: 2.5e+9, "amd:1": 3.2e+9}
       CPU time by namespace: {shop: 0.8, batch: 0.4}
       Cycles by namespace: {shop: 2.0e+9, batch: 1.0e+9}
       Coverage by namespace: {shop: 0.75}
-      Context switches: {"intel intel:1": 300, "vm vm:1": 900}
-      Page faults: {"intel intel:1": 50}
+      Context switches: {intel: 300, vm: 900}
+      Page faults: {intel: 50}
   - chosen: {node: intel, namespace: batch}
     options: {node: [intel, vm], instance: ["intel:1"], namespace: [batch, shop]}
     panels:
       Nodes: {value: 1}
       Without hardware events: {value: 0}
-      IPC: {"intel intel:1": 2}
+      IPC: {intel: 2}
       Cycles by namespace: {batch: 1.0e+9}
   - panels:
       CPU time by namespace: {shop: 0.8, batch: 0.4, ci: 1.01}
@@ -60,31 +60,31 @@ workloads:
       "Pods: last-level cache misses": {shop/web: 1.0e+6, batch/scan: 6.0e+6}
       "Pods: last-level cache MPKI": {shop/web (exact): 0.2, batch/scan (exact): 12}
       "Pods: CPU time": {shop/web: 0.8, batch/scan: 0.4}
-      "Pods: all": &pods
-        intel:1 shop intel web | CPUs: 0.8
-        intel:1 shop intel web | Cycles/s: 2.0e+9
-        intel:1 shop intel web | IPC: 3
-        intel:1 shop intel web | LLC MPKI: 0.2
-        intel:1 shop intel web | Coverage: 0.75
-        intel:1 shop intel web | Faults/s: 30
-        intel:1 batch intel scan | CPUs: 0.4
-        intel:1 batch intel scan | Cycles/s: 1.0e+9
-        intel:1 batch intel scan | IPC: 0.5
-        intel:1 batch intel scan | LLC MPKI: 12
-        intel:1 batch intel done | Cycles/s: 0
+      "Pods: all":
+        shop web intel | CPUs: 0.8
+        shop web intel | Cycles/s: 2.0e+9
+        shop web intel | IPC: 3
+        shop web intel | LLC MPKI: 0.2
+        shop web intel | Coverage: 0.75
+        shop web intel | Faults/s: 30
+        batch scan intel | CPUs: 0.4
+        batch scan intel | Cycles/s: 1.0e+9
+        batch scan intel | IPC: 0.5
+        batch scan intel | LLC MPKI: 12
+        batch done intel | Cycles/s: 0
       "Services: cycles": {"/db.service on amd:1": 1.6e+9}
       "Services: IPC": {"/db.service on amd:1": 1.25}
       "Services: coverage": {"/db.service on amd:1": 0.5}
       "Services: last-level cache misses": {"/db.service on amd:1": 8.0e+6}
       "Services: last-level cache MPKI": {"/db.service on amd:1 (approximate)": 4}
       "Services: CPU time": {"/db.service on amd:1": 0.5}
-      "Services: all": &services
-        /db.service amd:1 db.service | CPUs: 0.5
-        /db.service amd:1 db.service | Cycles/s: 1.6e+9
-        /db.service amd:1 db.service | IPC: 1.25
-        /db.service amd:1 db.service | LLC MPKI: 4
-        /db.service amd:1 db.service | Coverage: 0.5
-        /db.service amd:1 db.service | Faults/s: 11
+      "Services: all":
+        /db.service amd:1 | CPUs: 0.5
+        /db.service amd:1 | Cycles/s: 1.6e+9
+        /db.service amd:1 | IPC: 1.25
+        /db.service amd:1 | LLC MPKI: 4
+        /db.service amd:1 | Coverage: 0.5
+        /db.service amd:1 | Faults/s: 11
       "Guests, jobs and users: CPU time": {}
       "Guests, jobs and users: IPC": {}
       "Guests, jobs and users: last-level cache misses": {}
@@ -105,12 +105,22 @@ workloads:
       "Services: CPU time":
         /cron.service on pods:1: 0.4
         db.service on sums:1: 0.1
-        104 on sums:1: 0.3
+        VM 104 on sums:1: 0.3
         other on sums:1: 0.2
   - chosen: {instance: "guests:1"}
     panels:
-      "Services: IPC": {"web-01 /qemu on guests:1": 1.5}
-      "Guests, jobs and users: CPU time": &guests
+      "Services: CPU time":
+        VM web-01 /qemu on guests:1: 2
+        VM 105 /lxc/105 on guests:1: 0.5
+        Machine mail /mail on guests:1: 0.1
+        Machine mail /mail/smtp.service on guests:1: 0.2
+        Machine mail User 1003 /mail/user on guests:1: 0.4
+        Slurm job 8812 /job on guests:1: 8
+        Nomad task redis 5f3a /nomad on guests:1: 0.6
+        User 1003 /user on guests:1: 0.05
+        User 1003 /user/user@1003.service on guests:1: 0.2
+      "Services: IPC": {"VM web-01 /qemu on guests:1": 1.5}
+      "Guests, jobs and users: CPU time":
         VM web-01 on guests:1: 2
         VM 105 on guests:1: 0.5
         Machine mail on guests:1: 0.7
@@ -153,50 +163,76 @@ node:
         Branch (exact): 7
       Branch miss ratio: {Mispredicted (exact): 0.05}
       Effective frequency: {Frequency: 2.5e+9}
-      Cycles by CPU: {"0": 1.0e+9, "1": 3.0e+9}
-      IPC by CPU: {"0": 0.5, "1": 2.5}
-      Coverage by CPU: {"0": 0.4, "1": 1}
+      Memory traffic: {Read (exact): 6.0e+9, Written (exact): 1.5e+9, Read and written (exact): 7.5e+9}
+      Memory traffic by package: {Package 0 (exact): 6.5e+9, Package 1 (exact): 1.0e+9}
+      Cycles by CPU (needs cycles): {"0": 1.0e+9, "1": 3.0e+9}
+      IPC by CPU (needs cycles, instructions): {"0": 0.5, "1": 2.5}
+      Coverage by CPU (needs a hardware event): {"0": 0.4, "1": 1}
       Kernel activity: {Context switches: 300, CPU migrations: 7, Page faults: 50}
-      Context switches by CPU: {"0": 100, "1": 200}
-      Pods: *pods
+      Context switches by CPU (needs context-switches): {"0": 100, "1": 200}
+      Pods:
+        shop web | CPUs: 0.8
+        shop web | Cycles/s: 2.0e+9
+        shop web | IPC: 3
+        shop web | LLC MPKI: 0.2
+        shop web | Coverage: 0.75
+        shop web | Faults/s: 30
+        batch scan | CPUs: 0.4
+        batch scan | Cycles/s: 1.0e+9
+        batch scan | IPC: 0.5
+        batch scan | LLC MPKI: 12
+        batch done | Cycles/s: 0
       Services and other cgroups: {}
       Guests, jobs and users: {}
   - chosen: {instance: "amd:1"}
     panels:
       IPC: {IPC: 1.5}
-      IPC by CPU: {1/3: 1.5}
+      Memory traffic: {Read and written (approximate): 8.0e+9}
+      IPC by CPU (needs cycles, instructions): {1/3: 1.5}
       Top-down: {Back-end bound (exact): 0.6, SMT contention (exact): 0.15}
       Top-down, level 2: {"Back-end bound, not split (exact)": 0.6, SMT contention (exact): 0.15}
       Misses per thousand instructions: {Last-level cache (approximate): 3}
       Pods: {}
-      Services and other cgroups: *services
+      Services and other cgroups:
+        /db.service | CPUs: 0.5
+        /db.service | Cycles/s: 1.6e+9
+        /db.service | IPC: 1.25
+        /db.service | LLC MPKI: 4
+        /db.service | Coverage: 0.5
+        /db.service | Faults/s: 11
   - chosen: {node: vm}
     panels:
       Events that are not counted: {cycles unsupported | Nodes: 1}
       IPC: {}
-      Context switches by CPU: {"": 900}
+      Context switches by CPU (needs context-switches): {"": 900}
   - chosen: {instance: "pods:1"}
     panels:
-      Cycles by CPU: {"0": 100, "1": 200}
+      Cycles by CPU (needs cycles): {"0": 100, "1": 200}
   - chosen: {instance: "sums:1"}
     panels:
-      Cycles by CPU: {0/0: 400, 0/1: 600}
+      Cycles by CPU (needs cycles): {0/0: 400, 0/1: 600}
       Effective frequency: {Frequency: 2000}
       Pods:
-        sums:1 ci api | CPUs: 0.4
-        sums:1 ci api | Cycles/s: 800
-        sums:1 ci api | IPC: 2.5
-        sums:1 ci api | LLC MPKI: 2
-        sums:1 ci api | Coverage: 0.5
+        ci api | CPUs: 0.4
+        ci api | Cycles/s: 800
+        ci api | IPC: 2.5
+        ci api | LLC MPKI: 2
+        ci api | Coverage: 0.5
       Services and other cgroups:
-        sums:1 db.service | CPUs: 0.1
-        sums:1 db.service | Cycles/s: 200
-        sums:1 104 | CPUs: 0.3
-        sums:1 | CPUs: 0.2
-      Guests, jobs and users: {"VM 104 on sums:1": 0.3}
+        db.service | CPUs: 0.1
+        db.service | Cycles/s: 200
+        VM 104 | CPUs: 0.3
+        other | CPUs: 0.2
+      Guests, jobs and users: {VM 104: 0.3}
   - chosen: {instance: "guests:1"}
     panels:
-      Guests, jobs and users: *guests
+      Guests, jobs and users:
+        VM web-01: 2
+        VM 105: 0.5
+        Machine mail: 0.7
+        Slurm job 8812: 8
+        Nomad task redis 5f3a: 0.6
+        User 1003: 0.25
 
 neighbours:
   - chosen: *first_three
@@ -204,11 +240,11 @@ neighbours:
     panels:
       Events that are not counted: *not_counted
       Who waits:
-        /web/1 app intel:1 shop intel web | Wait: 0.4
-        /web/1 app intel:1 shop intel web | Share of its time: 0.4
-        /web/1 app intel:1 shop intel web | Behind others: 0.3
-        /web/1 app intel:1 shop intel web | Behind itself: 0.05
-        /web/1 app intel:1 shop intel web | Throttled: 0.02
+        shop web/app intel | Wait: 0.4
+        shop web/app intel | Share of its time: 0.4
+        shop web/app intel | Behind others: 0.3
+        shop web/app intel | Behind itself: 0.05
+        shop web/app intel | Throttled: 0.02
       Its wait: {Whole wait: 0.4, Behind others: 0.3, Behind itself: 0.05, Throttled: 0.02}
       Behind whom: {batch/scan: 0.25, /user.slice: 0.05}
       Its time on a shared core: {Shared: 0.5}
@@ -233,14 +269,14 @@ neighbours:
   - chosen: {workload: gvisor}
     panels:
       Who waits:
-        /gvisor/0 pods:1 ci gvisor-0 gvisor | Wait: 0.1
-        /gvisor/0 pods:1 ci gvisor-0 gvisor | Share of its time: 0.25
+        ci gvisor-0 pods:1 | Wait: 0.1
+        ci gvisor-0 pods:1 | Share of its time: 0.25
       Behind whom: {ci/whole-0: 0.1}
       Last-level cache occupancy: {ci/gvisor-0: 7}
   - chosen: {instance: "sums:1", workload: api}
     options: {node: [intel, vm], instance: *instances, namespace: [ci], workload: [api], pod: [], cgroup: []}
     panels:
-      Who waits: {sums:1 ci api | Wait: 0.6, sums:1 ci api | Share of its time: 0.6}
+      Who waits: {ci api sums:1 | Wait: 0.6, ci api sums:1 | Share of its time: 0.6}
       Its wait: {Whole wait: 0.6}
       Its IPC: {IPC: 2.5}
       Behind whom: {batch/etl: 0.3, db.service: 0.15, /init.scope: 0.1, other: 0.05}
@@ -248,9 +284,9 @@ neighbours:
       Last-level cache occupancy: {ci/api: 9}
   - chosen: {cgroup: /qemu}
     panels:
-      Who waits: {/qemu guests:1 web-01 | Wait: 0.5, /qemu guests:1 web-01 | Share of its time: 0.2}
-      Behind whom: {8812 /job: 0.5}
-      Last-level cache misses: {web-01 /qemu: 5}
+      Who waits: {VM web-01 /qemu guests:1 | Wait: 0.5, VM web-01 /qemu guests:1 | Share of its time: 0.2}
+      Behind whom: {Slurm job 8812 /job: 0.5}
+      Last-level cache misses: {VM web-01 /qemu: 5}
 
 health:
   - chosen: *first_three
@@ -262,29 +298,29 @@ health:
       Dropped cgroups: {value: 2}
       Events that are not counted: *not_counted
       Coverage:
-        intel intel:1 host: 0.4
-        intel intel:1 cgroup: 0.75
-        intel intel:1 uncore: 0.9
+        intel host: 0.4
+        intel cgroup: 0.75
+        intel uncore: 0.9
         amd:1 cgroup: 0.5
       Cgroups: {tracked: 5, dropped: 2}
-      Approximate events: {llc_misses FILLS | Nodes: 1}
-      Unattributed CPU time: {"intel intel:1": 0.25}
-      Unattributed share: {"intel intel:1": 0.172413793}
-      Unattributed cycles: {"intel intel:1": 0.7e+9}
-      Evicted cgroups: {"intel intel:1": 0.5}
-      Paused: {"intel intel:1": 0.02}
-      Dropped log lines: {"intel intel:1": 0.6}
-      Read errors: {"intel intel:1": 0.1}
-      BPF map full: {"intel intel:1": 0.2}
-      Missed switches: {"intel intel:1": 0.3}
-      Lost waits: {"intel intel:1": 0.7}
-      Evicted pairs: {"intel intel:1": 0.8}
+      Approximate events: {llc_misses FILLS | Nodes: 1, memory_read_write_bytes CHANNELS | Nodes: 1}
+      Unattributed CPU time: {intel: 0.25}
+      Unattributed share: {intel: 0.172413793}
+      Unattributed cycles: {intel: 0.7e+9}
+      Evicted cgroups: {intel: 0.5}
+      Paused: {intel: 0.02}
+      Dropped log lines: {intel: 0.6}
+      Read errors: {intel: 0.1}
+      BPF map full: {intel: 0.2}
+      Missed switches: {intel: 0.3}
+      Lost waits: {intel: 0.7}
+      Evicted pairs: {intel: 0.8}
       Cgroups under resctrl: {monitored: 3}
-      OTLP failures: {"intel intel:1": 0.4}
-      Read duration: {"intel intel:1": 0.004}
-      CPU: {"intel intel:1": 0.01}
-      Memory: {"intel intel:1": 9000000}
-      Descriptors: {"intel intel:1": 0.1}
+      OTLP failures: {intel: 0.4}
+      Read duration: {intel: 0.004}
+      CPU: {intel: 0.01}
+      Memory: {intel: 9000000}
+      Descriptors: {intel: 0.1}
       Versions: {1.0.0 | Nodes: 2, 0.9.0 | Nodes: 1}
       Engines: {bpf | Nodes: 1, perf | Nodes: 1}
   - chosen: {instance: "pods:1|sums:1"}

@@ -73,6 +73,16 @@
   pmu_coverage_host_running_seconds_total{group="topdown_slots", cpu="0"}: 0.4
   pmu_coverage_uncore_enabled_seconds_total{group="memory_read_bytes", pmu="imc", package="0"}: 1
   pmu_coverage_uncore_running_seconds_total{group="memory_read_bytes", pmu="imc", package="0"}: 0.9
+  pmu_event_info{event="memory_read_bytes", scope="uncore", pmu="imc_0", fidelity="exact"}: 1
+  pmu_event_info{event="memory_write_bytes", scope="uncore", pmu="imc_0", fidelity="exact"}: 1
+  pmu_event_info{event="memory_read_write_bytes", scope="uncore", pmu="imc_0", fidelity="exact"}: 1
+  pmu_uncore_memory_read_bytes_total{pmu="imc_0", package="0"}: 3.0e+9
+  pmu_uncore_memory_read_bytes_total{pmu="imc_1", package="0"}: 2.0e+9
+  pmu_uncore_memory_read_bytes_total{pmu="imc_0", package="1"}: 1.0e+9
+  pmu_uncore_memory_write_bytes_total{pmu="imc_0", package="0"}: 1.5e+9
+  pmu_uncore_memory_read_write_bytes_total{pmu="imc_0", package="0"}: 4.5e+9
+  pmu_uncore_memory_read_write_bytes_total{pmu="imc_1", package="0"}: 2.0e+9
+  pmu_uncore_memory_read_write_bytes_total{pmu="imc_0", package="1"}: 1.0e+9
   # shop/web has two containers, and its own cgroup is selected too.
   pmu_cgroup_cycles_total{cgroup="/web", namespace="shop", pod="web"}: 2.0e+9
   pmu_cgroup_cycles_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 1.5e+9
@@ -118,6 +128,9 @@
   pmu_host_cycles_total{package="1", core="3"}: 2.0e+9
   pmu_host_instructions_total{package="1", core="3"}: 3.0e+9
   pmu_host_llc_misses_total{package="1", core="3"}: 9.0e+6
+  # Reads and writes together alone.
+  pmu_event_info{event="memory_read_write_bytes", scope="uncore", pmu="amd_df", native="CHANNELS", fidelity="approximate"}: 1
+  pmu_uncore_memory_read_write_bytes_total{pmu="amd_df_channel_3", package="1"}: 8.0e+9
   # Level 1 alone.
   pmu_event_info{event="topdown_slots", scope="host", pmu="cpu", fidelity="exact"}: 1
   pmu_host_topdown_slots_total{package="1", core="3"}: 1000

@@ -26,7 +26,7 @@ FILLED: dict[str, set[str]] = {
         *("Context switches", "Page faults"),
     },
     "node": {
-        *("CPUs", "Kernel activity", "Context switches by CPU"),
+        *("CPUs", "Kernel activity", "Context switches by CPU (needs context-switches)"),
         *("Pods", "Services and other cgroups"),
     },
     "workloads": {"Pods: CPU time", "Pods: all", "Services: CPU time", "Services: all"},
@@ -59,10 +59,9 @@ class RealExporter(unittest.TestCase):
             shown = {name: Viewer(server, name, now, {}).shown() for name in BOARDS}
             for name, titles in FILLED.items():
                 self.assertEqual({title for title in titles if not shown[name][title]}, set())
-            # A row's cells are its labels, in the order of their names.
             for table, row in [
-                ("Services: all", f"{SERVICE} {exporter.address} load.service"),
-                ("Pods: all", f"{exporter.address} shop web"),
+                ("Services: all", f"{SERVICE} {exporter.address}"),
+                ("Pods: all", f"shop web {exporter.address}"),
             ]:
                 cells = shown["workloads"][table].items()
                 faults = [n for key, n in cells if key.startswith(row) and key.endswith("Faults/s")]

@@ -8,7 +8,7 @@ from boards import BOARDS
 from harness import RULES, cgroup_root, default_exporter, load, resolve
 
 SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
-EVENT = r"pmu_(?:host|cgroup|aggregate|unattributed)_(\w+?)(?:_total)?\b"
+EVENT = r"pmu_(?:host|cgroup|aggregate|unattributed|uncore)_(\w+?)(?:_total)?\b"
 # The defaults do not bring these. tests/e2e has both, and test_served_neighbours.py the first.
 OPT_IN = {"pmu_contention_wait_seconds_total", "pmu_exporter_resctrl_cgroups"}
 
