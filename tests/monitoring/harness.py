@@ -24,6 +24,7 @@ RULES = REPO / "deploy/rules"
 SERVICE = "/system.slice/load.service"
 POD_UID, CONTAINER_ID = "1" * 32, "c" * 64
 CONTAINER = f"/kubepods/pod{POD_UID}/{CONTAINER_ID}"
+PODS = {CONTAINER: "shop/web"}
 PATIENCE_SECONDS = 120
 
 T = TypeVar("T")
@@ -132,14 +133,17 @@ def scraping(target: Server, *rule_files: str) -> dict[str, object]:
 
 
 @contextmanager
-def exporter(config: Mapping[str, object]) -> Iterator[Server]:
-    """It knows CONTAINER as `app` of the pod `shop/web`."""
+def exporter(config: Mapping[str, object], pods: Mapping[str, str] = PODS) -> Iterator[Server]:
+    """It knows each cgroup of `pods` as the container `app` of that pod."""
     with tempfile.TemporaryDirectory() as directory:
         file, logs = Path(directory, "config"), Path(directory, "containers")
         file.write_text(json.dumps(config))
         logs.mkdir()
-        link = logs / f"web_shop_app-{CONTAINER_ID}.log"
-        link.symlink_to(f"../pods/shop_web_{POD_UID}/app/0.log")
+        for cgroup, name in pods.items():
+            uid, container = cgroup.removeprefix("/kubepods/pod").split("/")
+            namespace, pod = name.split("/")
+            link = logs / f"{pod}_{namespace}_app-{container}.log"
+            link.symlink_to(f"../pods/{namespace}_{pod}_{uid}/app/0.log")
         flags = [f"--config={file}", f"--path.container-logs={logs}"]
         with _listening([os.environ["PMU_EXPORTER"], *flags]) as address:
             server = Server(address)
