@@ -79,11 +79,12 @@ fn a_refused_bpf_call_is_denied_unless_the_kernel_lacks_it() {
     need_root!();
     let config = |engine| format!("events: [faults]\ncgroups: {{engine: {engine}}}");
     // EACCES is SELinux's answer.
-    for errno in [ENOSYS, EPERM, EACCES] {
-        let exporter = Exporter::start_as(filtered("seccomp-bpf", errno), &config("bpf"));
+    let of_any_call = [ENOSYS, EPERM, EACCES].map(|errno| ("seccomp-bpf", errno));
+    for (mode, errno) in of_any_call.into_iter().chain([("seccomp-load", EACCES)]) {
+        let exporter = Exporter::start_as(filtered(mode, errno), &config("bpf"));
         let scrape = exporter.scrape();
         let statuses = ["host", "cgroup"].map(|scope| scrape.status("page_faults", scope));
-        assert_eq!(statuses, ["counting", "denied"], "{errno}");
+        assert_eq!(statuses, ["counting", "denied"], "{mode} {errno}");
     }
 
     let exporter = Exporter::start_as(filtered("seccomp-bpf", ENOSYS), &config("auto"));

@@ -12,7 +12,9 @@ pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 use super::{Errno, sys};
 use crate::model::{BpfErrors, CreatedCgroup, SchedulerTime};
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
-use aya::programs::{BtfTracePoint, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::programs::{
+    BtfTracePoint, ProgramError, ProgramType, RawTracePoint, RawTracePointRunOptions, TestRun,
+};
 use aya::{Btf, Ebpf, EbpfLoader};
 use rows::RowMaps;
 use sizes::{ID_WORDS, MAX_ROW_WORDS};
@@ -131,6 +133,8 @@ impl Charger {
         let (row_words, groups) = (sizes.row_words(), group_ranges(sizes.widths.iter().copied()));
         let counters = sys::create_counter_array(sizes.cpus * row_words as u32)
             .map_err(std::io::Error::from)?;
+        // Where no program may load, aya's probes would take the kernel for one without features.
+        aya::sys::is_program_supported(ProgramType::RawTracePoint)?;
         let (mut widths, mut follows_leader) = ([0; MAX_GROUPS], [0u8; MAX_ROW_WORDS]);
         widths.iter_mut().zip(&sizes.widths).for_each(|(to, &width)| *to = width as u32);
         for &(group, counter) in &setup.followers {
