@@ -24,3 +24,11 @@ use_python() {
     export PATH=$CACHE/$name/venv/bin:$PATH PYTHONPYCACHEPREFIX=$CACHE/$name/bytecode
     export PYTEST_ADDOPTS='-p no:cacheprovider' RUFF_NO_CACHE=true
 }
+
+# Puts Helm and the linters that are not Python's on PATH.
+use_tools() {
+    local name tools=(actionlint=1.7.12 docker-compose=5.5.1 kubernetes-helm=4.2.0)
+    name=deploy-lint-$(digest <<<"${tools[*]}")
+    cached "$name" conda_env "${tools[@]}"
+    PATH=$CACHE/$name/env/bin:$PATH
+}
