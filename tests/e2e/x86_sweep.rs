@@ -69,7 +69,10 @@ fn events_that_must_count(
         let mut answers = answers.as_array().unwrap().iter();
         answers.any(|answer| answer["input"] == *event && answer["status"] == "ok")
     };
-    events.iter().copied().filter(is_defined).collect()
+    // These need `config1`, which a generic driver does not write.
+    let is_offcore =
+        |event: &&str| driver.starts_with("generic") && members("numa").contains(event);
+    events.iter().copied().filter(|event| is_defined(event) && !is_offcore(event)).collect()
 }
 
 /// Halves the list until its events count all the time. The scopes would compete, so each has a turn.
@@ -149,7 +152,9 @@ fn assert_packages_are_counted() {
     }
     let traffic = rise.select("pmu_uncore_memory_read_write_bytes_total", &[]);
     let expected = match &*model.cpu {
-        "zen2" | "zen3" => Vec::from_iter((0..8).map(|channel| bytes(0x3807 + channel % 4 * 0x40))),
+        "zen2" | "zen3" if !model.is_vm => {
+            Vec::from_iter((0..8).map(|channel| bytes(0x3807 + channel % 4 * 0x40)))
+        }
         _ if fs::exists(format!("{PMUS}/amd_umc_0")).unwrap() => {
             vec![bytes(0x10a) + bytes(0x20a); 2]
         }
