@@ -21,6 +21,9 @@ impl Mounted {
     fn new() -> Mounted {
         X86Model::of_guest();
         Outcome::of(command("mount").args(["-t", "resctrl", "resctrl", ROOT])).succeeded();
+        // The kernel holds back the ids of an earlier test until their cache lines have gone. That
+        // takes the model 5 s, and the kernel looks every second. The emulator skips idle time.
+        std::thread::sleep(Duration::from_secs(7));
         Mounted
     }
 }
@@ -120,6 +123,32 @@ fn traffic_is_the_models_as_threads_join_and_leave(engine: &'static str) {
 
 #[test]
 #[ignore = "needs the x86 guest"]
+fn an_occupancy_is_published_once_it_has_been_read_and_an_aggregate_sums_it() {
+    let (_mounted, parent) = (Mounted::new(), Cgroup::counted_by("perf"));
+    let more = "labels: ['/(?<team>db)-.$'], aggregate: {by: team}";
+    let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", "{set: resctrl}", more));
+    let outside = Cgroup::new();
+    let tasks = [&outside, &outside].map(|cgroup| Task::hog(1, cgroup));
+    let cgroups = ["db-a", "db-b"].map(|name| parent.child(name));
+    for (task, cgroup) in tasks.iter().zip(&cgroups) {
+        // Scrapes follow each other closely, so one of them makes the group.
+        let first = run_during(&[task], || {
+            task.move_to(cgroup);
+            wait_for("an occupancy", || {
+                exporter.scrape().select(OCCUPANCY, &cgroup.label()).first().map(|series| series.1)
+            })
+        });
+        assert!(first > 0.0, "a running task has lines in the cache");
+    }
+    run_for(100, &tasks.each_ref());
+    for _ in 0..2 {
+        let sum = exporter.scrape().value("pmu_aggregate_llc_occupancy_bytes", &[("team", "db")]);
+        assert_eq!(sum, 2.0 * FULL_CACHE);
+    }
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
 fn allocations_and_another_monitors_tasks_are_left_alone() {
     let (_mounted, parent) = (Mounted::new(), Cgroup::counted_by("perf"));
     let [split, held] = ["split", "held"].map(|name| parent.child(name));
@@ -206,9 +235,8 @@ fn the_busiest_get_the_few_monitoring_ids() {
     let cgroups = Vec::from_iter((0..ids + 2).map(|n| parent.child(n.to_string())));
     let tasks = Vec::from_iter(cgroups.iter().map(|cgroup| Task::hog(0, cgroup)));
     let exporter = Exporter::start(&config(&parent));
-    // The kernel holds back the ids of an earlier test until their cache lines have gone.
-    let scrape =
-        wait_for("all ids", || Some(exporter.scrape()).filter(|s| states(s) == [ids, 2, 0]));
+    let scrape = exporter.scrape();
+    assert_eq!(states(&scrape), [ids, 2, 0]);
     assert_eq!(scrape.select(TRAFFIC, &[]).len() as u32, ids);
     assert_eq!(scrape.status("llc_occupancy_bytes", "cgroup"), "partial");
 
@@ -241,12 +269,8 @@ fn the_charts_privileges_suffice_and_each_is_needed() {
         };
         run_during(&[&task], || std::thread::scope(|scope| scope.spawn(limited).join().unwrap()))
     };
-    // The kernel holds back the ids of an earlier test until their cache lines have gone.
-    let with_all = wait_for("an id", || {
-        Some(why(&[], CapabilitySet::DAC_OVERRIDE)).filter(|text| !text.contains("too few"))
-    });
     for (text, expected) in [
-        (with_all, "a second to and from memory"),
+        (why(&[], CapabilitySet::DAC_OVERRIDE), "a second to and from memory"),
         (why(&[], CapabilitySet::empty()), "cannot make or fill a monitoring group"),
         (why(&["unshare", "-pf"], CapabilitySet::DAC_OVERRIDE), "this PID namespace"),
     ] {

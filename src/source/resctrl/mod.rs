@@ -138,8 +138,9 @@ impl Source for ResctrlSource {
             let (mut sums, mut cause) = (BTreeMap::<SeriesId, Sum>::new(), shortfall.clone());
             for watched in monitor.cgroups.values() {
                 let fault = &watched.faults[event as usize];
+                let is_unread = event == ResctrlEvent::Occupancy && watched.has_unread_group;
                 let is_monitored =
-                    watched.state == Some(ResctrlState::Monitored) && fault.is_none();
+                    watched.state == Some(ResctrlState::Monitored) && fault.is_none() && !is_unread;
                 cause = cause.or(fault.clone());
                 for series in &watched.holders {
                     let (amount, sum) =

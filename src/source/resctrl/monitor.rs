@@ -44,6 +44,8 @@ pub struct Watched {
     /// For each [`ResctrlEvent`]: the traffic that has not been taken, or the occupancy.
     pub amounts: [u64; 3],
     pub faults: [Option<Cause>; 3],
+    /// It has got a group since the last reading, so its occupancy is not known.
+    pub has_unread_group: bool,
     /// In CPUs, and the last total that it was worked out from.
     load: f64,
     usage: Option<(Instant, u64)>,
@@ -51,6 +53,7 @@ pub struct Watched {
 
 impl Watched {
     pub fn read(&mut self) {
+        self.has_unread_group = false;
         for &event in ResctrlEvent::VARIANTS {
             let (amount, fault) =
                 (&mut self.amounts[event as usize], &mut self.faults[event as usize]);
@@ -190,6 +193,7 @@ impl Monitor {
         let outcome = threads.iter().try_for_each(|(thread, Placement { control, monitoring })| {
             if watched.groups.iter().all(|group| group.control != *control) {
                 watched.groups.push(self.new_group(control)?);
+                watched.has_unread_group = true;
             }
             let mut groups = watched.groups.iter().filter(|group| group.control == *control);
             match groups
