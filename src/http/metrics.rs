@@ -17,7 +17,7 @@ use strum::VariantNames;
 /// Prometheus sends it with each scrape, and so do the agents that stand in for it.
 const SCRAPE_TIMEOUT: &str = "x-prometheus-scrape-timeout-seconds";
 /// With the client's address, these tell one server from another.
-const IDENTIFYING_HEADERS: [&str; 3] = [SCRAPE_TIMEOUT, "user-agent", "x-forwarded-for"];
+const IDENTIFYING_HEADERS: [&str; 2] = [SCRAPE_TIMEOUT, "user-agent"];
 
 pub async fn get(
     State(state): State<Arc<AppState>>,
@@ -57,7 +57,11 @@ fn zero_after(
     snapshot: &Snapshot,
 ) -> Option<u64> {
     headers.get(SCRAPE_TIMEOUT)?;
-    let client = (connection.peer, IDENTIFYING_HEADERS.map(|name| headers.get(name)), &view.groups);
+    // One server may come through several proxies. Taken for two, it could get a 0 after the count.
+    let origin = headers.get("x-forwarded-for");
+    let origin = origin.and_then(|hops| hops.as_bytes().split(|&byte| byte == b',').next());
+    let address = origin.ok_or(connection.peer);
+    let client = (address, IDENTIFYING_HEADERS.map(|name| headers.get(name)), &view.groups);
     // Scrapes are noted while the feature is off too, or turning it on could make a series fall.
     let window = snapshot.cgroups.as_ref().map(|cgroups| cgroups.zero_window).unwrap_or_default();
     let last = &mut lock(&connection.last_scrape);

@@ -62,6 +62,26 @@ fn only_a_server_that_has_scraped_before_sees_zero_and_only_once() {
     assert!(!is_zero(scrape_as(&exporter, "a"), "second"), "it must not fall");
 }
 
+#[test]
+fn a_server_that_comes_through_several_proxies_is_one_server() {
+    need_root!();
+    need!(has_program("curl"), "curl");
+    let node = Kubelet::new("bpf");
+    let exporter = node.start("faults", "");
+    let through = |proxy: &str| {
+        let mut curl = command("curl");
+        curl.args(["-sf", "--interface", proxy, "-HX-Prometheus-Scrape-Timeout-Seconds: 10"])
+            .arg(format!("-HX-Forwarded-For: 192.0.2.1, {proxy}"))
+            .arg(format!("http://{}/metrics", exporter.address));
+        Scrape::parse(&Outcome::of(&mut curl).succeeded().stdout)
+    };
+    let [one, other] = ["127.0.0.2", "127.0.0.3"];
+    [one, other].into_iter().for_each(|proxy| drop(through(proxy)));
+    spin("faults", 5000, cpus()[0], &node.root.child("job.service"));
+    let is_zero = [one, one, other].map(|proxy| through(proxy).value(FAULTS, &[]) == 0.0);
+    assert_eq!(is_zero, [true, false, false]);
+}
+
 /// A 0 before its total would put all its past work into one interval.
 #[test]
 fn a_series_that_only_changes_its_labels_does_not_start_anew() {
