@@ -1,14 +1,13 @@
 //! The real kernel, and the descriptor budget that keeps room for sockets.
 
-use super::cgroup_time::BoundedTimes;
 use super::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Reading, sys};
-use crate::model::Attr;
+use crate::catalog::DUMMY;
+use crate::model::{Attr, TYPE_SOFTWARE};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
 
 /// The kernel refuses a group whose reading would be larger than this.
 const MAX_READ_BYTES: usize = 16 * 1024;
@@ -63,7 +62,8 @@ impl Kernel for Linux {
         cpu: u32,
         kind: GroupKind,
     ) -> Result<Box<dyn CounterGroup>, OpenError> {
-        let opened = Instant::now();
+        // What keeps this from opening keeps the group from it too, and is reported for that.
+        let _first = matches!(kind, GroupKind::Cgroup(_)).then(|| start_cgroup_clock(cpu, kind));
         let mut group =
             KernelGroup { fds: Vec::with_capacity(attrs.len()), spare: self.spare.clone() };
         for (index, attr) in attrs.iter().enumerate() {
@@ -80,10 +80,7 @@ impl Kernel for Linux {
         if !matches!(kind, GroupKind::Task(task) if task.starts_at_exec) {
             group.set_enabled(true).map_err(|errno| OpenError { index: 0, errno })?;
         }
-        Ok(match kind {
-            GroupKind::Cgroup(_) => Box::new(BoundedTimes::new(group, opened)),
-            _ => Box::new(group),
-        })
+        Ok(Box::new(group))
     }
 
     fn spare_descriptors(&self) -> usize {
@@ -93,6 +90,13 @@ impl Kernel for Linux {
     fn descriptor_shortages(&self) -> u64 {
         self.shortages.load(Relaxed)
     }
+}
+
+/// If the first cgroup counter on a CPU is enabled while its cgroup runs there, the kernel adds up to
+/// the machine's uptime to its times. So the first is a dummy, which is closed once a real one runs.
+fn start_cgroup_clock(cpu: u32, cgroup: GroupKind) -> Result<OwnedFd, Errno> {
+    let dummy = sys::open(&Attr::new(TYPE_SOFTWARE, DUMMY), cpu, cgroup, None)?;
+    sys::set_enabled(dummy.as_fd(), true).map(|()| dummy)
 }
 
 struct KernelGroup {
@@ -136,5 +140,37 @@ impl Drop for KernelGroup {
         self.spare.fetch_add(self.fds.len(), Relaxed);
         // Closing the leader first would make the kernel schedule each sibling on its own.
         self.fds.reverse();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::TASK_CLOCK;
+    use std::time::Duration;
+    use test_support::{Cgroup, Task, cpus, is_root, run_during, skip};
+
+    #[test]
+    fn a_group_that_is_opened_while_its_cgroup_runs_is_enabled_only_while_that_runs() {
+        if !is_root() {
+            return skip("root");
+        }
+        let (cgroup, cpu) = (Cgroup::new(), cpus()[0]);
+        let (hog, directory) = (Task::hog(cpu, &cgroup), std::fs::File::open(&cgroup.dir).unwrap());
+        let (attrs, kind) =
+            ([Attr::new(TYPE_SOFTWARE, TASK_CLOCK)], GroupKind::Cgroup(directory.as_fd()));
+        let pause = || std::thread::sleep(Duration::from_millis(50));
+        let group = run_during(&[&hog], || {
+            pause();
+            let group = Linux::new().open(&attrs, cpu as u32, kind).unwrap();
+            pause();
+            group
+        });
+        pause();
+        let mut reading = Reading::default();
+        group.read(&mut reading).unwrap();
+        let (ran, enabled) = (reading.values[0], reading.enabled);
+        assert!(enabled.abs_diff(ran) < ran / 4, "it ran for {ran} ns of {enabled}");
+        assert_eq!(reading.running, enabled);
     }
 }

@@ -1,7 +1,6 @@
 //! Groups of kernel counters, behind traits that tests can script.
 
 pub mod bpf;
-mod cgroup_time;
 mod explain;
 mod linux;
 mod shared;
