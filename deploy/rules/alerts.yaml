@@ -13,7 +13,8 @@ groups:
           description: >-
             Events are denied on {{ or $labels.node $labels.instance }}. Grant CAP_PERFMON, or
             CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2 or Linux is older than 5.8.
-            A seccomp profile or SELinux can refuse too. The exporter's log names the cause.
+            The bpf engine also needs CAP_BPF. A seccomp profile or SELinux can refuse too.
+            The exporter's log names the cause.
 
       - alert: PmuEventsStarved
         expr: count without (event, scope) (pmu_event_status{status="starved"})

@@ -84,8 +84,9 @@ async fn events(state: &AppState, search: Option<Search>) -> Result<Bytes, HttpE
 }
 
 fn why_no_waits(snapshot: &Snapshot) -> Option<Cause> {
-    if snapshot.cgroups.as_ref().is_none_or(|cgroups| cgroups.engine != Engine::Bpf) {
-        return Some(Cause::NeedsBpfEngine);
+    let cgroups = snapshot.cgroups.as_ref();
+    if cgroups.is_none_or(|cgroups| cgroups.engine != Engine::Bpf) {
+        return Some(Cause::of_missing_waits(cgroups.and_then(|c| c.fallback_cause.as_ref())));
     }
     let mut causes = snapshot.events().filter_map(|(_, event)| event.state.cause.as_ref());
     causes.find(|cause| **cause == Cause::NoSchedInfo).cloned()

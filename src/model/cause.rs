@@ -285,6 +285,13 @@ impl Cause {
         }
     }
 
+    /// Why the `perf` engine counts no waits. After a fallback, that is what has stopped BPF.
+    pub fn of_missing_waits(fallback: Option<&Cause>) -> Cause {
+        // The perf engine has found its cgroups, so they must not be reported as missing.
+        let cause = fallback.filter(|cause| !cause.is_of_hierarchy());
+        cause.cloned().unwrap_or(Cause::NeedsBpfEngine)
+    }
+
     /// Whether it is about where the cgroups are.
     pub fn is_of_hierarchy(&self) -> bool {
         use Cause::*;

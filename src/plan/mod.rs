@@ -136,6 +136,13 @@ impl Plan {
         self.events[event].refusal.get_or_insert(state);
     }
 
+    pub fn replace_cause(&mut self, old: &Cause, new: &Cause) {
+        let refusals = self.events.iter_mut().filter_map(|event| event.refusal.as_mut());
+        for state in refusals.filter(|state| state.cause.as_ref() == Some(old)) {
+            *state = new.clone().into();
+        }
+    }
+
     /// The part that one scope publishes.
     pub fn of_scope(&self, scope: Scope) -> Plan {
         self.keeping(|event| event.scope == scope)

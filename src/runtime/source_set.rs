@@ -120,12 +120,14 @@ impl SourceSet {
             Ok(())
         });
         let is_perf = choice.engine == Engine::Perf && choice.root.is_ok();
-        let Admitted { plan, parked } = match admitted_for_bpf.filter(|_| !is_perf) {
+        let Admitted { mut plan, parked } = match admitted_for_bpf.filter(|_| !is_perf) {
             Some(admitted) => admitted,
             None => admit(if is_perf { for_perf } else { for_bpf }, &environment),
         };
         if is_perf {
             environment.kernel = Arc::new(sharing_software_events(&plan, kernel));
+            let no_waits = Cause::of_missing_waits(choice.fallback_cause.as_ref());
+            plan.replace_cause(&Cause::NeedsBpfEngine, &no_waits);
         }
 
         let mut entries = Vec::new();

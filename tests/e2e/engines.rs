@@ -127,6 +127,15 @@ fn assert_falls_back(hindered: impl Fn() -> Command, status: &str, remedy: &str)
     assert_within(1.0, 10_000.0, rise.value(FAULTS, &[]), "under the perf engine");
     assert_eq!((engine_of(&rise), exporter.log_lines(remedy).len()), (vec!["perf"], 1));
 
+    // No other engine counts the waits, so they take the cause of the fallback.
+    let config = cgroup.config("faults, run-queue-wait", "");
+    let exporter = Exporter::start_as(hindered(), &config);
+    assert_eq!(exporter.scrape().status("run_queue_wait_seconds", "cgroup"), status);
+    for route in ["/api/v1/events", "/api/v1/search?q=run-queue-wait"] {
+        let (_, body) = exporter.get(route);
+        assert!(body.contains(remedy), "{route}: {body}");
+    }
+
     let exporter = Exporter::start_as(hindered(), &Cgroup::counted_by("bpf").config("faults", ""));
     let scrape = exporter.scrape();
     assert_eq!(

@@ -149,9 +149,10 @@ mod old_kernel {
     #[test]
     #[ignore = "needs the x86 guest"]
     fn auto_falls_back_to_perf_and_counts_right() {
-        let (rise, _) = counted("auto", "cycles");
+        let (rise, exporter) = counted("auto", "cycles, run-queue-wait");
         assert_eq!(rise.label_values("pmu_exporter_engine_info", "engine"), ["perf"]);
         assert_eq!(codes(&rise, "cycles"), "0x3c");
+        assert_unsupported(&rise, &exporter, "run_queue_wait_seconds", "Linux 5.11 or later");
     }
 }
 

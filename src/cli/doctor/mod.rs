@@ -107,9 +107,9 @@ fn engine(config: &Config, snapshot: &Snapshot) -> Check {
     let fallback_cause = cgroups.and_then(|cgroups| cgroups.fallback_cause.as_ref());
     let failure = causes(snapshot).find(|cause| cause.is_of_bpf());
     match (cgroups.map(|cgroups| cgroups.engine), fallback_cause, failure) {
+        (_, Some(cause), _) => Check::of_cause("bpf", Verdict::Warn, "", cause),
         (.., Some(cause)) => Check::of_cause("bpf", Verdict::Fail, "", cause),
         (Some(Engine::Bpf), ..) => Check::ok("bpf", "the program loads, and counts the cgroups"),
-        (_, Some(cause), _) => Check::of_cause("bpf", Verdict::Warn, "", cause),
         _ if config.cgroups.engine == Engine::Perf => {
             Check::skipped("bpf", "the config names the perf engine")
         }

@@ -20,7 +20,8 @@ tests:
               description: >-
                 Events are denied on n. Grant CAP_PERFMON, or CAP_SYS_ADMIN where
                 kernel.perf_event_paranoid is above 2 or Linux is older than 5.8.
-                A seccomp profile or SELinux can refuse too. The exporter's log names the cause.
+                The bpf engine also needs CAP_BPF. A seccomp profile or SELinux can refuse too.
+                The exporter's log names the cause.
       - alertname: PmuEventsStarved
         eval_time: 20m
         exp_alerts:
