@@ -138,4 +138,11 @@ mod any_cpu {
             assert_eq!(info["notes"], serde_json::json!([]), "{model:?}");
         }
     }
+
+    /// An emulator that fails this makes the kernel panic now and then, in any test.
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn the_emulator_keeps_the_flags_across_a_wide_exchange() {
+        assert_eq!(flags_after_wide_exchanges(), "246\n246\n");
+    }
 }

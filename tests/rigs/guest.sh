@@ -2,8 +2,7 @@
 # Source it after lib.sh; do not run it.
 # shellcheck shell=bash
 
-cpus=2 memory=1024 limit=120 console='' files=() boots=0
-readonly INIT_STARTED='init has started'
+cpus=2 memory=1024 limit=120 console='' files=()
 
 # guest_option NAME VALUE
 # shellcheck disable=SC2034 # each rig passes $cpus to QEMU in its own way
@@ -70,7 +69,6 @@ make_initramfs() {
 set -e
 /bin/busybox --install -s /bin
 export PATH=/usr/local/bin:/bin HOME=/
-echo '$INIT_STARTED'
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
@@ -105,7 +103,7 @@ END
 # serial ports to $work/stdout, $work/stderr and $work/status.
 run_guest() {
     local qemu_status=0
-    ((++boots > 1)) || mkfifo "$work"/{stdout,stderr}
+    mkfifo "$work"/{stdout,stderr}
     : >"$console"
 
     # QEMU counts instructions only under -icount. shift=0 makes one instruction
@@ -127,12 +125,8 @@ run_guest() {
     elif ((qemu_status == 124)); then
         log "timed out after $limit s"
         return 124
-    elif ((boots == 1)) && grep -q 'Kernel panic' "$console" && ! grep -q "$INIT_STARTED" "$console"; then
-        # QEMU 7.2 rarely corrupts x86's flags while the kernel boots. Nothing under test has run by then.
-        log "the kernel panicked before init, so it boots once more"
-        run_guest "$@"
-        return
     fi
-    tail -q -n 30 "$work/qemu.log" "$console" >&2
+    # Enough for a kernel's panic, whose cause is in its first lines.
+    tail -q -n 100 "$work/qemu.log" "$console" >&2
     die "the guest stopped before the command finished"
 }

@@ -62,6 +62,11 @@ pub fn spin(work: &str, amount: u64, cpu: usize, cgroup: &Cgroup) {
     finish(start_spin(work, amount, cpu, &[cgroup]));
 }
 
+/// On x86-64: the flags, in hexadecimal, after a `cmpxchg8b` and a `cmpxchg16b` that succeed.
+pub fn flags_after_wide_exchanges() -> String {
+    Outcome::of(command(&*SPIN).arg("flags")).succeeded().stdout
+}
+
 /// On `tests/rigs/x86-guest`: how often a counter's register has been written to.
 pub fn register_writes() -> f64 {
     let printed = Outcome::of(command(&*SPIN).arg("registers")).succeeded().stdout;
