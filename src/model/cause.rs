@@ -118,6 +118,8 @@ pub enum Cause {
     CgroupLimit(usize),
     #[error("the limit on the exporter's memory, {}, has room for about {cgroups} cgroups", mebibytes(*bytes))]
     MemoryLimit { bytes: usize, cgroups: usize },
+    #[error("the cgroups inside one workload have {0} series, running or ended")]
+    WorkloadLimit(usize),
 
     #[error("this host has no core with two threads")]
     NoSmt,
@@ -244,6 +246,7 @@ impl Cause {
                 "on a new cgroup v2 mount, enable any controller in the root's cgroup.subtree_control"
             }
             CgroupLimit(_) => "raise it, or select fewer",
+            WorkloadLimit(_) => "the work of the rest is in the series above them; for more, raise cgroups.limit",
             MemoryLimit { .. } => {
                 "raise it, select fewer cgroups, count fewer events, or turn cgroups.per_cpu off"
             }
