@@ -146,6 +146,8 @@ pub enum Cause {
 
     #[error("BPF sees only cgroup v2, and {} is not that", .0.display())]
     BpfNeedsCgroupV2(PathBuf),
+    #[error("cgroups.root, {}, is in cgroup v1, and BPF sees only v2", .0.display())]
+    BpfNeedsOtherRoot(PathBuf),
     #[error("BPF takes {} groups and {} counters, and the config has {groups} and {counters}", most[0], most[1])]
     BpfGroupLimit { most: [usize; 2], groups: usize, counters: usize },
     #[error("the BPF program does not load ({0})")]
@@ -184,6 +186,7 @@ impl Cause {
                 Status::Unsupported
             }
             PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
+            BpfNeedsOtherRoot(_) => Status::Unsupported,
             NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup
             | NoResctrl(_) => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) | ResctrlNeedsHostPids => {
@@ -270,6 +273,7 @@ impl Cause {
                 "if that lasts, select fewer cgroups: AMD has fewer counters than ids"
             }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
+            BpfNeedsOtherRoot(_) => "leave cgroups.root out, or name a directory of cgroup v2",
             BpfGroupLimit { .. } => "count fewer events per cgroup",
             BpfDenied(_) => {
                 "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile or security module"
@@ -290,9 +294,7 @@ impl Cause {
 
     /// Why the `perf` engine counts no waits. After a fallback, that is what has stopped BPF.
     pub fn of_missing_waits(fallback: Option<&Cause>) -> Cause {
-        // The perf engine has found its cgroups, so they must not be reported as missing.
-        let cause = fallback.filter(|cause| !cause.is_of_hierarchy());
-        cause.cloned().unwrap_or(Cause::NeedsBpfEngine)
+        fallback.cloned().unwrap_or(Cause::NeedsBpfEngine)
     }
 
     /// Whether it is about where the cgroups are.
@@ -307,6 +309,7 @@ impl Cause {
         matches!(
             self,
             BpfNeedsCgroupV2(_)
+                | BpfNeedsOtherRoot(_)
                 | BpfGroupLimit { .. }
                 | BpfDenied(_)
                 | BpfOutOfMemory(_)
