@@ -17,26 +17,19 @@
 
 /* Also in the Rust code. */
 #define MAX_DEPTH 64
-/* Up to CLIMB x CLIMB levels are passed over. Two short loops are verified much sooner than a long one. */
-#define CLIMB 32
 
-/* Above the root, the address is 0, and so is all that is read through it. */
-INLINE u64 parent_at(u64 cgroup)
+/* A cgroup has an array of its ancestors, by level. Before Linux 6.1 it holds their ids. */
+INLINE u64 ancestor_id(u64 address, u64 level)
 {
-	return READ(struct cgroup_subsys_state, READ(struct cgroup, cgroup, self.parent), cgroup);
-}
+	const struct cgroup *cgroup = (const struct cgroup *)address;
+	u64 entry = 0;
 
-/* Moves `address` up the tree. Returns whether it has come above level MAX_DEPTH. */
-GLOBAL int climb(void)
-{
-	struct cpu_state *state = this_cpu();
-
-	for (int step = 0; state && step < CLIMB; step++) {
-		if (READ(struct cgroup, state->address, level) < MAX_DEPTH)
-			return 1;
-		state->address = parent_at(state->address);
+	if (!HAS_FIELD(struct cgroup, ancestors)) {
+		read_kernel(&entry, sizeof entry, (const u64 *)&cgroup->ancestor_ids + level);
+		return entry;
 	}
-	return 0;
+	read_kernel(&entry, sizeof entry, (const u64 *)&cgroup->ancestors + level);
+	return READ(struct kernfs_node, READ(struct cgroup, entry, kn), id);
 }
 
 /*
@@ -46,7 +39,7 @@ GLOBAL int climb(void)
 GLOBAL int place_owner(void)
 {
 	struct cpu_state *state = this_cpu();
-	u64 cgroup;
+	u64 cgroup, level;
 
 	if (!state)
 		return 0;
@@ -55,11 +48,9 @@ GLOBAL int place_owner(void)
 	if (state->position)
 		return 0;
 	state->position = position_of(state, OVERFLOW_ROW);
-	state->address = parent_at(state->address);
-	for (int round = 0; round < CLIMB && !climb(); round++)
-		;
-	for (int depth = 0; depth <= MAX_DEPTH; depth++) {
-		u64 parent = READ(struct kernfs_node, READ(struct cgroup, state->address, kn), id);
+	level = MIN(READ(struct cgroup, state->address, level), MAX_DEPTH);
+	for (u64 depth = 0; depth <= MAX_DEPTH; depth++) {
+		u64 parent = depth < level ? ancestor_id(state->address, level - 1 - depth) : 0;
 		u32 position = add_row(cgroup, parent);
 
 		if (!position) {
@@ -71,7 +62,6 @@ GLOBAL int place_owner(void)
 		if (!parent || find_row(parent))
 			break;
 		cgroup = parent;
-		state->address = parent_at(state->address);
 	}
 	return 0;
 }

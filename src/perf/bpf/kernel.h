@@ -58,6 +58,9 @@ struct cgroup {
 	struct kernfs_node *kn;
 	struct cgroup_root *root;
 	int level;
+	/* A kernel has one of these. */
+	struct cgroup *ancestors[0];
+	u64 ancestor_ids[0];
 } RELOCATED;
 
 struct css_set {

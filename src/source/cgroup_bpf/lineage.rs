@@ -3,10 +3,6 @@
 use crate::inventory::{Inventory, KnownCgroup};
 use crate::perf::bpf::Charges;
 use crate::store::{SeriesId, Subject, Writer};
-use std::sync::Once;
-
-/// The program records this many ancestors of a cgroup. A shorter chain ends early only in a full map.
-const RECORDED_ANCESTORS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Lineage<'a> {
@@ -18,30 +14,20 @@ impl<'a> Lineage<'a> {
     /// The cgroup and its ancestors, as far as the inventory has them; the innermost first.
     pub fn known(self, cgroup: u64) -> impl Iterator<Item = &'a KnownCgroup> {
         // The parent is looked up only when it is asked for, which most callers do not.
-        let (mut id, mut levels) = (cgroup, 0);
+        let mut last = None;
         let ids = std::iter::from_fn(move || {
-            id = if levels == 0 { cgroup } else { self.parent(id, levels)? };
-            levels += 1;
-            Some(id)
+            last = Some(last.map_or(Some(cgroup), |id| self.parent(id))?);
+            last
         });
         ids.filter_map(move |id| self.inventory.get(id))
     }
 
-    fn parent(self, id: u64, levels: usize) -> Option<u64> {
+    fn parent(self, id: u64) -> Option<u64> {
         match self.inventory.get(id).map(|known| known.cgroup.parent_id) {
             // The configured root: nothing above it has a series.
             Some(None) => None,
             Some(Some(parent)) if self.inventory.get(parent).is_some() => Some(parent),
-            _ => {
-                static TOO_DEEP: Once = Once::new();
-                let recorded = self.charges.parent_of(id);
-                if recorded.is_none() && levels > RECORDED_ANCESTORS + 1 {
-                    TOO_DEEP.call_once(|| {
-                        tracing::warn!("work more than 1,088 cgroups deep is unattributed")
-                    });
-                }
-                recorded.filter(|&parent| parent != 0)
-            }
+            _ => self.charges.parent_of(id).filter(|&parent| parent != 0),
         }
     }
 
