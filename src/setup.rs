@@ -8,8 +8,8 @@ use crate::flags::Flags;
 use crate::host::{CpuEvents, Host};
 use crate::http::AccessControl;
 use crate::model::{CpuList, Engine, Labels};
-use crate::perf::{Kernel, Linux};
-use crate::plan;
+use crate::perf::{ErrorContext, Kernel, Linux, Privileges};
+use crate::plan::{self, CountedEntries};
 use crate::runtime::{self, Collector, Handle, Planner, Plans, Survey};
 use std::sync::Arc;
 
@@ -24,7 +24,13 @@ impl Job {
     /// `source` gives the lines for what is wrong in `config`.
     pub fn new(flags: &Flags, source: &ConfigFile, config: Config) -> Result<Job, Error> {
         let kernel = Linux::new();
-        let plans = survey(flags, source, &config, &kernel)?;
+        let plans = survey(
+            flags,
+            source,
+            &config,
+            &CountedEntries::default(),
+            (&kernel, kernel.privileges),
+        )?;
         Ok(Job { flags: flags.clone(), kernel, plans })
     }
 
@@ -47,8 +53,9 @@ impl Job {
     fn open(self) -> (Planner, Collector) {
         let Job { flags, kernel, plans } = self;
         let privileges = kernel.privileges;
-        let again: Survey = Box::new(move |kernel, source, config| {
-            survey(&flags, source, config, kernel).map_err(|error| error.to_string())
+        let again: Survey = Box::new(move |kernel, source, config, earlier| {
+            survey(&flags, source, config, earlier, (kernel, privileges))
+                .map_err(|error| error.to_string())
         });
         Planner::start(plans, Arc::new(kernel), privileges, again)
     }
@@ -73,10 +80,15 @@ fn survey(
     flags: &Flags,
     source: &ConfigFile,
     config: &Config,
-    kernel: &dyn Kernel,
+    earlier: &CountedEntries,
+    (kernel, privileges): (&dyn Kernel, Privileges),
 ) -> Result<Plans, Error> {
     let host = flags.probed_host(kernel, config.cpus.as_ref())?;
-    let catalog = flags.catalog_with_warning(None, &host)?;
+    let mut catalog = flags.catalog_with_warning(None, &host)?;
+    let errors = ErrorContext::of(&host, privileges);
+    plan::choose_entries(config, &host.online(), &mut catalog, earlier, |event, group| {
+        runtime::may_count(event, group, kernel, &errors)
+    });
     let plan = |engine| {
         plan::plan(config, engine, &host.online(), &catalog)
             .map_err(|problem| Error::Usage(source.describe(&problem)))

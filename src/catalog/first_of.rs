@@ -1,38 +1,75 @@
-//! A portable event of the user's own: the first of some events or sums that the CPU has.
+//! A portable event of the user's own: the first of some events or sums that can be counted.
 
 use super::Catalog;
 use super::formula::Formula;
 use crate::model::{Event, GuestFilter, Mode, PmuClass, State, Target};
 
+/// Says whether an entry can be counted on one of its PMUs.
+pub type EntryTrial<'a> = &'a dyn Fn(&Catalog, &Event, &Target) -> bool;
+
 impl Catalog {
-    /// Each type of core chooses for itself. Fails where [`Self::resolve`] would for any name, so a
-    /// mistake shows on every host.
-    pub fn resolve_first_of(&self, metric: &str, choices: &[String]) -> Result<Event, String> {
-        let sums = choices.iter().map(|text| self.resolve_sum(text));
+    /// As [`Self::choose_entries`] has chosen, or else by the names alone. Fails where
+    /// [`Self::resolve`] would for any name, so a mistake shows on every host.
+    pub fn resolve_first_of(&self, metric: &str, entries: &[String]) -> Result<Event, String> {
+        match self.chosen.iter().find(|event| is_of(event, metric, entries)) {
+            Some(event) => Ok(event.clone()),
+            None => self.first_of(metric, entries, None, &|_, _, _| true),
+        }
+    }
+
+    /// Each PMU takes the first entry that passes `trial`. But if one of the `earlier` events is of
+    /// the same list, its entries stay, whatever has become of them.
+    pub fn choose_entries<'a>(
+        &mut self,
+        (metric, entries): (&str, &[String]),
+        mut earlier: impl Iterator<Item = &'a Event>,
+        trial: EntryTrial,
+    ) {
+        if !self.chosen.iter().any(|event| is_of(event, metric, entries)) {
+            let earlier = earlier.find(|event| is_of(event, metric, entries));
+            self.chosen.extend(self.first_of(metric, entries, earlier, trial));
+        }
+    }
+
+    fn first_of(
+        &self,
+        metric: &str,
+        entries: &[String],
+        earlier: Option<&Event>,
+        trial: EntryTrial,
+    ) -> Result<Event, String> {
+        let sums = entries.iter().map(|text| self.resolve_sum(text));
         let sums = sums.collect::<Result<Vec<_>, _>>()?;
         require_one_unit(&sums)?;
-        let chosen = sums.iter().find(|sum| is_counted(sum)).or(sums.first());
-        let chosen = chosen.ok_or("first_of lists no event")?;
-        let choose = |own: &Target| {
-            let on_pmu = sums.iter().filter_map(|sum| target_on(sum, &own.pmu));
-            on_pmu.clone().find(|target| target.encoding.is_ok()).cloned().unwrap_or_else(|| {
-                let elsewhere = sums.iter().filter(|sum| target_on(sum, &own.pmu).is_none());
-                let all = on_pmu.chain(elsewhere.map(|sum| &sum.targets[0]));
-                let states = Vec::from_iter(all.filter_map(|target| target.encoding.clone().err()));
-                let reasons = Vec::from_iter(states.iter().map(State::reason)).join("; ");
-                let state = State { status: states[0].status, ..State::unsupported(reasons) };
-                Target { encoding: Err(state), ..own.clone() }
-            })
-        };
-        let name = choices.join(" or ");
+        let kept = earlier.iter().flat_map(|event| &event.entries).filter_map(|(pmu, entry)| {
+            Some((pmu.as_str(), sums.iter().find(|sum| sum.input == *entry)?))
+        });
+        let mut taken = Vec::from_iter(kept);
+        take_entries(&sums, &mut taken, |sum, target| trial(self, sum, target));
+        // Where none passes, the plan will say what stops the first that resolves.
+        take_entries(&sums, &mut taken, |_, _| true);
+        let lead = taken.first().map(|(_, sum)| *sum).or(sums.first());
+        let lead = lead.ok_or("first_of lists no event")?;
+        let mut targets = lead.targets.clone();
+        for (pmu, sum) in &taken {
+            let is_new = targets.iter().all(|target| target.pmu != *pmu);
+            targets.extend(target_on(sum, pmu).filter(|_| is_new).cloned());
+        }
+        for target in &mut targets {
+            let sum = taken.iter().find(|(pmu, _)| *pmu == target.pmu).map(|(_, sum)| sum);
+            let own = sum.and_then(|sum| target_on(sum, &target.pmu)).cloned();
+            *target = own.unwrap_or_else(|| with_all_reasons(&sums, target));
+        }
+        let name = entries.join(" or ");
         Ok(Event {
-            description: format!("The first that the CPU has of {name}"),
+            description: format!("The first that can be counted of {name}"),
             input: name.clone(),
             name,
             metric: metric.to_owned(),
             is_code: false,
-            targets: chosen.targets.iter().map(choose).collect(),
-            ..chosen.clone()
+            targets,
+            entries: taken.iter().map(|(pmu, sum)| (pmu.to_string(), sum.input.clone())).collect(),
+            ..lead.clone()
         })
     }
 
@@ -68,8 +105,45 @@ impl Catalog {
             false => (Mode::All, GuestFilter::All),
         };
         let targets = first.targets.iter().map(add_up).collect();
-        Ok(Event { input: text.to_owned(), mode, guest_filter, targets, ..first.clone() })
+        let sysctl = events.iter().find_map(|event| event.sysctl.clone());
+        Ok(Event { input: text.to_owned(), mode, guest_filter, targets, sysctl, ..first.clone() })
     }
+}
+
+fn is_of(event: &Event, metric: &str, entries: &[String]) -> bool {
+    event.metric == metric && event.name == entries.join(" or ")
+}
+
+/// Adds an entry for each PMU that has none. The first that is taken says which PMUs count: its own,
+/// or every type of core.
+fn take_entries<'a>(
+    sums: &'a [Event],
+    taken: &mut Vec<(&'a str, &'a Event)>,
+    passes: impl Fn(&Event, &Target) -> bool,
+) {
+    for sum in sums {
+        for target in sum.targets.iter().filter(|target| target.encoding.is_ok()) {
+            let may_join = taken.first().is_none_or(|(_, lead)| {
+                target_on(lead, &target.pmu).is_some()
+                    || [lead.class(), target.class] == [PmuClass::Core; 2]
+            });
+            let is_free = taken.iter().all(|(pmu, _)| *pmu != target.pmu);
+            if may_join && is_free && passes(sum, target) {
+                taken.push((&target.pmu, sum));
+            }
+        }
+    }
+}
+
+/// For the PMU of `own`, on which no entry resolves.
+fn with_all_reasons(sums: &[Event], own: &Target) -> Target {
+    let on_pmu = sums.iter().filter_map(|sum| target_on(sum, &own.pmu));
+    let elsewhere = sums.iter().filter(|sum| target_on(sum, &own.pmu).is_none());
+    let all = on_pmu.chain(elsewhere.map(|sum| &sum.targets[0]));
+    let states = Vec::from_iter(all.filter_map(|target| target.encoding.clone().err()));
+    let reasons = Vec::from_iter(states.iter().map(State::reason)).join("; ");
+    let state = State { status: states[0].status, ..State::unsupported(reasons) };
+    Target { encoding: Err(state), ..own.clone() }
 }
 
 fn target_on<'a>(event: &'a Event, pmu: &str) -> Option<&'a Target> {
@@ -123,6 +197,8 @@ mod tests {
     fn each_type_of_core_chooses_for_itself() {
         let choices = ["TOPDOWN_FE_BOUND.ALL", "IDQ_BUBBLES.CORE"];
         assert_eq!(codes(&catalog_of("alderlake"), &choices).unwrap(), "0x19c, 0x71");
+        let of_one_type = ["cpu_atom/event=0x71/", "cpu_core/event=0x9c/"];
+        assert_eq!(codes(&Fixture::alder_lake().catalog(), &of_one_type).unwrap(), "0x71, 0x9c");
     }
 
     #[test]

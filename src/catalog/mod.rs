@@ -40,11 +40,11 @@ pub use sysfs::BY_TYPE;
 pub use topics::Topics;
 
 use crate::host::{CpuId, Host, Pmu, Resctrl, Tracefs};
-use crate::model::{CpuList, PmuClass};
+use crate::model::{CpuList, Event, PmuClass};
 use native::index::EventIndex;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -56,6 +56,10 @@ pub struct Catalog {
     pub siblings: Option<BTreeMap<u32, CpuList>>,
     resctrl: Option<Resctrl>,
     tracefs: Tracefs,
+    /// Where the host's is mounted.
+    pub procfs: Option<PathBuf>,
+    /// The events of `first_of` whose entries have been chosen by more than their names.
+    chosen: Vec<Event>,
     index: EventIndex,
     /// It answers for another CPU, whose PMUs are not there to be read.
     is_assumed: bool,
@@ -91,6 +95,8 @@ impl Catalog {
             siblings: None,
             resctrl: None,
             tracefs: host.tracefs.clone(),
+            procfs: None,
+            chosen: Vec::new(),
             index: EventIndex::default(),
             is_assumed: false,
             uncore: OnceCell::new(),

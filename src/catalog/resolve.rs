@@ -70,7 +70,9 @@ impl Catalog {
             mode: name.mode,
             guest_filter: name.guest_filter,
             is_code,
+            sysctl: self.sysctl_of(&targets[0]),
             targets,
+            entries: Vec::new(),
         })
     }
 

@@ -1,6 +1,9 @@
 //! What a tracepoint's count means.
 
+use super::Catalog;
 use crate::model::text::same_name;
+use crate::model::{PmuClass, Target};
+use std::path::PathBuf;
 
 /// The tracepoints that add a time to their counter, where all others add 1. The kernel's source
 /// marks them with `__perf_count`.
@@ -11,6 +14,16 @@ const TIMES: [(&str, &str); 5] = [
     ("sched:sched_stat_blocked", "slept in a way that no signal can end"),
     ("sched:sched_stat_iowait", "waited for I/O"),
 ];
+
+impl Catalog {
+    /// See [`crate::model::Event::sysctl`].
+    pub(super) fn sysctl_of(&self, target: &Target) -> Option<PathBuf> {
+        let name = &target.encoding.as_ref().ok()?.terms[0].native;
+        let needs_it = TIMES[1..].iter().any(|(known, _)| known == name);
+        let procfs = self.procfs.as_ref().filter(|_| target.class == PmuClass::Tracepoint)?;
+        needs_it.then(|| procfs.join("sys/kernel/sched_schedstats"))
+    }
+}
 
 pub fn describe(name: &str) -> String {
     match TIMES.iter().position(|(known, _)| same_name(known, name)) {

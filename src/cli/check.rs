@@ -11,7 +11,8 @@ use crate::config::Config;
 use crate::host::{Cpu, CpuId, Host};
 use crate::inventory::Listing;
 use crate::model::*;
-use crate::plan::{self, Advice, Cost, Group, Origin, Plan};
+use crate::plan::{self, Advice, Cost, CountedEntries, Group, Origin, Plan};
+use crate::probe::switched_off;
 use crate::runtime::MemoryEstimate;
 use crate::setup;
 use crate::source::choose_engine;
@@ -120,11 +121,21 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
     });
     let is_for_other_host = cpu.is_some() && config.cgroups.engine == Engine::Auto;
     let engine = if is_for_other_host { Engine::Bpf } else { choice.engine };
+    let lacks_pmu = !catalog.cores[0].is_present;
+    let refusal = |event: &Event| match cpu {
+        Some(_) => None,
+        None if lacks_pmu && event.class() == PmuClass::Core => {
+            Some(State::unsupported("this host has no PMU; --cpu plans for one that has"))
+        }
+        None => switched_off(event).map(State::from),
+    };
+    let earlier = CountedEntries::default();
+    plan::choose_entries(&config, &host.online(), &mut catalog, &earlier, |event, _| {
+        refusal(event).is_none()
+    });
     let mut plan = plan::plan(&config, engine, &host.online(), &catalog)
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
-    if cpu.is_none() && !catalog.cores[0].is_present {
-        refuse_core_events(&mut plan);
-    }
+    refuse(&mut plan, refusal);
     let root = choice.root.ok().filter(|_| config.cgroups.enabled);
     let listing = root.map(|root| Listing::new(&root, &config.cgroups, &flags.container_logs));
     let cgroups = listing.as_ref().map(Listing::labels).unwrap_or_default();
@@ -193,14 +204,13 @@ fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catal
     host.pmus = catalog.cores.iter().map(|core| core.pmu.clone()).collect();
 }
 
-fn refuse_core_events(plan: &mut Plan) {
-    let of_core = |member: &mut plan::Member| member.class == PmuClass::Core;
-    let members = plan.groups.iter_mut().flat_map(|group| group.members.extract_if(.., of_core));
-    for event in members.map(|member| member.event).collect::<Vec<_>>() {
-        plan.refuse(
-            event,
-            State::unsupported("this host has no PMU; --cpu plans for one that has"),
-        );
+/// Takes out what the kernel would refuse.
+fn refuse(plan: &mut Plan, refusal: impl Fn(&Event) -> Option<State>) {
+    for index in 0..plan.events.len() {
+        if let Some(state) = refusal(&plan.events[index].event).filter(|_| is_placed(plan, index)) {
+            plan.groups.iter_mut().for_each(|group| group.members.retain(|m| m.event != index));
+            plan.refuse(index, state);
+        }
     }
     plan.groups.retain(|group| !group.members.is_empty());
 }

@@ -2,6 +2,7 @@
 
 use super::{CpuList, Fidelity, GuestFilter, Mode, Node, PmuClass, State};
 use serde::{Serialize, Serializer};
+use std::path::PathBuf;
 
 pub const TYPE_HARDWARE: u32 = 0;
 pub const TYPE_SOFTWARE: u32 = 1;
@@ -193,9 +194,18 @@ pub struct Event {
     pub is_code: bool,
     /// Never empty. Several on a hybrid CPU, or for uncore PMUs that share a prefix.
     pub targets: Vec<Target>,
+    /// Of a `first_of`: each PMU that has taken an entry, and that entry as it is written.
+    pub entries: Vec<(String, String)>,
+    /// A sysctl's file. While that holds 0, the counters open and nothing reaches them.
+    pub sysctl: Option<PathBuf>,
 }
 
 impl Event {
+    /// The entry of a `first_of` that `pmu` has taken.
+    pub fn entry_on(&self, pmu: &str) -> Option<&str> {
+        self.entries.iter().find(|(own, _)| own == pmu).map(|(_, entry)| entry.as_str())
+    }
+
     pub fn class(&self) -> PmuClass {
         self.targets[0].class
     }

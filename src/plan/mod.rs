@@ -2,6 +2,7 @@
 
 mod advice;
 mod arrange;
+mod choices;
 mod cost;
 mod coverage;
 mod labels;
@@ -12,6 +13,7 @@ mod spanning;
 mod tests;
 
 pub use advice::{Advice, Change, advise};
+pub use choices::{CountedEntries, choose_entries};
 pub use cost::{Cost, SENTINELS, cost, is_never_idle};
 pub use coverage::{coverage_is_upper_bound, expected_coverage};
 pub use labels::series_labels;

@@ -49,7 +49,7 @@ impl RequestedEvents {
         Ok(requested.keeping(|event| event.scope != Scope::Host || !is_for_cgroups(event)))
     }
 
-    fn push(&mut self, scope: Scope, event: Event, origin: Origin) -> usize {
+    pub fn push(&mut self, scope: Scope, event: Event, origin: Origin) -> usize {
         self.events.push(Planned { scope, event: Arc::new(event), origin, refusal: None });
         self.events.len() - 1
     }
@@ -105,7 +105,7 @@ impl RequestedEvents {
 
     /// An event that comes again, through a set or a group, is still counted once.
     fn add(&mut self, scope: Scope, event: Event, origin: Origin) -> Result<usize, String> {
-        let scope = if event.class() == PmuClass::Uncore { Scope::Uncore } else { scope };
+        let scope = scope_for(&event, scope);
         let has_name = |other: &Planned| {
             other.scope == scope && words(&other.event.metric).eq(words(&event.metric))
         };
@@ -144,6 +144,11 @@ impl RequestedEvents {
             e.origin != Origin::Default || !DEFAULT_HARDWARE[count..].contains(&&*e.event.name)
         })
     }
+}
+
+/// An uncore event has a scope of its own, wherever it is listed.
+pub fn scope_for(event: &Event, listed_in: Scope) -> Scope {
+    if event.class() == PmuClass::Uncore { Scope::Uncore } else { listed_in }
 }
 
 fn resolve(request: &EventRequest, catalog: &Catalog) -> Result<Event, String> {

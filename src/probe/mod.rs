@@ -7,8 +7,11 @@ mod counts;
 mod driver;
 mod energy;
 mod guests;
+mod sysctl;
 #[cfg(test)]
 mod tests;
+
+pub use sysctl::switched_off;
 
 use crate::host::{CpuId, GuestSupport, Host};
 use crate::model::{Attr, CpuList, GuestFilter, PmuClass};

@@ -1,8 +1,11 @@
 //! Tries a plan's groups on the kernel, which has the last word on what counts together.
 
-use crate::model::{Attr, Cause, CpuList, Scope};
-use crate::perf::{CounterGroup, Errno, GroupKind, MANY_TURNS, OpenError, Reading};
+use crate::model::{Attr, Cause, CpuList, Event, Scope, Status};
+use crate::perf::{
+    CounterGroup, Errno, ErrorContext, GroupKind, Kernel, MANY_TURNS, OpenError, Reading,
+};
 use crate::plan::{Group, Member, Plan};
+use crate::probe::switched_off;
 use crate::source::Environment;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -77,6 +80,17 @@ pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
     }
     plan.drop_incomplete_events();
     Admitted { plan, parked }
+}
+
+/// False where the kernel refuses the group for good. Counters that others hold, and descriptors
+/// that are short, can be there later.
+pub fn may_count(event: &Event, group: &Group, kernel: &dyn Kernel, errors: &ErrorContext) -> bool {
+    let open = |cpu| kernel.open(&group.attrs(), cpu, GroupKind::AllTasks).err();
+    let is_refused = group.cpus.iter().next().and_then(open).is_some_and(|error| {
+        let status = errors.explain(error.errno, group.class()).status();
+        [Status::Unsupported, Status::Denied].contains(&status)
+    });
+    !is_refused && switched_off(event).is_none()
 }
 
 /// Returns the open counters of a pinned group that runs, and lets the cgroups' groups run beside it.

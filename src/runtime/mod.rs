@@ -10,7 +10,7 @@ mod status_log;
 mod tests;
 mod threads;
 
-pub use admit::admit;
+pub use admit::{admit, may_count};
 pub use collector::Collector;
 pub use memory::MemoryEstimate;
 pub use planner::{Planner, Survey};

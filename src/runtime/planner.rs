@@ -6,6 +6,8 @@ use super::source_set::{PlanLimits, Plans, SourceEntry, SourceSet};
 use crate::config::{Config, ConfigFile};
 use crate::model::{Cause, CpuList};
 use crate::perf::{Kernel, Privileges};
+use crate::plan::CountedEntries;
+use crate::store::Metrics;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,8 @@ const RETRY_TURNS: usize = 8;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
 /// Looks at the host, and plans for a config. The file gives the lines for what is wrong in it.
-pub type Survey = Box<dyn Fn(&dyn Kernel, &ConfigFile, &Config) -> Result<Plans, String> + Send>;
+pub type Survey =
+    Box<dyn Fn(&dyn Kernel, &ConfigFile, &Config, &CountedEntries) -> Result<Plans, String> + Send>;
 
 /// The way to the collector, which may be on another thread.
 pub trait CollectorAccess {
@@ -33,6 +36,7 @@ pub struct Planner {
     /// Both of the plan that is in use.
     config: Config,
     limits: PlanLimits,
+    entries: CountedEntries,
     next_repair: Instant,
     repair_wait: Duration,
     pub(super) next_retry: Instant,
@@ -47,16 +51,18 @@ impl Planner {
     ) -> (Planner, Collector) {
         let container_logs = plans.container_logs.clone();
         let sources = SourceSet::open(plans, &kernel, privileges);
-        let planner = Planner {
+        let mut planner = Planner {
             kernel,
             privileges,
             survey,
             config: sources.config.clone(),
             limits: sources.limits.clone(),
+            entries: CountedEntries::default(),
             next_repair: Instant::now(),
             repair_wait: BETWEEN_REPAIRS,
             next_retry: Instant::now() + BETWEEN_RETRIES,
         };
+        planner.note_entries(&sources);
         (planner, Collector::new(container_logs, sources))
     }
 
@@ -140,7 +146,7 @@ impl Planner {
         config: &Config,
     ) -> Result<SourceSet, String> {
         let shortages = self.kernel.descriptor_shortages();
-        let plans = (self.survey)(&*self.kernel, file, config)?;
+        let plans = (self.survey)(&*self.kernel, file, config, &self.entries)?;
         let events = plans.for_bpf.events.clone();
         let changed = collector.with(|collector| {
             events.into_iter().find(|new| collector.would_change_unit(new.scope, &new.event))
@@ -163,11 +169,25 @@ impl Planner {
         drop(beside);
         drop(collector.with(|collector| collector.release(|_| true)));
         // The first look at the host may have lacked descriptors too.
-        let plans = (self.survey)(&*self.kernel, file, config).unwrap_or(plans);
+        let plans = (self.survey)(&*self.kernel, file, config, &self.entries).unwrap_or(plans);
         Ok(SourceSet::open(plans, &self.kernel, self.privileges))
     }
 
+    fn note_entries(&mut self, sources: &SourceSet) {
+        for Metrics { scope, events, .. } in sources.entries.iter().map(|entry| &entry.metrics) {
+            for report in events {
+                let Some(earlier) = self.entries.note(*scope, report) else { continue };
+                let [from, to] = [&earlier, &report.event].map(|event| {
+                    Vec::from_iter(event.entries.iter().map(|(_, entry)| &**entry)).join(", ")
+                });
+                let event = &earlier.metric;
+                tracing::warn!(event, %scope, from, to, "the total goes on with another entry");
+            }
+        }
+    }
+
     fn switch(&mut self, collector: &impl CollectorAccess, sources: SourceSet) {
+        self.note_entries(&sources);
         (self.config, self.limits) = (sources.config.clone(), sources.limits.clone());
         drop(collector.with(|collector| collector.switch_to(sources)));
         crate::perf::release_free_memory();

@@ -1,9 +1,10 @@
-//! Works out each event's status from how its counters fare on all CPUs and in all cgroups. Pure.
+//! Works out each event's status from how its counters fare on all CPUs and in all cgroups.
 
 use super::DrainReport;
 use super::estimate::{Estimator, Progress};
 use super::layout::{GroupLayout, ScopeLayout};
 use crate::model::{Cause, State, Status};
+use crate::probe::switched_off;
 
 pub struct Health {
     events: Vec<EventHealth>,
@@ -79,6 +80,9 @@ impl Health {
                 (false, false) => lasting_failure,
             };
             let cause = planned.state.cause.clone().or(cause);
+            if let Some(cause) = switched_off(&planned.event).filter(|_| is_open) {
+                return cause.into();
+            }
             match (&event.lasting_failure, cause) {
                 // The plan's status can say more than its cause does.
                 _ if !is_open && planned.state.cause.is_some() => planned.state.clone(),

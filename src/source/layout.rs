@@ -173,7 +173,9 @@ fn outputs<'a>(plan: &Plan, group: &'a Group, spanning: &mut Spanning<'a>) -> Ve
             parts.push(terms);
             (index, parts.len() - 1)
         });
-        let must_rise = ALWAYS_RISING.contains(&plan.events[event].event.name.as_str())
+        let planned = &plan.events[event].event;
+        let must_rise = ALWAYS_RISING
+            .contains(&planned.entry_on(&group.pmu).unwrap_or(&planned.name))
             && members().all(|member| member.term_of.is_none());
         Output { event, encoding: whole.clone(), counters, part_of, must_rise }
     });

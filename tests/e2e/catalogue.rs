@@ -191,3 +191,78 @@ fn an_uncore_event_of_any_cpu_leaves_the_other_events_counted() {
         assert_eq!(scrape.status(event, "uncore"), "unsupported");
     }
 }
+
+mod first_of {
+    use super::*;
+    use crate::stat_tasks::count;
+
+    /// The kernel has no such software event, and says so only when it is opened.
+    const REFUSED: &str = "software/config=99/";
+
+    fn events(entries: &str) -> String {
+        format!("{{name: x, first_of: [{entries}]}}")
+    }
+
+    fn taken(scrape: &Scrape) -> Vec<&str> {
+        let infos = scrape.select("pmu_event_info", &[("event", "x")]);
+        infos.into_iter().map(|(labels, _)| labels["native"].as_str()).collect()
+    }
+
+    #[test]
+    fn an_entry_that_cannot_be_counted_is_passed_over_by_every_command() {
+        need_root!();
+        let info = run(&["info", "--json"]).json();
+        let has_pmu = info["pmus"].as_array().unwrap().iter().any(|pmu| pmu["class"] == "core");
+        let hardware = if has_pmu { "" } else { "cycles, " };
+        let cgroup = Cgroup::new();
+        let entries = format!("{hardware}no:such_tracepoint, {REFUSED}, page-faults, cs");
+        let config = cgroup.config(&events(&entries), "");
+
+        let rise = Exporter::start(&config).measure(|| spin("faults", 20_000, cpus()[0], &cgroup));
+        assert_eq!(taken(&rise), ["page-faults"; 2]);
+        assert_within(1.0, 20_000.0, rise.value("pmu_cgroup_x_total", &cgroup.label()), "faults");
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &config).unwrap();
+        let mut stat = command(BINARY);
+        stat.args(["stat", "--json", "--config"]).arg(file.path()).arg("--").arg(&*SPIN);
+        let totals = Outcome::of(stat.args(["faults", "20000"])).succeeded().stderr;
+        assert_within(1.0, 20_000.0, count(&serde_json::from_str(&totals).unwrap(), "x"), "stat");
+
+        let report = run_with(&config, &["doctor", "--json"]).json();
+        assert_eq!(crate::doctor::check(&report, "events")["result"], "ok", "{report}");
+
+        let config = format!("events: [{}]", events(&format!("{hardware}page-faults")));
+        let plan = run_with(&config, &["check", "--json"]).succeeded().json();
+        assert_eq!(plan["groups"][0]["counters"][0]["native"], "page-faults", "{plan}");
+    }
+
+    #[test]
+    fn a_total_keeps_its_entry_until_the_list_is_edited() {
+        need_root!();
+        need!(has_program("unshare") && has_program("nsenter"), "unshare and nsenter");
+        let mut without_tracefs = command("unshare");
+        let script = "umount -a -l -t tracefs,debugfs; exec \"$@\"";
+        without_tracefs.args(["--mount", "sh", "-c", script, "sh", BINARY]);
+        let config = |entries, more| {
+            format!("events: [{}, {more}]\ncgroups: {{enabled: false}}", events(entries))
+        };
+        let entries = "sched:sched_switch, page-faults";
+        let exporter = Exporter::start_as(without_tracefs, &config(entries, "cs"));
+        assert_eq!(taken(&exporter.scrape()), ["page-faults"]);
+
+        let mut mount = command("nsenter");
+        mount.args(["--mount", "--target", &exporter.process.child.id().to_string()]);
+        Outcome::of(mount.args(["mount", "-t", "tracefs", "none", "/sys/kernel/tracing"]))
+            .succeeded();
+        exporter.reload(&config(entries, "sched:sched_switch"));
+        let scrape = exporter.scrape();
+        assert_eq!(scrape.status("sched_sched_switch", "host"), "counting");
+        assert_eq!(taken(&scrape), ["page-faults"]);
+        assert!(exporter.log_lines("another entry").is_empty());
+
+        exporter.reload(&config("sched:sched_switch, cs", "faults"));
+        assert_eq!(taken(&exporter.scrape()), ["sched:sched_switch"]);
+        assert_eq!(exporter.log_lines("from=page-faults to=sched:sched_switch").len(), 1);
+    }
+}

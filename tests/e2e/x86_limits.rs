@@ -87,6 +87,64 @@ mod filtered_pmu {
         assert_eq!(["llc_misses", "branch_misses"].map(|e| codes(&rise, e)), ["0x412e", "0xc5"]);
         assert!(!is_available("l1d-cache-misses") && notes().contains("hypervisor answers 0"));
     }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn first_of_passes_over_what_can_never_count_and_waits_for_held_counters() {
+        let too_large = Vec::from_iter((1..=12).map(|n| format!("cpu/event=0xc5,cmask={n}/")));
+        let too_large = too_large.join(" + ");
+        let entries = format!("branches, '{too_large}', branch-misses, page-faults");
+        let config = |more| {
+            format!(
+                "events: [{{name: x, first_of: [{entries}]}}, {more}]\n\
+                     cpus: 0\ncgroups: {{enabled: false}}"
+            )
+        };
+        let exporter = Exporter::start(&config("cs"));
+        let assert_taken = |status| {
+            let scrape = exporter.scrape();
+            assert_eq!(scrape.status("x", "host"), status);
+            let infos = scrape.select("pmu_event_info", &[("event", "x")]);
+            assert!(infos.iter().all(|(labels, _)| labels["config"] == "0xc5"), "{infos:?}");
+        };
+        assert_taken("counting");
+        // The trials now find nothing, so `branches` seems sound.
+        let pinned = Pinned::counters(10);
+        exporter.reload(&config("faults"));
+        assert_taken("starved");
+        drop(pinned);
+        exporter.reload(&config("cs"));
+        assert_taken("counting");
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn the_schedulers_statistics_have_a_series_only_while_the_kernel_keeps_them() {
+        const METRIC: &str = "pmu_host_sched_sched_stat_sleep_total";
+        X86Model::of_guest();
+        let set = |value| std::fs::write("/proc/sys/kernel/sched_schedstats", value).unwrap();
+        if !std::path::Path::new("/sys/kernel/tracing/events").exists() {
+            let mount = ["-t", "tracefs", "none", "/sys/kernel/tracing"];
+            Outcome::of(command("mount").args(mount)).succeeded();
+        }
+        let config = "events: [sched:sched_stat_sleep, sched:sched_stat_runtime]\n\
+                      host: {by: host}\ncgroups: {enabled: false}";
+        let exporter = Exporter::start(config);
+        let assert_off = || {
+            let scrape = exporter.scrape();
+            let status = |name| scrape.status(&format!("sched_sched_stat_{name}"), "host");
+            assert_eq!(["sleep", "runtime"].map(status), ["unsupported", "counting"]);
+            assert!(!scrape.has_prefix(METRIC));
+        };
+        assert_off();
+        let plan = run_with(config, &["check"]);
+        assert!(plan.status == 1 && plan.stdout.contains("sched_schedstats"), "{}", plan.stdout);
+        set("1");
+        let rise = exporter.measure(|| std::thread::sleep(std::time::Duration::from_millis(200)));
+        set("0");
+        assert!(rise.value(METRIC, &[]) >= 2e8);
+        assert_off();
+    }
 }
 
 /// Granite Rapids under a kernel that is older than it.

@@ -13,9 +13,9 @@ use crate::catalog::name_term_hints;
 use crate::config::Config;
 use crate::model::{Engine, Labels, PmuClass, Scope, Snapshot, State};
 use crate::perf::{ErrorContext, Linux, TaskKernel};
-use crate::plan::{self, Plan};
+use crate::plan::{self, CountedEntries, Plan};
 use crate::ratios::Ratio;
-use crate::runtime::admit;
+use crate::runtime::{admit, may_count};
 use crate::source::{Environment, ScopeLayout, TaskSeries, TaskSource};
 use crate::store::{Columns, Store};
 use std::path::Path;
@@ -52,13 +52,17 @@ impl TaskCounting {
         let linux = Linux::new();
         let (privileges, kernel) = (linux.privileges, Arc::new(TaskKernel::new(linux)));
         let host = flags.probed_host(&*kernel, None)?;
-        let catalog = flags.catalog_with_warning(None, &host)?;
+        let mut catalog = flags.catalog_with_warning(None, &host)?;
+        let errors = ErrorContext::of(&host, privileges);
+        let earlier = CountedEntries::default();
+        plan::choose_entries(&config, &host.online(), &mut catalog, &earlier, |event, group| {
+            is_of_tasks(group.class()) && may_count(event, group, &*kernel, &errors)
+        });
         let plan = plan::plan(&config, Engine::Bpf, &host.online(), &catalog)
             .map_err(|problem| Error::Usage(source.describe(&problem)))?;
         for hint in name_term_hints(plan.events.iter().map(|planned| &*planned.event)) {
             tracing::warn!("{hint}");
         }
-        let errors = ErrorContext::of(&host, privileges);
         let environment = Environment { kernel: kernel.clone(), errors: errors.clone() };
         let plan = admit(only_of_tasks(plan), &environment).plan;
         let layout = ScopeLayout::new(Scope::Cgroup, &plan);
@@ -118,9 +122,12 @@ impl TaskCounting {
     }
 }
 
+fn is_of_tasks(class: PmuClass) -> bool {
+    class.is_of_perf() && class != PmuClass::Uncore
+}
+
 /// Refuses the events that no task's counter can have, and brings all into one scope.
 fn only_of_tasks(mut plan: Plan) -> Plan {
-    let is_of_tasks = |class: PmuClass| class.is_of_perf() && class != PmuClass::Uncore;
     plan.groups.retain(|group| is_of_tasks(group.class()));
     for planned in plan.events.iter_mut().filter(|planned| !is_of_tasks(planned.event.class())) {
         let reason = match std::mem::replace(&mut planned.scope, Scope::Cgroup) {

@@ -143,7 +143,8 @@ impl Rig {
         });
         let (first, fixture) = (plans(&fixture, &config(yaml), change), Arc::new(fixture));
         let same_fixture = fixture.clone();
-        let survey: Survey = Box::new(move |_, _, config| Ok(plans(&same_fixture, config, change)));
+        let survey: Survey =
+            Box::new(move |_, _, config, _| Ok(plans(&same_fixture, config, change)));
         let (planner, collector) =
             Planner::start(first, kernel.clone(), Privileges::default(), survey);
         Rig { kernel, planner, collector: collector.into(), fixture }

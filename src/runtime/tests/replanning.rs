@@ -172,7 +172,7 @@ fn a_scrape_does_not_wait_for_a_new_plan() {
     let ((has_begun, begun), (may_end, end)) = (mpsc::channel(), mpsc::channel::<()>());
     let first = plans(&fixture, &config("events: [cs]"), |_| ());
     let cpu_events = CpuEvents::new(&fixture.path("sys"), first.host.online());
-    let slow_survey: Survey = Box::new(move |_, _, config| {
+    let slow_survey: Survey = Box::new(move |_, _, config, _| {
         has_begun.send(()).unwrap();
         end.recv().ok();
         Ok(plans(&fixture, config, |_| ()))
