@@ -25,6 +25,7 @@ impl Wanted {
         if let Some(globs) = CgroupFilter::new(args)?.0 {
             (config.host.enabled, config.cgroups.enabled) = (false, true);
             (config.cgroups.include, config.cgroups.exclude) = (Some(globs), Globs::default());
+            config.cgroups.also_include = Globs::default();
         }
         let mut wanted = Wanted { source, own_ratios: config.ratios.list.clone(), config };
         if !args.event.is_empty() {

@@ -4,6 +4,7 @@ use crate::stat::figure;
 use crate::support::*;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -195,6 +196,67 @@ fn by_process_has_a_row_for_each_process_of_a_cgroup() {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     let least = if release.starts_with("5.10.") { 1.0 } else { 2.0 };
     assert!((least * FAULTS..2.02 * FAULTS).contains(&faults), "{faults}");
+}
+
+#[test]
+fn every_command_takes_cgroups_from_the_configs_root() {
+    need_root!();
+    let (root, outside) = (Cgroup::new(), Cgroup::new());
+    let cgroups = [root.descendant("db/inner"), root.child("web"), outside.child("db")];
+    let workloads = cgroups.each_ref().map(start_threads);
+    let [db, web, _] = workloads.each_ref().map(|workload| workload.0.id().to_string());
+    let config =
+        |more| format!("events: [faults]\ncgroups: {{root: {}, {more}}}", root.dir.display());
+    let rows = |more, args: &[&str], label| {
+        let args = [&["stat", "--json", "--count=1", "--interval=50ms"], args].concat();
+        let text = run_with(&config(more), &args).succeeded().stdout;
+        let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        BTreeSet::from_iter(lines.map(|line| line["labels"][label].as_str().unwrap().to_owned()))
+    };
+    for (more, args, expected) in [
+        ("", &[][..], &[&db, &web][..]),
+        ("", &["--cgroup=/db"], &[&db]),
+        ("exclude: [/db]", &[], &[&web]),
+        ("include: [/web]", &[], &[&web]),
+        ("exclude: [/db], also_include: [/web]", &["--cgroup=/db"], &[&db]),
+    ] {
+        let pids = rows(more, &[&["--by=process"], args].concat(), "pid");
+        assert_eq!(pids, expected.iter().copied().cloned().collect(), "{more} {args:?}");
+    }
+    assert_eq!(rows("", &["--cgroup=/db"], "cgroup"), ["/db".to_owned()].into());
+    let why = run_with(&config(""), &["why", "--json", "--duration=50ms", "/db"]);
+    assert_eq!(why.succeeded().json()["target"], "/db");
+}
+
+#[test]
+fn by_process_names_the_parent_of_children_that_had_no_row() {
+    need_root!();
+    let cgroup = Cgroup::new();
+    // The first shell's child has a row from the start. The second's lives between two readings.
+    let shell = |script| {
+        let mut shell = Running::start(command("sh").args(["-c", script]));
+        std::fs::write(cgroup.dir.join("cgroup.procs"), shell.0.id().to_string()).unwrap();
+        shell.go_on();
+        shell.line();
+        shell
+    };
+    let mut shells = [
+        shell("read a; sh -c 'echo; read a'; echo; read a"),
+        shell("read a; echo; read a; sh -c :; echo; read a"),
+    ];
+    let mut stat = command(BINARY);
+    stat.args(["stat", "--json", "--interval=100ms", "--count=8", "-e", "faults", "--by=process"]);
+    let mut stat = Running::start(stat.args(["--cgroup", &cgroup.path]).stderr(Stdio::piped()));
+    stat.object();
+    kill_process(Pid::from_child(&stat.0), Signal::STOP).unwrap();
+    for shell in &mut shells {
+        shell.go_on();
+        shell.line();
+    }
+    kill_process(Pid::from_child(&stat.0), Signal::CONT).unwrap();
+    let log = std::io::read_to_string(stat.0.stderr.take().unwrap()).unwrap();
+    let is_named = shells.map(|shell| log.contains(&format!("sh ({})", shell.0.id())));
+    assert_eq!(is_named, [false, true], "{log}");
 }
 
 #[test]

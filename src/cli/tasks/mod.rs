@@ -1,6 +1,8 @@
 //! Counts commands and processes, with the exporter's planner and no more privilege than `perf stat`.
 
 mod command;
+mod members;
+mod missed;
 mod processes;
 
 pub use command::run_command;

@@ -1,6 +1,8 @@
 //! Counts processes that are already running, each in a row.
 
 use super::TaskCounting;
+use super::members::Members;
+use super::missed::MissedChildren;
 use crate::cli::reading::{Feed, Status};
 use crate::cli::wanted::{CgroupFilter, Wanted};
 use crate::cli::{Error, Flags};
@@ -9,7 +11,7 @@ use crate::perf::{Errno, Heirs, Task};
 use crate::source::TaskSeries;
 use procfs::process::{Process, Stat, StatFlags, all_processes_with_root};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// How often a process that keeps starting threads is tried anew.
 const ATTACH_ATTEMPTS: usize = 10;
@@ -17,7 +19,7 @@ const ATTACH_ATTEMPTS: usize = 10;
 pub enum Chosen {
     /// With the children that they start.
     Pids(Vec<i32>),
-    /// Every process in or below these cgroups, apart from the kernel's threads.
+    /// Every process in or below these cgroups or else the config's, apart from the kernel's threads.
     All(CgroupFilter),
 }
 
@@ -31,14 +33,20 @@ struct Follower {
     counting: TaskCounting,
     procfs: PathBuf,
     chosen: Chosen,
+    members: Option<Members>,
     heirs: Heirs,
     processes: BTreeMap<i32, Followed>,
     /// Why processes were left out at the last look.
     refusals: BTreeSet<String>,
+    missed: MissedChildren,
 }
 
 /// After the reading in which the last of [`Chosen::Pids`] has ended, the feed has no rows.
 pub fn follow_processes(chosen: Chosen, wanted: Wanted, flags: &Flags) -> Result<Feed, Error> {
+    let members = match &chosen {
+        Chosen::Pids(_) => None,
+        Chosen::All(filter) => Members::of(&wanted.config.cgroups, filter, &flags.host()?.mounts)?,
+    };
     let counting = TaskCounting::plan(wanted, flags)?;
     let heirs = match &chosen {
         Chosen::Pids(_) => Heirs::ThreadsAndProcesses,
@@ -46,7 +54,16 @@ pub fn follow_processes(chosen: Chosen, wanted: Wanted, flags: &Flags) -> Result
         Chosen::All(_) => Heirs::None,
     };
     let (procfs, processes, refusals) = (flags.procfs.clone(), BTreeMap::new(), BTreeSet::new());
-    let mut follower = Follower { counting, procfs, chosen, heirs, processes, refusals };
+    let mut follower = Follower {
+        counting,
+        procfs,
+        chosen,
+        members,
+        heirs,
+        processes,
+        refusals,
+        missed: MissedChildren::default(),
+    };
     if let Chosen::Pids(pids) = &follower.chosen {
         for pid in BTreeSet::from_iter(pids.clone()) {
             follower.attach(pid).map_err(|errno| {
@@ -54,7 +71,7 @@ pub fn follow_processes(chosen: Chosen, wanted: Wanted, flags: &Flags) -> Result
             })?;
         }
     }
-    follower.attach_new();
+    follower.attach_new(&follower.look());
     Ok(Feed::of_new_counters(move || Ok(follower.read())))
 }
 
@@ -120,26 +137,24 @@ impl Follower {
         }
         self.counting.label(&series, &[("pid", &pid.to_string()), ("command", &stat.comm)]);
         self.processes.insert(pid, Followed { start_time: stat.starttime, series });
+        self.missed.note_row(stat);
         Ok(())
     }
 
-    fn is_chosen(&self, process: &Process) -> bool {
-        let Chosen::All(CgroupFilter(Some(globs))) = &self.chosen else { return true };
-        let cgroups = process.cgroups().map(|cgroups| cgroups.0).unwrap_or_default();
-        let mut counted = cgroups.iter().filter(|cgroup| {
-            cgroup.hierarchy == 0 || cgroup.controllers.iter().any(|name| name == "perf_event")
-        });
-        counted.any(|cgroup| Path::new(&cgroup.pathname).ancestors().any(|up| globs.matches(up)))
+    /// Tells whether a process is in the chosen cgroups now.
+    fn look(&self) -> impl Fn(i32) -> bool + use<> {
+        let pids = self.members.as_ref().map(Members::pids);
+        move |pid| pids.as_ref().is_none_or(|pids| pids.contains(&pid))
     }
 
-    fn attach_new(&mut self) {
+    fn attach_new(&mut self, is_chosen: &impl Fn(i32) -> bool) {
         let Chosen::All(_) = self.chosen else { return };
         self.refusals.clear();
         let is_of_kernel = |stat: Stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0;
         for process in all_processes_with_root(&self.procfs).into_iter().flatten().flatten() {
             if !self.processes.contains_key(&process.pid)
+                && is_chosen(process.pid)
                 && !process.stat().is_ok_and(is_of_kernel)
-                && self.is_chosen(&process)
                 && let Err(errno) = self.attach(process.pid)
                 && errno != Errno::SRCH
             {
@@ -151,8 +166,7 @@ impl Follower {
     /// Returns whether it is still to be counted.
     fn refresh(&mut self, pid: i32, Followed { start_time, series }: &mut Followed) -> bool {
         let stat = self.living(pid).filter(|stat| stat.starttime == *start_time);
-        let is_chosen = self.process(pid).is_some_and(|process| self.is_chosen(&process));
-        let Some(stat) = stat.filter(|_| is_chosen) else { return false };
+        let Some(stat) = stat else { return false };
         self.counting.label(series, &[("pid", &pid.to_string()), ("command", &stat.comm)]);
         if self.heirs != Heirs::None {
             return true;
@@ -168,17 +182,34 @@ impl Follower {
         let gone = BTreeSet::from_iter(pids.filter(|&pid| self.living(pid).is_none()));
         let all = self.processes.values_mut().map(|followed| &mut followed.series);
         let mut status = self.counting.read("process", all);
+        let is_chosen = self.look();
         for (pid, mut followed) in std::mem::take(&mut self.processes) {
             let has_just_ended = !gone.contains(&pid) && self.living(pid).is_none();
-            if has_just_ended || self.refresh(pid, &mut followed) {
+            if has_just_ended || is_chosen(pid) && self.refresh(pid, &mut followed) {
                 self.processes.insert(pid, followed);
             } else {
                 self.counting.end_series(followed.series);
             }
         }
-        self.attach_new();
+        self.attach_new(&is_chosen);
         let note = |reason| format!("some processes are left out: {reason}");
         status.notes.extend(self.refusals.iter().map(note));
+        status.notes.extend(self.note_of_missed_children());
         status
+    }
+
+    fn note_of_missed_children(&mut self) -> Option<String> {
+        let Chosen::All(_) = self.chosen else { return None };
+        let mut missed = std::mem::take(&mut self.missed);
+        let parents = missed.parents(|pid| self.process(pid)?.stat().ok());
+        self.missed = missed;
+        let counted = parents.iter().filter(|stat| self.processes.contains_key(&stat.pid));
+        let names = Vec::from_iter(counted.map(|stat| format!("{} ({})", stat.comm, stat.pid)));
+        (!names.is_empty()).then(|| {
+            format!(
+                "children of {} have ended without a row; `stat -p` counts a process with its children",
+                names.join(", ")
+            )
+        })
     }
 }
