@@ -91,6 +91,7 @@ impl Estimator {
             enabled: delta.enabled.into(),
             running: delta.running.into(),
             estimated: (self.progress != Progress::Starved).then_some(delta.estimated.into()),
+            is_measured: delta.estimated > 0,
         }
     }
 

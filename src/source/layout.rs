@@ -44,6 +44,8 @@ pub struct Output {
     /// which of its parts this is.
     pub part_of: Option<(usize, usize)>,
     pub must_rise: bool,
+    /// Some of the counted CPUs have no counter for it.
+    pub is_partial: bool,
 }
 
 impl Output {
@@ -177,7 +179,8 @@ fn outputs<'a>(plan: &Plan, group: &'a Group, spanning: &mut Spanning<'a>) -> Ve
         let must_rise = ALWAYS_RISING
             .contains(&planned.entry_on(&group.pmu).unwrap_or(&planned.name))
             && members().all(|member| member.term_of.is_none());
-        Output { event, encoding: whole.clone(), counters, part_of, must_rise }
+        let is_partial = plan.events[event].refusal.is_some();
+        Output { event, encoding: whole.clone(), counters, part_of, must_rise, is_partial }
     });
     outputs.collect()
 }

@@ -11,6 +11,8 @@ use foldhash::HashMap;
 enum Presence {
     #[default]
     NoCounter,
+    /// Some CPUs lack the event, and the row's tasks may have run only on those.
+    Unmeasured,
     Complete,
     Incomplete,
 }
@@ -22,6 +24,8 @@ pub struct Times {
     pub running: i128,
     /// The time that its counts stand for. `None` where it is starved, and some time is lost.
     pub estimated: Option<i128>,
+    /// Its counts stand for some time in which the row's own tasks ran.
+    pub is_measured: bool,
 }
 
 pub struct RowUpdate {
@@ -62,8 +66,11 @@ impl RowUpdate {
             } else {
                 *sum = sum.saturating_add(output.count(&count));
             }
-            let own =
-                if is_complete(output.event) { Presence::Complete } else { Presence::Incomplete };
+            let own = match is_complete(output.event) {
+                false => Presence::Incomplete,
+                true if output.is_partial && !times.is_measured => Presence::Unmeasured,
+                true => Presence::Complete,
+            };
             *presence = own.max(*presence);
         }
         if let Some(index) = group.coverage {
@@ -96,8 +103,10 @@ impl RowUpdate {
         }
         let mut row = store.row(subject, labels);
         for (event, update) in self.events.iter_mut().enumerate() {
-            let (sum, presence) = std::mem::take(update);
-            row.add(event, sum, presence == Presence::Complete);
+            match std::mem::take(update) {
+                (sum, Presence::Unmeasured) => row.add_unmeasured(event, sum),
+                (sum, presence) => row.add(event, sum, presence == Presence::Complete),
+            }
         }
         for (group, times) in self.coverage.iter_mut().enumerate() {
             row.add_coverage(group, times.take());

@@ -2,7 +2,7 @@
 //! when one of them goes.
 
 use super::cgroups::{CgroupRecord, Retention};
-use super::table::{RowIndex, ScopeTable};
+use super::table::{RowIndex, ScopeTable, Visibility};
 use crate::config::AggregateConfig;
 use crate::model::{Labels, Rows};
 use foldhash::HashMap;
@@ -60,8 +60,8 @@ impl Aggregates {
         let shows = members >= aggregate.members;
         (aggregate.members, aggregate.is_hidden) = (members.max(aggregate.members), false);
         let totals = self.table.only_row(&mut aggregate.rows, SystemTime::now());
-        for (column, amount) in cgroups.unpublished(&member.rows, member.is_running()) {
-            totals[column].add_part(amount, shows);
+        for (column, amount, own) in cgroups.unpublished(&member.rows, member.is_running()) {
+            totals[column].add_part(amount, if shows { own } else { Visibility::Absent });
         }
     }
 

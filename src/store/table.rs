@@ -46,25 +46,42 @@ pub struct Total {
     sum: i128,
     /// The highest value that a snapshot has shown.
     published: i128,
-    is_shown: bool,
+    visibility: Visibility,
+}
+
+/// Whether a total has a series.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Visibility {
+    #[default]
+    Absent,
+    /// Nothing says that its 0 was counted.
+    AboveZero,
+    Shown,
 }
 
 impl Total {
     pub fn add(&mut self, delta: i128, is_shown: bool) {
-        (self.sum, self.is_shown) = (self.sum.saturating_add(delta), is_shown);
+        self.visibility = Visibility::Absent;
+        self.add_part(delta, if is_shown { Visibility::Shown } else { Visibility::Absent });
     }
 
     /// For a sum of several totals. Any part can show it.
-    pub fn add_part(&mut self, amount: i128, shows: bool) {
-        self.add(amount, self.is_shown || shows);
+    pub fn add_part(&mut self, amount: i128, visibility: Visibility) {
+        self.sum = self.sum.saturating_add(amount);
+        self.visibility = self.visibility.max(visibility);
     }
 
     pub fn set(&mut self, level: Option<u64>) {
-        *self = Total { sum: level.unwrap_or(0).into(), published: 0, is_shown: level.is_some() };
+        *self = Total::default();
+        self.add(level.unwrap_or(0).into(), level.is_some());
     }
 
     fn publish(&mut self) -> Option<u128> {
-        self.is_shown.then(|| {
+        let is_shown = match self.visibility {
+            Visibility::AboveZero => self.published.max(self.sum) > 0,
+            visibility => visibility == Visibility::Shown,
+        };
+        is_shown.then(|| {
             self.published = self.published.max(self.sum);
             self.published.unsigned_abs()
         })
@@ -189,7 +206,7 @@ impl ScopeTable {
     pub fn withhold(&mut self, cgroup: Option<&RowIndex>) {
         let width = self.columns.len();
         for row in cgroup.unwrap_or(&self.own_rows).rows() {
-            self.totals[row * width..][..width].iter_mut().for_each(|total| total.is_shown = false);
+            self.totals[row * width..][..width].iter_mut().for_each(|total| total.add(0, false));
         }
     }
 
@@ -199,11 +216,12 @@ impl ScopeTable {
         &self,
         cgroup: &RowIndex,
         has_gauges: bool,
-    ) -> impl Iterator<Item = (usize, i128)> {
+    ) -> impl Iterator<Item = (usize, i128, Visibility)> {
         let rows = cgroup.rows().map(|row| &self.totals[row * self.columns.len()..][..self.in_use]);
         rows.flat_map(|totals| totals.iter().enumerate()).filter_map(move |(column, total)| {
             let is_stale = !has_gauges && self.columns[column].is_gauge();
-            (total.is_shown && !is_stale).then(|| (column, (total.sum - total.published).max(0)))
+            (total.visibility != Visibility::Absent && !is_stale)
+                .then(|| (column, (total.sum - total.published).max(0), total.visibility))
         })
     }
 

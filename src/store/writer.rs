@@ -2,7 +2,7 @@
 
 use super::cgroups::{CgroupRecords, SeriesId};
 use super::pairs::{AggregateSides, CgroupSides, Neighbour, Pairs};
-use super::table::{RowIndex, ScopeTable, Total};
+use super::table::{RowIndex, ScopeTable, Total, Visibility};
 use super::{Columns, Subject};
 use crate::model::Labels;
 use std::time::SystemTime;
@@ -63,6 +63,12 @@ impl RowWriter<'_> {
     /// up. Unless `is_complete`, it is absent until a later call says otherwise.
     pub fn add(&mut self, event: usize, delta: i128, is_complete: bool) {
         self.events[event].add(delta, is_complete);
+    }
+
+    /// For an event that some CPUs lack, while the subject has not run on the others. Its series
+    /// stays if it has ever been counted, and does not start.
+    pub fn add_unmeasured(&mut self, event: usize, delta: i128) {
+        self.events[event].add_part(delta, Visibility::AboveZero);
     }
 
     /// Sets a gauge, or takes its series away.

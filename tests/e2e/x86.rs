@@ -146,3 +146,71 @@ mod any_cpu {
         assert_eq!(flags_after_wide_exchanges(), "246\n246\n");
     }
 }
+
+/// Alder Lake, where the even CPUs are P-cores.
+mod hybrid {
+    use super::*;
+    use crate::stat_tasks::{count, totals};
+
+    const OF_P_CORES: &str = "cpu_core/event=0x90,umask=0x10/";
+    const P_CORE: usize = 0;
+    const E_CORE: usize = 1;
+
+    under_both_engines!(
+        #[ignore = "needs the x86 guest"]
+        work_on_a_core_that_lacks_an_event_is_no_count_of_zero,
+    );
+
+    fn work_on_a_core_that_lacks_an_event_is_no_count_of_zero(engine: &'static str) {
+        let (model, root) = (X86Model::of_guest(), Cgroup::new());
+        let [on_e, job, _idle] = ["on_e/a", "on_p/a", "on_p/b"].map(|path| root.descendant(path));
+        let exporter = Exporter::start(&format!(
+            "events: [instructions, {{event: '{OF_P_CORES}', name: some}}]\n\
+             host: {{enabled: false}}\n\
+             cgroups: {{engine: {engine}, labels: ['^{}/(?<team>[^/]+)/[ab]$'], \
+                        also_include: ['/'], aggregate: {{by: [team]}}}}",
+            root.path
+        ));
+        let values = |scrape: &Scrape, team| {
+            ["cgroup", "aggregate"].map(|scope| {
+                let series = scrape.select(&format!("pmu_{scope}_some_total"), &[("team", team)]);
+                series.into_iter().map(|(_, value)| value).reduce(|a, b| a + b)
+            })
+        };
+        spin("instructions", LOOP / 5, E_CORE, &on_e);
+        spin("instructions", LOOP, P_CORE, &job);
+        let first = exporter.scrape();
+        assert_eq!(first.status("some", "cgroup"), "partial");
+        assert!(first.value("pmu_cgroup_instructions_total", &[("team", "on_e")]) > 0.0);
+        assert_eq!(values(&first, "on_e"), [None; 2]);
+        // With a series for `/`, the remainder has not run on a P-core either.
+        assert_eq!(first.has_prefix("pmu_unattributed_instructions"), engine == "bpf");
+        assert!(!first.has_prefix("pmu_unattributed_some"));
+        for value in values(&first, "on_p") {
+            assert_within(5.0, model.count(0x1090, LOOP), value.unwrap(), "on a P-core");
+        }
+
+        // What was counted stays, also once the only running member of the sum has no count.
+        spin("instructions", LOOP / 5, E_CORE, &job);
+        drop(job);
+        let second = exporter.scrape();
+        assert_eq!(values(&second, "on_p"), values(&first, "on_p"));
+        assert_eq!(values(&second, "on_e"), [None; 2]);
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn a_command_has_a_figure_only_if_it_has_run_where_the_event_is() {
+        let (model, events) = (X86Model::of_guest(), format!("instructions,{OF_P_CORES}"));
+        let [on_p, on_e] = [P_CORE, E_CORE].map(|cpu| {
+            let mut stat = command("taskset");
+            stat.args(["-c", &cpu.to_string(), BINARY]);
+            totals(stat, &events, &["spin", "instructions", &LOOP.to_string()])
+        });
+        let name = "cpu_core_event_0x90_umask_0x10";
+        assert_within(5.0, model.count(0x1090, LOOP), count(&on_p, name), "on a P-core");
+        assert_within(5.0, LOOP as f64, count(&on_e, "instructions"), "on an E-core");
+        assert!(on_e["counts"][name].is_null(), "{on_e}");
+        assert!(!on_e["notes"].to_string().contains("too little of the time"), "{on_e}");
+    }
+}

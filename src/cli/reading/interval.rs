@@ -133,14 +133,19 @@ impl<'a> Baseline<'a> {
 }
 
 impl Row {
-    fn between(before: Option<Totals>, now: &Totals, events: &[Event]) -> Row {
+    fn between(before: Option<Totals>, now: &Totals, events: &[Event], is_of_tasks: bool) -> Row {
         let (counts, coverage) = before.map(|row| (row.counts, row.coverage)).unwrap_or_default();
+        let follows_tasks = is_of_tasks && !now.labels.contains_key("cpu");
         let figures = events.iter().enumerate().map(|(index, event)| {
             let earlier =
                 if event.is_gauge() { Some(0.0) } else { counts.get(index).copied().flatten() };
             let both = earlier.zip(now.counts.get(index).copied().flatten());
             // A total that has fallen is that of a restarted exporter.
             let both = both.filter(|(earlier, now)| earlier <= now);
+            // A total also stands still while its tasks run where the event is not counted.
+            let may_be_elsewhere = event.is_partial() && follows_tasks;
+            let both = both
+                .filter(|&(earlier, now)| !(may_be_elsewhere && earlier > 0.0 && earlier == now));
             let unit = event.counts_per_unit;
             both.map(|(earlier, now)| ((now - earlier) / unit, earlier / unit)).unzip()
         });
@@ -179,8 +184,10 @@ impl Row {
 impl ScopeInterval {
     fn between(before: Option<&Scope>, time: f64, now: &Scope, seconds: f64) -> ScopeInterval {
         let baseline = before.map(|before| Baseline::new(before, time, now));
+        let is_of_tasks = !["host", "uncore"].contains(&&*now.scope);
         let row = |totals| {
-            Row::between(baseline.as_ref().and_then(|b| b.of(totals)), totals, &now.events)
+            let before = baseline.as_ref().and_then(|b| b.of(totals));
+            Row::between(before, totals, &now.events, is_of_tasks)
         };
         ScopeInterval {
             name: now.scope.clone(),

@@ -84,3 +84,15 @@ fn a_sum_over_cpus_needs_all_of_them() {
     scope.sum_by(|label| label != "cpu");
     assert_eq!((scope.rows.len(), &scope.rows[0].rises[..]), (1, &[Some(4.0), None][..]));
 }
+
+#[test]
+fn a_partial_total_that_stands_still_gives_no_figure() {
+    let at = |time, counts| {
+        let mut status = status(time, &["a", "b"], json!([row("/x", counts)]), json!({}));
+        status.scopes[0].events[0].status = "partial".into();
+        status
+    };
+    let first = at(10.0, json!([5, 5]));
+    assert_eq!(rises(&first, &at(11.0, json!([5, 5]))), [[None, Some(0.0)]]);
+    assert_eq!(rises(&first, &at(11.0, json!([6, 5]))), [[Some(1.0), Some(0.0)]]);
+}

@@ -4,7 +4,7 @@ use super::lines::{ColumnKind, Content, Sheet};
 use super::{print, require_counts};
 use crate::cli::args::StatArgs;
 use crate::cli::output::{printable, terminal_size, wrap};
-use crate::cli::reading::{Interval, exporter_warning};
+use crate::cli::reading::{Interval, ScopeInterval, exporter_warning};
 use crate::cli::tasks::run_command;
 use crate::cli::wanted::Wanted;
 use crate::cli::{Error, Flags, numbers};
@@ -32,9 +32,10 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
         }
     };
     let [before, after] = &run.readings;
-    let sheet = Sheet::new(&Interval::between(before, after).scopes[0]);
+    let scope = &Interval::between(before, after).scopes[0];
+    let sheet = Sheet::new(scope);
     let mut notes = Vec::from_iter(rival.into_iter().chain(after.explanations()));
-    notes.extend(without_a_turn(&sheet));
+    notes.extend(without_a_turn(scope));
     notes.extend(run.status.signal().map(|number| {
         let name = signal_hook::low_level::signal_name(number).unwrap_or("a signal");
         format!("{name} has ended the command")
@@ -58,12 +59,11 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     Ok(ExitCode::from(status.unwrap_or(1) as u8))
 }
 
-/// The events that were open, and still have no figure.
-fn without_a_turn(sheet: &Sheet) -> Option<String> {
-    let figures = sheet.columns.iter().zip(&sheet.lines.first()?.figures);
-    let absent =
-        figures.filter(|(c, figure)| matches!(c.content, Content::Count) && figure.is_none());
-    let names = Vec::from_iter(absent.map(|(column, _)| column.name.as_str()));
+/// The events that have no figure, and no status that says why.
+fn without_a_turn(scope: &ScopeInterval) -> Option<String> {
+    let rises = scope.events.iter().zip(&scope.rows.first()?.rises);
+    let absent = rises.filter(|(event, rise)| event.reason.is_none() && rise.is_none());
+    let names = Vec::from_iter(absent.map(|(event, _)| event.name.as_str()));
     (!names.is_empty()).then(|| {
         let cause =
             "had counters for too little of the time; run it for longer, or count fewer events";

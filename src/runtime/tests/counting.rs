@@ -268,3 +268,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_event_of_one_type_of_core_has_no_series_until_the_cgroup_has_run_there() {
+    let yaml = "events: [cpu_core/event=2/]\nhost: {enabled: no}";
+    let mut rig = Rig::new(Fixture::alder_lake(), yaml);
+    let run = |rig: &Rig, time, rise| {
+        let on_first = |g: &Opened| (g.cpu == 0).then_some((time, (time, [rise; 3])));
+        counts(&rig.advance_each(|group| on_first(group).unwrap_or_default()).scopes[0], 0)
+    };
+    let steps = [(0, 0), (MS, 0), (0, 0), (MS, 7)].map(|(time, rise)| run(&rig, time, rise));
+    assert_eq!(steps, [vec![], vec![0], vec![0], vec![7]]);
+    rig.reload(yaml);
+    assert_eq!(run(&rig, 0, 0), [7]);
+}

@@ -21,6 +21,8 @@ pub struct Account {
     estimator: Estimator,
     /// While it took turns with inner cgroups: its time outside them, less a thousandth of all its time.
     uncounted_ns: i128,
+    /// All the time that its row's counts stand for. Unlike one interval's, it is never too high.
+    measured_ns: i128,
     /// Its total lacks work that can no longer be estimated.
     is_lost: bool,
 }
@@ -84,9 +86,10 @@ impl Account {
             .filter(|_| !(includes_inner && inner.is_starved))
             .map(|whole| whole - less(inner.sum.estimated.into()));
         outer.is_starved |= estimated.is_none() && has_run;
+        self.measured_ns += estimated.unwrap_or(0);
         row.add(
             group,
-            Times { enabled, running, estimated },
+            Times { enabled, running, estimated, is_measured: self.measured_ns > 0 },
             |n| whole.value(n) - less(inner.sum.value(n)),
             is_complete,
         );
