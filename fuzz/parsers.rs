@@ -118,8 +118,8 @@ fn cgroups(input: &[u8]) {
     let (mut pods, now) = (Pods::default(), Instant::now());
     pods.note_cgroup(&first.into(), Some(1));
     pods.note_cgroup(&second.into(), Some(2));
-    pods.set_links(Some(link.iter()));
-    pods.find_sandboxes();
+    pods.change_links(&[], link.as_slice());
+    pods.take_changes();
     let have_one = first == second || !(pods.is_sandbox(first) && pods.is_sandbox(second));
     assert!(have_one, "a pod has one sandbox");
     for path in [first, second] {

@@ -1,8 +1,10 @@
 //! One look at the cgroups that a config selects, for those who count nothing.
 
-use super::hierarchy::{is_v2, read_stat};
+use super::bounds::{Bounds, series_allowance};
+use super::hierarchy::{count_descendants, is_v2};
 use super::pod_names::PodNames;
 use super::selection::{Selection, is_default};
+use super::shares::in_turn;
 use super::tree::{Cgroup, Tree};
 use crate::config::{CgroupConfig, Globs};
 use crate::model::Labels;
@@ -36,7 +38,7 @@ impl Listing {
 
     fn to_depth(depth: Option<usize>, root: &Path, config: &CgroupConfig, logs: &Path) -> Listing {
         let (selection, mut names) = (Selection::of(config), PodNames::new(logs.into()));
-        let tree = Tree::new(root.into(), depth);
+        let tree = Tree::list(root.into(), depth, Bounds::new(selection.clone(), config.limit));
         tree.cgroups().for_each(|cgroup| names.note_cgroup(&cgroup.path, Some(cgroup.id)));
         names.refresh();
         names.pods.custom_rules = config.labels.clone();
@@ -48,7 +50,9 @@ impl Listing {
 
     /// Those that would be counted.
     fn within_limit(&self) -> impl Iterator<Item = &Cgroup> {
-        self.selected.iter().filter_map(|path| self.tree.get(path)).take(self.config.limit)
+        let selected = self.selected.iter().filter_map(|path| self.tree.get(path));
+        let allowance = series_allowance(&self.selection, self.config.limit);
+        in_turn(selected, allowance).into_iter().take(self.config.limit)
     }
 
     /// Of each cgroup that would be counted, as far as they are known.
@@ -88,11 +92,7 @@ impl Listing {
 
     /// `None` under cgroup v1, which keeps CPU time in another hierarchy.
     pub fn cpu_times(&self) -> Option<CpuTimes> {
-        let usage = |cgroup: &Cgroup| {
-            let micros =
-                read_stat(&self.tree.directory(&cgroup.path).join("cpu.stat"), "usage_usec");
-            Some((cgroup.path.clone(), Duration::from_micros(micros?)))
-        };
+        let usage = |Cgroup { path, .. }: &Cgroup| Some((path.clone(), self.tree.cpu_time(path)?));
         let is_inner = |cgroup: &&Cgroup| {
             cgroup.path.parent().is_some_and(|parent| self.selected_around(parent).is_some())
         };
@@ -126,4 +126,15 @@ impl Listing {
 pub fn list_selected(root: &Path, config: &CgroupConfig, container_logs: &Path) -> Vec<Cgroup> {
     let listing = Listing::to_depth(Selection::of(config).depth(), root, config, container_logs);
     listing.within_limit().cloned().collect()
+}
+
+/// How many cgroups `config` would follow now, or a little more. One with a long path counts twice.
+pub fn count_followed(root: &Path, config: &CgroupConfig) -> usize {
+    // Listing takes time and memory, so the kernel's figure will do while it shows no flood.
+    let usual = config.limit.saturating_mul(2).saturating_add(1000);
+    count_descendants(root).filter(|&count| count <= usual).unwrap_or_else(|| {
+        let selection = Selection::of(config);
+        Tree::list(root.into(), selection.depth(), Bounds::new(selection, config.limit))
+            .total_weight()
+    })
 }

@@ -1,28 +1,24 @@
-//! Keeps the pods' names current, from the kubelet's directory of links. No log is opened.
+//! Keeps the pods' names current, and completes the labels of the series that wait for them.
 
+use super::link_directory::{LinkChanges, LinkDirectory};
 use crate::model::text::path_text;
-use crate::workload::{CgroupLabels, LogLink, Pods, is_in_pod};
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use crate::store::{SeriesId, Store};
+use crate::workload::{CgroupLabels, PathRules, PodChanges, Pods, is_in_pod};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
-/// Two changes that are further apart than this give a directory different times, on any filesystem.
-const TIMESTAMP_GRANULARITY: Duration = Duration::from_secs(2);
-/// A link can be seen before a cgroup that was made up to this much earlier.
-const NOTICE_DELAY: Duration = Duration::from_secs(1);
+type UnnamedSeries = BTreeMap<SeriesId, (Arc<Path>, CgroupLabels)>;
 
 pub struct PodNames {
     pub pods: Pods,
-    directory: PathBuf,
-    /// By the link's name; `None` for a file that is no such link.
-    links: Option<HashMap<Box<OsStr>, Option<LogLink>>>,
-    /// The directory's time at the last listing, unless a later change could have the same.
-    listed_version: Option<SystemTime>,
+    directory: LinkDirectory,
+    /// Series whose labels a later link may complete, by [`Pods::key_of`] their cgroups.
+    unnamed: HashMap<Box<str>, UnnamedSeries>,
     has_seen_pods: bool,
-    have_pods_changed: bool,
     has_warned: bool,
 }
 
@@ -30,11 +26,9 @@ impl PodNames {
     pub fn new(directory: PathBuf) -> PodNames {
         PodNames {
             pods: Pods::default(),
-            directory,
-            links: None,
-            listed_version: None,
+            directory: LinkDirectory::new(directory),
+            unnamed: HashMap::new(),
             has_seen_pods: false,
-            have_pods_changed: false,
             has_warned: false,
         }
     }
@@ -43,7 +37,7 @@ impl PodNames {
     pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, id: Option<u64>) {
         if is_in_pod(cgroup) {
             self.pods.note_cgroup(cgroup, id);
-            (self.has_seen_pods, self.have_pods_changed) = (true, true);
+            self.has_seen_pods = true;
         }
     }
 
@@ -51,90 +45,86 @@ impl PodNames {
         self.has_seen_pods
     }
 
-    /// Whether a cgroup of a pod has come or gone since the last [`Self::refresh`].
-    pub fn have_pods_changed(&self) -> bool {
-        self.have_pods_changed
+    /// Is readable once a link has come or gone. Without it, [`Self::refresh`] may list them all.
+    pub fn wait_on(&self) -> Option<BorrowedFd<'_>> {
+        self.directory.wait_on()
     }
 
-    /// Reads the links again. Returns the ids of the cgroups that have turned out to be sandboxes,
-    /// or not to be.
-    pub fn refresh(&mut self) -> Vec<u64> {
+    /// Reads the links that have changed.
+    pub fn refresh(&mut self) -> PodChanges {
         if !self.has_seen_pods {
-            return Vec::new();
+            return PodChanges::default();
         }
-        let have_links_changed = self.list().unwrap_or_else(|error| {
-            if !std::mem::replace(&mut self.has_warned, true) {
+        match self.directory.take_changes() {
+            Ok(LinkChanges { gone, new }) => self.pods.change_links(&gone, &new),
+            Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
                 let remedy = match error.kind() {
                     io::ErrorKind::PermissionDenied => {
                         "let this process list it (for SELinux, Helm: --set seLinuxType=spc_t)"
                     }
                     _ => "mount it, or set --path.container-logs",
                 };
-                let directory = path_text(&self.directory);
+                let directory = path_text(self.directory.path());
                 tracing::warn!(directory, %error, remedy, "cannot read the pods' names");
             }
-            false
-        });
-        if have_links_changed {
-            self.pods.set_links(self.links.as_ref().map(|all| all.values().flatten()));
+            Err(_) => {}
         }
-        match std::mem::take(&mut self.have_pods_changed) || have_links_changed {
-            true => self.pods.find_sandboxes(),
-            false => Vec::new(),
-        }
+        self.pods.take_changes()
     }
 
-    pub fn update(&mut self, labels: &mut CgroupLabels, cgroup: &Path, now: Instant) {
-        self.pods.update(labels, cgroup, now);
-        if labels.is_nameless() && !std::mem::replace(&mut self.has_warned, true) {
-            let (first, directory) = (path_text(cgroup), path_text(&self.directory));
-            tracing::warn!(first, directory, "some containers have no link, and so no names");
-        }
-    }
-
-    /// Whether a sandbox is known for one by a link of an earlier run of its pod, as after a reboot.
-    /// It is then known before it has started.
-    pub fn may_be_starting(&self, sandbox: &Path, link: &LogLink) -> bool {
-        let age = || {
-            let (name, _) =
-                self.links.iter().flatten().find(|(_, own)| own.as_ref() == Some(link))?;
-            self.directory.join(&**name).symlink_metadata().ok()?.modified().ok()?.elapsed().ok()
-        };
-        self.pods.is_alone_after_links(sandbox) && age().is_some_and(|age| age > NOTICE_DELAY)
-    }
-
-    /// Returns whether the links have changed.
-    fn list(&mut self) -> io::Result<bool> {
-        let version = self.directory.metadata()?.modified()?;
-        if self.listed_version == Some(version) {
-            return Ok(false);
-        }
-        let is_settled = version.elapsed().is_ok_and(|age| age > TIMESTAMP_GRANULARITY);
-        let mut is_listed: HashMap<&OsStr, bool> =
-            self.links.iter().flatten().map(|(name, _)| (&**name, false)).collect();
-        let mut new = Vec::new();
-        for entry in self.directory.read_dir()? {
-            let name = entry?.file_name();
-            match is_listed.get_mut(&*name) {
-                Some(is_listed) => *is_listed = true,
-                None => new.push(name.into_boxed_os_str()),
+    pub fn set_custom_rules(&mut self, rules: &PathRules, store: &mut Store, now: Instant) {
+        if self.pods.custom_rules.patterns() != rules.patterns() {
+            self.pods.custom_rules = rules.clone();
+            store.outdate_labels();
+            for (path, labels) in self.unnamed.values_mut().flat_map(BTreeMap::values_mut) {
+                *labels = self.pods.labels_of(path, now);
             }
         }
-        let gone = is_listed.into_iter().filter(|(_, is_listed)| !is_listed);
-        let gone: Vec<_> = gone.map(|(name, _)| name.to_owned()).collect();
-        let have_changed = self.links.is_none() || !new.is_empty() || !gone.is_empty();
+    }
 
-        let read = |name: &OsStr| {
-            LogLink::parse(name.to_str()?, &self.directory.join(name).read_link().ok()?)
-        };
-        let links = self.links.get_or_insert_default();
-        gone.iter().for_each(|name| _ = links.remove(&**name));
-        links.reserve(new.len());
-        for name in new {
-            let link = read(&name);
-            links.insert(name, link);
+    /// A series keeps the names that it has, even when the links are gone.
+    pub fn name(&mut self, series: SeriesId, path: &Arc<Path>, store: &mut Store, now: Instant) {
+        let key = Pods::key_of(path);
+        let waits = self.unnamed.get(&key).is_some_and(|all| all.contains_key(&series));
+        if store.has_current_labels(series) || waits {
+            return;
         }
-        self.listed_version = is_settled.then_some(version);
-        Ok(have_changed)
+        let labels = self.pods.labels_of(path, now);
+        labels.get().inspect(|labels| store.set_labels(series, labels));
+        if !labels.is_final() {
+            self.unnamed.entry(key).or_default().insert(series, (path.clone(), labels));
+        }
+    }
+
+    /// For a series that has got its labels elsewhere.
+    pub fn forget(&mut self, series: SeriesId, path: &Path) {
+        self.unnamed.get_mut(&Pods::key_of(path)).and_then(|all| all.remove(&series));
+    }
+
+    /// The keys of all that wait.
+    pub fn awaited_keys(&self) -> Vec<Box<str>> {
+        self.unnamed.keys().cloned().collect()
+    }
+
+    pub fn complete_labels(&mut self, keys: &[Box<str>], store: &mut Store, now: Instant) {
+        for key in keys {
+            let Some(unnamed) = self.unnamed.get_mut(key) else { continue };
+            unnamed.retain(|&series, (path, labels)| {
+                self.pods.update(labels, path, now);
+                if labels.is_nameless() && !std::mem::replace(&mut self.has_warned, true) {
+                    let (first, directory) = (path_text(path), path_text(self.directory.path()));
+                    tracing::warn!(
+                        first,
+                        directory,
+                        "some containers have no link, and so no names"
+                    );
+                }
+                labels.get().inspect(|labels| store.set_labels(series, labels));
+                !labels.is_final() && store.has_cgroup(series)
+            });
+            if unnamed.is_empty() {
+                self.unnamed.remove(key);
+            }
+        }
     }
 }

@@ -1,51 +1,73 @@
 //! Gives pods' sandboxes a series, or takes it away, as [`super::sandboxes`] decides.
 
-use super::{Cgroup, Inventory, UpdateContext, Watched};
+use super::sandboxes::Evidence;
+use super::{Cgroup, Inventory, KnownCgroup, UpdateContext, Watched};
 use crate::store::SeriesId;
-use crate::workload::in_pod;
+use crate::workload::PodChanges;
+use foldhash::HashMap;
 use std::path::Path;
 
-impl Inventory {
-    /// Acts on each container that has turned out to be its pod's sandbox, or not to be.
-    pub(super) fn read_links(&mut self, context: &mut UpdateContext) {
-        for id in self.names.refresh() {
-            let Some(known) = self.known.get(&id) else { continue };
-            let path = known.cgroup.path.clone();
-            // It was taken for a sandbox, and so lacks its container's name.
-            if let Some(series) = known.series.filter(|_| self.sandboxes.working_for(id).is_some())
-            {
-                let labels = self.names.pods.labels_of(&path, context.now);
-                labels.get().inspect(|labels| context.store.set_labels(series, labels));
-            }
-            self.sandboxes.forget(id);
-            // A candidate keeps what it has counted, until its work has been reviewed.
-            if !self.add_candidates(id) {
-                self.reselect(id, !self.names.pods.is_sandbox(&path), context);
-            }
-        }
+struct Look<'a> {
+    watched: Option<&'a Watched>,
+    known: &'a HashMap<u64, KnownCgroup>,
+}
+
+impl Look<'_> {
+    fn existing(&self, id: u64) -> Option<&Path> {
+        self.known.get(&id).filter(|known| known.exists).map(|known| &*known.cgroup.path)
+    }
+}
+
+impl Evidence for Look<'_> {
+    fn usage_ns(&self, id: u64) -> Option<u64> {
+        self.watched?.tree.cpu_time(self.existing(id)?)?.as_nanos().try_into().ok()
     }
 
-    /// Returns whether the pod's work may be in its sandbox's cgroup, or in its own.
-    pub(super) fn add_candidates(&mut self, sandbox: u64) -> bool {
-        let (Some(Watched { tree, selection, .. }), Some(known)) =
-            (&self.watched, self.known.get(&sandbox))
-        else {
-            return false;
-        };
-        let Cgroup { path, parent_id, .. } = &known.cgroup;
-        let Some((link, mut containers)) = self.names.pods.around_sandbox(path) else {
-            return false;
-        };
-        let is_ordinary = |path: &Path| !selection.may_select(path) || tree.has_processes(path);
-        if !selection.may_select(path) || containers.any(is_ordinary) {
-            return false;
+    fn has_processes(&self, id: u64) -> Option<bool> {
+        self.existing(id).map_or(Some(false), |path| self.watched?.tree.has_processes(path))
+    }
+
+    fn may_select(&self, id: u64) -> bool {
+        let both = self.watched.zip(self.known.get(&id));
+        both.is_some_and(|(watched, known)| watched.selection.may_select(&known.cgroup.path))
+    }
+
+    fn has_series(&self, id: u64) -> bool {
+        self.known.get(&id).is_some_and(|known| known.series.is_some())
+    }
+}
+
+impl Inventory {
+    fn look(&self) -> Look<'_> {
+        Look { watched: self.watched.as_ref(), known: &self.known }
+    }
+
+    /// Acts on each container that has turned out to be its pod's sandbox, or not to be, and on the
+    /// names that have come.
+    pub(super) fn read_links(&mut self, context: &mut UpdateContext) {
+        let PodChanges { sandboxes, keys } = self.names.refresh();
+        for id in sandboxes {
+            let Some(known) = self.known.get(&id) else { continue };
+            let (pods, path) = (&self.names.pods, &known.cgroup.path);
+            let is_working = self.sandboxes.working_for(id).is_some();
+            let Some(link) = pods.link_of_sandbox(path) else {
+                // It was taken for a sandbox, and so lacks its container's name.
+                if let Some(series) = known.series.filter(|_| is_working) {
+                    let labels = pods.labels_of(path, context.now);
+                    labels.get().inspect(|labels| context.store.set_labels(series, labels));
+                }
+                self.sandboxes.add_container(id);
+                self.reselect(id, true, context);
+                continue;
+            };
+            let look = Look { watched: self.watched.as_ref(), known: &self.known };
+            self.sandboxes.add_sandbox(id, link, pods.may_be_starting(path), &look);
+            // One in doubt keeps what it has counted, until its work has been reviewed.
+            if !is_working && !self.sandboxes.is_in_doubt(id, &look) {
+                self.reselect(id, false, context);
+            }
         }
-        let is_below_pod = path.parent().and_then(in_pod).is_some_and(|parent| parent.is_pod);
-        let may_be_starting = self.names.may_be_starting(path, link);
-        for id in parent_id.filter(|_| is_below_pod).into_iter().chain([sandbox]) {
-            self.sandboxes.add_candidate(id, link, may_be_starting);
-        }
-        true
+        self.names.complete_labels(&keys, context.store, context.now);
     }
 
     /// Whether [`Self::note_run`] and [`Self::review_sandboxes`] have a use.
@@ -54,25 +76,50 @@ impl Inventory {
     }
 
     pub fn note_run(&mut self, cgroup_id: u64, nanoseconds: u64) {
-        let id = self.known.get(&cgroup_id).and_then(|known| known.container).unwrap_or(cgroup_id);
-        if let Some(known) = self.known.get_mut(&id) {
-            known.run_ns = known.run_ns.saturating_add(nanoseconds);
-        }
+        self.sandboxes.note_run(cgroup_id, nanoseconds);
     }
 
     /// Call it before a drain, once the run times are noted.
     pub fn review_sandboxes(&mut self, context: &mut UpdateContext) {
-        let changed = self.sandboxes.review(&mut self.known);
+        let look = Look { watched: self.watched.as_ref(), known: &self.known };
+        let changed = self.sandboxes.review(context.counters.is_empty(), &look);
         changed.iter().for_each(|&(id, is_workload)| self.reselect(id, is_workload, context));
         if !changed.is_empty() {
-            self.track_dropped(context);
+            self.track_waiting(context);
         }
+    }
+
+    /// For a cgroup that may have become selected, or ceased to be.
+    fn reselect(&mut self, id: u64, is_workload: bool, context: &mut UpdateContext) {
+        let Some(&KnownCgroup { ref cgroup, series, exists }) = self.known.get(&id) else { return };
+        let cgroup = cgroup.clone();
+        let series = match (self.selects_if(&cgroup.path, || is_workload), series) {
+            (true, None) if exists => return self.shares.wait(&cgroup),
+            (true, None) => self.series_for_ended(&cgroup, context),
+            (true, Some(series)) => return self.name_sandbox(series, &cgroup, context),
+            (false, series) => {
+                let is_awaited = self.sandboxes.is_empty_container(id)
+                    || self.sandboxes.is_in_doubt(id, &self.look());
+                if exists && is_awaited {
+                    self.shares.leave(&cgroup);
+                    self.tracked.remove(&cgroup.path);
+                } else if exists {
+                    self.untrack(&cgroup, context);
+                }
+                // A later cgroup at its path may have taken the series over.
+                let series = series.filter(|_| !self.tracked.contains_key(&cgroup.path));
+                series.inspect(|&series| context.store.hide_cgroup(series, context.now));
+                None
+            }
+        };
+        self.known.entry(id).and_modify(|known| known.series = series);
     }
 
     /// Cgroups without a series that get one if they work, as many as the limit has room for.
     pub fn awaited(&self) -> impl Iterator<Item = &Cgroup> {
         let room = self.watched.as_ref().map_or(0, |w| w.limit.saturating_sub(self.tracked.len()));
-        let known = self.sandboxes.awaited().filter_map(|id| self.known.get(&id));
+        let ids = self.may_have_sandboxes().then(|| self.sandboxes.awaited(&self.look()));
+        let known = ids.into_iter().flatten().filter_map(|id| self.known.get(&id));
         let without_series = known.filter(|known| known.exists && known.series.is_none());
         without_series.map(|known| &known.cgroup).take(room)
     }
@@ -86,7 +133,7 @@ impl Inventory {
     ) {
         if let Some(link) = self.sandboxes.working_for(cgroup.id) {
             context.store.set_labels(series, &self.names.pods.labels_in_pod(&cgroup.path, link));
-            self.unnamed.remove(&series);
+            self.names.forget(series, &cgroup.path);
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::config::{CgroupConfig, Globs};
 use crate::workload::{self, PathRules, Pods};
 use std::path::Path;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Selection {
     /// `None` selects the workloads that the exporter knows.
     include: Option<Globs>,

@@ -51,6 +51,11 @@ fn finds_the_hierarchy_that_holds_perf_event() {
     assert_eq!(find_root(&f.host().mounts, None, Engine::Perf), Ok(f.path("cg/perf_event")));
 }
 
+fn watch(fixture: &Fixture, depth: Option<usize>) -> Tree {
+    let config = config("{}").cgroups;
+    Tree::watch(fixture.path("cgroup"), depth, Bounds::new(Selection::of(&config), config.limit))
+}
+
 fn changes(tree: &mut Tree) -> Vec<String> {
     let spell = |change| match change {
         Change::Added(cgroup) => format!("+{}", cgroup.path.display()),
@@ -62,7 +67,7 @@ fn changes(tree: &mut Tree) -> Vec<String> {
 #[test]
 fn follows_nested_creation_renaming_and_removal() {
     let f = Fixture::skylake();
-    let mut tree = Tree::new(f.path("cgroup"), Some(2));
+    let mut tree = watch(&f, Some(2));
     fs::create_dir_all(f.path("cgroup/a/b/too-deep")).unwrap();
     assert_eq!(changes(&mut tree), ["+/", "+/a", "+/a/b"]);
     fs::rename(f.path("cgroup/a"), f.path("cgroup/z")).unwrap();
@@ -77,7 +82,7 @@ fn follows_nested_creation_renaming_and_removal() {
 fn recovers_from_a_queue_overflow() {
     let f = Fixture::skylake();
     fs::create_dir(f.path("cgroup/old")).unwrap();
-    let mut tree = Tree::new(f.path("cgroup"), None);
+    let mut tree = watch(&f, None);
     tree.take_changes();
     let queue = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
     f.write("cgroup/0", "");

@@ -249,7 +249,9 @@ impl Cause {
                 "on a new cgroup v2 mount, enable any controller in the root's cgroup.subtree_control"
             }
             CgroupLimit(_) => "raise it, or select fewer",
-            WorkloadLimit(_) => "the work of the rest is in the series above them; for more, raise cgroups.limit",
+            WorkloadLimit(_) => {
+                "the work of the rest is in the series above them; for more, raise cgroups.limit"
+            }
             MemoryLimit { .. } => {
                 "raise it, select fewer cgroups, count fewer events, or turn cgroups.per_cpu off"
             }

@@ -4,7 +4,7 @@
 
 use crate::config::CgroupConfig;
 use crate::host::Host;
-use crate::inventory::{count_descendants, find_root};
+use crate::inventory::{count_followed, find_root};
 use crate::metrics::MAX_REPORTS_IN_DOWNLOAD;
 use crate::model::{Engine, Scope};
 use crate::perf::bpf::Sizes;
@@ -38,7 +38,7 @@ const TYPE_INFORMATION: f64 = 3.5;
 pub struct MemoryEstimate {
     fixed: Footprint,
     of_cgroup: Footprint,
-    /// The cgroups that are there now, counted or not.
+    /// The cgroups that are followed now, counted or not.
     directories: usize,
     /// Under the BPF engine: the program's sizes, and what loading it takes for a moment.
     bpf: Option<(Sizes, usize)>,
@@ -97,7 +97,7 @@ impl MemoryEstimate {
         let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
         let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
         let directories =
-            root.filter(|_| config.enabled).and_then(|root| count_descendants(&root)).unwrap_or(0);
+            root.filter(|_| config.enabled).map_or(0, |root| count_followed(&root, config));
         MemoryEstimate { fixed, of_cgroup, directories, bpf }
     }
 

@@ -1,5 +1,8 @@
 //! The names in one of the kubelet's links to a container's log.
 
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -52,5 +55,31 @@ impl LogLink {
     /// The kubelet cuts a link's name to 255 bytes, so it may have only the start of the id.
     pub fn is_of(&self, container_id: &str) -> bool {
         self.part(1).len() >= MIN_ID_DIGITS && container_id.starts_with(self.part(1))
+    }
+}
+
+impl Borrow<str> for LogLink {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Each with the number of files that say the same, as two with names that were cut can.
+#[derive(Default)]
+pub struct Links(BTreeMap<LogLink, u32>);
+
+impl Links {
+    pub fn insert(&mut self, link: LogLink) {
+        *self.0.entry(link).or_default() += 1;
+    }
+
+    pub fn remove(&mut self, link: &LogLink) {
+        let rest = self.0.remove(link).map_or(0, |count| count - 1);
+        self.0.extend((rest > 0).then(|| (link.clone(), rest)));
+    }
+
+    pub fn of_pod<'a>(&'a self, uid: &str) -> impl Iterator<Item = &'a LogLink> {
+        let from_first = self.0.range::<str, _>((Included(&*format!("{uid}/")), Unbounded));
+        from_first.map(|(link, _)| link).take_while(move |link| link.uid() == uid)
     }
 }

@@ -11,5 +11,5 @@ mod tests;
 
 pub use link::LogLink;
 pub use path::{in_pod, is_in_pod};
-pub use pods::{CgroupLabels, Pods};
+pub use pods::{CgroupLabels, PodChanges, Pods};
 pub use rules::{LABEL_NAMES, PathRules, has_name, is_workload};

@@ -1,11 +1,13 @@
 //! Joins cgroups to the kubelet's names, which come a moment later and may go sooner.
 
-use super::LogLink;
 use super::labels::labels;
+use super::link::{Links, LogLink};
 use super::path::{InPod, in_pod, kata_overhead_of};
 use super::rules::{PathRules, container_id_of, is_workload};
 use crate::model::Labels;
-use std::collections::HashMap;
+use foldhash::fast::FixedState;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::BuildHasher;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +21,10 @@ pub struct Pods {
     links: Option<Links>,
     /// By uid.
     pods: HashMap<Box<str>, Pod>,
+    /// The uids of those whose cgroups or links have changed.
+    changed: BTreeSet<Box<str>>,
+    /// By a hash of their ids.
+    sandboxes: HashMap<u64, Arc<Path>>,
     /// `cgroups.labels`.
     pub custom_rules: PathRules,
 }
@@ -30,17 +36,17 @@ struct Pod {
     has_cgroup: bool,
     /// A container with a link has been seen in it.
     had_named_container: bool,
+    has_new_link: bool,
 }
 
-/// In the order of their pods' uids.
-struct Links(Vec<LogLink>);
-
-impl Links {
-    fn of_pod(&self, uid: &str) -> Option<&[LogLink]> {
-        let from_first = &self.0[self.0.partition_point(|link| link.uid() < uid)..];
-        let count = from_first.iter().take_while(|link| link.uid() == uid).count();
-        (count > 0).then(|| &from_first[..count])
-    }
+/// What [`Pods::take_changes`] has found.
+#[derive(Default)]
+pub struct PodChanges {
+    /// The inodes of the cgroups that have turned out to be a sandbox, or not to be, and of the
+    /// sandboxes that have turned out to be past their start.
+    pub sandboxes: Vec<u64>,
+    /// A cgroup may get other labels if [`Pods::key_of`] it is among these.
+    pub keys: Vec<Box<str>>,
 }
 
 struct Container {
@@ -48,7 +54,7 @@ struct Container {
     inode: u64,
     /// A newer container of its pod has been seen. That one may have gone since.
     has_successor: bool,
-    /// Its pod had links before it was seen.
+    /// Its pod had links before it was seen, and has got no link and no container since.
     is_after_links: bool,
     role: Role,
 }
@@ -101,10 +107,16 @@ impl Pods {
     /// `inode` is `None` for a cgroup that has gone.
     pub fn note_cgroup(&mut self, cgroup: &Arc<Path>, inode: Option<u64>) {
         let Some(InPod { uid, is_container, is_pod, .. }) = in_pod(cgroup) else { return };
-        let is_after_links = self.links(&uid).is_some();
+        if !is_container && !is_pod {
+            return;
+        }
+        let is_after_links = self.links(&uid).next().is_some();
         let Pod { containers, has_cgroup, .. } = self.pods.entry(uid.as_str().into()).or_default();
         *has_cgroup = if is_pod { inode.is_some() } else { *has_cgroup };
-        containers.retain(|container| container.cgroup != *cgroup);
+        let earlier = containers.extract_if(.., |container| container.cgroup == *cgroup).next();
+        if earlier.is_some_and(|earlier| earlier.role == Role::Sandbox) {
+            self.sandboxes.remove(&id_hash(cgroup));
+        }
         if let Some(inode) = inode.filter(|_| is_container) {
             let has_successor = containers.iter().any(|other| other.inode > inode);
             containers.iter_mut().for_each(|other| other.has_successor |= other.inode < inode);
@@ -115,43 +127,74 @@ impl Pods {
         if containers.is_empty() && !*has_cgroup {
             self.pods.remove(uid.as_str());
         }
+        self.changed.insert(uid.into());
     }
 
-    pub fn set_links<'a>(&mut self, links: Option<impl Iterator<Item = &'a LogLink>>) {
-        self.links = links.map(|links| {
-            let mut links = Vec::from_iter(links.cloned());
-            links.sort_unstable_by(|a, b| a.uid().cmp(b.uid()));
-            Links(links)
-        });
+    /// From the first call on, there is a kubelet whose names are awaited.
+    pub fn change_links(&mut self, gone: &[LogLink], new: &[LogLink]) {
+        let links = self.links.get_or_insert_default();
+        gone.iter().for_each(|link| links.remove(link));
+        for link in new {
+            links.insert(link.clone());
+            self.pods.get_mut(link.uid()).into_iter().for_each(|pod| pod.has_new_link = true);
+            self.changed.insert(link.uid().into());
+        }
     }
 
-    /// A sandbox is a pod's oldest container, and the one without a link. Returns the inodes of
-    /// the cgroups that have turned out to be one, or not to be.
-    pub fn find_sandboxes(&mut self) -> Vec<u64> {
-        let mut changed = Vec::new();
-        for (uid, Pod { containers, had_named_container, .. }) in &mut self.pods {
-            let Some(links) = self.links.as_ref().and_then(|links| links.of_pod(uid)) else {
-                continue;
-            };
-            for container in containers.iter_mut().filter(|c| c.role != Role::Named) {
-                let id = container_id_of(&container.cgroup).unwrap_or_default();
-                if links.iter().any(|link| link.is_of(id)) {
-                    *had_named_container = true;
-                    let was = std::mem::replace(&mut container.role, Role::Named);
-                    changed.extend((was == Role::Sandbox).then_some(container.inode));
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    /// Looks only at the pods that have changed since the last call.
+    pub fn take_changes(&mut self) -> PodChanges {
+        let mut changes = PodChanges::default();
+        for uid in std::mem::take(&mut self.changed) {
+            self.find_sandbox(&uid, &mut changes);
+            changes.keys.push(uid);
+        }
+        changes
+    }
+
+    /// A sandbox is a pod's oldest container, and the one without a link.
+    fn find_sandbox(&mut self, uid: &str, changes: &mut PodChanges) {
+        let links = Vec::from_iter(self.links.iter().flat_map(|links| links.of_pod(uid)));
+        let Some(Pod { containers, had_named_container, has_new_link, .. }) =
+            self.pods.get_mut(uid).filter(|_| !links.is_empty())
+        else {
+            return;
+        };
+        let has_new_link = std::mem::take(has_new_link);
+        for container in containers.iter_mut().filter(|c| c.role != Role::Named) {
+            let id = container_id_of(&container.cgroup).unwrap_or_default();
+            let was_sandbox = container.role == Role::Sandbox;
+            if links.iter().any(|link| link.is_of(id)) {
+                (*had_named_container, container.role) = (true, Role::Named);
+                if was_sandbox {
+                    self.sandboxes.remove(&id_hash(&container.cgroup));
+                    changes.sandboxes.push(container.inode);
                 }
-            }
-            // Under Kata and gVisor the containers may have no cgroups, and the sandbox is alone.
-            let is_sandbox = |c: &&mut Container| {
-                c.role == Role::Unknown && (c.has_successor || !*had_named_container)
-            };
-            let oldest = containers.iter_mut().min_by_key(|container| container.inode);
-            if let Some(oldest) = oldest.filter(is_sandbox) {
-                oldest.role = Role::Sandbox;
-                changed.push(oldest.inode);
+            } else if container.is_after_links && (has_new_link || container.has_successor) {
+                container.is_after_links = false;
+                changes.sandboxes.extend(was_sandbox.then_some(container.inode));
             }
         }
-        changed
+        // Under Kata and gVisor the containers may have no cgroups, and the sandbox is alone.
+        let is_sandbox = |c: &&mut Container| {
+            c.role == Role::Unknown && (c.has_successor || !*had_named_container)
+        };
+        let oldest = containers.iter_mut().min_by_key(|container| container.inode);
+        if let Some(oldest) = oldest.filter(is_sandbox) {
+            oldest.role = Role::Sandbox;
+            self.sandboxes.insert(id_hash(&oldest.cgroup), oldest.cgroup.clone());
+            changes.sandboxes.push(oldest.inode);
+            changes.keys.extend(container_id_of(&oldest.cgroup).map(Box::from));
+        }
+    }
+
+    /// What its names depend on: its pod's uid, or for Kata's overhead its sandbox's id.
+    pub fn key_of(cgroup: &Path) -> Box<str> {
+        let of_pod = || Some(in_pod(cgroup)?.uid.into());
+        kata_overhead_of(cgroup).map(Box::from).or_else(of_pod).unwrap_or_default()
     }
 
     fn containers(&self, uid: &str) -> &[Container] {
@@ -163,8 +206,8 @@ impl Pods {
         in_pod(cgroup).map_or(&[], |pod| self.containers(&pod.uid))
     }
 
-    fn links(&self, uid: &str) -> Option<&[LogLink]> {
-        self.links.as_ref()?.of_pod(uid)
+    fn links<'a, 'b>(&'a self, uid: &'b str) -> impl Iterator<Item = &'a LogLink> + use<'a, 'b> {
+        self.links.iter().flat_map(move |links| links.of_pod(uid))
     }
 
     pub fn is_sandbox(&self, cgroup: &Path) -> bool {
@@ -173,24 +216,16 @@ impl Pods {
             .any(|c| c.role == Role::Sandbox && *c.cgroup == *cgroup)
     }
 
-    /// Whether it is alone in a pod that had links before it was seen.
-    pub fn is_alone_after_links(&self, sandbox: &Path) -> bool {
+    /// Whether a sandbox is known for one by a link of an earlier run of its pod, as after a reboot.
+    /// It is then known before it has started.
+    pub fn may_be_starting(&self, sandbox: &Path) -> bool {
         matches!(self.containers_around(sandbox), [only] if only.is_after_links)
     }
 
-    pub fn sandbox_inodes(&self) -> impl Iterator<Item = u64> {
-        let containers = self.pods.values().flat_map(|pod| &pod.containers);
-        containers.filter(|c| c.role == Role::Sandbox).map(|c| c.inode)
-    }
-
-    /// A link of the sandbox's pod, and the pod's containers that have one.
-    pub fn around_sandbox(
-        &self,
-        sandbox: &Path,
-    ) -> Option<(&LogLink, impl Iterator<Item = &Path>)> {
+    /// A link of the sandbox's pod.
+    pub fn link_of_sandbox(&self, sandbox: &Path) -> Option<&LogLink> {
         let uid = in_pod(sandbox).filter(|_| self.is_sandbox(sandbox))?.uid;
-        let named = self.containers(&uid).iter().filter(|c| c.role == Role::Named);
-        Some((self.links(&uid)?.first()?, named.map(|container| &*container.cgroup)))
+        self.links(&uid).next()
     }
 
     /// The pod that a cgroup works for.
@@ -198,10 +233,10 @@ impl Pods {
         let Some(id) = kata_overhead_of(cgroup).filter(|_| !self.pods.is_empty()) else {
             return in_pod(cgroup);
         };
-        let has_id = |container: &Container| container_id_of(&container.cgroup) == Some(id);
-        let pod = self.pods.iter().find(|(_, pod)| pod.containers.iter().any(has_id));
-        // Until its sandbox is there it waits, as does the cgroup of a pod without links.
-        let uid = pod.map(|(uid, _)| uid.to_string()).unwrap_or_default();
+        let sandbox = self.sandboxes.get(&id_hash(cgroup));
+        let pod = sandbox.filter(|path| container_id_of(path) == Some(id)).and_then(|p| in_pod(p));
+        // Until its sandbox is known it waits, as does the cgroup of a pod without links.
+        let uid = pod.map(|pod| pod.uid).unwrap_or_default();
         Some(InPod { uid, container: None, is_container: false, is_pod: false })
     }
 
@@ -221,15 +256,15 @@ impl Pods {
             return;
         }
         let pod = self.owner(cgroup);
-        let links = pod.as_ref().and_then(|pod| self.links(&pod.uid));
+        let links = || pod.iter().flat_map(|pod| self.links(&pod.uid));
         let id = pod.as_ref().and_then(|pod| pod.container).filter(|_| is_workload(cgroup));
         let is_alone = |pod: &InPod| match self.containers(&pod.uid).len() {
             0 => pod.is_container,
             count => count == 1,
         };
-        let own = links.zip(id).and_then(|(links, id)| links.iter().find(|link| link.is_of(id)));
+        let (of_pod, own) = (links().next(), id.and_then(|id| links().find(|link| link.is_of(id))));
         let is_complete =
-            own.is_some() || links.is_some() && (id.is_none() || self.is_sandbox(cgroup));
+            own.is_some() || of_pod.is_some() && (id.is_none() || self.is_sandbox(cgroup));
         current.stage = match (&pod, current.stage) {
             (None, _) => Stage::Final,
             _ if is_complete => Stage::Final,
@@ -240,9 +275,12 @@ impl Pods {
             (_, Stage::WaitingSince(since)) => Stage::WaitingSince(since),
             _ => Stage::WaitingSince(now),
         };
-        let of_pod = links.and_then(|links| links.first());
         if of_pod.is_some() || current.labels.is_empty() {
             current.labels = labels(cgroup, &self.custom_rules, of_pod, own);
         }
     }
+}
+
+fn id_hash(container: &Path) -> u64 {
+    FixedState::default().hash_one(container_id_of(container))
 }

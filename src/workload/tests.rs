@@ -28,7 +28,7 @@ fn link(pod: &str, uid: &str, container: &str, id: &str) -> LogLink {
 
 fn pods(links: &[LogLink]) -> Pods {
     let mut pods = Pods::default();
-    pods.set_links(Some(links.iter()));
+    pods.change_links(&[], links);
     pods
 }
 
@@ -128,9 +128,9 @@ fn names_are_awaited_for_a_minute_once_the_pod_has_started_and_then_kept() {
     assert_eq!(names_at(&pods, 1000), None, "alone, it may be a sandbox");
     pods.note_cgroup(&sandbox, Some(1));
     assert_eq!([1001, 1060, 1061].map(|at| names_at(&pods, at)), [None, None, Some("".into())]);
-    pods.set_links(Some([link("web-0", UID, "app", &id('a'))].iter()));
+    pods.change_links(&[], &[link("web-0", UID, "app", &id('a'))]);
     assert_eq!(names_at(&pods, 1062).as_deref(), Some(NAMED));
-    pods.set_links(Some([].iter()));
+    pods.change_links(&[link("web-0", UID, "app", &id('a'))], &[]);
     assert_eq!(names_at(&pods, 1063).as_deref(), Some(NAMED));
 }
 
@@ -146,17 +146,19 @@ fn the_sandbox_is_the_oldest_container_unless_that_gets_a_link() {
     let mut pods = pods(&[]);
     pods.note_cgroup(&sandbox, Some(1));
     pods.note_cgroup(&app, Some(2));
-    assert!(pods.find_sandboxes().is_empty());
+    assert!(pods.take_changes().sandboxes.is_empty());
     pods.note_cgroup(&app, None);
-    pods.set_links(Some([link("web-0", UID, "app", &id('a'))].iter()));
-    assert_eq!(pods.find_sandboxes(), [1]);
+    pods.change_links(&[], &[link("web-0", UID, "app", &id('a'))]);
+    assert_eq!(pods.take_changes().sandboxes, [1]);
     pods.note_cgroup(&late, Some(3));
     assert!(
-        pods.find_sandboxes().is_empty() && pods.is_sandbox(&sandbox) && !pods.is_sandbox(&late)
+        pods.take_changes().sandboxes.is_empty()
+            && pods.is_sandbox(&sandbox)
+            && !pods.is_sandbox(&late)
     );
 
-    pods.set_links(Some([link("web-0", UID, "first", &id('5'))].iter()));
-    assert_eq!(pods.find_sandboxes(), [1]);
+    pods.change_links(&[], &[link("web-0", UID, "first", &id('5'))]);
+    assert_eq!(pods.take_changes().sandboxes, [1]);
     assert!(!pods.is_sandbox(&sandbox));
 }
 
@@ -187,10 +189,10 @@ fn a_lone_container_is_a_sandbox_only_in_a_pod_whose_containers_have_no_cgroups(
         pods.note_cgroup(&pod, Some(1));
         for inode in [Some(2), None].into_iter().filter(|_| had_container) {
             pods.note_cgroup(&app, inode);
-            pods.find_sandboxes();
+            pods.take_changes();
         }
         pods.note_cgroup(&lone, Some(3));
-        assert_eq!(pods.find_sandboxes().is_empty(), had_container);
+        assert_eq!(pods.take_changes().sandboxes.is_empty(), had_container);
     }
 }
 
@@ -262,5 +264,17 @@ fn monitors_slices_and_the_parts_of_a_workload_are_not_workloads() {
         "/podruntime",
     ] {
         assert!(!is_workload(&path(pattern)), "{pattern}");
+    }
+}
+
+#[test]
+fn a_new_pod_is_the_only_one_that_is_looked_at() {
+    let mut pods = pods(&[]);
+    for number in 1..=100 {
+        let uid = format!("{number:x}");
+        pods.note_cgroup(&path(&format!("/kubepods/pod{uid}/SANDBOX")), Some(number));
+        pods.change_links(&[], &[link("web-0", &uid, "app", &id('a'))]);
+        let PodChanges { sandboxes, keys } = pods.take_changes();
+        assert_eq!((sandboxes, keys), (vec![number], vec![id('5').into(), uid.into()]));
     }
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod engines;
 mod event_dir;
 mod fewer_series;
+mod floods;
 mod guest;
 mod guest_hard_hosts;
 mod half_close;

@@ -1,6 +1,7 @@
 //! Pod labels, on real cgroups laid out as a kubelet does. `tests/deploy` has the real kubelet.
 
 use crate::support::*;
+use inotify::{Inotify, WatchMask};
 use std::process::Command;
 use tempfile::TempDir;
 
@@ -68,6 +69,8 @@ fn a_late_name_leaves_no_twin_and_the_sandbox_has_no_series(engine: &'static str
     let scrape = exporter.scrape();
     assert_eq!(node.series(&scrape), 1);
     assert_within(1.0, 10_000.0, scrape.value(FAULTS, &APP), "the faults from before its name");
+    let _process = Task::hog(cpus()[0], &app);
+    exporter.scrape();
     assert_eq!(exporter.open_counters(), with_one, "the sandbox holds no counter");
 }
 
@@ -131,4 +134,19 @@ fn the_hosts_cgroups_are_found_from_inside_a_cgroup_namespace(engine: &'static s
     let exporter = node.start(unshare);
     let rise = exporter.measure(|| spin("faults", 10_000, cpus()[0], &app));
     assert_within(1.0, 10_000.0, rise.value(FAULTS, &[&APP[..], &app.label()].concat()), "the pod");
+}
+
+#[test]
+fn a_new_pod_is_named_without_a_look_at_the_others() {
+    need_root!();
+    let node = Kubelet::new("auto");
+    let _old = node.pod_with_container("old");
+    let exporter = node.start("faults", "");
+    let mut listings = Inotify::init().unwrap();
+    listings.watches().add(node.links.path(), WatchMask::OPEN).unwrap();
+    for name in ["first", "second"] {
+        let _new = node.pod_with_container(name);
+        assert_eq!(exporter.scrape().select(FAULTS, &[("pod", name)]).len(), 1);
+    }
+    assert!(listings.read_events(&mut [0; 1024]).is_err(), "the links were listed again");
 }

@@ -11,6 +11,8 @@ under_both_engines!(
     a_pause_container_has_no_series_although_its_start_was_work,
     a_pause_container_has_none_when_its_pod_starts_again,
     a_container_without_a_series_gets_one_if_it_runs_after_all,
+    a_sandbox_works_although_a_container_once_ran_in_its_own_cgroup,
+    a_sandbox_works_although_it_does_little_between_two_readings,
 );
 
 /// Makes a pod's other cgroups, and returns first the one in which it works.
@@ -88,10 +90,12 @@ fn a_pod_that_lives_between_two_scrapes_shows() {
         spin("faults", WORK, cpus()[0], &cgroups[0]);
     }
     let pod = node.pod("ordinary");
-    let cgroups = [pod.cgroup.child(node.id()), node.container(&pod)];
+    let pause = pod.cgroup.child(node.id());
+    spin("faults", WORK, cpus()[0], &pause);
+    let app = node.container(&pod);
     exporter.catch_up();
-    cgroups.iter().for_each(|cgroup| spin("faults", WORK, cpus()[0], cgroup));
-    drop((cgroups, pod));
+    spin("faults", WORK, cpus()[0], &app);
+    drop((pause, app, pod));
     let scrape = exporter.scrape();
     assert_eq!(scrape.select(FAULTS, &[("pod", "ordinary")]).len(), 1, "its pause has none");
     LAYOUTS.iter().for_each(|(name, _)| assert_has_work(&scrape, name, WORK));
@@ -128,6 +132,8 @@ fn a_pause_container_has_none_when_its_pod_starts_again(engine: &'static str) {
     let sandbox = pod.cgroup.child(node.id());
     spin("cpu", 30, cpus()[0], &sandbox);
     assert_eq!(exporter.scrape().select(FAULTS, &[("pod", "web")]), []);
+    // That is more than any start.
+    spin("cpu", 250, cpus()[0], &sandbox);
     assert_has_work(&exporter.measure(|| spin("faults", WORK, cpus()[0], &sandbox)), "web", WORK);
 }
 
@@ -140,4 +146,31 @@ fn a_container_without_a_series_gets_one_if_it_runs_after_all(engine: &'static s
     assert_has_work(&exporter.measure(|| spin("faults", WORK, cpus()[0], &sandbox)), "web", WORK);
     let rise = exporter.measure(|| spin("faults", 5000, cpus()[0], &app));
     assert_within(1.0, 5000.0, rise.value(FAULTS, &[("container", "app")]), "its own work");
+}
+
+fn a_sandbox_works_although_a_container_once_ran_in_its_own_cgroup(engine: &'static str) {
+    need_root!();
+    let node = Kubelet::new(engine);
+    let pod = node.pod("web");
+    let (sandbox, app) = (pod.cgroup.child(node.id()), node.container(&pod));
+    let exporter = node.start("faults", "");
+    exporter.measure(|| spin("faults", WORK, cpus()[0], &app));
+    let rise = exporter.measure(|| spin("faults", WORK, cpus()[0], &sandbox));
+    let of_pod = rise.select(FAULTS, &[("pod", "web")]).iter().map(|series| series.1).sum();
+    assert_within(1.0, WORK as f64, of_pod, "the pod");
+}
+
+fn a_sandbox_works_although_it_does_little_between_two_readings(engine: &'static str) {
+    need_root!();
+    let node = Kubelet::new(engine);
+    let pod = node.pod("web");
+    let (sandbox, _app) = (pod.cgroup.child(node.id()), node.container(&pod));
+    let exporter = node.start("faults", "");
+    let little = || exporter.measure(|| spin("faults", 200, cpus()[0], &sandbox));
+    while sandbox.stat("cpu.stat", "usage_usec") < 10_000.0 {
+        little();
+    }
+    let rise = little();
+    let [(labels, count)] = rise.select(FAULTS, &[("pod", "web")])[..] else { panic!("{rise:#?}") };
+    assert!(!labels.contains_key("container") && count >= 200.0, "{labels:?}: {count}");
 }

@@ -6,6 +6,7 @@ use crate::model::{Cause, ResctrlEvent, ResctrlState};
 use crate::store::SeriesId;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -263,8 +264,10 @@ fn directory(hierarchy: &Path, cgroup: &Path) -> PathBuf {
 
 /// Those of the cgroup, and of the cgroups below it that have no series of their own.
 fn threads_under(hierarchy: &Path, cgroup: &Path, inventory: &Inventory) -> Vec<u32> {
-    let (mut threads, mut pending) = (Vec::new(), vec![cgroup.to_owned()]);
-    while let Some(cgroup) = pending.pop() {
+    // Siblings share their parent's path, since a workload can make it long and them many.
+    let (mut threads, mut pending) = (Vec::new(), vec![(Arc::from(cgroup), OsString::new())]);
+    while let Some((parent, name)) = pending.pop() {
+        let cgroup = Arc::<Path>::from(Path::join(&parent, name));
         let directory = directory(hierarchy, &cgroup);
         // The first is cgroup v2's name, and the second is v1's.
         threads.extend(
@@ -272,9 +275,10 @@ fn threads_under(hierarchy: &Path, cgroup: &Path, inventory: &Inventory) -> Vec<
                 .map(|file| filesystem::read_threads(&directory.join(file)))
                 .concat(),
         );
-        let children = filesystem::subdirectories(&directory)
-            .filter_map(|child| Some(cgroup.join(child.file_name()?)));
-        pending.extend(children.filter(|child| inventory.series_at(child).is_none()));
+        let names = filesystem::subdirectories(&directory)
+            .filter_map(|child| Some(child.file_name()?.to_owned()))
+            .filter(|name| inventory.series_at(&cgroup.join(name)).is_none());
+        pending.extend(names.map(|name| (cgroup.clone(), name)));
     }
     threads
 }
