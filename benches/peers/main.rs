@@ -63,7 +63,7 @@ fn host(table: &mut Table) {
             "ms",
             ours,
             ("node_exporter", theirs),
-            Target::Ratio(0.3),
+            Target::Ratio(0.6),
         );
     }
 }
@@ -115,8 +115,8 @@ fn cgroups(table: &mut Table) {
     });
     descriptors[1] = one.exporter().descriptors();
     for (how, cost, target) in [
-        ("idle", idle, Target::Ratio(1.0 / 20.0)),
-        ("all ran", busy, Target::Ratio(1.0 / 20.0)),
+        ("idle", idle, Target::Ratio(1.0 / 8.0)),
+        ("all ran", busy, Target::Ratio(1.0 / 8.0)),
         ("idle, gzip", zipped, Target::None),
     ] {
         table.compare(

@@ -69,7 +69,7 @@ async fn run(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     let reload_web = async |file: ConfigFile| AccessControl::reload(&access, file.parse_web()?);
     let follow_config = async {
         // The first report arrives once the counters are open.
-        reporter.report(ReadRequest::Recent).await.ok();
+        reporter.report(ReadRequest::recent()).await.ok();
         crate::perf::release_unused_code();
         notify(NotifyState::Ready);
         config_reloader.run(file, &reporter, reload).await;

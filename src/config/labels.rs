@@ -23,7 +23,9 @@ pub struct AggregateConfig {
 impl AggregateConfig {
     /// The labels of the aggregate to which a cgroup with these belongs.
     pub fn labels_for(&self, of_cgroup: &Labels) -> Option<Labels> {
-        let shared = of_cgroup.iter().filter(|(name, _)| self.by.iter().any(|own| own == name));
+        // To Prometheus an empty label is the same as none, so the two must be one aggregate.
+        let with_value = of_cgroup.iter().filter(|(_, value)| !value.is_empty());
+        let shared = with_value.filter(|(name, _)| self.by.iter().any(|own| own == name));
         (!self.by.is_empty()).then(|| shared.collect())
     }
 }

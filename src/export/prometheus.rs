@@ -1,10 +1,14 @@
-//! Prometheus text and OpenMetrics. The client libraries write a whole response in one call, and escape
-//! every label anew for each series. That was most of a large scrape's memory and time.
+//! Prometheus text and OpenMetrics.
 
-use super::chunks::Chunks;
 use crate::metrics::{self, Family, Kind, Report, Series, Value, View};
-use bytes::Bytes;
-use futures_core::Stream;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet,
+    prometheus_text, text,
+};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExpositionFormat {
@@ -15,7 +19,7 @@ pub enum ExpositionFormat {
 impl ExpositionFormat {
     pub fn content_type(self) -> &'static str {
         match self {
-            ExpositionFormat::Text => "text/plain; version=0.0.4; charset=utf-8",
+            ExpositionFormat::Text => prometheus_text::CONTENT_TYPE,
             ExpositionFormat::OpenMetrics => {
                 "application/openmetrics-text; version=1.0.0; charset=utf-8"
             }
@@ -24,59 +28,60 @@ impl ExpositionFormat {
 }
 
 pub fn encode(
-    report: impl AsRef<Report>,
+    report: Report,
     view: View,
     format: ExpositionFormat,
-) -> impl Stream<Item = Bytes> {
-    async_stream::stream! {
-        let mut body = Chunks::new();
-        for mut family in metrics::families(report.as_ref(), &view) {
-            let mut name = None;
-            while let Some(series) = family.series.next() {
-                let name = name.get_or_insert_with(|| write_header(&family, format, &mut body));
-                write_series(name, &series, &mut body);
-                if let Some(chunk) = body.take_full() {
-                    yield chunk;
-                }
-            }
-        }
-        if format == ExpositionFormat::OpenMetrics {
-            body.push("# EOF\n");
-        }
-        yield body.finish();
+    into: &mut impl fmt::Write,
+) -> fmt::Result {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Exposition { report, view }));
+    match format {
+        ExpositionFormat::Text => prometheus_text::encode(into, &registry),
+        ExpositionFormat::OpenMetrics => text::encode(into, &registry),
     }
 }
 
-/// Returns the name of the family's series.
-fn write_header(family: &Family, format: ExpositionFormat, body: &mut Chunks) -> String {
-    let (kind, suffix) = match family.kind {
-        Kind::Counter => ("counter", "_total"),
-        Kind::Gauge => ("gauge", ""),
-    };
-    let of_series = [&family.name, suffix].concat();
-    let name: &str = if format == ExpositionFormat::Text { &of_series } else { &family.name };
-    ["# HELP ", name, " "].into_iter().for_each(|text| body.push(text));
-    // Help can hold a user's text, which the two formats would escape differently.
-    let is_plain = |byte: u8| !byte.is_ascii_control() && byte != b'\\' && byte != b'"';
-    body.current.extend(family.help.bytes().map(|byte| if is_plain(byte) { byte } else { b' ' }));
-    ["\n# TYPE ", name, " ", kind, "\n"].into_iter().for_each(|text| body.push(text));
-    of_series
+#[derive(Debug)]
+struct Exposition {
+    report: Report,
+    view: View,
 }
 
-fn write_series(name: &str, series: &Series, body: &mut Chunks) {
-    body.push(name);
-    let mut has_labels = false;
-    for labels in series.label_sets().into_iter().flatten().filter(|labels| !labels.is_empty()) {
-        body.current.push(if std::mem::replace(&mut has_labels, true) { b',' } else { b'{' });
-        body.push(labels.text());
+impl Collector for Exposition {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let mut families = metrics::families(&self.report, &self.view).into_iter();
+        families.try_for_each(|family| encode_family(family, &mut encoder))
     }
-    if has_labels {
-        body.current.push(b'}');
+}
+
+fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut all_series = family.series.peekable();
+    if all_series.peek().is_none() {
+        return Ok(());
     }
-    body.current.push(b' ');
-    match series.value {
-        Value::Whole(whole) => body.push(itoa::Buffer::new().format(whole)),
-        Value::Real(real) => body.push(zmij::Buffer::new().format(real)),
+    let kind = if family.kind == Kind::Counter { MetricType::Counter } else { MetricType::Gauge };
+    // The OpenMetrics encoder writes help as it is, and help can hold a user's text.
+    let help = family.help.replace(|c: char| c.is_ascii_control() || c == '\\' || c == '"', " ");
+    let mut encoder = encoder.encode_descriptor(&family.name, &help, None, kind)?;
+    all_series.try_for_each(|series| {
+        if series.labels().next().is_none() {
+            return encode_value(family.kind, series.value, &mut encoder);
+        }
+        encode_value(family.kind, series.value, &mut encoder.encode_family(&series)?)
+    })
+}
+
+fn encode_value(kind: Kind, value: Value, encoder: &mut MetricEncoder) -> fmt::Result {
+    match (kind, value) {
+        (Kind::Counter, Value::Whole(n)) => encoder.encode_counter::<NoLabelSet, _, u64>(&n, None),
+        (Kind::Counter, Value::Real(x)) => encoder.encode_counter::<NoLabelSet, _, u64>(&x, None),
+        (Kind::Gauge, Value::Whole(n)) => encoder.encode_gauge(&n),
+        (Kind::Gauge, Value::Real(x)) => encoder.encode_gauge(&x),
     }
-    body.current.push(b'\n');
+}
+
+impl EncodeLabelSet for Series<'_> {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
+        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
+    }
 }

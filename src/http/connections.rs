@@ -1,12 +1,11 @@
 //! The open connections: their timeouts, and which one is closed when there are too many.
 
 use super::lock;
-use super::scrapers::LastScrape;
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -20,7 +19,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub struct Connection {
     pub peer: IpAddr,
-    pub last_scrape: Mutex<Option<LastScrape>>,
+    /// When the socket last took bytes.
+    pub last_write: Mutex<std::time::Instant>,
     phase: Mutex<(ConnectionPhase, Instant)>,
     changed: Notify,
 }
@@ -79,8 +79,8 @@ impl Connections {
     pub fn admit(&self, peer: IpAddr) -> Arc<Connection> {
         self.keep_at_most(self.limit - 1);
         let phase = Mutex::new((ConnectionPhase::ReadingRequest, Instant::now()));
-        let (last_scrape, changed) = (Mutex::default(), Notify::new());
-        let connection = Arc::new(Connection { peer, last_scrape, phase, changed });
+        let (last_write, changed) = (Mutex::new(std::time::Instant::now()), Notify::new());
+        let connection = Arc::new(Connection { peer, last_write, phase, changed });
         lock(&self.open).push(Arc::downgrade(&connection));
         connection
     }
@@ -121,12 +121,8 @@ impl AsyncRead for TrackedStream {
 }
 
 impl AsyncWrite for TrackedStream {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     // Without these two, hyper would copy each response body.
@@ -139,7 +135,9 @@ impl AsyncWrite for TrackedStream {
         cx: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, parts)
+        let written = ready!(Pin::new(&mut self.0).poll_write_vectored(cx, parts));
+        *lock(&self.1.last_write) = std::time::Instant::now();
+        Poll::Ready(written)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

@@ -1,10 +1,10 @@
 //! `/api/v1/events`: the configured events, and whether each is counted.
 
+use super::downloads::{Client, Content};
 use super::{AppState, HttpError};
-use crate::model::{Cause, EventReport, Mode, Scope, Snapshot, Status, Term};
-use axum::Json;
+use crate::model::{Cause, EventReport, Mode, ReadRequest, Scope, Snapshot, Status, Term};
 use axum::extract::{Query, State};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -47,13 +47,16 @@ struct EventStatusJson<'a> {
 
 pub async fn list(
     State(state): State<Arc<AppState>>,
+    client: Client,
     Query(params): Query<EventsQuery>,
 ) -> Result<Response, HttpError> {
-    let snapshot = state.report().await?.snapshot;
+    let (request, turn) = (ReadRequest::recent(), state.downloads.turn(client).await);
+    let snapshot = state.report(request).await?.snapshot;
     let mut events = merge_scopes(&snapshot);
     let total = events.len();
     events.truncate(params.limit.unwrap_or(total));
-    Ok(Json(EventListJson { total, events }).into_response())
+    let list = EventListJson { total, events };
+    turn.send(Content::OtherJson, |body| serde_json::to_writer(body, &list)).await
 }
 
 fn merge_scopes(snapshot: &Snapshot) -> Vec<EventJson<'_>> {

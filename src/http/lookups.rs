@@ -1,12 +1,14 @@
 //! The routes that describe this host and its events. The subcommands make their JSON.
 
-use super::{AppState, HttpError, as_json, internal_error};
+use super::body::Body;
+use super::downloads::{Client, Content};
+use super::{AppState, HttpError, internal_error};
 use crate::model::{Cause, Engine, ReadRequest, Snapshot};
-use axum::body::Bytes;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
+use std::io::Write;
 use std::sync::Arc;
 use tokio::sync::{Mutex, OnceCell};
 
@@ -38,8 +40,8 @@ pub struct Lookups {
     /// One at a time, since each reads the event tables into memory.
     source: Arc<Mutex<JsonSource>>,
     /// Made at the first request, and shared by all clients.
-    info: OnceCell<Bytes>,
-    catalog: OnceCell<Bytes>,
+    info: OnceCell<Arc<Body>>,
+    catalog: OnceCell<Arc<Body>>,
 }
 
 impl Lookups {
@@ -47,38 +49,56 @@ impl Lookups {
         Lookups { source: Arc::new(source.into()), info: OnceCell::new(), catalog: OnceCell::new() }
     }
 
-    async fn make(&self, lookup: Lookup) -> Result<Bytes, HttpError> {
+    async fn make(&self, lookup: Lookup) -> Result<Vec<u8>, HttpError> {
         // The thread keeps the lock, even if the client has gone.
         let source = self.source.clone().lock_owned().await;
         let json = tokio::task::spawn_blocking(move || source(lookup)).await;
-        json.map_err(internal_error)?.map(Bytes::from).map_err(internal_error)
+        json.map_err(internal_error)?.map_err(internal_error)
     }
 }
 
-pub async fn info(State(state): State<Arc<AppState>>) -> Result<Response, HttpError> {
-    let lookups = &state.lookups;
-    lookups.info.get_or_try_init(|| lookups.make(Lookup::Info)).await.cloned().map(as_json)
+pub async fn info(
+    State(state): State<Arc<AppState>>,
+    client: Client,
+) -> Result<Response, HttpError> {
+    send_kept(&state, client, &state.lookups.info, state.lookups.make(Lookup::Info)).await
 }
 
-pub async fn catalog(State(state): State<Arc<AppState>>) -> Result<Response, HttpError> {
-    state.lookups.catalog.get_or_try_init(|| events(&state, None)).await.cloned().map(as_json)
+pub async fn catalog(
+    State(state): State<Arc<AppState>>,
+    client: Client,
+) -> Result<Response, HttpError> {
+    send_kept(&state, client, &state.lookups.catalog, events(&state, None)).await
+}
+
+async fn send_kept(
+    state: &AppState,
+    client: Client,
+    kept: &OnceCell<Arc<Body>>,
+    json: impl Future<Output = Result<Vec<u8>, HttpError>>,
+) -> Result<Response, HttpError> {
+    let make = || async { json.await.map(|json| Body::gzip_of(&json).into()) };
+    let body = kept.get_or_try_init(make).await?.clone();
+    Ok(state.downloads.turn(client).await.start(Content::OtherJson, body).await)
 }
 
 pub async fn search(
     State(state): State<Arc<AppState>>,
+    client: Client,
     Query(search): Query<Search>,
 ) -> Result<Response, HttpError> {
     if search.text.chars().count() > MAX_SEARCH_CHARACTERS {
         let problem = format!("q has more than {MAX_SEARCH_CHARACTERS} characters\n");
         return Err((StatusCode::BAD_REQUEST, problem));
     }
-    events(&state, Some(search)).await.map(as_json)
+    let json = events(&state, Some(search)).await?;
+    state.downloads.turn(client).await.send(Content::OtherJson, |body| body.write_all(&json)).await
 }
 
-async fn events(state: &AppState, search: Option<Search>) -> Result<Bytes, HttpError> {
+async fn events(state: &AppState, search: Option<Search>) -> Result<Vec<u8>, HttpError> {
     let no_waits = {
-        let report = state.reporter.report(ReadRequest::WithoutCgroups).await;
-        why_no_waits(&report.map_err(internal_error)?.snapshot)
+        let report = state.report(ReadRequest::without_cgroups()).await?;
+        why_no_waits(&report.snapshot)
     };
     state.lookups.make(Lookup::Events { search, no_waits }).await
 }

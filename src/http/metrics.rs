@@ -1,41 +1,42 @@
 //! The route of the metrics.
 
-use super::connections::Connection;
-use super::{AppState, HttpError, internal_error, lock, negotiate, streamed};
+use super::downloads::{Client, Content};
+use super::{AppState, HttpError, negotiate};
 use crate::export::prometheus;
 use crate::metrics::View;
-use crate::model::{MetricGroup, ReadRequest, Snapshot};
-use axum::Extension;
+use crate::model::{MetricGroup, ReadRequest};
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 use strum::VariantNames;
 
 /// Prometheus sends it with each scrape, and so do the agents that stand in for it.
 const SCRAPE_TIMEOUT: &str = "x-prometheus-scrape-timeout-seconds";
-/// With the client's address, these tell one server from another.
-const IDENTIFYING_HEADERS: [&str; 2] = [SCRAPE_TIMEOUT, "user-agent"];
 
 pub async fn get(
     State(state): State<Arc<AppState>>,
-    Extension(connection): Extension<Arc<Connection>>,
+    client: Client,
     Query(parameters): Query<Vec<(String, String)>>,
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
+    let mut view = View { groups: asked_groups(&parameters)?, released: None };
+    let (needs_cgroups, scrape_timeout) = (view.needs_cgroups(), scrape_timeout(&headers));
+    let request = ReadRequest { needs_cgroups, scrape_timeout, ..ReadRequest::recent() };
+    let turn = state.downloads.turn(client).await;
+    let report = state.report(request).await?;
+    let cgroups = report.snapshot.cgroups.as_ref().filter(|_| scrape_timeout.is_some());
+    view.released = cgroups.and_then(|cgroups| cgroups.released.get().copied());
     let format = negotiate::format(&headers);
-    let mut view = View { groups: asked_groups(&parameters)?, zero_after: None };
-    let body = if view.needs_cgroups() {
-        let held = state.hold_report(connection.clone()).await?;
-        view.zero_after = zero_after(&state, &connection, &headers, &view, &held.as_ref().snapshot);
-        streamed(prometheus::encode(held, view, format))
-    } else {
-        let report = state.reporter.report(ReadRequest::WithoutCgroups).await;
-        streamed(prometheus::encode(Arc::new(report.map_err(internal_error)?), view, format))
-    };
-    Ok(([(header::CONTENT_TYPE, format.content_type())], body).into_response())
+    let content = Content::Metrics(report.snapshot.read_at, view.clone(), format);
+    turn.send(content, |body| prometheus::encode(report, view, format, body)).await
+}
+
+fn scrape_timeout(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get(SCRAPE_TIMEOUT)?.to_str().ok().and_then(|text| text.parse().ok());
+    Some(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default())
 }
 
 fn asked_groups(parameters: &[(String, String)]) -> Result<BTreeSet<MetricGroup>, HttpError> {
@@ -47,23 +48,4 @@ fn asked_groups(parameters: &[(String, String)]) -> Result<BTreeSet<MetricGroup>
         })
     };
     asked.map(parse).collect()
-}
-
-fn zero_after(
-    state: &AppState,
-    connection: &Connection,
-    headers: &HeaderMap,
-    view: &View,
-    snapshot: &Snapshot,
-) -> Option<u64> {
-    headers.get(SCRAPE_TIMEOUT)?;
-    // One server may come through several proxies. Taken for two, it could get a 0 after the count.
-    let origin = headers.get("x-forwarded-for");
-    let origin = origin.and_then(|hops| hops.as_bytes().split(|&byte| byte == b',').next());
-    let address = origin.ok_or(connection.peer);
-    let client = (address, IDENTIFYING_HEADERS.map(|name| headers.get(name)), &view.groups);
-    // Scrapes are noted while the feature is off too, or turning it on could make a series fall.
-    let window = snapshot.cgroups.as_ref().map(|cgroups| cgroups.zero_window).unwrap_or_default();
-    let last = &mut lock(&connection.last_scrape);
-    Some(lock(&state.scrapers).note(client, last, snapshot.number, (window, Instant::now())))
 }

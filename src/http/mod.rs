@@ -1,6 +1,7 @@
 //! The HTTP server, and its routes.
 
 mod access;
+mod body;
 mod connections;
 mod downloads;
 mod events;
@@ -11,7 +12,6 @@ mod negotiate;
 mod page;
 mod passwords;
 mod ratios;
-mod scrapers;
 mod server;
 mod status;
 mod tls;
@@ -27,22 +27,13 @@ use crate::model::ReadRequest;
 use crate::ratios::Ratio;
 use access::Allowance;
 use axum::Router;
-use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
-use connections::Connection;
-use downloads::{Downloads, HeldReport};
-use futures_core::Stream;
-use futures_util::StreamExt;
+use downloads::Downloads;
 use lookups::Lookups;
-use scrapers::Scrapers;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tower_http::CompressionLevel;
-use tower_http::compression::CompressionLayer;
 
 const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
@@ -57,7 +48,6 @@ pub struct AppState {
     telemetry_path: String,
     ratios: RatiosInUse,
     downloads: Downloads,
-    scrapers: Mutex<Scrapers>,
     lookups: Lookups,
 }
 
@@ -71,18 +61,12 @@ impl AppState {
         ratios: RatiosInUse,
         json: JsonSource,
     ) -> AppState {
-        let (downloads, scrapers, lookups) =
-            (Downloads::new(), Mutex::default(), Lookups::new(json));
-        AppState { reporter, telemetry_path, ratios, downloads, scrapers, lookups }
+        let (downloads, lookups) = (Downloads::default(), Lookups::new(json));
+        AppState { reporter, telemetry_path, ratios, downloads, lookups }
     }
 
-    async fn report(&self) -> Result<Report, HttpError> {
-        self.reporter.report(ReadRequest::Recent).await.map_err(internal_error)
-    }
-
-    /// For a response whose size grows with the number of cgroups.
-    async fn hold_report(&self, connection: Arc<Connection>) -> Result<HeldReport, HttpError> {
-        self.downloads.start(connection, self.report()).await
+    async fn report(&self, request: ReadRequest) -> Result<Report, HttpError> {
+        self.reporter.report(request).await.map_err(internal_error)
     }
 
     fn into_router(self, access: Arc<AccessControl>) -> Router {
@@ -110,18 +94,9 @@ impl AppState {
         let guard = (access, Arc::new(allowances));
         router
             .route(&self.telemetry_path, get(metrics::get))
-            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .layer(axum::middleware::from_fn_with_state(guard, access::authorize))
             .with_state(Arc::new(self))
     }
-}
-
-fn as_json(body: impl IntoResponse) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], body).into_response()
-}
-
-fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
-    Body::from_stream(chunks.map(Ok::<_, Infallible>))
 }
 
 fn internal_error(cause: impl std::fmt::Display) -> HttpError {
@@ -147,7 +122,7 @@ pub fn parse_telemetry_path(path: &str) -> Result<String, String> {
 }
 
 async fn ready(State(state): State<Arc<AppState>>) -> Result<&'static str, HttpError> {
-    let snapshot = state.report().await?.snapshot;
+    let snapshot = state.report(ReadRequest::recent()).await?.snapshot;
     if snapshot.events().any(|(_, report)| report.state.status.has_counts()) {
         return Ok("ready\n");
     }

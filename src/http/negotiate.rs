@@ -1,4 +1,4 @@
-//! Which exposition format a scraper prefers.
+//! Which exposition format and encoding a client prefers.
 
 use crate::export::prometheus::ExpositionFormat;
 use axum::http::{HeaderMap, header};
@@ -30,9 +30,27 @@ fn offer(media: &MediaTypeBuf) -> Option<(ExpositionFormat, f32)> {
     (quality > 0.0).then_some((format, quality))
 }
 
+pub fn takes_gzip(headers: &HeaderMap) -> bool {
+    let values = headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|v| v.to_str().ok());
+    values.flat_map(|value| value.split(',')).any(|offer| {
+        let (coding, weight) = offer.split_once(';').unwrap_or((offer, "q=1"));
+        let quality = weight.split_once('=').and_then(|(_, q)| q.trim().parse::<f32>().ok());
+        coding.trim().eq_ignore_ascii_case("gzip") && quality > Some(0.0)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn gzip_is_sent_only_to_those_who_name_it_with_a_weight() {
+        let takes = |offers: &str| {
+            takes_gzip(&HeaderMap::from_iter([(header::ACCEPT_ENCODING, offers.parse().unwrap())]))
+        };
+        assert_eq!(["gzip", "br, GZIP ; q=0.5", "deflate,gzip"].map(takes), [true; 3]);
+        assert_eq!(["", "identity", "gzip;q=0", "zstd;q=1, gzip;q"].map(takes), [false; 4]);
+    }
 
     #[test]
     fn the_best_supported_type_wins() {

@@ -1,9 +1,9 @@
 //! Accepts connections, and serves TLS and HTTP on them.
 
+use super::body::BLOCK_BYTES;
 use super::connections::{Connection, ConnectionPhase, Connections, TrackedStream};
 use super::failure_log::FailureLog;
 use super::{AccessControl, AppState};
-use crate::export::chunks::CHUNK_BYTES;
 use axum::Router;
 use axum::http::{Request, Version};
 use hyper::body::Incoming;
@@ -23,7 +23,10 @@ use tokio::sync::watch;
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
 /// Else the kernel keeps megabytes for each client that stalls, and charges them to the exporter.
-const MAX_UNSENT_BYTES: u32 = 256 << 10;
+const MAX_UNSENT_BYTES: u32 = 32 << 10;
+/// The same for a client that sends requests and does not take the answers.
+const MAX_UNREAD_BYTES: usize = MAX_HEADER_BYTES;
+const TLS_RECORD_BYTES: usize = 16 << 10;
 const MAX_HTTP2_STREAMS: u32 = 8;
 /// So many of the reserved file descriptors are kept for files, inotify and OTLP. Connections get
 /// the rest.
@@ -108,13 +111,15 @@ impl Server {
     ) -> ConnectionResult {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
+        SockRef::from(&stream).set_recv_buffer_size(MAX_UNREAD_BYTES)?;
         let stream = TrackedStream(stream, connection.clone());
         let Some(acceptor) = self.access.tls_acceptor() else {
             return self.serve_http(stream, false, connection, stop).await;
         };
         // Boxed, so that a connection without TLS does not need the memory for it.
         Box::pin(async {
-            let stream = acceptor.accept(stream).await?;
+            let mut stream = acceptor.accept(stream).await?;
+            stream.get_mut().1.set_buffer_limit(Some(TLS_RECORD_BYTES));
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
             self.serve_http(stream, is_http2, connection, stop).await
         })
@@ -145,7 +150,7 @@ impl Server {
         http.http1().max_buf_size(MAX_HEADER_BYTES).half_close(true);
         http.http2()
             .max_header_list_size(MAX_HEADER_BYTES as u32)
-            .max_send_buf_size(CHUNK_BYTES)
+            .max_send_buf_size(BLOCK_BYTES)
             .max_concurrent_streams(MAX_HTTP2_STREAMS);
         let http = if is_http2 { http.http2_only() } else { http.http1_only() };
         let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));

@@ -1,70 +1,62 @@
 //! `/api/v1/status`: one reading, for the status page and the commands that take `--url`.
 
-use super::connections::Connection;
-use super::{AppState, HttpError, as_json, ratios, streamed};
-use crate::export::chunks::Chunks;
+use super::downloads::{Client, Content};
+use super::{AppState, HttpError, ratios};
 use crate::metrics::Report;
-use crate::model::{Cause, EventReport, MetricKind, Placement, Row, Scope, Snapshot, Status, Unit};
+use crate::model::*;
 use crate::ratios::Ratio;
-use axum::Extension;
-use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Response;
-use futures_core::Stream;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use std::io::Write;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 pub async fn get(
     State(state): State<Arc<AppState>>,
-    Extension(connection): Extension<Arc<Connection>>,
+    client: Client,
 ) -> Result<Response, HttpError> {
-    let report = state.hold_report(connection).await?;
-    Ok(as_json(streamed(encode(report, state.ratios.borrow().clone()))))
+    let (request, turn) = (ReadRequest::recent(), state.downloads.turn(client).await);
+    let report = state.report(request).await?;
+    let own_ratios = state.ratios.borrow().clone();
+    let content = Content::Status(report.snapshot.read_at);
+    turn.send(content, |body| encode(&report, &own_ratios, body)).await
 }
 
 /// The rows are written one by one, because there may be thousands.
-pub fn encode(report: impl AsRef<Report>, own_ratios: Arc<[Ratio]>) -> impl Stream<Item = Bytes> {
-    async_stream::stream! {
-        let (report, mut body) = (report.as_ref(), Chunks::new());
-        body.push(&with_open_list(&summary(report), "scopes"));
-        for (index, scope) in report.snapshot.scopes.iter().enumerate() {
-            let events = Value::from_iter(scope.events.iter().map(event));
-            let ratios = ratios::of_scope(&own_ratios, scope);
-            let head = json!({"scope": scope.scope, "events": events, "groups": scope.groups, "ratios": ratios});
-            body.push(if index > 0 { "," } else { "" });
-            body.push(&with_open_list(&head, "unattributed"));
-            scope.unattributed.iter().for_each(|row| write_row(row, &mut body));
-            body.push("],\"rows\":[");
-            for (index, row) in scope.rows.iter().enumerate() {
-                body.push(if index > 0 { "," } else { "" });
-                write_row(row, &mut body);
-                if let Some(chunk) = body.take_full() {
-                    yield chunk;
-                }
-            }
-            body.push("]}");
-        }
-        body.push("],\"contention\":[");
-        for (index, row) in report.snapshot.contention.iter().enumerate() {
-            let seconds = row.count(0).map(|wait| wait as f64 / Unit::NANOSECONDS.counts_per_unit);
-            body.push(if index > 0 { "," } else { "" });
-            body.push(&json!({"labels": Value::from_iter(row.labels()), "seconds": seconds, "since": unix_time(row.since())}).to_string());
-            if let Some(chunk) = body.take_full() {
-                yield chunk;
-            }
-        }
-        body.push("]}");
-        yield body.finish();
-    }
+#[derive(Serialize)]
+struct StatusJson<'a> {
+    #[serde(flatten)]
+    summary: Value,
+    scopes: Vec<ScopeJson<'a>>,
+    #[serde(serialize_with = "write_pairs")]
+    contention: &'a Rows,
 }
 
-/// The start of `object` with one more key, up to the bracket that opens its list.
-fn with_open_list(object: &Value, key: &str) -> String {
-    let mut text = object.to_string();
-    text.pop();
-    format!("{text},\"{key}\":[")
+#[derive(Serialize)]
+struct ScopeJson<'a> {
+    scope: Scope,
+    events: Value,
+    groups: &'a [String],
+    ratios: Value,
+    #[serde(serialize_with = "write_rows")]
+    unattributed: &'a Rows,
+    #[serde(serialize_with = "write_rows")]
+    rows: &'a Rows,
+}
+
+pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_json::Result<()> {
+    let scopes = report.snapshot.scopes.iter().map(|scope| ScopeJson {
+        scope: scope.scope,
+        events: scope.events.iter().map(event).collect(),
+        groups: &scope.groups,
+        ratios: ratios::of_scope(own_ratios, scope),
+        unattributed: &scope.unattributed,
+        rows: &scope.rows,
+    });
+    let (summary, contention) = (summary(report), &report.snapshot.contention);
+    serde_json::to_writer(into, &StatusJson { summary, scopes: scopes.collect(), contention })
 }
 
 fn summary(Report { snapshot, service, .. }: &Report) -> Value {
@@ -125,7 +117,7 @@ fn event(EventReport { event, kind, state, placements }: &EventReport) -> Value 
     })
 }
 
-fn write_row(row: Row, body: &mut Chunks) {
+fn write_rows<S: Serializer>(rows: &Rows, serializer: S) -> Result<S::Ok, S::Error> {
     /// Not a `Value`, which cannot hold a total past 2^64.
     #[derive(Serialize)]
     struct RowJson {
@@ -135,12 +127,19 @@ fn write_row(row: Row, body: &mut Chunks) {
         counts: Vec<Option<u128>>,
         coverage: Vec<Option<[u128; 2]>>,
     }
-    let row = RowJson {
+    serializer.collect_seq(rows.iter().map(|row| RowJson {
         labels: Value::from_iter(row.labels()),
         since: unix_time(row.since()),
         ended: row.has_ended(),
         counts: row.counts().collect(),
         coverage: row.coverage().map(|time| time.map(|t| [t.enabled, t.running])).collect(),
-    };
-    serde_json::to_writer(&mut body.current, &row).expect("a row is plain data");
+    }))
+}
+
+fn write_pairs<S: Serializer>(pairs: &Rows, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(pairs.iter().map(|row| {
+        let seconds = row.count(0).map(|wait| wait as f64 / Unit::NANOSECONDS.counts_per_unit);
+        let labels = Value::from_iter(row.labels());
+        json!({"labels": labels, "seconds": seconds, "since": unix_time(row.since())})
+    }))
 }

@@ -3,6 +3,7 @@
 use super::{Family, Kind, Series, Value, View};
 use crate::model::*;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// Rows with the events and groups of one scope.
 #[derive(Clone, Copy)]
@@ -11,14 +12,13 @@ struct Table<'a> {
     /// The word after `pmu_` in the metrics' names.
     name: &'static str,
     rows: &'a Rows,
-    zero_after: Option<u64>,
+    released: Option<Instant>,
 }
 
 pub fn families<'a>(snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
     let mut families = Vec::with_capacity(64);
     for report in &snapshot.scopes {
-        let table =
-            Table { report, name: report.scope.into(), rows: &report.rows, zero_after: None };
+        let table = Table { report, name: report.scope.into(), rows: &report.rows, released: None };
         match report.scope {
             Scope::Cgroup => families.extend(of_cgroups(table, snapshot, view)),
             scope if view.has(scope.into()) => {
@@ -28,46 +28,49 @@ pub fn families<'a>(snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
         }
     }
     if view.has(MetricGroup::Contention) {
-        families.push(contention(snapshot, view.zero_after));
+        families.push(contention(snapshot, view.released));
     }
     families
 }
 
 fn of_cgroups<'a>(table: Table<'a>, snapshot: &'a Snapshot, view: &View) -> Vec<Family<'a>> {
-    let (mut families, zero_after) = (Vec::new(), view.zero_after);
+    let (mut families, released) = (Vec::new(), view.released);
     let is_replaced = snapshot.aggregates.as_ref().is_some_and(|aggregates| aggregates.is_only);
     if view.has(MetricGroup::Cgroup) && !is_replaced {
         let note = match snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) {
             Some(Engine::Perf) => " Under the perf engine, the cgroup / includes the idle task.",
             _ => "",
         };
-        let table = Table { zero_after, ..table };
+        let table = Table { released, ..table };
         families.extend(counts(table, note).chain(coverage(table)));
     }
     if let Some(sums) = snapshot.aggregates.as_ref().filter(|_| view.has(MetricGroup::Aggregate)) {
-        let table = Table { name: "aggregate", rows: &sums.rows, zero_after, ..table };
+        let table = Table { name: "aggregate", rows: &sums.rows, released, ..table };
         let note = " This is the sum of the cgroups with these labels.";
         families.extend(counts(table, note).chain(coverage(table)));
     }
     if view.has(MetricGroup::Cgroup) || is_replaced && view.has(MetricGroup::Aggregate) {
-        let table = Table { name: "unattributed", rows: &table.report.unattributed, ..table };
+        // The remainder is as old as the exporter, like the host's series, and is never held.
+        let (rows, released) = (&table.report.unattributed, released.and(Some(snapshot.read_at)));
+        let table = Table { name: "unattributed", rows, released, ..table };
         families.extend(counts(table, " This is what tasks did outside the published cgroups."));
     }
     families
 }
 
 /// A counter's total, as a client gets it.
-fn shown(total: u128, row: Row, zero_after: Option<u64>) -> u128 {
-    if zero_after.is_some_and(|last| row.first_snapshot() > last) { 0 } else { total }
+fn shown(row: Row, column: usize, released: Option<Instant>) -> Option<u128> {
+    released
+        .map_or_else(|| row.count(column), |released| row.count_for_prometheus(column, released))
 }
 
 fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Family<'a>> {
-    let Table { report, name: prefix, rows, zero_after } = table;
+    let Table { report, name: prefix, rows, released } = table;
     let events = report.events.iter().enumerate().filter(|_| rows.iter().len() > 0);
     events.map(move |(index, EventReport { event, kind, .. })| {
-        let zero_after = zero_after.filter(|_| *kind == Kind::Counter);
+        let released = released.filter(|_| *kind == Kind::Counter);
         let series = rows.iter().filter_map(move |row| {
-            let count = shown(row.count(index)?, row, zero_after);
+            let count = shown(row, index, released)?;
             Some(Series::of_row(row, Value::in_unit(count, event.unit)))
         });
         let help = match event.mode {
@@ -80,15 +83,16 @@ fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Fami
     })
 }
 
-fn coverage(Table { report, name, rows, zero_after }: Table<'_>) -> [Family<'_>; 2] {
-    let family = |which: &str, help: &'static str, pick: fn(Coverage) -> u128| {
+fn coverage(Table { report, name, rows, released }: Table<'_>) -> [Family<'_>; 2] {
+    let family = |which: &str, help: &'static str, offset: usize| {
         let label = |group| Labels::from([("group", group)]);
         let groups: Arc<[_]> = report.groups.iter().map(label).collect();
         let series = rows.iter().flat_map(move |row| {
             let groups = groups.clone();
-            row.coverage().enumerate().filter_map(move |(group, time)| {
+            (0..groups.len()).filter_map(move |group| {
+                let time = shown(row, report.events.len() + 2 * group + offset, released)?;
                 Some(Series {
-                    value: Value::in_unit(shown(pick(time?), row, zero_after), Unit::NANOSECONDS),
+                    value: Value::in_unit(time, Unit::NANOSECONDS),
                     labels: Some(groups[group].clone()),
                     row: Some(row),
                     group_since: Some(report.since[report.events.len() + group]),
@@ -99,16 +103,16 @@ fn coverage(Table { report, name, rows, zero_after }: Table<'_>) -> [Family<'_>;
             .in_unit("seconds")
     };
     [
-        family("enabled", "Time for which a group of events wanted counters.", |time| time.enabled),
-        family("running", "Time for which a group of events had counters.", |time| time.running),
+        family("enabled", "Time for which a group of events wanted counters.", 0),
+        family("running", "Time for which a group of events had counters.", 1),
     ]
 }
 
-fn contention(snapshot: &Snapshot, zero_after: Option<u64>) -> Family<'_> {
+fn contention(snapshot: &Snapshot, released: Option<Instant>) -> Family<'_> {
     let replacing = snapshot.aggregates.as_ref().filter(|aggregates| aggregates.is_only);
     let rows = replacing.map_or(&snapshot.contention, |aggregates| &aggregates.contention);
     let series = rows.iter().filter_map(move |row| {
-        let wait = shown(row.count(0)?, row, zero_after);
+        let wait = shown(row, 0, released)?;
         Some(Series::of_row(row, Value::in_unit(wait, Unit::NANOSECONDS)))
     });
     let help = "Time for which a cgroup waited for a CPU that another had. Only the heaviest pairs have a series.";

@@ -10,10 +10,10 @@ use crate::model::*;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
-/// So many reports can be kept in memory by clients that read slowly.
-pub const MAX_REPORTS_IN_DOWNLOAD: usize = 4;
+/// While slow clients hold more than this, no further report is encoded.
+pub const MAX_BYTES_IN_DOWNLOAD: usize = 4 << 20;
 
 /// All that is published at one time.
 #[derive(Debug)]
@@ -24,12 +24,12 @@ pub struct Report {
 }
 
 /// What one client gets of a report.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
     /// Without any, it gets all.
     pub groups: BTreeSet<MetricGroup>,
-    /// The counters of cgroups that first came after the snapshot with this number are shown at 0.
-    pub zero_after: Option<u64>,
+    /// For Prometheus: the counters of cgroups that were born after this are held at 0.
+    pub released: Option<Instant>,
 }
 
 impl View {
@@ -52,7 +52,7 @@ pub struct Family<'a> {
     pub unit: &'static str,
     /// No series starts earlier. `None` for those that start with the process.
     pub since: Option<SystemTime>,
-    pub series: Box<dyn Iterator<Item = Series<'a>> + Send + 'a>,
+    pub series: Box<dyn Iterator<Item = Series<'a>> + 'a>,
 }
 
 pub struct Series<'a> {
@@ -84,7 +84,7 @@ impl<'a> Family<'a> {
         kind: Kind,
         name: impl Into<Cow<'static, str>>,
         help: impl Into<Cow<'a, str>>,
-        series: impl IntoIterator<Item = Series<'a>, IntoIter: Send> + 'a,
+        series: impl IntoIterator<Item = Series<'a>> + 'a,
     ) -> Family<'a> {
         let series = Box::new(series.into_iter());
         Family { name: name.into(), help: help.into(), kind, unit: "", since: None, series }
@@ -116,13 +116,9 @@ impl<'a> Series<'a> {
         Series { labels: None, row: Some(row), group_since: None, value }
     }
 
-    pub fn label_sets(&self) -> [Option<&Labels>; 3] {
-        let of_row = self.row.map(Row::label_sets);
-        [self.labels.as_ref(), of_row.map(|sets| &sets[0]), of_row.map(|sets| &sets[1])]
-    }
-
-    pub fn labels(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
-        self.label_sets().into_iter().flatten().flat_map(Labels::iter)
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let of_row = self.row.map_or(&[][..], |row| row.label_sets());
+        self.labels.iter().chain(of_row).flat_map(Labels::iter)
     }
 
     /// It never falls within a family, and is the same for one cgroup in all families of counts.
@@ -130,8 +126,9 @@ impl<'a> Series<'a> {
         self.row.map(Row::index)
     }
 
+    /// None of the work in its value was done before this.
     pub fn since(&self) -> Option<SystemTime> {
-        self.row.map(Row::since).max(self.group_since)
+        self.row.map(|row| row.start().counted_from).max(self.group_since)
     }
 }
 

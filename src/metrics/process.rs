@@ -2,13 +2,15 @@
 
 use super::{Family, Kind, Value};
 use crate::model::ProcessUsage;
+use std::time::{Duration, UNIX_EPOCH};
 
 pub fn families<'a>(usage: &ProcessUsage) -> [Family<'a>; 6] {
     let gauge = |name, help, value| Family::single(Kind::Gauge, name, help, Value::Whole(value));
     let (cpu, start) = (Value::Real(usage.cpu_seconds), Value::Real(usage.start_time_seconds));
+    let cpu = Family::single(Kind::Counter, "process_cpu_seconds", "CPU time used.", cpu);
+    let since = Some(UNIX_EPOCH + Duration::from_secs_f64(usage.start_time_seconds));
     [
-        Family::single(Kind::Counter, "process_cpu_seconds", "CPU time used.", cpu)
-            .in_unit("seconds"),
+        Family { since, ..cpu.in_unit("seconds") },
         Family::single(Kind::Gauge, "process_start_time_seconds", "Unix time of the start.", start)
             .in_unit("seconds"),
         gauge("process_resident_memory_bytes", "Resident memory.", usage.resident_bytes)

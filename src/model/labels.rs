@@ -1,19 +1,16 @@
 //! A set of labels.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-/// It is kept as Prometheus writes it, `a="x",b="y"`, and shared by the store and every snapshot.
-/// So a scrape copies the text of a cgroup's labels, and does not build it again for each series.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// Ends each name and each value. No path has it.
+const END: u8 = 0;
+
+/// Its names and values lie in one block, which the store and every snapshot share.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<str>);
 
 impl Labels {
-    pub fn text(&self) -> &str {
-        &self.0
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -27,26 +24,19 @@ impl Labels {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
-        let mut rest = self.text();
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let (mut ends, mut start) = (memchr::memchr_iter(END, self.0.as_bytes()), 0);
         std::iter::from_fn(move || {
-            let (name, quoted) = rest.split_once("=\"")?;
-            let (value, after) = unescape_to_quote(quoted)?;
-            rest = after.trim_start_matches(',');
-            Some((name, value))
+            let (name_end, value_end) = (ends.next()?, ends.next()?);
+            let name_start = std::mem::replace(&mut start, value_end + 1);
+            Some((&self.0[name_start..name_end], &self.0[name_end + 1..value_end]))
         })
     }
 }
 
-/// The value, and what follows its closing quote.
-fn unescape_to_quote(mut text: &str) -> Option<(Cow<'_, str>, &str)> {
-    let mut value = Cow::Borrowed("");
-    loop {
-        let (plain, rest) = text.split_at(text.bytes().position(|b| b == b'"' || b == b'\\')?);
-        value += plain;
-        let Some(escaped) = rest.strip_prefix('\\') else { return Some((value, &rest[1..])) };
-        value += if escaped.starts_with('n') { "\n" } else { &escaped[..1] };
-        text = &escaped[1..];
+impl std::fmt::Debug for Labels {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -54,14 +44,10 @@ impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(labels: I) -> Labels {
         let mut text = String::with_capacity(128);
         for (name, value) in labels {
-            text.extend([if text.is_empty() { "" } else { "," }, name.as_ref(), "=\""]);
-            for character in value.as_ref().chars() {
-                if matches!(character, '\\' | '"' | '\n') {
-                    text.push('\\');
-                }
-                text.push(if character == '\n' { 'n' } else { character });
+            for part in [name.as_ref(), value.as_ref()] {
+                text.extend(part.split(char::from(END)));
+                text.push(END.into());
             }
-            text.push('"');
         }
         Labels(text.into())
     }
@@ -80,7 +66,7 @@ impl Ord for Labels {
             return Ordering::Equal;
         }
         let [own, other] = [self, other].map(|labels| {
-            labels.0.as_bytes().split(|&byte| byte == b'"').map(|part| (part.len(), part))
+            labels.0.as_bytes().split(|&byte| byte == END).map(|part| (part.len(), part))
         });
         own.cmp(other)
     }
@@ -99,8 +85,8 @@ mod tests {
 
     #[test]
     fn a_users_text_cannot_end_its_label() {
-        let labels = Labels::from([("cgroup", "a\\x2d\",pod=\"b\n"), ("unit", "")]);
-        assert_eq!(labels.text(), r#"cgroup="a\\x2d\",pod=\"b\n",unit="""#);
+        let labels = Labels::from([("event", "a\0pod\0b"), ("unit", "")]);
+        assert_eq!(Vec::from_iter(labels.iter()), [("event", "apodb"), ("unit", "")]);
     }
 
     #[test]
@@ -113,9 +99,9 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn every_value_comes_back(a in r#"[\\"n\n=,aé]{0,8}"#, b in ".{0,8}") {
+        fn every_value_comes_back(a in r#"[\\"n\n=,aé]{0,8}"#, b in "[^\0]{0,8}") {
             let labels = Labels::from([("a", &a), ("b", &b)]);
-            prop_assert_eq!(Vec::from_iter(labels.iter()), [("a", a.into()), ("b", b.into())]);
+            prop_assert_eq!(Vec::from_iter(labels.iter()), [("a", &*a), ("b", &*b)]);
         }
     }
 }

@@ -2,20 +2,21 @@
 //! with the store, and the values lie in one flat list.
 
 use super::{Coverage, Labels};
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 /// Stands for a value that was not counted, or that is in [`Rows::large`].
 const ELSEWHERE: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RowStart {
-    /// When its totals were 0.
+    /// When the row was made. No reading before that has its counts.
     pub time: SystemTime,
-    /// The number of the first snapshot that had it.
-    pub snapshot: u64,
+    /// None of the work in its totals was done before this.
+    pub counted_from: SystemTime,
+    /// Its hold at 0 runs from then.
+    pub born: Instant,
 }
 
 /// For each row: the labels of its cgroup, its own, and its start. Snapshots that follow each
@@ -32,6 +33,8 @@ pub struct Rows {
     values: Vec<u64>,
     /// By their index in `values`.
     large: BTreeMap<usize, u128>,
+    /// By their index in `values`: how much more Prometheus gets than other clients.
+    shifts: BTreeMap<usize, i128>,
     /// The rows of cgroups that have been removed, in rising order.
     ended: Vec<usize>,
     events: usize,
@@ -53,6 +56,7 @@ impl Rows {
             heads: earlier,
             len: 0,
             large: BTreeMap::new(),
+            shifts: BTreeMap::new(),
             ended: Vec::new(),
             events,
             width,
@@ -93,6 +97,12 @@ impl Rows {
         true
     }
 
+    /// For each value of the last row that was pushed: how much more Prometheus gets.
+    pub fn shift_for_prometheus(&mut self, shifts: &[i128]) {
+        let of_last_row = self.values.len() - self.width..self.values.len();
+        self.shifts.extend(of_last_row.zip(shifts.iter().copied()).filter(|(_, by)| *by != 0));
+    }
+
     /// Marks the rows from `first` up to the last that was pushed.
     pub fn mark_ended(&mut self, first: usize) {
         self.ended.extend(first..self.len);
@@ -104,13 +114,22 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
-    /// `event` is an index into [`super::ScopeReport::events`]. `None` was not counted.
+    /// `event` is an index into [`super::ScopeReport::events`]; each group's enabled and running time
+    /// follow those. `None` was not counted.
     pub fn count(self, event: usize) -> Option<u128> {
         let index = self.index * self.rows.width + event;
         match self.rows.values[index] {
             ELSEWHERE => self.rows.large.get(&index).copied(),
             small => Some(small.into()),
         }
+    }
+
+    /// The same for a counter, as Prometheus gets it while those born after `released` are held at 0.
+    pub fn count_for_prometheus(self, event: usize, released: Instant) -> Option<u128> {
+        let count = self.count(event)?;
+        let shift = self.rows.shifts.get(&(self.index * self.rows.width + event));
+        let is_held = self.start().born > released;
+        Some(if is_held { 0 } else { count.saturating_add_signed(shift.copied().unwrap_or(0)) })
     }
 
     pub fn counts(self) -> impl Iterator<Item = Option<u128>> {
@@ -128,9 +147,12 @@ impl<'a> Row<'a> {
         self.index
     }
 
-    /// When its totals were 0.
+    pub fn start(self) -> RowStart {
+        self.rows.heads.0[self.index].1
+    }
+
     pub fn since(self) -> SystemTime {
-        self.rows.heads.0[self.index].1.time
+        self.start().time
     }
 
     /// Whether its cgroup has been removed, so that its totals are final.
@@ -138,12 +160,8 @@ impl<'a> Row<'a> {
         self.rows.ended.binary_search(&self.index).is_ok()
     }
 
-    pub fn first_snapshot(self) -> u64 {
-        self.rows.heads.0[self.index].1.snapshot
-    }
-
     #[cfg(test)]
-    pub fn label(self, name: &str) -> Option<Cow<'a, str>> {
+    pub fn label(self, name: &str) -> Option<&'a str> {
         self.labels().find(|label| label.0 == name).map(|label| label.1)
     }
 
@@ -152,7 +170,7 @@ impl<'a> Row<'a> {
         &self.rows.heads.0[self.index].0
     }
 
-    pub fn labels(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
+    pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.label_sets().iter().flat_map(Labels::iter)
     }
 }

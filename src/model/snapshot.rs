@@ -5,21 +5,46 @@ use super::{
 };
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReadRequest {
-    Fresh,
-    /// The reading may be as old as `min_read_interval`.
-    Recent,
-    /// The same, and it need not have the series of cgroups, which cost the most.
-    WithoutCgroups,
+#[derive(Clone, Copy, Debug)]
+pub struct ReadRequest {
+    /// Any reading that was begun after this will do.
+    pub asked: Instant,
+    /// Else the reading may also be as old as `min_read_interval`.
+    pub must_be_fresh: bool,
+    /// Their series cost the most.
+    pub needs_cgroups: bool,
+    /// Present for a scrape by Prometheus.
+    pub scrape_timeout: Option<Duration>,
+    /// While OTLP is on: what has ended since then must stay, until a push has delivered it.
+    pub undelivered_since: Option<Instant>,
+}
+
+impl ReadRequest {
+    pub fn recent() -> ReadRequest {
+        ReadRequest {
+            asked: Instant::now(),
+            must_be_fresh: false,
+            needs_cgroups: true,
+            scrape_timeout: None,
+            undelivered_since: None,
+        }
+    }
+
+    pub fn fresh() -> ReadRequest {
+        ReadRequest { must_be_fresh: true, ..ReadRequest::recent() }
+    }
+
+    pub fn without_cgroups() -> ReadRequest {
+        ReadRequest { needs_cgroups: false, ..ReadRequest::recent() }
+    }
 }
 
 #[derive(Debug)]
 pub struct Snapshot {
-    /// It is higher in each later one.
-    pub number: u64,
+    /// When it was complete, on both clocks.
+    pub read_at: Instant,
     pub taken: SystemTime,
     /// When the collector was started, and how long before `taken` on a clock that cannot step.
     pub started: SystemTime,
@@ -67,8 +92,8 @@ pub struct CgroupReport {
     pub evicted: u64,
     /// Whether a cgroup's series includes the work of counted cgroups inside it.
     pub is_recursive: bool,
-    /// A Prometheus whose last scrape is more recent than this sees a new series at 0 first.
-    pub zero_window: Duration,
+    /// Prometheus gets the series that were born after this at 0. Its first scrape of them sets it.
+    pub released: OnceLock<Instant>,
     /// Present while resctrl is read.
     pub resctrl: Option<[(ResctrlState, usize); 3]>,
 }

@@ -36,7 +36,12 @@ mod tests {
         let labels = |by| {
             let host = fixture.host();
             (0..4).map(move |cpu| {
-                series_labels(Scope::Host, by, &host, "cpu", cpu).text().replace('"', "")
+                let labels = series_labels(Scope::Host, by, &host, "cpu", cpu);
+                labels
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}"))
+                    .collect::<Vec<_>>()
+                    .join(",")
             })
         };
         assert!(labels(HostBy::NumaNode).eq([""; 4]));

@@ -5,7 +5,7 @@ use super::status_log::StatusLog;
 use crate::inventory::{Inventory, UpdateContext};
 use crate::model::*;
 use crate::source::Source;
-use crate::store::{CgroupExtras, Columns, Metrics, Store};
+use crate::store::{CgroupExtras, Columns, Metrics, Scrape, Store};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
@@ -24,6 +24,7 @@ pub struct Collector {
     paused: Duration,
     paused_since: Option<Instant>,
     started: (SystemTime, Instant),
+    plans_started: u64,
 }
 
 impl Collector {
@@ -40,14 +41,21 @@ impl Collector {
             paused: Duration::ZERO,
             paused_since: None,
             started: (SystemTime::now(), Instant::now()),
+            plans_started: 0,
         };
         collector.sources.log_engine();
-        collector.start_sources();
+        // No series may have work from before its start time.
+        collector.sources.iter_mut().for_each(|source| source.discard());
+        collector.start_sources(collector.started.0);
         collector
     }
 
     pub fn sources(&self) -> &SourceSet {
         &self.sources
+    }
+
+    pub fn plans_started(&self) -> u64 {
+        self.plans_started
     }
 
     pub fn would_change_unit(&self, scope: Scope, event: &Event) -> bool {
@@ -57,6 +65,7 @@ impl Collector {
     /// Drains the old sources and goes on with `new` from the same moment. Returns the old ones, since
     /// dropping them can take seconds.
     pub fn switch_to(&mut self, mut new: SourceSet) -> SourceSet {
+        let flushed = SystemTime::now();
         for scope in [Scope::Host, Scope::Uncore, Scope::Cgroup] {
             let (mut old, mut new) = (self.sources.in_scope(scope), new.in_scope(scope));
             // Reading every cgroup can take long, so each is read in both plans before the next.
@@ -70,20 +79,21 @@ impl Collector {
             old.iter_mut().for_each(|source| source.flush());
             new.iter_mut().for_each(|source| source.discard());
         }
-        self.drain_flushed(true);
+        self.drain_flushed(true, flushed);
         self.paused += self.paused_since.take().map_or(Duration::ZERO, |since| since.elapsed());
 
         let old = std::mem::replace(&mut self.sources, new);
         if old.engine() != self.sources.engine() {
             self.sources.log_engine();
         }
-        self.start_sources();
+        self.start_sources(flushed);
         old
     }
 
-    fn start_sources(&mut self) {
+    fn start_sources(&mut self, counted_from: SystemTime) {
+        self.plans_started += 1;
         let metrics: Vec<_> = self.sources.entries.iter().map(|entry| &entry.metrics).collect();
-        self.columns = self.store.declare(&metrics, SystemTime::now());
+        self.columns = self.store.declare(&metrics, counted_from);
         self.resctrl_cgroups = None;
         let SourceSet { entries, cgroups, config, has_contention_pairs, .. } = &mut self.sources;
         self.store.set_aggregation(&config.cgroups.aggregate);
@@ -163,15 +173,17 @@ impl Collector {
     }
 
     fn flush_and_drain(&mut self, with_cgroups: bool) {
+        let flushed = SystemTime::now();
         let entries = self.sources.entries.iter_mut().filter(|e| e.is_read(with_cgroups));
         entries.filter_map(|entry| entry.source.as_mut()).for_each(|source| source.flush());
-        self.drain_flushed(with_cgroups);
+        self.drain_flushed(with_cgroups, flushed);
         let is_multiplexed = self.sources.entries.iter().any(|entry| entry.is_multiplexed);
         self.sources.jitter.follow(is_multiplexed && self.paused_since.is_none());
         self.status_log.note(self.sources.entries.iter().map(|entry| &entry.metrics));
     }
 
-    fn drain_flushed(&mut self, with_cgroups: bool) {
+    /// `flushed` is a time just before the flush.
+    fn drain_flushed(&mut self, with_cgroups: bool, flushed: SystemTime) {
         if with_cgroups {
             self.update_inventory(true);
         }
@@ -196,6 +208,9 @@ impl Collector {
                     failure.clone().filter(|_| state.status.has_counts()).unwrap_or(state);
             }
         }
+        for entry in self.sources.entries.iter().filter(|entry| entry.is_read(with_cgroups)) {
+            self.store.finish_drain(entry.metrics.scope, flushed);
+        }
         if with_cgroups {
             self.inventory.finish_drain();
         }
@@ -210,10 +225,22 @@ impl Collector {
         self.take_snapshot(false)
     }
 
+    pub fn keep_undelivered(&mut self, since: Option<Instant>) {
+        self.store.keep_undelivered(since);
+    }
+
+    /// For each scrape by Prometheus, with the latest snapshot. Settles which series that has at 0.
+    pub fn note_scrape(&mut self, asked: Instant, timeout: Duration, snapshot: &Snapshot) {
+        let &Snapshot { read_at, min_read_interval, .. } = snapshot;
+        self.store.note_scrape(Scrape { asked, timeout, read_at });
+        let starts_at_zero = self.sources.config.cgroups.start_at_zero;
+        let release = || self.store.release(read_at, min_read_interval, starts_at_zero);
+        snapshot.cgroups.as_ref().map(|cgroups| cgroups.released.get_or_init(release));
+    }
+
     fn take_snapshot(&mut self, with_cgroups: bool) -> Snapshot {
         let started = Instant::now();
         self.flush_and_drain(with_cgroups);
-        let number = self.store.begin_snapshot();
         if with_cgroups {
             self.store.expire(Instant::now());
         }
@@ -235,8 +262,9 @@ impl Collector {
             .unzip();
         scopes.extend(of_cgroups);
         let CgroupExtras { contention, aggregates } = extras.unwrap_or_default();
+        let read_at = Instant::now();
         Snapshot {
-            number,
+            read_at,
             scopes,
             contention,
             aggregates,
@@ -246,14 +274,14 @@ impl Collector {
             min_read_interval: self.sources.config.min_read_interval,
             cpus: self.sources.cpus.clone(),
             cgroups: self.cgroup_report(),
-            read_duration: started.elapsed(),
+            read_duration: read_at - started,
             read_errors: self.read_errors,
             paused: self.paused + self.paused_since.map_or(Duration::ZERO, |since| since.elapsed()),
         }
     }
 
     fn cgroup_report(&self) -> Option<CgroupReport> {
-        let (cgroups, config) = (self.sources.cgroups.as_ref()?, &self.sources.config.cgroups);
+        let cgroups = self.sources.cgroups.as_ref()?;
         let ([tracked, waiting, ended], (dropped, drop_cause)) =
             (self.store.count_cgroups(), self.inventory.dropped());
         Some(CgroupReport {
@@ -270,8 +298,7 @@ impl Collector {
             drop_cause: drop_cause.cloned(),
             evicted: self.store.evicted_cgroups(),
             is_recursive: self.inventory.is_recursive(),
-            // A series must outlast two scrapes, or its count would never be seen.
-            zero_window: if config.start_at_zero { config.retention / 2 } else { Duration::ZERO },
+            released: Default::default(),
             resctrl: self.resctrl_cgroups,
         })
     }

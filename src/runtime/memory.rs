@@ -5,7 +5,7 @@
 use crate::config::CgroupConfig;
 use crate::host::Host;
 use crate::inventory::{count_followed, find_root};
-use crate::metrics::MAX_REPORTS_IN_DOWNLOAD;
+use crate::metrics::MAX_BYTES_IN_DOWNLOAD;
 use crate::model::{Engine, Scope};
 use crate::perf::bpf::Sizes;
 use crate::plan::Plan;
@@ -30,8 +30,12 @@ const VALUE: [usize; 2] = [112, 8];
 const ESTIMATOR: usize = 450;
 /// For each series of a pair, with the pairs that are followed beside it.
 const PAIR: usize = 3 << 10;
-/// A client's chunks, its compressor and its socket.
-const CLIENT: usize = 512 << 10;
+/// The latest, one that waits to be encoded, and one that OTLP pushes.
+const SNAPSHOTS: usize = 3;
+/// For each value of a container: its line in a compressed response.
+const LINE: usize = 140;
+/// A response before it is compressed, the compressor, and a few clients' sockets.
+const ENCODING: usize = 2 << 20;
 /// While the BPF program loads, the kernel's type information takes this many times its file's size.
 const TYPE_INFORMATION: f64 = 3.5;
 
@@ -48,6 +52,7 @@ pub struct MemoryEstimate {
 struct Footprint {
     lasting: usize,
     in_snapshot: usize,
+    in_response: usize,
 }
 
 impl Footprint {
@@ -56,6 +61,7 @@ impl Footprint {
         let estimators = layout.groups.iter().filter(|group| group.is_hardware()).count();
         self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators * ESTIMATOR);
         self.in_snapshot += rows * (ROW[1] + values * VALUE[1]);
+        self.in_response += rows * values * LINE;
     }
 }
 
@@ -71,8 +77,8 @@ impl MemoryEstimate {
         config: &CgroupConfig,
         host: &Host,
     ) -> MemoryEstimate {
-        let mut fixed = Footprint { lasting: PROCESS, in_snapshot: 0 };
-        let mut of_cgroup = Footprint { lasting: CGROUP, in_snapshot: 0 };
+        let mut fixed = Footprint { lasting: PROCESS, ..Footprint::default() };
+        let mut of_cgroup = Footprint { lasting: CGROUP, ..Footprint::default() };
         for group in &plan.groups {
             let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
             let footprint = if is_per_cgroup { &mut of_cgroup } else { &mut fixed };
@@ -112,11 +118,13 @@ impl MemoryEstimate {
             let maps = Sizes { cgroup_limit: sizes.cgroup_limit.min(cgroups), ..sizes.clone() };
             (maps.map_bytes(), maps.map_bytes() + loading)
         });
-        lasting + maps + new_plan + snapshot + MAX_REPORTS_IN_DOWNLOAD * (snapshot + CLIENT)
+        let response = self.fixed.in_response + cgroups * self.of_cgroup.in_response;
+        let responses = ENCODING + response + MAX_BYTES_IN_DOWNLOAD;
+        lasting + maps + new_plan + SNAPSHOTS * snapshot + responses
     }
 
     pub fn bytes_per_cgroup(&self) -> usize {
-        self.of_cgroup.lasting + (1 + MAX_REPORTS_IN_DOWNLOAD) * self.of_cgroup.in_snapshot
+        self.of_cgroup.lasting + SNAPSHOTS * self.of_cgroup.in_snapshot + self.of_cgroup.in_response
     }
 
     /// The most cgroups whose peak is within `limit`.

@@ -4,6 +4,7 @@ mod admit;
 mod collector;
 mod memory;
 mod planner;
+mod readings;
 mod source_set;
 mod status_log;
 #[cfg(test)]

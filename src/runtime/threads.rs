@@ -2,17 +2,19 @@
 //! planner's, so that no scrape waits for a new plan.
 
 use super::planner::CollectorAccess;
+use super::readings::Readings;
 use super::{Collector, Planner};
 use crate::config::{Config, ConfigFile};
 use crate::host::CpuEvents;
 use crate::model::{CpuList, ReadRequest, Snapshot};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Builder;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 type Reply<T> = Box<dyn FnOnce(T) + Send>;
 
@@ -114,10 +116,10 @@ fn collect(
     wake: &OwnedFd,
     jobs: &mpsc::Sender<PlannerJob>,
 ) {
-    // With the time at which it was begun, and whether it has the cgroups.
-    let mut latest: Option<(Instant, bool, Arc<Snapshot>)> = None;
+    let (mut readings, mut readers) = (Readings::default(), VecDeque::new());
+    let mut next_reading = None;
     loop {
-        let (has_changes, may_have_cpu_event) = wait(&collector, &cpu_events, wake);
+        let (has_changes, may_have_cpu_event) = wait(&collector, &cpu_events, wake, next_reading);
         // Taken before the changes, so that a reading shows all that happened before its request.
         let requests: Vec<_> = inbox.try_iter().collect();
         if has_changes {
@@ -128,21 +130,20 @@ fn collect(
             // A frozen counter shows only at the second drain, when its time has stood still.
             (0..2).for_each(|_| collector.drain());
         }
-        latest.take_if(|(at, ..)| at.elapsed() >= collector.sources().config.min_read_interval);
         for request in requests {
             match request {
-                CollectorRequest::Read(request, reply) => {
-                    let with_cgroups = request != ReadRequest::WithoutCgroups;
-                    latest.take_if(|(_, has_cgroups, _)| {
-                        request == ReadRequest::Fresh || with_cgroups && !*has_cgroups
-                    });
-                    let read =
-                        || (Instant::now(), with_cgroups, read(&mut collector, with_cgroups, jobs));
-                    reply(latest.get_or_insert_with(read).2.clone());
-                }
-                CollectorRequest::Call(call) => {
-                    latest = None;
-                    call(&mut collector);
+                CollectorRequest::Read(request, reply) => readers.push_back((request, reply)),
+                CollectorRequest::Call(call) => call(&mut collector),
+            }
+        }
+        next_reading = None;
+        while let Some((request, reply)) = readers.pop_front() {
+            match readings.get(&request, &mut collector, |read| review_plan(read, jobs)) {
+                Ok(snapshot) => reply(snapshot),
+                Err(too_early) => {
+                    readers.push_front((request, reply));
+                    next_reading = Some(too_early);
+                    break;
                 }
             }
         }
@@ -150,26 +151,25 @@ fn collect(
 }
 
 /// Wakes the planner only where it may have something to do.
-fn read(
-    collector: &mut Collector,
-    with_cgroups: bool,
-    jobs: &mpsc::Sender<PlannerJob>,
-) -> Arc<Snapshot> {
-    let snapshot = if with_cgroups { collector.read() } else { collector.read_without_cgroups() };
+fn review_plan(collector: &Collector, jobs: &mpsc::Sender<PlannerJob>) {
     let sources = collector.sources();
     let (is_starved, limits) = (sources.is_starved(), &sources.limits);
     if is_starved || limits.events_lack_descriptors || !limits.parked.is_empty() {
         jobs.send(PlannerJob::Review { is_starved }).ok();
     }
-    Arc::new(snapshot)
 }
 
 /// Returns whether the collector has changes to follow, and whether `cpu_events` may have one.
-fn wait(collector: &Collector, cpu_events: &CpuEvents, wake: &OwnedFd) -> (bool, bool) {
+fn wait(
+    collector: &Collector,
+    cpu_events: &CpuEvents,
+    wake: &OwnedFd,
+    longest: Option<Duration>,
+) -> (bool, bool) {
     let ((changes, timeout), (uevents, cpu_timeout)) = (collector.wait_on(), cpu_events.wait_on());
     let all = changes.iter().copied().chain(uevents).chain([wake.as_fd()]);
     let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    let soonest = timeout.into_iter().chain(cpu_timeout).min();
+    let soonest = timeout.into_iter().chain(cpu_timeout).chain(longest).min();
     // An interruption only brings the next look forward.
     poll(&mut all, soonest.and_then(|timeout| timeout.try_into().ok()).as_ref()).ok();
     rustix::io::read(wake, &mut [0; 8]).ok();

@@ -1,10 +1,12 @@
 //! Sums of the cgroups that share some labels. A sum takes its members' rises, so it does not fall
 //! when one of them goes.
 
-use super::cgroups::{CgroupRecord, Retention};
+use super::LastSnapshot;
+use super::cgroups::{CgroupRecord, CgroupRecords, Retention};
+use super::hold::Hold;
 use super::table::{RowIndex, ScopeTable, Visibility};
 use crate::config::AggregateConfig;
-use crate::model::{Labels, Rows};
+use crate::model::{Labels, RowStart, Rows};
 use foldhash::HashMap;
 use std::time::{Instant, SystemTime};
 
@@ -25,6 +27,8 @@ struct Aggregate {
     last_member: Option<Instant>,
     /// It is of an earlier `by`. Its totals are kept, in case that comes back.
     is_hidden: bool,
+    /// As a cgroup's.
+    born: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +37,28 @@ enum Members {
     None,
     Ended,
     Running,
+}
+
+impl Aggregate {
+    /// That of a sum which begins with what no snapshot has shown of `member`.
+    fn start_by(
+        member: &CgroupRecord,
+        cgroups: &ScopeTable,
+        last: Option<LastSnapshot>,
+    ) -> RowStart {
+        let (time, now) = (SystemTime::now(), Instant::now());
+        match last.filter(|_| member.was_published) {
+            Some(LastSnapshot { flushed, .. }) => {
+                let born = LastSnapshot::birth_within(last, member, now);
+                RowStart { time, counted_from: flushed, born }
+            }
+            None => {
+                let counted_from = cgroups.counted_from(&member.rows).or(cgroups.flushed);
+                let born = member.born.unwrap_or(now);
+                RowStart { time, counted_from: counted_from.unwrap_or(time), born }
+            }
+        }
+    }
 }
 
 impl Aggregates {
@@ -49,7 +75,7 @@ impl Aggregates {
     }
 
     /// Adds what no snapshot has shown of `member`, whose totals are in `cgroups`.
-    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable) {
+    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable, last: Option<LastSnapshot>) {
         let Some(labels) = &member.aggregate else { return };
         let aggregate = self.all.entry(labels.clone()).or_default();
         let members = if member.is_running() { Members::Running } else { Members::Ended };
@@ -59,18 +85,27 @@ impl Aggregates {
         }
         let shows = members >= aggregate.members;
         (aggregate.members, aggregate.is_hidden) = (members.max(aggregate.members), false);
-        let totals = self.table.only_row(&mut aggregate.rows, SystemTime::now());
+        let start = Aggregate::start_by(member, cgroups, last);
+        // Until a snapshot has shown it, it starts with its earliest member.
+        if aggregate.last_member.is_none() || aggregate.born.is_none() {
+            aggregate.born = aggregate.born.into_iter().chain([start.born]).min();
+        }
+        if aggregate.last_member.is_none() {
+            self.table.count_from_no_later_than(&aggregate.rows, start.counted_from);
+        }
+        let totals = self.table.only_row(&mut aggregate.rows, start);
         for (column, amount, own) in cgroups.unpublished(&member.rows, member.is_running()) {
             totals[column].add_part(amount, if shows { own } else { Visibility::Absent });
         }
     }
 
-    /// An aggregate stays for the retention time after it has lost its last member.
+    /// An aggregate stays for the retention time after it has lost its last member. The remainder is
+    /// in `of_cgroups`.
     pub fn publish(
         &mut self,
         has_counts: &[bool],
-        snapshot: u64,
-        (limits, now): (&Retention, Instant),
+        (members, of_cgroups): (&CgroupRecords, &mut ScopeTable),
+        (hold, now): (&Hold, Instant),
         into: &mut Rows,
     ) {
         let mut without_members = Vec::new();
@@ -81,19 +116,25 @@ impl Aggregates {
             }
         }
         without_members.sort_unstable_by(|a, b| b.cmp(a));
-        let newest_to_go = without_members.get(limits.most_ended).copied();
+        let newest_to_go = without_members.get(members.retention.most_ended).copied();
         let is_over = |aggregate: &Aggregate| {
             aggregate.members == Members::None
-                && (aggregate.last_member.is_none_or(|last| now - last >= limits.time)
+                && (aggregate.last_member.is_none_or(|last| members.is_over(last, now))
                     || Some(aggregate.last_member) <= newest_to_go)
         };
+        for aggregate in self.all.values_mut().filter(|a| a.is_hidden || is_over(a)) {
+            if aggregate.born.take_if(|born| hold.holds(*born)).is_some() && self.config.only {
+                of_cgroups.add_unscraped_to_remainder(&self.table.take_unscraped(&aggregate.rows));
+            }
+        }
         for (_, aggregate) in self.all.extract_if(|_, aggregate| is_over(aggregate)) {
             self.table.free_rows(aggregate.rows);
         }
         for (labels, aggregate) in &mut self.all {
             let has_gauges = std::mem::take(&mut aggregate.members) == Members::Running;
             if !aggregate.is_hidden {
-                self.table.publish(&aggregate.rows, labels, has_counts, has_gauges, snapshot, into);
+                let Aggregate { rows, born, .. } = aggregate;
+                self.table.publish(rows, labels, has_counts, has_gauges, *born, into);
             }
             self.table.clear_gauges(&aggregate.rows);
         }

@@ -36,6 +36,8 @@ pub struct CgroupRecord {
     pub rows: RowIndex,
     pub is_in_ancestor: bool,
     pub was_published: bool,
+    /// When it got its labels. If it is hidden before Prometheus has had its count, it is born anew.
+    pub born: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +75,8 @@ pub struct CgroupRecords {
     hidden: BTreeSet<(Instant, SeriesId)>,
     next_id: u64,
     pub retention: Retention,
+    /// A series that has ended since then outlasts its retention time.
+    pub undelivered_since: Option<Instant>,
     pub evicted: u64,
 }
 
@@ -136,6 +140,7 @@ impl CgroupRecords {
             rows: RowIndex::default(),
             is_in_ancestor,
             was_published: false,
+            born: None,
         });
         series.is_in_ancestor = is_in_ancestor;
         id
@@ -163,14 +168,19 @@ impl CgroupRecords {
         while self.ended.len() > self.retention.most_ended
             && let Some(&(ended, id)) = self.ended.first()
         {
-            self.evicted += u64::from(now - ended < self.retention.time);
+            self.evicted += u64::from(!self.is_over(ended, now));
             removed.extend(self.hide(id, now));
         }
         removed
     }
 
+    /// Whether a series that ended then has been published for long enough.
+    pub fn is_over(&self, ended: Instant, now: Instant) -> bool {
+        now - ended >= self.retention.time && self.undelivered_since.is_none_or(|at| ended < at)
+    }
+
     pub fn expire(&mut self, now: Instant) -> Removed {
-        let is_over = |(since, _): &&(Instant, _)| now - *since >= self.retention.time;
+        let is_over = |(since, _): &&(Instant, _)| self.is_over(*since, now);
         let most = self.retention.most_in_memory.unwrap_or(usize::MAX);
         let (surplus, mut hidden) = (self.series.len().saturating_sub(most), self.hidden.iter());
         let oldest = Vec::from_iter(hidden.by_ref().take(surplus));

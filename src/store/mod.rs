@@ -1,27 +1,31 @@
 //! The totals of every series, for as long as the process lives. Sources come and go, and only add
-//! to them. Pure: the caller gives the time.
+//! to them.
 //!
 //! A count that leaves a cgroup's series before any snapshot has shown it goes to the remainder, so
 //! the rises of the published cgroups and of the remainder add up to all that the sources gave.
+//! For Prometheus, the same goes for the count of a series that it has only had at 0.
 
 mod aggregates;
 mod cgroups;
+mod hold;
 mod pairs;
 mod table;
 mod writer;
 
 pub use cgroups::{Retention, SeriesId};
+pub use hold::Scrape;
 pub use writer::Writer;
 
 use crate::config::AggregateConfig;
 use crate::model::*;
 use aggregates::Aggregates;
-use cgroups::{CgroupRecords, Removed};
+use cgroups::{CgroupRecord, CgroupRecords, Removed};
+use hold::{Hold, LONGEST_HOLD};
 use pairs::{AggregateSides, CgroupSides, Pairs};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use table::{Metric, ScopeTable};
 
 /// What one source measures.
@@ -57,8 +61,24 @@ pub struct Store {
     cgroups: CgroupRecords,
     aggregates: Aggregates,
     pairs: (Pairs<CgroupSides>, Pairs<AggregateSides>),
-    /// The number of the snapshot that is being made, or was made last.
-    snapshot: u64,
+    hold: Hold,
+    last_snapshot: Option<LastSnapshot>,
+}
+
+/// The last one that had the cgroups.
+#[derive(Clone, Copy)]
+struct LastSnapshot {
+    at: Instant,
+    flushed: SystemTime,
+}
+
+impl LastSnapshot {
+    /// For a new series with a part of a cgroup's work since that snapshot. Work that may be old is not
+    /// held at 0, or it would all seem to be of one interval.
+    fn birth_within(last: Option<LastSnapshot>, cgroup: &CgroupRecord, now: Instant) -> Instant {
+        let is_recent = last.is_some_and(|last| now - last.at < LONGEST_HOLD);
+        cgroup.born.filter(|_| !is_recent).unwrap_or(now)
+    }
 }
 
 /// What a snapshot has of the cgroups, beside their scope's report.
@@ -71,6 +91,7 @@ pub struct CgroupExtras {
 impl Store {
     /// Says what the sources of a new plan measure, and returns the columns of each. A metric that
     /// an earlier plan had goes on from its total. A series is absent until a source shows it.
+    /// The sources have nothing from before `now`.
     pub fn declare(&mut self, sources: &[&Metrics], now: SystemTime) -> Vec<Columns> {
         let mut metrics = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         let place = |source: &&Metrics| {
@@ -103,7 +124,31 @@ impl Store {
 
     pub fn writer(&mut self, columns: Columns, now: SystemTime) -> Writer<'_> {
         let table = self.tables.entry(columns.scope).or_default();
-        Writer { table, cgroups: &mut self.cgroups, pairs: &mut self.pairs, columns, now }
+        let counted_from = table.flushed.unwrap_or(now);
+        let start = RowStart { time: now, counted_from, born: Instant::now() };
+        let Store { cgroups, pairs, last_snapshot, .. } = self;
+        Writer { table, cgroups, pairs, columns, start, last_snapshot: *last_snapshot }
+    }
+
+    /// The scope's sources have given all that was counted before `flushed`.
+    pub fn finish_drain(&mut self, scope: Scope, flushed: SystemTime) {
+        self.tables.entry(scope).or_default().flushed = Some(flushed);
+    }
+
+    pub fn keep_undelivered(&mut self, since: Option<Instant>) {
+        self.cgroups.undelivered_since = since;
+    }
+
+    pub fn note_scrape(&mut self, scrape: Scrape) {
+        self.hold.note(scrape);
+    }
+
+    /// Returns the time of birth up to which Prometheus gets the counts of the latest snapshot, which
+    /// may be given out for `reused`.
+    pub fn release(&mut self, read_at: Instant, reused: Duration, starts_at_zero: bool) -> Instant {
+        // A series must outlast its hold, or its count would never be seen.
+        let longest = LONGEST_HOLD.min(self.cgroups.retention.time / 2).saturating_sub(reused);
+        self.hold.release(read_at, if starts_at_zero { longest } else { Duration::ZERO })
     }
 
     pub fn set_retention(&mut self, retention: Retention, now: Instant) {
@@ -116,7 +161,7 @@ impl Store {
     /// `is_in_ancestor` says that another series includes this one's counts.
     pub fn start_cgroup(&mut self, path: &Arc<Path>, is_in_ancestor: bool) -> SeriesId {
         let id = self.cgroups.start(path, is_in_ancestor);
-        self.join_aggregate(id);
+        self.make_publishable(id);
         // An earlier plan may have left it series that this one does not count.
         if let (Some(table), Some(series)) =
             (self.tables.get_mut(&Scope::Cgroup), self.cgroups.get(id))
@@ -155,11 +200,12 @@ impl Store {
     pub fn set_labels(&mut self, id: SeriesId, labels: &Labels) {
         let Some(series) = self.cgroups.get_mut(id) else { return };
         (series.labels, series.has_outdated_labels) = (Some(labels.clone()), false);
-        self.join_aggregate(id);
+        self.make_publishable(id);
     }
 
-    fn join_aggregate(&mut self, id: SeriesId) {
+    fn make_publishable(&mut self, id: SeriesId) {
         if let Some(series) = self.cgroups.get_mut(id).filter(|series| !series.is_hidden()) {
+            series.born = series.born.or_else(|| series.labels.is_some().then(Instant::now));
             series.join_aggregate(&self.aggregates.config);
         }
     }
@@ -183,23 +229,17 @@ impl Store {
         self.cgroups.evicted
     }
 
-    /// Returns the new snapshot's number.
-    pub fn begin_snapshot(&mut self) -> u64 {
-        self.snapshot += 1;
-        self.snapshot
-    }
-
     fn free(&mut self, removed: Removed) {
         let Some(table) = self.tables.get_mut(&Scope::Cgroup) else { return };
-        for series in removed {
+        for mut series in removed {
             let is_aggregated = !series.is_in_ancestor
                 && self.aggregates.has_room_for(&series, &self.cgroups.retention);
             if is_aggregated {
-                self.aggregates.add(&series, table);
+                self.aggregates.add(&series, table, self.last_snapshot);
             }
             let is_in_other_series =
                 series.is_in_ancestor || is_aggregated && self.aggregates.config.only;
-            table.unattribute(&series.rows, is_in_other_series);
+            unattribute(&mut series, is_in_other_series, table, &self.hold);
             table.free_rows(series.rows);
         }
     }
@@ -207,7 +247,8 @@ impl Store {
     /// The most pairs that have a series.
     pub fn limit_pairs(&mut self, limit: usize) {
         let of_aggregates = if self.aggregates.config.only { limit } else { 0 };
-        (self.pairs.0.limit, self.pairs.1.limit) = (limit, of_aggregates);
+        self.pairs.0.set_limit(limit);
+        self.pairs.1.set_limit(of_aggregates);
     }
 
     /// For the host or the uncore scope. `metrics` has the events and groups of all of the scope's
@@ -215,7 +256,7 @@ impl Store {
     pub fn publish_machine(&mut self, metrics: Metrics) -> ScopeReport {
         let table = self.tables.entry(metrics.scope).or_default();
         let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
-        table.publish_own_rows(&metrics.has_counts(), self.snapshot, &mut rows);
+        table.publish_own_rows(&metrics.has_counts(), &mut rows);
         table.finish_snapshot();
         table.heads = rows.heads.clone();
         ScopeReport { rows, since: table.start_times(), ..metrics.without_series() }
@@ -233,17 +274,17 @@ impl Store {
         metrics: Metrics,
         now: Instant,
     ) -> (ScopeReport, CgroupExtras) {
-        let (has_counts, snapshot) = (metrics.has_counts(), self.snapshot);
+        let has_counts = metrics.has_counts();
         let table = self.tables.entry(Scope::Cgroup).or_default();
-        let Store { cgroups, aggregates, .. } = self;
+        let Store { cgroups, aggregates, hold, .. } = self;
 
         for series in cgroups.iter().filter(|series| series.aggregate.is_some()) {
             if !cgroups.is_aggregated_above(series) {
-                aggregates.add(series, table);
+                aggregates.add(series, table, self.last_snapshot);
             }
         }
         let mut sums = metrics.new_rows(std::mem::take(&mut aggregates.table.heads));
-        aggregates.publish(&has_counts, snapshot, (&cgroups.retention, now), &mut sums);
+        aggregates.publish(&has_counts, (cgroups, table), (hold, now), &mut sums);
         aggregates.table.heads = sums.heads.clone();
 
         let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
@@ -251,10 +292,17 @@ impl Store {
             if series.is_hidden() {
                 // One that was evicted has now given its aggregate the last counts.
                 let is_aggregated = series.aggregate.take().is_some() && aggregates.config.only;
-                table.unattribute(&series.rows, series.is_in_ancestor || is_aggregated);
+                unattribute(series, series.is_in_ancestor || is_aggregated, table, hold);
             } else if let Some(labels) = &series.labels {
                 let (is_running, first) = (series.is_running(), rows.iter().len());
-                table.publish(&series.rows, labels, &has_counts, is_running, snapshot, &mut rows);
+                table.publish(
+                    &series.rows,
+                    labels,
+                    &has_counts,
+                    is_running,
+                    series.born,
+                    &mut rows,
+                );
                 if !is_running {
                     rows.mark_ended(first);
                 }
@@ -262,14 +310,15 @@ impl Store {
             }
         }
         let mut unattributed = metrics.new_rows(RowHeads::default());
-        table.publish_own_rows(&has_counts, snapshot, &mut unattributed);
+        table.publish_own_rows(&has_counts, &mut unattributed);
         table.finish_snapshot();
         table.heads = rows.heads.clone();
 
         let time = SystemTime::now();
-        let contention = self.pairs.1.publish(cgroups, snapshot, time);
+        self.last_snapshot = Some(LastSnapshot { at: now, flushed: table.flushed.unwrap_or(time) });
+        let contention = self.pairs.1.publish(cgroups, time);
         let extras = CgroupExtras {
-            contention: self.pairs.0.publish(cgroups, snapshot, time),
+            contention: self.pairs.0.publish(cgroups, time),
             aggregates: (!aggregates.config.by.is_empty()).then_some(AggregateReport {
                 rows: sums,
                 is_only: aggregates.config.only,
@@ -278,6 +327,17 @@ impl Store {
         };
         let since = table.start_times();
         (ScopeReport { rows, unattributed, since, ..metrics.without_series() }, extras)
+    }
+}
+
+/// For a cgroup that has lost its series. What a client has not had of it goes to that client's
+/// remainder, unless another series has it too.
+fn unattribute(series: &mut CgroupRecord, is_in_other: bool, table: &mut ScopeTable, hold: &Hold) {
+    table.unattribute(&series.rows, is_in_other);
+    let was_held = series.born.take_if(|born| hold.holds(*born)).is_some();
+    if was_held && series.was_published && !is_in_other {
+        let unscraped = table.take_unscraped(&series.rows);
+        table.add_unscraped_to_remainder(&unscraped);
     }
 }
 

@@ -15,7 +15,10 @@ const HALF_LIFE: Duration = Duration::from_mins(5);
 /// would take turns, and `rate()` would find gaps.
 const ADVANTAGE: f64 = 2.0;
 const IDLE_EXPIRY: Duration = Duration::from_mins(10);
-/// For each series, so many pairs without one are followed, in case they become heavy.
+/// A pair that has lost its series keeps its total for so long, so that it does not fall if it comes back.
+const TOTAL_KEPT: Duration = Duration::from_mins(10);
+/// For each series, so many pairs without one are followed, in case they become heavy. As many again
+/// are kept of those that have lost theirs.
 const CANDIDATES: usize = 4;
 
 /// The cgroup that had the CPU. `None` is outside `cgroups.root`.
@@ -23,9 +26,10 @@ pub type Neighbour = Option<Arc<Path>>;
 
 /// Who has waited, and behind whom.
 pub trait Sides: Eq + Hash {
-    fn has_series(&self, cgroups: &CgroupRecords) -> bool;
+    fn can_have_series(&self, cgroups: &CgroupRecords) -> bool;
 
-    /// The waiter's, and the neighbour's if it has any. `None` while names are awaited.
+    /// The waiter's, and the neighbour's if it has any. `None` while the waiter has no series, or names
+    /// are awaited.
     fn labels<'a>(&'a self, cgroups: &'a CgroupRecords)
     -> Option<(&'a Labels, Option<&'a Labels>)>;
 
@@ -35,8 +39,8 @@ pub trait Sides: Eq + Hash {
 pub type CgroupSides = (SeriesId, Neighbour);
 
 impl Sides for CgroupSides {
-    fn has_series(&self, cgroups: &CgroupRecords) -> bool {
-        cgroups.get(self.0).is_some_and(|series| !series.is_hidden())
+    fn can_have_series(&self, cgroups: &CgroupRecords) -> bool {
+        cgroups.get(self.0).is_some()
     }
 
     fn labels<'a>(
@@ -48,7 +52,8 @@ impl Sides for CgroupSides {
             Some(series) => Some(series.labels.as_ref()?),
             None => None,
         };
-        Some((cgroups.get(self.0)?.labels.as_ref()?, of_neighbour))
+        let waiter = cgroups.get(self.0).filter(|series| !series.is_hidden())?;
+        Some((waiter.labels.as_ref()?, of_neighbour))
     }
 
     fn neighbour(&self) -> &Neighbour {
@@ -60,7 +65,7 @@ impl Sides for CgroupSides {
 pub type AggregateSides = (Labels, Option<Labels>, Neighbour);
 
 impl Sides for AggregateSides {
-    fn has_series(&self, _: &CgroupRecords) -> bool {
+    fn can_have_series(&self, _: &CgroupRecords) -> bool {
         true
     }
 
@@ -75,88 +80,99 @@ impl Sides for AggregateSides {
 
 pub struct Pairs<S> {
     all: HashMap<S, Pair>,
-    pub limit: usize,
+    limit: usize,
+    /// A reload that lowers the limit must not make room by forgetting totals.
+    highest_limit: usize,
     weighed: Option<SystemTime>,
 }
 
 impl<S> Default for Pairs<S> {
     fn default() -> Pairs<S> {
-        Pairs { all: HashMap::default(), limit: 0, weighed: None }
+        Pairs { all: HashMap::default(), limit: 0, highest_limit: 0, weighed: None }
     }
 }
 
 struct Pair {
     nanoseconds: u128,
     weight: f64,
-    since: SystemTime,
-    /// The first after `since`, whether or not the pair had a series in it.
-    first_snapshot: Option<u64>,
+    start: RowStart,
     last_wait: SystemTime,
     /// The neighbour's, as it has them and with the prefix. They outlast its own series.
     labels: Option<[Labels; 2]>,
-    is_published: bool,
+    /// The time of the last snapshot in which it had a series.
+    published: Option<SystemTime>,
 }
 
 impl<S: Sides> Pairs<S> {
-    pub fn add(&mut self, sides: S, nanoseconds: u64, now: SystemTime) {
-        if self.limit == 0 {
+    pub fn set_limit(&mut self, limit: usize) {
+        (self.limit, self.highest_limit) = (limit, limit.max(self.highest_limit));
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.limit > 0
+    }
+
+    /// `start` is that of a new pair, and has the present time.
+    pub fn add(&mut self, sides: S, nanoseconds: u64, start: RowStart) {
+        if !self.is_on() {
             return;
         }
         let pair = self.all.entry(sides).or_insert(Pair {
             nanoseconds: 0,
             weight: 0.0,
-            since: now,
-            first_snapshot: None,
-            last_wait: now,
+            start,
+            last_wait: start.time,
             labels: None,
-            is_published: false,
+            published: None,
         });
         pair.nanoseconds += u128::from(nanoseconds);
         pair.weight += nanoseconds as f64;
-        pair.last_wait = now;
-        if self.all.len() > self.limit.saturating_mul(1 + 2 * CANDIDATES) {
+        pair.last_wait = start.time;
+        if self.all.len() > self.highest_limit.saturating_mul(1 + 3 * CANDIDATES) {
             self.forget_light_candidates();
         }
     }
 
     fn forget_light_candidates(&mut self) {
-        let mut candidates = Vec::from_iter(self.all.extract_if(|_, pair| !pair.is_published));
-        candidates.sort_unstable_by(|a, b| b.1.weight.total_cmp(&a.1.weight));
-        self.all.extend(candidates.into_iter().take(self.limit * CANDIDATES));
+        let mut all = Vec::from_iter(self.all.drain());
+        all.sort_unstable_by_key(|(_, pair)| std::cmp::Reverse(pair.published));
+        let shown = all.partition_point(|(_, pair)| pair.published.is_some());
+        let kept = shown.min(self.highest_limit * (1 + CANDIDATES));
+        all[kept..].sort_unstable_by(|a, b| b.1.weight.total_cmp(&a.1.weight));
+        self.all.extend(all.into_iter().take(kept + self.limit * CANDIDATES));
     }
 
     /// One row for each series, with the labels of the waiting cgroup and then its neighbour's.
-    pub fn publish(&mut self, cgroups: &CgroupRecords, snapshot: u64, now: SystemTime) -> Rows {
+    pub fn publish(&mut self, cgroups: &CgroupRecords, now: SystemTime) -> Rows {
         let age = |time| now.duration_since(time).unwrap_or_default();
-        let kept =
-            0.5_f64.powf(age(self.weighed.replace(now).unwrap_or(now)).div_duration_f64(HALF_LIFE));
+        let last_snapshot = self.weighed.replace(now);
+        let kept = 0.5_f64.powf(age(last_snapshot.unwrap_or(now)).div_duration_f64(HALF_LIFE));
+        let is_idle = |pair: &Pair| age(pair.last_wait) >= IDLE_EXPIRY;
         self.all.retain(|sides, pair| {
             pair.weight *= kept;
-            self.limit > 0 && sides.has_series(cgroups) && age(pair.last_wait) < IDLE_EXPIRY
+            let was_shown = pair.published.is_some_and(|time| age(time) < TOTAL_KEPT);
+            sides.can_have_series(cgroups) && (was_shown || !is_idle(pair))
         });
 
         let mut ranked = Vec::new();
-        for (sides, pair) in &mut self.all {
-            let snapshot = *pair.first_snapshot.get_or_insert(snapshot);
-            let advantage = if std::mem::take(&mut pair.is_published) { ADVANTAGE } else { 1.0 };
+        for (sides, pair) in self.all.iter_mut().filter(|(_, pair)| !is_idle(pair)) {
+            let has_series = pair.published.is_some() && pair.published == last_snapshot;
+            let advantage = if has_series { ADVANTAGE } else { 1.0 };
             if let Some(labels) = sides.labels(cgroups) {
-                ranked.push((pair.weight * advantage, labels, sides.neighbour(), snapshot, pair));
+                ranked.push((pair.weight * advantage, labels, sides.neighbour(), pair));
             }
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         let mut rows = Rows::new(1, 0, RowHeads::default());
-        for (_, (labels, of_neighbour), behind, snapshot, pair) in
-            ranked.into_iter().take(self.limit)
-        {
-            pair.is_published = true;
+        for (_, (labels, of_neighbour), behind, pair) in ranked.into_iter().take(self.limit) {
+            pair.published = Some(now);
             pair.labels.take_if(|[known, _]| of_neighbour.is_some_and(|now| now != known));
             let [_, prefixed] = pair.labels.get_or_insert_with(|| {
                 let path = behind.as_deref().map(path_text).unwrap_or_default();
                 let own = of_neighbour.cloned().unwrap_or(Labels::from([("cgroup", path)]));
                 [own.clone(), own.with_prefix("behind_")]
             });
-            let start = RowStart { time: pair.since, snapshot };
-            rows.push([labels, prefixed], start, [Some(pair.nanoseconds)].into_iter());
+            rows.push([labels, prefixed], pair.start, [Some(pair.nanoseconds)].into_iter());
         }
         rows
     }
@@ -181,7 +197,7 @@ mod tests {
             cgroups.get_mut(waiter).unwrap().labels = Some(Labels::from([("cgroup", "/victim")]));
             World {
                 cgroups,
-                pairs: Pairs { limit, ..Pairs::default() },
+                pairs: Pairs { limit, highest_limit: limit, ..Pairs::default() },
                 waiter,
                 now: SystemTime::now(),
             }
@@ -190,11 +206,13 @@ mod tests {
         /// One scrape interval, in which the victim waits so long behind each numbered neighbour.
         fn scrape(&mut self, waits: impl IntoIterator<Item = (u32, u64)>) -> BTreeMap<u32, u128> {
             self.now += Duration::from_secs(15);
+            let born = std::time::Instant::now();
+            let start = RowStart { time: self.now, counted_from: self.now, born };
             for (neighbour, wait) in waits {
                 let path = Path::new(&neighbour.to_string()).into();
-                self.pairs.add((self.waiter, Some(path)), wait, self.now);
+                self.pairs.add((self.waiter, Some(path)), wait, start);
             }
-            let rows = self.pairs.publish(&self.cgroups, 1, self.now);
+            let rows = self.pairs.publish(&self.cgroups, self.now);
             let series = rows.iter().map(|row| {
                 (row.label("behind_cgroup").unwrap().parse().unwrap(), row.count(0).unwrap())
             });
@@ -210,7 +228,7 @@ mod tests {
             let heavy = [(1, 5000), (2, 4000), (3, 3000)];
             let expected = heavy.map(|(n, wait)| (n, u128::from(wait) * u128::from(round)));
             assert_eq!(world.scrape(heavy.into_iter().chain(light)), expected.into());
-            assert!(world.pairs.all.len() <= 3 * (1 + 2 * CANDIDATES));
+            assert!(world.pairs.all.len() <= 3 * (1 + 3 * CANDIDATES));
         }
     }
 
@@ -229,6 +247,31 @@ mod tests {
         let mut world = World::new(5);
         world.scrape([(1, 7)]);
         let lasted = (0..100).take_while(|_| world.scrape([]) == [(1, 7)].into()).count();
-        assert_eq!((lasted, world.pairs.all.len()), (39, 0));
+        let kept =
+            (0..100).take_while(|_| world.scrape([]).is_empty() && !world.pairs.all.is_empty());
+        assert_eq!((lasted, kept.count()), (39, 38));
+    }
+
+    #[test]
+    fn a_pair_that_loses_its_series_for_any_cause_comes_back_with_its_total() {
+        let causes: [fn(&mut World); 4] = [
+            |world| world.pairs.set_limit(0),
+            |world| (0..39).for_each(|_| drop(world.scrape([]))),
+            |world| (0..2).for_each(|n| drop(world.scrape((10..100).map(|m| (m + 100 * n, 50))))),
+            |world| {
+                world.cgroups.retention.most_running = 1;
+                world.cgroups.get_mut(world.waiter).unwrap().was_published = true;
+                world.cgroups.hide(world.waiter, std::time::Instant::now());
+            },
+        ];
+        for take_away in causes {
+            let mut world = World::new(1);
+            world.scrape([(1, 7)]);
+            take_away(&mut world);
+            assert!(!world.scrape([]).contains_key(&1));
+            world.pairs.set_limit(1);
+            world.cgroups.start(&Path::new("/victim").into(), false);
+            assert_eq!(world.scrape([(1, 1000)]), [(1, 1007)].into());
+        }
     }
 }

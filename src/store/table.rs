@@ -1,7 +1,8 @@
 //! The totals of one scope: a row for each set of labels, and a column for each metric.
 
 use crate::model::*;
-use std::time::SystemTime;
+use foldhash::HashMap;
+use std::time::{Instant, SystemTime};
 
 /// So many metrics that the config has lost keep their totals, in case they come back.
 const RETIRED_METRICS_KEPT: usize = 8;
@@ -110,8 +111,11 @@ pub struct ScopeTable {
     in_use: usize,
     /// Row by row.
     totals: Vec<Total>,
-    /// The snapshot is 0 until one has had the row.
     row_starts: Vec<RowStart>,
+    /// By row and column: how much more Prometheus gets than other clients. See [`Self::take_unscraped`].
+    shifts: HashMap<usize, Vec<i128>>,
+    /// The sources have given all that was counted before this.
+    pub flushed: Option<SystemTime>,
     free_rows: Vec<usize>,
     /// The machine's rows; in the cgroup scope, the remainder's one.
     own_rows: RowIndex,
@@ -140,6 +144,10 @@ impl ScopeTable {
             let earlier = |column: usize| self.totals[row * old_width + column];
             totals.extend(new.iter().map(|(_, column)| column.map(earlier).unwrap_or_default()));
         }
+        for shifts in self.shifts.values_mut() {
+            *shifts = new.iter().map(|(_, old)| old.map_or(0, |column| shifts[column])).collect();
+        }
+        self.flushed = Some(now);
         (self.totals, self.columns) = (totals, new.into_iter().map(|(c, _)| c).collect());
     }
 
@@ -166,26 +174,25 @@ impl ScopeTable {
         &mut self,
         index: Option<&mut RowIndex>,
         labels: &Labels,
-        now: SystemTime,
+        start: RowStart,
     ) -> (&mut [Total], &mut [Total]) {
         let events = self.events;
-        self.find_or_start(index, labels, now).split_at_mut(events)
+        self.find_or_start(index, labels, start).split_at_mut(events)
     }
 
     /// The totals of a subject that has one row.
-    pub fn only_row(&mut self, index: &mut RowIndex, now: SystemTime) -> &mut [Total] {
+    pub fn only_row(&mut self, index: &mut RowIndex, start: RowStart) -> &mut [Total] {
         let labels = index.0.first().map_or_else(Labels::default, |(labels, _)| labels.clone());
-        self.find_or_start(Some(index), &labels, now)
+        self.find_or_start(Some(index), &labels, start)
     }
 
     fn find_or_start(
         &mut self,
         index: Option<&mut RowIndex>,
         labels: &Labels,
-        now: SystemTime,
+        start: RowStart,
     ) -> &mut [Total] {
-        let (index, start) =
-            (index.unwrap_or(&mut self.own_rows), RowStart { time: now, snapshot: 0 });
+        let index = index.unwrap_or(&mut self.own_rows);
         let position = index.position(labels).unwrap_or_else(|position| {
             let row = self.free_rows.pop().unwrap_or_else(|| {
                 self.totals.extend(self.columns.iter().map(|_| Total::default()));
@@ -200,6 +207,17 @@ impl ScopeTable {
         });
         let row = index.0[position].1;
         self.totals(row)
+    }
+
+    pub fn counted_from(&self, index: &RowIndex) -> Option<SystemTime> {
+        index.rows().map(|row| self.row_starts[row].counted_from).min()
+    }
+
+    pub fn count_from_no_later_than(&mut self, index: &RowIndex, time: SystemTime) {
+        for row in index.rows() {
+            let counted_from = &mut self.row_starts[row].counted_from;
+            *counted_from = time.min(*counted_from);
+        }
     }
 
     /// Makes the series of a cgroup absent, or without one, the table's own.
@@ -249,21 +267,46 @@ impl ScopeTable {
         }
     }
 
+    /// For rows that lose their series while they are held at 0. Returns by column what snapshots have
+    /// shown of them to other clients only. Should they come back, Prometheus gets them without that.
+    pub fn take_unscraped(&mut self, index: &RowIndex) -> Vec<i128> {
+        let (width, mut unscraped) = (self.columns.len(), vec![0; self.in_use]);
+        for row in index.rows() {
+            let shifts = self.shifts.entry(row).or_insert_with(|| vec![0; width]);
+            let columns = unscraped.iter_mut().zip(shifts).zip(&self.totals[row * width..]);
+            for ((sum, shift), total) in columns {
+                *sum += total.published + std::mem::replace(shift, -total.published);
+            }
+        }
+        unscraped
+    }
+
+    /// Only for Prometheus, since other clients have had these counts in their series.
+    pub fn add_unscraped_to_remainder(&mut self, unscraped: &[i128]) {
+        let Some(remainder) = self.own_rows.rows().next() else { return };
+        let shifts = self.shifts.entry(remainder).or_insert_with(|| vec![0; self.columns.len()]);
+        for ((shift, amount), column) in shifts.iter_mut().zip(unscraped).zip(&self.columns) {
+            *shift += if column.is_gauge() { 0 } else { *amount };
+        }
+    }
+
     pub fn free_rows(&mut self, cgroup: RowIndex) {
         for row in cgroup.rows() {
             self.totals(row).fill(Total::default());
+            self.shifts.remove(&row);
             self.free_rows.push(row);
         }
     }
 
-    /// Each row gets `labels` before its own. An event without `has_counts` gets no series.
+    /// Each row gets `labels` before its own. An event without `has_counts` gets no series. `born`
+    /// is that of the rows' subject, if it has one.
     pub fn publish(
         &mut self,
         index: &RowIndex,
         labels: &Labels,
         has_counts: &[bool],
         has_gauges: bool,
-        snapshot: u64,
+        born: Option<Instant>,
         into: &mut Rows,
     ) {
         let width = self.columns.len();
@@ -274,17 +317,19 @@ impl ScopeTable {
                 let is_stale = !has_gauges && self.columns[column].is_gauge();
                 (is_counted && !is_stale).then(|| total.publish())?
             });
-            let mut start = self.row_starts[*row];
-            start.snapshot = if start.snapshot == 0 { snapshot } else { start.snapshot };
-            if into.push([labels, own_labels], start, values) {
-                self.row_starts[*row] = start;
+            let start = self.row_starts[*row];
+            let start = RowStart { born: born.unwrap_or(start.born), ..start };
+            if into.push([labels, own_labels], start, values)
+                && let Some(shifts) = self.shifts.get(row)
+            {
+                into.shift_for_prometheus(shifts);
             }
         }
     }
 
-    pub fn publish_own_rows(&mut self, has_counts: &[bool], snapshot: u64, into: &mut Rows) {
+    pub fn publish_own_rows(&mut self, has_counts: &[bool], into: &mut Rows) {
         let own_rows = std::mem::take(&mut self.own_rows);
-        self.publish(&own_rows, &Labels::default(), has_counts, true, snapshot, into);
+        self.publish(&own_rows, &Labels::default(), has_counts, true, None, into);
         self.own_rows = own_rows;
     }
 

@@ -3,9 +3,8 @@
 use super::cgroups::{CgroupRecords, SeriesId};
 use super::pairs::{AggregateSides, CgroupSides, Neighbour, Pairs};
 use super::table::{RowIndex, ScopeTable, Total, Visibility};
-use super::{Columns, Subject};
-use crate::model::Labels;
-use std::time::SystemTime;
+use super::{Columns, LastSnapshot, Subject};
+use crate::model::{Labels, RowStart};
 
 /// One source's way into the store.
 pub struct Writer<'a> {
@@ -13,7 +12,9 @@ pub struct Writer<'a> {
     pub(super) cgroups: &'a mut CgroupRecords,
     pub(super) pairs: &'a mut (Pairs<CgroupSides>, Pairs<AggregateSides>),
     pub(super) columns: Columns,
-    pub(super) now: SystemTime,
+    /// That of a row which this drain makes.
+    pub(super) start: RowStart,
+    pub(super) last_snapshot: Option<LastSnapshot>,
 }
 
 impl Writer<'_> {
@@ -24,16 +25,21 @@ impl Writer<'_> {
 
     pub fn add_wait(&mut self, waiter: SeriesId, behind: Neighbour, nanoseconds: u64) {
         let (of_cgroups, of_aggregates) = &mut *self.pairs;
-        if let Some(series) = self.cgroups.get(waiter).filter(|_| of_aggregates.limit > 0)
-            && let Some(labels) = &series.aggregate
+        let Some(series) = self.cgroups.get(waiter) else { return };
+        let born = LastSnapshot::birth_within(self.last_snapshot, series, self.start.born);
+        let start = RowStart { born, ..self.start };
+        if let Some(labels) = series.aggregate.as_ref().filter(|_| of_aggregates.is_on())
             && !self.cgroups.is_aggregated_above(series)
         {
-            let neighbour =
-                behind.as_ref().and_then(|path| self.cgroups.at(path)?.aggregate.clone());
+            let neighbour = match &behind {
+                Some(path) => self.cgroups.at(path).and_then(|series| series.aggregate.clone()),
+                // Prometheus takes an empty `behind_cgroup` for none, so the two must be one series.
+                None => Some(Labels::default()),
+            };
             let path = behind.clone().filter(|_| neighbour.is_none());
-            of_aggregates.add((labels.clone(), neighbour, path), nanoseconds, self.now);
+            of_aggregates.add((labels.clone(), neighbour, path), nanoseconds, start);
         }
-        of_cgroups.add((waiter, behind), nanoseconds, self.now);
+        of_cgroups.add((waiter, behind), nanoseconds, start);
     }
 
     /// The series of a subject that it [`has`](Self::has), with `labels` after the subject's own.
@@ -44,7 +50,7 @@ impl Writer<'_> {
             }
             Subject::Machine | Subject::Unattributed => None,
         };
-        let (events, times) = self.table.row(index, labels, self.now);
+        let (events, times) = self.table.row(index, labels, self.start);
         RowWriter {
             events: &mut events[self.columns.first_event..],
             times: &mut times[2 * self.columns.first_group..],

@@ -94,7 +94,7 @@ fn only_a_workload_in_a_container_has_its_name() {
 fn plain_containers_have_their_id_and_their_monitors_do_not() {
     let has_id = |pattern| {
         let current = pods(&[]).labels_of(&path(pattern), Instant::now());
-        current.get().unwrap().iter().any(|label| label == ("container_id", id('a').into()))
+        current.get().unwrap().iter().any(|label| label == ("container_id", &*id('a')))
     };
     for pattern in ["/docker/ID", "/system.slice/docker-ID.scope", "/machine.slice/libpod-ID.scope"]
     {

@@ -180,7 +180,7 @@ fn prometheus_ranks_the_neighbours() {
     let parent = Cgroup::counted_by("bpf");
     let [victim, three, one] = ["victim", "three", "o\"ne"].map(|name| parent.child(name));
     let tasks = [&victim, &three, &three, &three, &one].map(|cgroup| Task::hog(cpus()[0], cgroup));
-    let exporter = start(&parent, "");
+    let exporter = start(&parent, "start_at_zero: false");
     let prometheus = Prometheus::scraping("prometheus", &exporter.address, "");
     wait_for("the first scrape", || prometheus.query("up"));
     let own = format!("cgroup='{}'", victim.path);
@@ -198,6 +198,23 @@ fn prometheus_ranks_the_neighbours() {
         assert_share(0.75, 0.1, share(&three), "behind three");
         assert_share(0.25, 0.1, share(&one), "behind one");
     });
+}
+
+#[test]
+fn a_pair_goes_on_from_its_total_after_a_reload_has_dropped_the_set() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let tasks = [&victim, &hog].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = start(&parent, "");
+    run_for(600, &tasks.each_ref());
+    let before = behind(&exporter.scrape(), &victim, &hog);
+    exporter.reload(&parent.config_selecting("['PATH/*']", "faults", ""));
+    assert!(!exporter.scrape().has_prefix(PAIRS));
+    exporter.reload(&parent.config_selecting("['PATH/*']", "{set: contention}", ""));
+    run_for(100, &tasks.each_ref());
+    let after = behind(&exporter.scrape(), &victim, &hog);
+    assert!(before > 0.0 && after > before, "from {before} to {after}");
 }
 
 #[test]

@@ -84,6 +84,26 @@ fn with_only_aggregates_the_waits_are_between_them() {
 }
 
 #[test]
+fn no_two_pairs_differ_only_in_an_empty_label() {
+    need_root!();
+    let (node, outside) = (Kubelet::new("bpf"), Cgroup::new());
+    let ((_pod, app), service) = (node.pod_with_container("api-0"), node.root.child("a.service"));
+    let exporter = node.start("{set: contention}", ONLY);
+    let tasks = [&app, &service, &outside].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let rise = exporter.measure(|| run_for(600, &tasks.each_ref()));
+    let pairs = |scrape: &Scrape| scrape.select("pmu_contention_wait_seconds_total", &[]).len();
+    assert_eq!(pairs(&rise), pairs(&exporter.scrape().without_empty_labels()));
+    let of_api = |metric| rise.select(metric, &[("workload", "api")]).iter().map(|s| s.1).sum();
+    let behind_others = of_api("pmu_aggregate_run_queue_wait_others_seconds_total");
+    assert_within(
+        5.0,
+        behind_others,
+        of_api("pmu_contention_wait_seconds_total"),
+        "both are in it",
+    );
+}
+
+#[test]
 fn collect_gives_parts_that_make_up_the_whole() {
     need_root!();
     let node = Kubelet::new("bpf");

@@ -39,7 +39,8 @@ fn assert_whole_answer(mut stream: impl Read) -> usize {
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").expect("there is an answer");
     assert!(head.starts_with("HTTP/1.1 200"), "{head}");
-    assert!(body.ends_with("\n\r\n0\r\n\r\n"), "the last chunk is missing");
+    let length = format!("content-length: {}", body.len());
+    assert!(head.lines().any(|line| line == length), "{} bytes after {head}", body.len());
     body.len()
 }
 

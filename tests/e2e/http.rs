@@ -188,6 +188,26 @@ fn scrapes_close_together_share_one_reading() {
 }
 
 #[test]
+fn no_choice_of_parts_gets_readings_closer_than_min_read_interval() {
+    need_root!();
+    for (interval, seconds) in [("300ms", 0.3), ("1h", 3600.0)] {
+        let config =
+            format!("events: [cpu-clock]\ncpus: {}\nmin_read_interval: {interval}", cpus()[0]);
+        let exporter = Exporter::start_verbatim(command(BINARY), Some(&config));
+        let mut clocks = Vec::new();
+        for _ in 0..3 {
+            std::thread::sleep(std::time::Duration::from_millis(350));
+            for path in ["/metrics?collect[]=host", "/metrics"] {
+                let scrape = Scrape::parse(&exporter.get(path).1);
+                clocks.push(scrape.value("pmu_host_cpu_clock_seconds_total", &[]));
+            }
+        }
+        clocks.dedup();
+        assert!(clocks.windows(2).all(|two| two[1] - two[0] > seconds / 2.0), "{clocks:?}");
+    }
+}
+
+#[test]
 fn sigterm_ends_it_with_status_0_despite_a_hung_client() {
     let mut exporter = Exporter::start("");
     exporter.process.signal(Signal::HUP);

@@ -1,6 +1,9 @@
 //! The exporter's memory, under a real limit and with clients that stall.
 
 use crate::support::*;
+use socket2::{Domain, Socket, Type};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
 const FAULTS: &str = "pmu_cgroup_page_faults_total";
@@ -19,6 +22,46 @@ fn limited_to(mebibytes: usize) -> Option<MemoryCgroup> {
 fn many_events() -> String {
     let names = ["faults", "minor-faults", "major-faults", "cs", "migrations", "alignment-faults"];
     Vec::from_iter(names.map(|name| format!("{name}, {name}:u, {name}:k"))).join(", ")
+}
+
+#[test]
+fn with_2000_containers_450_clients_that_stall_fit_in_the_charts_limit() {
+    let Some(cgroup) = limited_to(128) else { return skip("root and the memory controller") };
+    let pods = ManyPods::new(2000);
+    let command = with_links(cgroup.command(BINARY.as_ref()), &pods);
+    let exporter = Exporter::start_verbatim(command, Some(&pods.config(EIGHT_EVENTS, "")));
+    pods.run_in_each();
+    let gzip = "Accept-Encoding: gzip\r\n";
+    for (path, header) in
+        [("/metrics", gzip), ("/metrics", ""), ("/api/v1/status", gzip), ("/api/v1/catalog", gzip)]
+    {
+        let ask = |_| {
+            let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+            socket.set_recv_buffer_size(4096).unwrap();
+            socket.connect(&exporter.address.parse::<SocketAddr>().unwrap().into()).unwrap();
+            let mut stream = TcpStream::from(socket);
+            write!(stream, "GET {path} HTTP/1.1\r\nHost: a\r\n{header}\r\n").unwrap();
+            stream
+        };
+        let stalled = Vec::from_iter((0..450).map(ask));
+        assert!(stalled.iter().all(|stream| stream.peek(&mut [0]).unwrap() == 1));
+        assert_eq!(exporter.scrape().select(FAULTS, &[]).len(), 2000);
+        println!("{path} {header:?}: the peak is {} MiB", cgroup.peak_mib());
+    }
+    assert!(cgroup.peak_mib() < 100.0);
+}
+
+#[test]
+fn clients_that_stall_on_readings_of_their_own_make_room_for_the_next() {
+    need_root!();
+    let pods = ManyPods::new(2000);
+    let exporter =
+        Exporter::start_as(with_links(command(BINARY), &pods), &pods.config(EIGHT_EVENTS, ""));
+    let answer = exporter.get("/metrics").1.len();
+    let stalled = ["/metrics"; 20].map(|path| exporter.stalled_client(path));
+    let is_whole =
+        |mut stream: &TcpStream| stream.read_exact(&mut vec![0; answer * 9 / 10]).is_ok();
+    assert!(is_whole(&stalled[19]) && !is_whole(&stalled[0]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::pods::Node;
 use crate::support::receiver::{Answer, Push, Receiver, translated};
 use crate::support::*;
+use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use rustix::process::Signal;
 use std::time::Duration;
 
@@ -158,7 +159,7 @@ fn a_series_starts_when_its_count_did_and_keeps_that_time() {
         point.unwrap().1.start_time_unix_nano
     };
     let (launched, exporter) = (now(), Exporter::start(&config("faults")));
-    let first = receiver.next_reading();
+    let (read, first) = (now(), receiver.next_reading());
     let (made, child) = (now(), parent.child("child"));
     exporter.scrape();
     let reloaded = now();
@@ -168,9 +169,58 @@ fn a_series_starts_when_its_count_did_and_keeps_that_time() {
     let (faults, clock) = ("pmu.cgroup.page_faults", "pmu.cgroup.task_clock_seconds");
     assert_eq!(start_of(&first, faults, &parent), start_of(&second, faults, &parent));
     assert!((launched..made).contains(&start_of(&second, faults, &parent)));
-    assert!((made..reloaded).contains(&start_of(&second, faults, &child)));
+    assert!((read..reloaded).contains(&start_of(&second, faults, &child)));
     assert!((reloaded..now()).contains(&start_of(&second, clock, &parent)));
     assert!(second[0].points().any(|(metric, _)| metric.name == clock && metric.unit == "s"));
+}
+
+#[test]
+fn no_point_has_more_cpu_time_than_has_passed_since_its_start() {
+    need_root!();
+    for engine in ["bpf", "perf"] {
+        let (receiver, node) = (Receiver::start(None), Kubelet::new(engine));
+        let events = if engine == "bpf" { "{set: contention}" } else { "task-clock" };
+        let config = node.config(events, "aggregate: {by: unit}");
+        let mut exporter = Exporter::start_as(
+            node.exporter(),
+            &(config + &block(&receiver.url, "grpc", "interval: 1h")),
+        );
+        receiver.wait_for(1);
+        let services = ["a.service", "b.service"].map(|name| node.root.child(name));
+        exporter.catch_up();
+        run_for(600, &services.each_ref().map(|cgroup| Task::hog(cpus()[0], cgroup)).each_ref());
+        receiver.answer(Answer::Success);
+        exporter.process.signal(Signal::TERM);
+        exporter.process.child.wait().unwrap();
+
+        let (pushes, mut checked) = (receiver.pushes(), 0);
+        for (metric, point) in pushes.iter().flat_map(Push::points) {
+            let Some(Number::AsDouble(seconds)) = point.value else { continue };
+            if receiver::attributes(&point.attributes).contains_key("unit") && seconds > 0.0 {
+                let passed = (point.time_unix_nano - point.start_time_unix_nano) as f64 / 1e9;
+                assert!(seconds <= passed, "{}: {seconds} in {passed}", metric.name);
+                checked += 1;
+            }
+        }
+        assert!(checked >= 4, "each service and its aggregate");
+    }
+}
+
+#[test]
+fn a_job_that_ends_while_the_receiver_is_down_outlasts_its_retention() {
+    need_root!();
+    let (address, node) = (free_address(), Kubelet::new("bpf"));
+    let otlp = block(&format!("http://{address}"), "grpc", "");
+    let exporter = Exporter::start(&(node.config("faults", "retention: 100ms") + &otlp));
+    exporter.wait_for_log("an OTLP push has failed");
+    spin("faults", 10_000, cpus()[0], &node.root.child("job.service"));
+    exporter.scrape();
+    std::thread::sleep(Duration::from_millis(500));
+    exporter.scrape();
+    let receiver = Receiver::on(&address, None);
+    let first_push = &receiver.wait_for(1)[..1];
+    assert_within(1.0, 10_000.0, translated(first_push).value(FAULTS, &[]), "its faults");
+    wait_for("it to go", || exporter.scrape().select(FAULTS, &[]).is_empty().then_some(()));
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn rate_returns_the_workloads_known_rate() {
     need!(has_program("prometheus"), "prometheus");
     let cgroup = Cgroup::new();
     let _odd_name = cgroup.child("a \"quoted\" \\ name");
-    let exporter = Exporter::start(&cgroup.config("page-faults, task-clock, cycles", ""));
+    let exporter =
+        Exporter::start(&cgroup.config("page-faults, task-clock, cycles", "start_at_zero: false"));
     let prometheus = Prometheus::scraping("prometheus", &exporter.address, "");
     let query = |expression: &str| prometheus.query(expression);
     assert_eq!(wait_for("the first scrape", || query("up")), 1.0);

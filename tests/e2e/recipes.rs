@@ -33,6 +33,8 @@ impl Recipe {
         let names = of_core.flat_map(|group| group["events"].as_array().unwrap());
         events.extend(names.map(|name| json!({"event": "page-faults", "name": name})));
         config["cgroups"]["root"] = json!(node.root.dir);
+        // It bounds the hold of new series at three scrapes.
+        config["cgroups"]["retention"] = json!("3s");
         let exporter =
             Exporter::start_as(node.exporter(), &serde_yaml::to_string(&config).unwrap());
         let prometheus = Prometheus::scraping("prometheus", &exporter.address, "");
@@ -41,7 +43,7 @@ impl Recipe {
 
     /// Each query's answer, once Prometheus has seen all that has happened.
     fn answers<const N: usize>(&self) -> [Scrape; N] {
-        self.prometheus.wait_for_scrapes(3);
+        self.prometheus.wait_for_scrapes(5);
         let answers = Vec::from_iter(self.queries.iter().map(|q| self.prometheus.query_all(q)));
         answers.try_into().expect("each query is checked")
     }

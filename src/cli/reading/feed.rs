@@ -40,7 +40,7 @@ impl Feed {
         let (uses_resctrl, collector) = (job.uses_resctrl(), job.spawn()?);
         let feed = Feed::of_new_counters(move || {
             let (reply, snapshot) = mpsc::channel();
-            collector.request(ReadRequest::Fresh, move |snapshot| drop(reply.send(snapshot)));
+            collector.request(ReadRequest::fresh(), move |snapshot| drop(reply.send(snapshot)));
             let stopped = |_| Error::Failed("the collector has stopped".into());
             Ok(Status::of_snapshot(snapshot.recv().map_err(stopped)?, own_ratios.clone()))
         });

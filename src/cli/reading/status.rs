@@ -6,7 +6,6 @@ use crate::http::encode_status;
 use crate::metrics::Report;
 use crate::model::{self, Snapshot};
 use crate::ratios::Ratio;
-use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use std::sync::Arc;
 
@@ -86,8 +85,8 @@ impl Event {
 impl Status {
     pub fn of_snapshot(snapshot: Arc<Snapshot>, own_ratios: Arc<[Ratio]>) -> Status {
         let report = Report { snapshot, service: Default::default(), process: None };
-        let chunks = encode_status(Arc::new(report), own_ratios).collect::<Vec<_>>().now_or_never();
-        let text = chunks.expect("the encoder waits for nothing").concat();
+        let mut text = Vec::new();
+        encode_status(&report, &own_ratios, &mut text).expect("a report is plain data");
         serde_json::from_slice(&text).expect("it is this program's status")
     }
 

@@ -103,7 +103,7 @@ impl TaskCounting {
         self.store.expire(now);
         let metrics = self.source.drain(all, &mut self.store.writer(self.columns, taken));
         let snapshot = Snapshot {
-            number: self.store.begin_snapshot(),
+            read_at: now,
             taken,
             started: self.started.0,
             uptime: now - self.started.1,

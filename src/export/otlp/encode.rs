@@ -9,7 +9,6 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::*;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -75,7 +74,7 @@ pub fn point(
     // sum of cgroups has only its names.
     let names_are_in_resource =
         resources == Resources::Workload && series.labels().any(|(name, _)| name == "cgroup");
-    let label = |(name, text): (&str, Cow<str>)| {
+    let label = |(name, text): (&str, &str)| {
         let key = match CONTAINER_LABELS.iter().find(|known| known.0 == name) {
             Some(_) if names_are_in_resource => return None,
             Some(known) => known.1,

@@ -1,5 +1,5 @@
-//! When to push, and when to try again. Sums are cumulative, so a push that is given up loses
-//! nothing, and no queue is kept.
+//! When to push, and when to try again. Sums are cumulative, and the series of an ended cgroup stays
+//! until it is delivered. So a push that is given up loses nothing, and no queue is kept.
 
 use super::answer::{Outcome, PushError, Remark};
 use super::outcomes::Outcomes;
@@ -49,6 +49,8 @@ pub async fn run(
                 failures,
                 ..Default::default()
             });
+            let until = &mut *reporter.delivered_until();
+            *until = config.as_ref().map(|_| until.unwrap_or_else(std::time::Instant::now));
         }
         let mut session = config.map(|config| PushSession::new(reporter, config, started));
         let is_ending = match &mut session {
@@ -59,7 +61,7 @@ pub async fn run(
             None => destination.changed().await.is_err(),
         };
         if let Some(session) = session.as_mut().filter(|_| is_ending) {
-            session.push(ReadRequest::Fresh, Instant::now()).await;
+            session.push(ReadRequest::fresh(), Instant::now()).await;
         }
         if is_ending {
             return;
@@ -77,7 +79,7 @@ impl<'a> PushSession<'a> {
     async fn push_at_intervals(&mut self) {
         loop {
             let next = Instant::now() + self.config.interval;
-            self.push(ReadRequest::Recent, next).await;
+            self.push(ReadRequest::recent(), next).await;
             sleep_until(next.max(self.not_before)).await;
         }
     }
@@ -88,18 +90,26 @@ impl<'a> PushSession<'a> {
         self.transport.take_if(|transport| transport.has_stale_certificates(&self.config));
         let limit = self.config.export_timeout.unwrap_or(Duration::MAX);
         let requests = requests(&report, &self.config, self.started);
-        if timeout(limit, self.send_all(requests, deadline)).await.is_err() {
-            self.outcomes.count_failure();
-            let reason = "the push did not end within OTEL_METRIC_EXPORT_TIMEOUT";
-            self.outcomes.set_error(Some(Remark::own(reason)));
+        match timeout(limit, self.send_all(requests, deadline)).await {
+            Ok(true) => {
+                let begun = report.snapshot.read_at - report.snapshot.read_duration;
+                *self.reporter.delivered_until() = Some(begun);
+            }
+            Ok(false) => {}
+            Err(_) => {
+                self.outcomes.count_failure();
+                let reason = "the push did not end within OTEL_METRIC_EXPORT_TIMEOUT";
+                self.outcomes.set_error(Some(Remark::own(reason)));
+            }
         }
     }
 
+    /// Returns whether the receiver has taken all.
     async fn send_all(
         &mut self,
         requests: impl Iterator<Item = ExportMetricsServiceRequest>,
         deadline: Instant,
-    ) {
+    ) -> bool {
         let (mut error, mut warning) = (None, None);
         for request in requests {
             match self.send_with_retries(&request, deadline).await {
@@ -113,8 +123,10 @@ impl<'a> PushSession<'a> {
                 }
             }
         }
+        let is_delivered = error.is_none();
         self.outcomes.set_error(error);
         self.outcomes.set_warning(warning);
+        is_delivered
     }
 
     async fn send_with_retries(

@@ -22,7 +22,7 @@ pub struct Owner(Vec<(&'static str, String)>);
 impl Owner {
     pub fn of(series: &Series) -> Owner {
         let attributes = series.labels().filter_map(|(name, value)| match name {
-            "cgroup" => Some(("k8s.pod.uid", in_pod(value.as_ref().as_ref())?.uid)),
+            "cgroup" => Some(("k8s.pod.uid", in_pod(value.as_ref())?.uid)),
             _ => Some((CONTAINER_LABELS.iter().find(|known| known.0 == name)?.1, value.into())),
         });
         Owner(attributes.filter(|(_, value)| !value.is_empty()).collect())

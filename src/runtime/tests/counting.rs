@@ -5,6 +5,7 @@ use crate::metrics::{self, Value};
 use crate::testing::seeded;
 use proptest::prelude::*;
 use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
 
 /// The name of the first family, and the labels and value of each of its series.
 fn first_family(snapshot: Snapshot) -> (String, Vec<(String, Value)>) {
@@ -23,6 +24,18 @@ fn multiplexed_counts_are_scaled_and_summed_with_their_coverage() {
     assert_eq!(counts(&snapshot.scopes[1], 0), [40]);
     let [enabled, running] = [200 * MS, 50 * MS].map(u128::from);
     assert_eq!(first_coverage(&snapshot.scopes[0]), Some(Coverage { enabled, running }));
+}
+
+#[test]
+fn the_third_scrape_at_a_steady_interval_gets_a_new_cgroups_count() {
+    let (rig, start) = (Rig::new(Fixture::skylake(), "events: [r1]\ncpus: 0"), Instant::now());
+    let scraped = [0, 15, 30, 45].map(|second| {
+        let (snapshot, asked) = (rig.count(5), start + Duration::from_secs(second));
+        rig.collector.borrow_mut().note_scrape(asked, Duration::ZERO, &snapshot);
+        let released = *snapshot.cgroups.as_ref().unwrap().released.get().unwrap();
+        snapshot.scopes[1].rows.iter().next().unwrap().count_for_prometheus(0, released).unwrap()
+    });
+    assert_eq!(scraped, [0, 0, 15, 20]);
 }
 
 #[test]
@@ -146,7 +159,7 @@ fn core_types_are_labelled_for_the_host_and_summed_for_a_cgroup() {
     let rise = |group: &Opened| group.cgroup.map_or(group.attrs[0].kind.into(), |_| 1);
     let snapshot = rig.advance(1, |group| (1, [rise(group); 3]));
     let first = |scope: usize| snapshot.scopes[scope].rows.iter().next().unwrap();
-    assert_eq!(Vec::from_iter(first(0).labels()), [("core_type", "cpu_atom".into())]);
+    assert_eq!(Vec::from_iter(first(0).labels()), [("core_type", "cpu_atom")]);
     assert_eq!(counts(&snapshot.scopes[0], 0), [20, 8]);
     assert_eq!(Vec::from_iter(first(1).counts()), [Some(4), Some(2)]);
     assert_eq!(statuses(&snapshot)[..2], [Status::Counting, Status::Partial]);

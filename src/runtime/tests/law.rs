@@ -244,7 +244,7 @@ impl World {
         let rows = snapshot.aggregates.as_ref().map_or(&snapshot.scopes[0].rows, |sums| &sums.rows);
         let name = |row: Row| {
             let label = row.label(if self.aggregates { "unit" } else { "cgroup" });
-            label.unwrap_or("no unit".into()).into_owned()
+            label.unwrap_or("no unit").to_owned()
         };
         let remainder = snapshot.scopes[0].unattributed.iter().map(|row| (String::new(), row));
         let before = std::mem::take(&mut self.last_scrape);

@@ -181,7 +181,7 @@ fn a_scrape_does_not_wait_for_a_new_plan() {
     let (handle, (reply, reloaded)) = (spawn(start, cpu_events).unwrap(), mpsc::channel());
     let first_event = || {
         let (reply, snapshot) = mpsc::channel();
-        handle.request(ReadRequest::Fresh, move |snapshot| reply.send(snapshot).unwrap());
+        handle.request(ReadRequest::fresh(), move |snapshot| reply.send(snapshot).unwrap());
         snapshot.recv_timeout(Duration::from_secs(60)).unwrap().scopes[0].events[0]
             .event
             .metric

@@ -89,9 +89,13 @@ impl Exporter {
 
     /// Saves a config that differs from the last, and returns once it is in use.
     pub fn reload(&self, config: &str) {
+        self.reload_verbatim(&always_reading(config));
+    }
+
+    pub fn reload_verbatim(&self, config: &str) {
         let reloads = || self.log_lines("message=reloaded").len();
         let before = reloads();
-        fs::write(self.process.path("config.yaml"), always_reading(config)).unwrap();
+        fs::write(self.process.path("config.yaml"), config).unwrap();
         wait_for("the reload", || (reloads() > before).then_some(()));
     }
 

@@ -1,0 +1,59 @@
+//! Decides which requests share a reading. No two readings are closer than `min_read_interval`,
+//! whichever parts they have, since their difference would show a workload in a finer step of time.
+
+use super::Collector;
+use crate::model::{ReadRequest, Snapshot};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A request for the cgroups must wait out a reading that lacks them. Under a longer
+/// `min_read_interval`, every reading has them.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Readings {
+    latest: Option<Reading>,
+}
+
+struct Reading {
+    begun: Instant,
+    plan: u64,
+    has_cgroups: bool,
+    snapshot: Arc<Snapshot>,
+}
+
+impl Readings {
+    /// The error is how long the request must wait. `after_reading` is called if it has taken a new one.
+    pub fn get(
+        &mut self,
+        request: &ReadRequest,
+        collector: &mut Collector,
+        after_reading: impl FnOnce(&Collector),
+    ) -> Result<Arc<Snapshot>, Duration> {
+        let (interval, plan) =
+            (collector.sources().config.min_read_interval, collector.plans_started());
+        self.latest.take_if(|latest| latest.plan != plan || request.must_be_fresh);
+        if let Some(latest) = &self.latest {
+            let remaining = interval.saturating_sub(latest.begun.elapsed());
+            let is_too_old = remaining.is_zero() && latest.begun < request.asked;
+            let lacks_cgroups = request.needs_cgroups && !latest.has_cgroups;
+            if lacks_cgroups && !remaining.is_zero() {
+                return Err(remaining);
+            }
+            self.latest.take_if(|_| is_too_old || lacks_cgroups);
+        }
+        let Reading { snapshot, .. } = self.latest.get_or_insert_with(|| {
+            let (begun, has_cgroups) =
+                (Instant::now(), request.needs_cgroups || interval > LONGEST_WAIT);
+            collector.keep_undelivered(request.undelivered_since);
+            let read = if has_cgroups { Collector::read } else { Collector::read_without_cgroups };
+            let snapshot = Arc::new(read(collector));
+            after_reading(collector);
+            Reading { begun, plan, has_cgroups, snapshot }
+        });
+        if let Some(timeout) = request.scrape_timeout.filter(|_| request.needs_cgroups) {
+            collector.note_scrape(request.asked, timeout, snapshot);
+        }
+        Ok(snapshot.clone())
+    }
+}
