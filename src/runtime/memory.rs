@@ -28,6 +28,8 @@ const ROW: [usize; 2] = [200, 48];
 const VALUE: [usize; 2] = [112, 8];
 /// For each row and each group of hardware counters.
 const ESTIMATOR: usize = 450;
+/// More for one that takes turns, and so keeps its last measurement.
+const MEASUREMENT: usize = 250;
 /// For each series of a pair, with the pairs that are followed beside it.
 const PAIR: usize = 3 << 10;
 /// The latest, one that waits to be encoded, and one that OTLP pushes.
@@ -58,8 +60,10 @@ struct Footprint {
 impl Footprint {
     fn add_rows(&mut self, rows: usize, layout: &ScopeLayout) {
         let values = layout.metrics.events.len() + 2 * layout.metrics.groups.len();
-        let estimators = layout.groups.iter().filter(|group| group.is_hardware()).count();
-        self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators * ESTIMATOR);
+        let hardware = layout.groups.iter().filter(|group| group.is_hardware());
+        let estimators: usize =
+            hardware.map(|group| ESTIMATOR + usize::from(group.takes_turns) * MEASUREMENT).sum();
+        self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators);
         self.in_snapshot += rows * (ROW[1] + values * VALUE[1]);
         self.in_response += rows * values * LINE;
     }

@@ -3,12 +3,15 @@
 use super::counter::Delta;
 use super::layout::GroupLayout;
 use super::row::Times;
+use std::mem::take;
 
 const MILLISECOND: u64 = 1_000_000;
 /// A shorter measurement shows mostly the order in which the counters and their times are read.
 const LEAST_RUNNING_NS: u64 = MILLISECOND;
-/// A series may lag by this much enabled time while it waits for a measurement. Then it is absent.
-const MOST_LAG_NS: u64 = 250 * MILLISECOND;
+/// Up to so much enabled time waits for its own measurement while the series is shown.
+const MOST_PENDING_NS: u64 = 250 * MILLISECOND;
+/// Where no earlier measurement can stand in for that time, the total may lack this part of itself.
+const MOST_LAG: f64 = 0.01;
 /// Far longer than the kernel takes to rotate its groups. Such a wait is never estimated.
 const STARVED_AFTER_NS: u64 = 1000 * MILLISECOND;
 /// A counter that has worked is doubted only after it has run this long for nothing.
@@ -30,12 +33,71 @@ pub struct Estimator {
     pub progress: Progress,
     /// Not yet estimated.
     pending: Delta,
-    has_estimated: bool,
+    /// All the enabled time that has its estimate.
+    estimated_ns: u64,
+    /// Only for a group that takes turns.
+    bridge: Option<Box<Bridge>>,
     /// For each counter, what rounding has left over, in 2^-32. Else rare events would read low.
     fractions: Vec<u32>,
     /// Events that must rise: those that have, and those that did not when they last ran.
     have_risen: Vec<usize>,
     pub at_zero: Vec<usize>,
+}
+
+/// Estimates the pending time from the measurement before it, until the one after it is there. Else
+/// a series with little work would lack most of its count.
+#[derive(Debug, Default)]
+struct Bridge {
+    /// The latest counts, with their running time.
+    measured: Delta,
+    /// What the total has been given ahead, and `estimated` the time that this stands for.
+    advanced: Delta,
+}
+
+impl Bridge {
+    /// The counts of all of `pending`, if enough has been measured.
+    fn estimate(&self, pending: &Delta, least_share: f64) -> Option<Vec<u64>> {
+        let mut known = self.measured.clone();
+        known.add_delta(pending);
+        let unmeasured = pending.enabled - pending.running;
+        let estimate = |(counter, &count): (usize, &u64)| {
+            let of_unmeasured = scale(count, unmeasured, known.running, &mut 0);
+            of_unmeasured.saturating_add(pending.value(counter) as u64)
+        };
+        is_enough(known.running, known.running + unmeasured, least_share)
+            .then(|| known.values.iter().enumerate().map(estimate).collect())
+    }
+
+    /// Takes out of `delta` what the total has been given already. What it was given too much is
+    /// taken out of later ones.
+    fn deduct(&mut self, delta: &mut Delta) {
+        for (count, advanced) in delta.values.iter_mut().zip(&mut self.advanced.values) {
+            (*count, *advanced) =
+                (count.saturating_sub(*advanced), advanced.saturating_sub(*count));
+        }
+        delta.estimated = delta.estimated.saturating_sub(take(&mut self.advanced.estimated));
+    }
+
+    /// `delta` has an estimate of all the pending time, and keeps what is new in that.
+    fn advance(&mut self, delta: &mut Delta) {
+        let earlier = self.advanced.clone();
+        self.deduct(delta);
+        self.advanced = earlier;
+        self.advanced.add([0, 0], &delta.values);
+        self.advanced.estimated += delta.estimated;
+    }
+
+    /// Slivers are added up, until one measurement is long enough by itself.
+    fn remember(&mut self, measured: &Delta) {
+        if measured.running >= LEAST_RUNNING_NS {
+            self.measured.clear();
+        }
+        self.measured.add_delta(measured);
+    }
+}
+
+fn is_enough(running: u64, enabled: u64, least_share: f64) -> bool {
+    running >= LEAST_RUNNING_NS && running as f64 >= least_share * enabled as f64
 }
 
 impl Estimator {
@@ -49,26 +111,43 @@ impl Estimator {
         self.pending.add_delta(delta);
         delta.values.clear();
         let Delta { enabled, running, .. } = self.pending;
-        let share = running as f64 / enabled as f64;
+        if group.takes_turns || running < enabled {
+            self.bridge.get_or_insert_default();
+        }
         // Nearly all of the time is enough, however short that time was.
-        if share >= 0.9 || share >= group.least_share && running >= LEAST_RUNNING_NS {
+        if running as f64 >= 0.9 * enabled as f64 || is_enough(running, enabled, group.least_share)
+        {
             self.fractions.resize(self.pending.values.len(), 0);
             let counters = self.pending.values.iter().zip(&mut self.fractions);
             delta.values.extend(counters.map(|(&n, left)| scale(n, enabled, running, left)));
-            (self.progress, self.has_estimated) = (Progress::Counted, true);
-            delta.estimated = enabled;
+            (self.progress, delta.estimated) = (Progress::Counted, enabled);
+            self.estimated_ns = self.estimated_ns.saturating_add(enabled);
             self.check_rises(delta, running, group);
+            if let Some(bridge) = &mut self.bridge {
+                bridge.deduct(delta);
+                bridge.remember(&self.pending);
+            }
             self.pending.clear();
         } else if enabled >= STARVED_AFTER_NS {
             delta.values.extend(&self.pending.values);
+            self.bridge.take().into_iter().for_each(|mut bridge| bridge.deduct(delta));
             self.progress = Progress::Starved;
             self.pending.clear();
-        } else if self.progress == Progress::Counted
-            && (!self.has_estimated || enabled > MOST_LAG_NS)
-        {
-            self.progress = Progress::Waiting;
+        } else if self.progress != Progress::Starved {
+            let is_shown = enabled <= MOST_PENDING_NS && self.bridge_pending(delta, group);
+            self.progress = if is_shown { Progress::Counted } else { Progress::Waiting };
         }
         running == enabled
+    }
+
+    /// Returns whether the total then lacks next to nothing.
+    fn bridge_pending(&mut self, delta: &mut Delta, group: &GroupLayout) -> bool {
+        let (bridge, enabled) = (self.bridge.get_or_insert_default(), self.pending.enabled);
+        if let Some(counts) = bridge.estimate(&self.pending, group.least_share) {
+            (delta.values, delta.estimated) = (counts, enabled);
+            bridge.advance(delta);
+        }
+        (enabled - bridge.advanced.estimated) as f64 <= MOST_LAG * self.estimated_ns as f64
     }
 
     fn check_rises(&mut self, counts: &Delta, running: u64, group: &GroupLayout) {
@@ -129,6 +208,7 @@ mod tests {
             is_pinned: false,
             coverage: Some(0),
             least_share: 0.05,
+            takes_turns: true,
         };
         let mut estimator = Estimator::default();
         let estimate = |&(count, enabled, running): &(u64, u64, u64)| {
@@ -163,8 +243,22 @@ mod tests {
 
     #[test]
     fn a_series_lags_by_little_or_is_absent() {
-        let steps = run(&[(5, 10, 10), (0, 200_000, 0), (0, 100_000, 0), (1, 100_000, 100_000)]);
-        assert_eq!(steps, [(5, Counted), (0, Counted), (0, Waiting), (4, Counted)]);
+        let steps = run(&[(5, 500, 500), (0, 4, 0), (0, 2996, 0), (2, 1000, 1000)]);
+        assert_eq!(steps, [(5, Counted), (0, Counted), (0, Waiting), (8, Counted)]);
+        let steps = run(&[(5, 50_000, 50_000), (0, 200_000, 0), (0, 100_000, 0)]);
+        assert_eq!(steps, [(5, Counted), (20, Counted), (0, Waiting)]);
+    }
+
+    #[test]
+    fn the_last_measurement_stands_in_until_the_next_corrects_it() {
+        let counts = |later| {
+            let start = [(20, 2000, 2000), (0, 3000, 0), (0, 1000, 0)];
+            let steps = run(&[&start[..], &[(later, 1000, 1000), (100, 1000, 1000)]].concat());
+            assert!(steps.iter().all(|step| step.1 == Counted));
+            Vec::from_iter(steps.into_iter().map(|step| step.0))
+        };
+        assert_eq!(counts(30), [20, 30, 10, 5 * 30 - 40, 100]);
+        assert_eq!(counts(2), [20, 30, 10, 0, 5 * 2 - 40 + 100]);
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub struct GroupLayout {
     pub coverage: Option<usize>,
     /// The least share of the time from which a count may be scaled up.
     pub least_share: f64,
+    /// The plan has other groups that want the same counters.
+    pub takes_turns: bool,
 }
 
 /// An event in terms of a group's counters.
@@ -99,6 +101,7 @@ impl ScopeLayout {
                 is_pinned: group.is_pinned,
                 coverage,
                 least_share: SUFFICIENT_SHARE.min(LEAST_OF_FAIR_SHARE / turns as f64),
+                takes_turns: turns > 2,
             });
         }
         let events = plan.events.into_iter().zip(placements).map(|(planned, placed)| EventReport {

@@ -4,17 +4,25 @@ use crate::support::*;
 use std::thread::sleep;
 use std::time::Duration;
 
+fn codes(group: u64) -> impl Iterator<Item = u64> {
+    (0..5).map(move |n| 0x1090 + group * 0x100 + n)
+}
+
+/// Groups of which no two fit on the counters together.
+fn rival_groups(groups: u64, modifier: &str) -> String {
+    let name = |code| format!("'r{code:x}{modifier}'");
+    let group =
+        |group| format!("{{group: [{}]}}", Vec::from_iter(codes(group).map(name)).join(", "));
+    Vec::from_iter((0..groups).map(group)).join(", ")
+}
+
 /// Counts `groups` groups of five events for `tasks` busy cgroups on one CPU, and holds every count
 /// against the model's.
 fn assert_every_count_is_there(engine: &'static str, tasks: usize, groups: u64) {
     const LOOP: u64 = 400_000_000;
     let (model, parent) = (X86Model::of_guest(), Cgroup::counted_by(engine));
     let cgroups: Vec<_> = (0..tasks).map(|n| parent.child(n.to_string())).collect();
-    let codes = |group: u64| (0..5).map(move |n| 0x1090 + group * 0x100 + n);
-    let names =
-        |group| Vec::from_iter(codes(group).map(|code| format!("'r{code:x}:u'"))).join(", ");
-    let events = Vec::from_iter((0..groups).map(|group| format!("{{group: [{}]}}", names(group))));
-    let exporter = Exporter::start(&parent.config(&events.join(", "), ""));
+    let exporter = Exporter::start(&parent.config(&rival_groups(groups, ":u"), ""));
     let rise = exporter.measure(|| {
         let start = |cgroup| start_spin("instructions", LOOP, *cpus().last().unwrap(), &[cgroup]);
         Vec::from_iter(cgroups.iter().map(start)).into_iter().for_each(|task| drop(finish(task)));
@@ -44,6 +52,40 @@ mod lock_step {
             assert_every_count_is_there("bpf", tasks, groups);
         }
         assert_every_count_is_there("perf", 3, 3);
+    }
+
+    /// On one emulated CPU an instruction takes a nanosecond, so `task-clock` gives the true count.
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn a_remainder_of_milliseconds_has_its_whole_count() {
+        const GROUPS: u64 = 4;
+        let (model, busy) = (X86Model::of_guest(), Cgroup::counted_by("bpf"));
+        let events = format!("task-clock, {}", rival_groups(GROUPS, ""));
+        let exporter =
+            Exporter::start(&format!("host: {{enabled: false}}\n{}", busy.config(&events, "")));
+        let round = |round: u64| {
+            spin("instructions", 7_000_000 + round * 500_000, 0, &busy);
+            let scrape = exporter.scrape();
+            let nanoseconds = 1e9 * scrape.value("pmu_unattributed_task_clock_seconds_total", &[]);
+            let counts = Vec::from_iter((0..GROUPS).flat_map(|g| codes(g).take(1)).map(|code| {
+                let series = scrape.select(&format!("pmu_unattributed_r{code:x}_total"), &[]);
+                Some((series.first()?.1, model.count(code, nanoseconds as u64)))
+            }));
+            println!("{:.1} ms: {counts:.0?}", nanoseconds / 1e6);
+            counts
+        };
+        let rounds = Vec::from_iter((0..24).map(round));
+        let mut standstills = 0;
+        for (before, now) in rounds.windows(2).flat_map(|two| two[0].iter().zip(&two[1])) {
+            // A group has no estimate before its first turn, and always has one after that.
+            standstills += before.map_or(0, |before| u32::from(before.0 == now.unwrap().0));
+        }
+        // One that was given too much waits. Without an estimate, over a third would.
+        assert!(standstills <= 8, "{standstills} times, a count has not followed the work");
+        // Some estimates rest on a single millisecond.
+        for (count, truth) in rounds[23].iter().map(|last| last.unwrap()) {
+            assert_within(10.0, truth, count, "the remainder");
+        }
     }
 
     #[test]

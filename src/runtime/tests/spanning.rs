@@ -39,10 +39,13 @@ fn a_formula_of_two_groups_waits_for_the_later_one() {
         let rig = quotient(scope, |_, _, _| None);
         let step = |[first, second]: [u64; 2]| {
             let running = |group: &Opened| MS * if has(group, 4) { second } else { first };
-            count(&rig.advance(100 * MS, |group| rises(group, running(group))))
+            count(&rig.advance((first + second) * MS, |group| rises(group, running(group))))
         };
         let counts = [[50, 50], [100, 0], [0, 100], [50, 50]].map(step);
-        assert_eq!(counts, [1_200_000, 1_200_000, 2_400_000, 4_800_000].map(Some), "{scope}");
+        assert_eq!(counts, [1_200_000, 2_400_000, 3_600_000, 4_800_000].map(Some), "{scope}");
+        // For so long, the last measurement does not stand in.
+        let counts = [[300, 0], [0, 300], [50, 50]].map(step);
+        assert_eq!(counts, [None, None, Some(13_200_000)], "{scope}");
     }
 }
 
