@@ -134,7 +134,9 @@ impl SourceSet {
         for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, &plan)) {
             let (metrics, has_pinned_groups) =
                 (layout.metrics.clone(), layout.groups.iter().any(|group| group.is_pinned));
-            let source = PerCpuSource::open(layout, config.host.by, &host, environment.clone());
+            let missed = bpf.as_ref().map(|bpf| bpf.missed.clone()).unwrap_or_default();
+            let source =
+                PerCpuSource::open(layout, config.host.by, &host, environment.clone(), missed);
             entries.push(SourceEntry {
                 has_pinned_groups,
                 ..SourceEntry::new(metrics, Some(Box::new(source)))

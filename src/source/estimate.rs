@@ -13,7 +13,7 @@ const MOST_PENDING_NS: u64 = 250 * MILLISECOND;
 /// Where no earlier measurement can stand in for that time, the total may lack this part of itself.
 const MOST_LAG: f64 = 0.01;
 /// Far longer than the kernel takes to rotate its groups. Such a wait is never estimated.
-const STARVED_AFTER_NS: u64 = 1000 * MILLISECOND;
+pub const STARVED_AFTER_NS: u64 = 1000 * MILLISECOND;
 /// A counter that has worked is doubted only after it has run this long for nothing.
 const DOUBTED_AFTER_NS: u64 = 1000 * MILLISECOND;
 
@@ -96,7 +96,7 @@ impl Bridge {
     }
 }
 
-fn is_enough(running: u64, enabled: u64, least_share: f64) -> bool {
+pub fn is_enough(running: u64, enabled: u64, least_share: f64) -> bool {
     running >= LEAST_RUNNING_NS && running as f64 >= least_share * enabled as f64
 }
 

@@ -9,6 +9,7 @@ mod estimate;
 mod health;
 mod hotplug;
 mod layout;
+mod missed_counts;
 mod per_cpu;
 mod resctrl;
 mod rotation;

@@ -4,6 +4,7 @@ use super::counter::{Delta, OpenGroup};
 use super::estimate::{Estimator, Progress};
 use super::health::Health;
 use super::layout::ScopeLayout;
+use super::missed_counts::MissedCounts;
 use super::row::RowUpdate;
 use super::{DrainReport, Environment, Source};
 use crate::host::Host;
@@ -13,6 +14,7 @@ use crate::perf::{Errno, GroupKind, Reading};
 use crate::plan::series_labels;
 use crate::store::{Subject, Writer};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// AMD's memory-controller counters stop at 2^48, where others wrap, and older kernels do not reset
 /// them. Opening one anew does. This is five days at 10 GB/s.
@@ -23,6 +25,7 @@ pub struct PerCpuSource {
     environment: Environment,
     /// Counters that get the same labels are summed.
     rows: BTreeMap<Labels, Vec<CpuSlot>>,
+    missed: Arc<MissedCounts>,
     update: RowUpdate,
     health: Health,
 }
@@ -43,6 +46,7 @@ impl PerCpuSource {
         by: HostBy,
         host: &Host,
         environment: Environment,
+        missed: Arc<MissedCounts>,
     ) -> PerCpuSource {
         let mut rows = BTreeMap::<_, Vec<_>>::new();
         for (index, group) in layout.groups.iter().enumerate() {
@@ -56,7 +60,7 @@ impl PerCpuSource {
             }
         }
         let (update, health) = (RowUpdate::new(&layout), Health::new(&layout));
-        let mut source = PerCpuSource { layout, environment, rows, update, health };
+        let mut source = PerCpuSource { layout, environment, rows, missed, update, health };
         source.open_closed();
         source
     }
@@ -106,14 +110,17 @@ impl Source for PerCpuSource {
     fn drain(&mut self, _: &Inventory, store: &mut Writer) -> DrainReport {
         let is_host = self.layout.metrics.scope == Scope::Host;
         for (labels, slots) in &mut self.rows {
-            for CpuSlot { group, counter, flushed, estimator, .. } in slots {
+            for CpuSlot { group, cpu, counter, flushed, estimator } in slots {
                 let group = &self.layout.groups[*group];
                 let is_starved = counter.is_none() && estimator.progress == Progress::Starved;
                 if flushed.enabled == 0 && !is_starved {
                     continue;
                 }
                 self.health.report.is_multiplexed |= is_host && flushed.is_multiplexed();
+                let running = flushed.running.min(flushed.enabled);
+                self.missed.fill_in(flushed, group, *cpu);
                 estimator.estimate(flushed, group);
+                flushed.running = running;
                 self.health.note(group, estimator, true);
                 self.update.add(
                     group,

@@ -90,6 +90,26 @@ mod lock_step {
 
     #[test]
     #[ignore = "needs the x86 guest"]
+    fn a_program_that_counts_one_cgroup_does_not_lower_the_hosts_count() {
+        const LOOP: u64 = 400_000_000;
+        let (model, busy) = (X86Model::of_guest(), Cgroup::counted_by("perf"));
+        let events = rival_groups(1, ":u");
+        let exporter = Exporter::start(&format!("events: [{events}]\ncgroups: {{engine: bpf}}"));
+        let _rival =
+            Exporter::start(&format!("host: {{enabled: false}}\n{}", busy.config(&events, "")));
+        let rise = exporter.measure(|| {
+            spin("instructions", LOOP, 0, &busy);
+            sleep(Duration::from_secs(3));
+        });
+        let [enabled, running] = ["enabled", "running"]
+            .map(|time| rise.value(&format!("pmu_coverage_host_{time}_seconds_total"), &[]));
+        assert!(enabled - running > 0.1, "it has lost only {} s", enabled - running);
+        let count = rise.value("pmu_host_r1090_user_total", &[]);
+        assert_within(5.0, model.count(0x1090, LOOP), count, "the host");
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
     fn the_rotation_is_varied_only_while_something_multiplexes() {
         X86Model::of_guest();
         let config = |count: u64| {

@@ -9,6 +9,9 @@ pub const IDLE: u64 = u64::MAX;
 /// The same for cgroups that found no room.
 pub(super) const OVERFLOW: u64 = u64::MAX - 1;
 
+/// A cgroup that has had a CPU for less than this may have met only some of the groups there.
+const BRIEF_NS: u64 = 100_000_000;
+
 pub struct Charge<'a> {
     pub cgroup: u64,
     /// 0 unless charges are kept by CPU.
@@ -27,6 +30,9 @@ pub struct Pair {
 
 pub struct Charges {
     sums: Sums<(u64, u32)>,
+    /// The same by CPU, where some group can lose its counters. `time_words` are where those begin.
+    on_each_cpu: Sums<(u64, u32)>,
+    pub time_words: Vec<usize>,
     pairs: Sums<(u64, u64, u32)>,
     parents: HashMap<u64, u64>,
     /// As of the last drain, since a wait can be behind a cgroup that has not run since.
@@ -34,10 +40,15 @@ pub struct Charges {
 }
 
 impl Charges {
+    /// In place of a cgroup's id, for all that have had a CPU only briefly.
+    pub const BRIEF_OWNERS: u64 = OVERFLOW;
+
     /// Each charge has `width` counts.
     pub fn new(width: usize) -> Charges {
         Charges {
             sums: Sums::new(width),
+            on_each_cpu: Sums::new(width),
+            time_words: Vec::new(),
             pairs: Sums::new(1),
             parents: HashMap::default(),
             earlier_parents: HashMap::default(),
@@ -49,6 +60,20 @@ impl Charges {
         if counts.iter().any(|&count| count > 0) {
             self.sums.add((cgroup, cpu), first, counts);
         }
+    }
+
+    /// For a row of a CPU's own table, beside [`Self::add`].
+    pub fn add_on_cpu(&mut self, cgroup: u64, cpu: u32, counts: &[u64]) {
+        let enabled = self.time_words.iter().map(|&word| counts[word]).max().unwrap_or(0);
+        if enabled > 0 {
+            let is_brief = cgroup != IDLE && enabled < BRIEF_NS;
+            let owner = if is_brief { Self::BRIEF_OWNERS } else { cgroup };
+            self.on_each_cpu.add((owner, cpu), 0, counts);
+        }
+    }
+
+    pub fn on_each_cpu(&self) -> impl Iterator<Item = Charge<'_>> {
+        self.on_each_cpu.iter().map(|((cgroup, cpu), counts)| Charge { cgroup, cpu, counts })
     }
 
     pub fn add_pair(&mut self, Pair { waiter, runner, cpu, nanoseconds }: Pair) {
@@ -89,6 +114,7 @@ impl Charges {
             std::mem::swap(&mut self.parents, &mut self.earlier_parents);
         }
         self.sums.clear();
+        self.on_each_cpu.clear();
         self.pairs.clear();
         self.parents.clear();
     }

@@ -51,6 +51,7 @@ impl RowMaps {
             counts.extend(words.iter().map(take));
             into.set_parent(cgroup, parent);
             into.add(cgroup, if self.sizes.by_cpu { cpu } else { 0 }, 0, &counts);
+            into.add_on_cpu(cgroup, cpu, &counts);
         }
         if has_left {
             header.iter().for_each(|word| _ = take(word));

@@ -21,6 +21,8 @@ const REMAINDER: RowKey = (Subject::Unattributed, None);
 pub struct Attribution {
     /// Where each group lies in a charge's counts.
     groups: Vec<Range<usize>>,
+    /// Where those with hardware events begin.
+    time_words: Vec<usize>,
     rows: Vec<(Option<u32>, Labels)>,
     /// By row and group, for hardware groups that have run there.
     estimators: HashMap<(RowKey, usize), Estimator>,
@@ -34,7 +36,9 @@ pub struct Attribution {
 impl Attribution {
     pub fn new(layout: &ScopeLayout, per_cpu: bool) -> Attribution {
         let groups = group_ranges(layout.groups.iter().map(|group| group.attrs.len()));
+        let hardware = layout.groups.iter().zip(&groups).filter(|(group, _)| group.is_hardware());
         Attribution {
+            time_words: hardware.map(|(_, words)| words.start).collect(),
             sums: Sums::new(groups.last().map_or(0, |last| last.end)),
             groups,
             rows: layout.cgroup_rows(per_cpu),
@@ -45,7 +49,9 @@ impl Attribution {
     }
 
     pub fn no_charges(&self) -> Charges {
-        Charges::new(self.groups.last().map_or(0, |last| last.end))
+        let mut charges = Charges::new(self.groups.last().map_or(0, |last| last.end));
+        charges.time_words.clone_from(&self.time_words);
+        charges
     }
 
     pub fn run_times(&self, charges: &Charges, note: &mut dyn FnMut(u64, u64)) {

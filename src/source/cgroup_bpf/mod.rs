@@ -8,6 +8,7 @@ pub use attribution::Attribution;
 use super::health::Health;
 use super::hotplug::HotplugWatch;
 use super::layout::ScopeLayout;
+use super::missed_counts::MissedCounts;
 use super::{DrainReport, Environment, Notices, Source};
 use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
 use crate::config::CgroupConfig;
@@ -31,6 +32,7 @@ pub struct BpfSource {
     cpus: Vec<CpuCounters>,
     hotplug: HotplugWatch,
     flushed: Charges,
+    pub missed: Arc<MissedCounts>,
     health: Health,
     /// As of the last drain.
     errors: BpfErrors,
@@ -96,6 +98,7 @@ impl BpfSource {
             environment: environment.clone(),
             charger,
             flushed: attribution.no_charges(),
+            missed: Arc::default(),
             attribution,
             errors: BpfErrors::default(),
         };
@@ -231,6 +234,7 @@ impl Source for BpfSource {
             let cause = Cause::BpfMapUnreadable(errno.into());
             self.layout.groups.iter().for_each(|group| self.health.note_problem(group, &cause));
         }
+        self.missed.set(&self.flushed, &self.layout);
     }
 
     fn run_times(&self, note: &mut dyn FnMut(u64, u64)) {
@@ -254,6 +258,7 @@ impl Source for BpfSource {
         self.charger.take_created();
         self.flush();
         self.flushed.clear();
+        self.missed.set(&self.flushed, &self.layout);
         self.errors = self.charger.errors();
     }
 
