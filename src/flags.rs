@@ -97,7 +97,6 @@ impl Flags {
     pub fn catalog(&self, cpu: Option<&CpuId>, host: &Host) -> Result<Catalog, Error> {
         let mut catalog =
             cpu.map_or_else(|| Catalog::of_host(host), |id| Catalog::of_cpu(id, host));
-        catalog.procfs = Some(self.procfs.clone());
         if let Some(dir) = &self.event_dir {
             catalog
                 .load_event_dir(dir)

@@ -56,8 +56,7 @@ pub struct Catalog {
     pub siblings: Option<BTreeMap<u32, CpuList>>,
     resctrl: Option<Resctrl>,
     tracefs: Tracefs,
-    /// Where the host's is mounted.
-    pub procfs: Option<PathBuf>,
+    procfs: PathBuf,
     /// The events of `first_of` whose entries have been chosen by more than their names.
     chosen: Vec<Event>,
     index: EventIndex,
@@ -95,7 +94,7 @@ impl Catalog {
             siblings: None,
             resctrl: None,
             tracefs: host.tracefs.clone(),
-            procfs: None,
+            procfs: host.procfs.clone(),
             chosen: Vec::new(),
             index: EventIndex::default(),
             is_assumed: false,

@@ -20,8 +20,8 @@ impl Catalog {
     pub(super) fn sysctl_of(&self, target: &Target) -> Option<PathBuf> {
         let name = &target.encoding.as_ref().ok()?.terms[0].native;
         let needs_it = TIMES[1..].iter().any(|(known, _)| known == name);
-        let procfs = self.procfs.as_ref().filter(|_| target.class == PmuClass::Tracepoint)?;
-        needs_it.then(|| procfs.join("sys/kernel/sched_schedstats"))
+        (needs_it && target.class == PmuClass::Tracepoint)
+            .then(|| self.procfs.join("sys/kernel/sched_schedstats"))
     }
 }
 

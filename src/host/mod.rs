@@ -26,7 +26,7 @@ pub use tracefs::Tracefs;
 
 use crate::model::{CpuList, PmuClass};
 use files::{entries, read_parsed, read_trimmed};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
 pub struct Host {
@@ -35,6 +35,7 @@ pub struct Host {
     pub cpus: Vec<Cpu>,
     pub pmus: Vec<Pmu>,
     pub mounts: Vec<Mount>,
+    pub procfs: PathBuf,
     pub tracefs: Tracefs,
     pub resctrl: Resctrl,
     pub calls: SystemCalls,
@@ -84,6 +85,7 @@ impl Host {
             cpus: cpus.collect(),
             processor,
             pmus,
+            procfs: procfs.to_owned(),
             tracefs: Tracefs::find(sysfs, &mounts),
             memory_limit: memory::own_limit(procfs, &mounts),
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),

@@ -38,7 +38,9 @@ fn of_cgroups<'a>(table: Table<'a>, snapshot: &'a Snapshot, view: &View) -> Vec<
     let is_replaced = snapshot.aggregates.as_ref().is_some_and(|aggregates| aggregates.is_only);
     if view.has(MetricGroup::Cgroup) && !is_replaced {
         let note = match snapshot.cgroups.as_ref().map(|cgroups| cgroups.engine) {
-            Some(Engine::Perf) => " Under the perf engine, the cgroup / includes the idle task.",
+            Some(Engine::Perf) => {
+                " Under the perf engine, the cgroup / has the idle task's events, but not its time."
+            }
             _ => "",
         };
         let table = Table { released, ..table };

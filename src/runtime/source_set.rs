@@ -168,8 +168,9 @@ impl SourceSet {
             (_, Some(source)) => SourceEntry::new(layout.metrics, Some(Box::new(source))),
             (Ok(root), None) => {
                 let metrics = layout.metrics.clone();
+                let (procfs, per_cpu) = (host.procfs.clone(), config.cgroups.per_cpu);
                 let mut source =
-                    PerfSource::new(layout, root.clone(), config.cgroups.per_cpu, environment);
+                    PerfSource::new(layout, root.clone(), procfs, per_cpu, environment);
                 let mut selected =
                     list_selected(root, &within(room, &config.cgroups), &container_logs)
                         .into_iter();

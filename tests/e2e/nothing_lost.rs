@@ -223,9 +223,9 @@ fn idle_time_is_in_no_cgroup_and_not_in_the_remainder() {
         let cgroups = format!("cgroups: {{engine: {engine}, include: [{include}]}}");
         Exporter::start(&format!("events: [task-clock]\nhost: {{by: host}}\n{cgroups}"))
     };
-    let exporters = [start("bpf", "/"), start("bpf", "/absent")];
-    let metrics =
-        ["pmu_cgroup_task_clock_seconds_total", "pmu_unattributed_task_clock_seconds_total"];
+    let exporters = [start("bpf", "/"), start("bpf", "/absent"), start("perf", "/")];
+    let metrics = ["cgroup", "unattributed", "cgroup"]
+        .map(|scope| format!("pmu_{scope}_task_clock_seconds_total"));
     // Other programs may keep the machine busy, so the kernel's own figure is the measure.
     let idle_seconds = || {
         let stat = std::fs::read_to_string("/proc/stat").unwrap();
@@ -241,14 +241,13 @@ fn idle_time_is_in_no_cgroup_and_not_in_the_remainder() {
             .into_iter()
             .map(|s| s.1)
             .sum::<f64>();
-        let busy = rise.value(metric, &[]);
+        let busy = rise.value(&metric, &[]);
         println!("{metric}: {busy} busy and {idle} idle, of {all}");
         assert!((busy + idle - all).abs() < 0.2 * all);
     }
-    let under_perf = start("perf", "/").get("/metrics").1;
+    let under_perf = exporters[2].get("/metrics").1;
     assert!(
         !under_perf.contains("pmu_unattributed_"),
         "that engine cannot tell the idle task apart"
     );
-    assert!(under_perf.contains("Under the perf engine, the cgroup / includes the idle task"));
 }

@@ -172,10 +172,8 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
 
 fn figures(columns: &[Column], scope: &ScopeInterval, row: &Row) -> Vec<Option<f64>> {
     let (rates, ratios) = (scope.rates(row), scope.ratio_values(row));
-    // The clock of `/` includes idle time.
-    let is_root = row.labels.get("cgroup").is_some_and(|path| path == "/");
     let figure = |column: &Column| match column.source {
-        Source::CpuTime(index) => Some(100.0 * rates[index].filter(|_| !is_root)?),
+        Source::CpuTime(index) => Some(100.0 * rates[index]?),
         Source::Rate(index) => rates[index],
         Source::Ratio { index, is_share } => {
             Some(ratios[index]? * if is_share { 100.0 } else { 1.0 })

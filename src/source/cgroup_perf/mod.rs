@@ -1,9 +1,10 @@
 //! The `perf` engine: the kernel's cgroup mode, with a counter for each event, CPU and cgroup.
 
+mod idle;
 mod nesting;
 mod remainder;
 
-use super::counter::OpenGroup;
+use super::counter::{Delta, OpenGroup};
 use super::health::Health;
 use super::hotplug::HotplugWatch;
 use super::layout::ScopeLayout;
@@ -14,6 +15,7 @@ use crate::model::{Cause, Labels};
 use crate::perf::{Errno, GroupKind, Reading};
 use crate::store::{Subject, Writer};
 use foldhash::HashMap;
+use idle::{IdleClocks, ROOT_CGROUP, idle_times};
 use nesting::{Account, InnerSum};
 use remainder::Remainder;
 use rustix::fs::{self, Mode, OFlags};
@@ -39,6 +41,7 @@ struct Opener {
     layout: ScopeLayout,
     environment: Environment,
     root: PathBuf,
+    procfs: PathBuf,
 }
 
 /// The cgroup at one path. A later one at that path takes its place.
@@ -59,6 +62,8 @@ struct CgroupSlot {
     cpu: u32,
     account: usize,
     counter: Option<OpenGroup>,
+    /// Only in the root cgroup.
+    idle_clocks: Option<Box<IdleClocks>>,
 }
 
 impl PerfSource {
@@ -66,6 +71,7 @@ impl PerfSource {
     pub fn new(
         layout: ScopeLayout,
         root: PathBuf,
+        procfs: PathBuf,
         per_cpu: bool,
         environment: Environment,
     ) -> PerfSource {
@@ -76,7 +82,7 @@ impl PerfSource {
             update: RowUpdate::new(&layout),
             hotplug: HotplugWatch::new(&layout.cpus(), &*environment.kernel),
             health: Health::new(&layout),
-            opener: Opener { layout, environment, root },
+            opener: Opener { layout, environment, root, procfs },
         }
     }
 
@@ -85,7 +91,8 @@ impl PerfSource {
         for (index, group) in groups.iter().enumerate() {
             slots.extend(group.cpus.iter().map(|cpu| {
                 let row = self.rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0);
-                CgroupSlot { group: index, cpu, account: row * groups.len() + index, counter: None }
+                let account = row * groups.len() + index;
+                CgroupSlot { group: index, cpu, account, counter: None, idle_clocks: None }
             }));
         }
         slots
@@ -101,7 +108,7 @@ impl PerfSource {
         for (inside, cgroup) in after.take_while(|(inside, _)| inside.starts_with(path)) {
             if last.is_none_or(|last| !inside.starts_with(last)) {
                 last = Some(inside);
-                self.health.report.read_errors += cgroup.read();
+                self.health.report.read_errors += cgroup.read(&self.opener);
                 let pairs = accounts.iter_mut().zip(&cgroup.accounts);
                 pairs.for_each(|(own, inner)| own.flushed.add_delta(&inner.flushed));
             }
@@ -180,6 +187,11 @@ impl PerfSource {
 }
 
 impl Opener {
+    /// Those that count for the cgroup with this id.
+    fn idle_times(&self, id: u64) -> HashMap<u32, u64> {
+        if id == ROOT_CGROUP { idle_times(&self.procfs) } else { HashMap::default() }
+    }
+
     /// For one cgroup.
     fn descriptors(&self) -> usize {
         self.layout.groups.iter().map(|group| group.attrs.len() * group.cpus.iter().count()).sum()
@@ -193,9 +205,12 @@ impl Opener {
         let opened = fs::open(&directory, flags, Mode::empty()).and_then(|fd| {
             // Opening on a cgroup that replaced this one would count it twice.
             fs::fstat(&fd).ok().filter(|stat| is_this(*stat)).ok_or(Errno::NOENT)?;
+            let idle = self.idle_times(id);
             for slot in slots.iter_mut().filter(|slot| slot.counter.is_none()) {
                 let (attrs, kind) =
                     (&self.layout.groups[slot.group].attrs, GroupKind::Cgroup(fd.as_fd()));
+                let clocks = idle.get(&slot.cpu).and_then(|&idle| IdleClocks::among(attrs, idle));
+                slot.idle_clocks = clocks.map(Box::new);
                 match self.environment.kernel.open(attrs, slot.cpu, kind).map_err(|e| e.errno) {
                     Ok(group) => slot.counter = Some(OpenGroup::new(group)),
                     // The CPU is offline.
@@ -214,19 +229,24 @@ impl Opener {
 
 impl CountedCgroup {
     /// Closes the groups that the kernel has stopped, and returns how many those were.
-    fn read(&mut self) -> u64 {
-        let (mut scratch, mut stopped) = (Reading::default(), 0);
+    fn read(&mut self, opener: &Opener) -> u64 {
+        let (mut scratch, mut gain, mut stopped) = (Reading::default(), Delta::default(), 0);
+        let idle = opener.idle_times(self.id);
         for slot in &mut self.slots {
-            let flushed = &mut self.accounts[slot.account].flushed;
+            gain.clear();
             let taken =
-                slot.counter.take_if(|counter| counter.read(flushed, &mut scratch).is_err());
+                slot.counter.take_if(|counter| counter.read(&mut gain, &mut scratch).is_err());
             stopped += u64::from(taken.is_some());
+            if let Some((clocks, &idle)) = slot.idle_clocks.as_mut().zip(idle.get(&slot.cpu)) {
+                clocks.take_out(idle, &mut gain);
+            }
+            self.accounts[slot.account].flushed.add_delta(&gain);
         }
         stopped
     }
 
-    fn flush(&mut self) -> u64 {
-        if std::mem::replace(&mut self.is_flushed, true) { 0 } else { self.read() }
+    fn flush(&mut self, opener: &Opener) -> u64 {
+        if std::mem::replace(&mut self.is_flushed, true) { 0 } else { self.read(opener) }
     }
 }
 
@@ -257,14 +277,14 @@ impl CgroupCounters for PerfSource {
 
     fn close(&mut self, path: &Path) {
         if let Some(cgroup) = self.cgroups.get_mut(path) {
-            cgroup.read();
+            cgroup.read(&self.opener);
             cgroup.slots = Vec::new();
         }
     }
 
     fn flush_cgroup(&mut self, path: &Path) {
         self.health.report.read_errors +=
-            self.cgroups.get_mut(path).map_or(0, CountedCgroup::flush);
+            self.cgroups.get_mut(path).map_or(0, |cgroup| cgroup.flush(&self.opener));
     }
 }
 
@@ -272,7 +292,7 @@ impl Source for PerfSource {
     fn flush(&mut self) {
         self.remainder.flush();
         self.health.report.read_errors +=
-            self.cgroups.values_mut().map(CountedCgroup::flush).sum::<u64>();
+            self.cgroups.values_mut().map(|cgroup| cgroup.flush(&self.opener)).sum::<u64>();
     }
 
     fn run_times(&self, note: &mut dyn FnMut(u64, u64)) {
