@@ -11,6 +11,7 @@ use crate::model::{Attr, CpuList, Labels, TYPE_SOFTWARE};
 use crate::perf::{ANY_CPU, Errno, GroupKind, Reading, Task};
 use crate::store::{Metrics, SeriesId, Subject, Writer};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// While a child starts or ends, its copy of a group is incomplete, and the kernel refuses a reading.
 const READ_ATTEMPTS: usize = 100;
@@ -47,6 +48,13 @@ struct GroupEstimate {
     /// In nanoseconds: how long the threads have run, and how much of that has no estimate yet.
     run_time: u64,
     unestimated: u64,
+}
+
+impl TaskSeries {
+    /// For how long its threads have run with counters, as of the last drain.
+    pub fn run_time(&self) -> Duration {
+        Duration::from_nanos(self.estimates.iter().map(|group| group.run_time).max().unwrap_or(0))
+    }
 }
 
 impl TaskSource {
@@ -143,7 +151,7 @@ fn read(group: &mut OpenGroup, sum: &mut Delta) -> bool {
         match group.read(sum, &mut scratch) {
             // The group of a thread that has ended may be broken up, and still has its counts.
             Ok(_) | Err(Errno::NODEV) => return true,
-            Err(Errno::CHILD) => std::thread::sleep(std::time::Duration::from_micros(100)),
+            Err(Errno::CHILD) => std::thread::sleep(Duration::from_micros(100)),
             Err(_) => break,
         }
     }

@@ -100,6 +100,26 @@ fn without_privilege_only_user_mode_is_counted_and_it_says_so() {
 }
 
 #[test]
+fn a_command_that_loses_its_counters_has_a_note_and_no_zeros() {
+    need_root!();
+    // A copy that takes another user's id at `exec`, and that only root can reach.
+    let directory = tempfile::tempdir().unwrap();
+    let copy = directory.path().join("spin");
+    Outcome::of(command("install").args(["-o", "65534", "-m", "4700", spin_path()]).arg(&copy))
+        .succeeded();
+    let flags = rustix::fs::statvfs(&copy).unwrap().f_flag;
+    let may_gain = !rustix::thread::no_new_privs().unwrap();
+    need!(may_gain && !flags.contains(rustix::fs::StatVfsMountFlags::NOSUID), "set-user-ID");
+    let stat = |program: &[&str]| totals(command(BINARY), "faults", program);
+    let has_note = |totals: &Value| totals["notes"].to_string().contains("set-user-ID");
+    let copy = copy.to_str().unwrap();
+    let direct = stat(&[copy, "faults", "20000"]);
+    assert!(has_note(&direct) && direct["counts"]["page_faults"].is_null());
+    assert!(has_note(&stat(&["sh", "-c", &format!("{copy} cpu 300; true")])));
+    assert!(!has_note(&stat(&[spin_path(), "faults", "100000"])));
+}
+
+#[test]
 fn the_command_keeps_its_output_its_limits_and_its_exit_status() {
     need_root!();
     let stat = |program: &[&str]| run(&[&["stat", "-e", "faults", "--"], program].concat());

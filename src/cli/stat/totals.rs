@@ -35,7 +35,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let scope = &Interval::between(before, after).scopes[0];
     let sheet = Sheet::new(scope);
     let mut notes = Vec::from_iter(rival.into_iter().chain(after.explanations()));
-    notes.extend(without_a_turn(scope));
+    notes.extend(without_a_turn(scope).filter(|_| run.has_counted));
     notes.extend(run.status.signal().map(|number| {
         let name = signal_hook::low_level::signal_name(number).unwrap_or("a signal");
         format!("{name} has ended the command")
