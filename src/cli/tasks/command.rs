@@ -53,8 +53,9 @@ pub fn run_command(
     // Every program faults its first page in, so this shows whether the command had counters.
     let faults = [Attr::new(TYPE_SOFTWARE, PAGE_FAULTS)];
     let faults = counting.kernel.open(&faults, ANY_CPU, GroupKind::Task(task));
-    let before = counting.read("command", [&mut series].into_iter());
+    let mut before = counting.read("command", [&mut series].into_iter());
     approve(&before)?;
+    before.fill_in_zeros();
     // Planning has raised it, and programs that use `select` rely on the old one.
     setrlimit(Resource::Nofile, descriptor_limit).map_err(io::Error::from)?;
     let earlier_time = time_of_children();
