@@ -3,6 +3,7 @@
 
 mod bounds;
 mod hierarchy;
+mod hybrid;
 mod link_directory;
 mod listing;
 mod pod_names;
@@ -16,6 +17,7 @@ mod tracking;
 mod tree;
 
 pub use hierarchy::{find_root, is_v2, wider_mount};
+pub use hybrid::HybridRoots;
 pub use listing::{Listing, count_followed, list_selected};
 pub use tree::Cgroup;
 

@@ -51,6 +51,25 @@ fn finds_the_hierarchy_that_holds_perf_event() {
     assert_eq!(find_root(&f.host().mounts, None, Engine::Perf), Ok(f.path("cg/perf_event")));
 }
 
+#[test]
+fn v2_is_left_out_if_it_lacks_most_workloads_of_v1() {
+    let f = Fixture::skylake();
+    let v1 = ("/", "cg/v1", "cgroup cgroup rw,perf_event");
+    fs::create_dir_all(f.path("cg/v2/system.slice/ssh.service")).unwrap();
+    root_of(&f, &[("/", "cg/v2", "cgroup2 cgroup2 rw"), v1], None).unwrap();
+    let (mounts, auto) = (f.host().mounts, config("{}").cgroups);
+    let roots = HybridRoots::find(&mounts, &auto).unwrap();
+    let after_making = |directory: &str, digit: &str| {
+        fs::create_dir_all(f.path(&format!("cg/{directory}/{}", digit.repeat(64)))).unwrap();
+        roots.is_v2_left_out(&auto)
+    };
+    assert_eq!(after_making("v1/other", "x"), None);
+    assert_eq!(after_making("v1/docker", "a"), Some(true));
+    assert_eq!(after_making("v2/docker", "a"), Some(false));
+    assert_eq!(after_making("v1/docker", "b"), Some(false), "one may be left over");
+    assert!(HybridRoots::find(&mounts, &config("cgroups: {engine: bpf}").cgroups).is_none());
+}
+
 fn watch(fixture: &Fixture, depth: Option<usize>) -> Tree {
     let config = config("{}").cgroups;
     Tree::watch(fixture.path("cgroup"), depth, Bounds::new(Selection::of(&config), config.limit))

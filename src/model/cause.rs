@@ -148,6 +148,8 @@ pub enum Cause {
     BpfNeedsCgroupV2(PathBuf),
     #[error("cgroups.root, {}, is in cgroup v1, and BPF sees only v2", .0.display())]
     BpfNeedsOtherRoot(PathBuf),
+    #[error("BPF sees only cgroup v2, and the workloads have cgroups only in {}", .0.display())]
+    WorkloadsOnlyInV1(PathBuf),
     #[error("BPF takes {} groups and {} counters, and the config has {groups} and {counters}", most[0], most[1])]
     BpfGroupLimit { most: [usize; 2], groups: usize, counters: usize },
     #[error("the BPF program does not load ({0})")]
@@ -186,7 +188,7 @@ impl Cause {
                 Status::Unsupported
             }
             PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
-            BpfNeedsOtherRoot(_) => Status::Unsupported,
+            BpfNeedsOtherRoot(_) | WorkloadsOnlyInV1(_) => Status::Unsupported,
             NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup
             | NoResctrl(_) => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) | ResctrlNeedsHostPids => {
@@ -276,6 +278,7 @@ impl Cause {
             }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfNeedsOtherRoot(_) => "leave cgroups.root out, or name a directory of cgroup v2",
+            WorkloadsOnlyInV1(_) => "boot with cgroup v2 alone, or update the container runtime",
             BpfGroupLimit { .. } => "count fewer events per cgroup",
             BpfDenied(_) => {
                 "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile or security module"
@@ -312,6 +315,7 @@ impl Cause {
             self,
             BpfNeedsCgroupV2(_)
                 | BpfNeedsOtherRoot(_)
+                | WorkloadsOnlyInV1(_)
                 | BpfGroupLimit { .. }
                 | BpfDenied(_)
                 | BpfOutOfMemory(_)

@@ -16,7 +16,7 @@ const BETWEEN_REPAIRS: Duration = Duration::from_secs(60);
 /// How often a reading asks whether parked counters would run now, and for how many turns.
 const BETWEEN_RETRIES: Duration = Duration::from_secs(5);
 const RETRY_TURNS: usize = 8;
-/// While the hierarchy of `cgroups.root` is missing.
+/// While the hierarchy of `cgroups.root` is missing, and at the least while cgroup v1 is empty.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
 /// Looks at the host, and plans for a config. The file gives the lines for what is wrong in it.
@@ -37,6 +37,7 @@ pub struct Planner {
     config: Config,
     limits: PlanLimits,
     entries: CountedEntries,
+    next_look_at_v1: Instant,
     next_repair: Instant,
     repair_wait: Duration,
     pub(super) next_retry: Instant,
@@ -58,6 +59,7 @@ impl Planner {
             config: sources.config.clone(),
             limits: sources.limits.clone(),
             entries: CountedEntries::default(),
+            next_look_at_v1: Instant::now(),
             next_repair: Instant::now(),
             repair_wait: BETWEEN_REPAIRS,
             next_retry: Instant::now() + BETWEEN_RETRIES,
@@ -85,6 +87,7 @@ impl Planner {
 
     /// After a reading: plans anew when other programs have taken counters, or given them back.
     pub fn review(&mut self, collector: &impl CollectorAccess, is_starved: bool) {
+        self.look_at_cgroup_v1(collector);
         let now = Instant::now();
         if now >= self.next_repair && (is_starved || self.limits.events_lack_descriptors) {
             if now >= self.next_repair + self.repair_wait {
@@ -103,6 +106,19 @@ impl Planner {
             if starved.is_ok_and(|cpus| cpus.is_empty()) {
                 self.plan_anew(collector, "counters have become free");
             }
+        }
+    }
+
+    /// The first workloads in cgroup v1 tell whether their runtime uses v2 too.
+    fn look_at_cgroup_v1(&mut self, collector: &impl CollectorAccess) {
+        let roots = self.limits.hybrid_roots.as_ref();
+        let Some(roots) = roots.filter(|_| Instant::now() >= self.next_look_at_v1) else { return };
+        let is_left_out = roots.is_v2_left_out(&self.config.cgroups);
+        self.next_look_at_v1 = Instant::now() + BETWEEN_LOOKS;
+        match is_left_out {
+            Some(true) => self.plan_anew(collector, "the workloads have cgroups only in v1"),
+            Some(false) => self.limits.hybrid_roots = None,
+            None => {}
         }
     }
 

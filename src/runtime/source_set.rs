@@ -4,7 +4,7 @@ use super::admit::{Admitted, Parked, admit};
 use super::memory::MemoryEstimate;
 use crate::config::{CgroupConfig, Config};
 use crate::host::Host;
-use crate::inventory::{CgroupCounters, MemoryRoom, list_selected, wider_mount};
+use crate::inventory::{CgroupCounters, HybridRoots, MemoryRoom, list_selected, wider_mount};
 use crate::model::*;
 use crate::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
 use crate::plan::{Group, Plan};
@@ -67,6 +67,8 @@ pub struct PlanLimits {
     pub parked: Vec<Parked>,
     /// A `cgroups.root` whose hierarchy was not there.
     pub missing_root: Option<PathBuf>,
+    /// Under the BPF engine, where a runtime may yet turn out to use only cgroup v1.
+    pub hybrid_roots: Option<HybridRoots>,
     /// Some events have found no descriptors; or at least some cgroups have.
     pub events_lack_descriptors: bool,
     pub cgroups_lack_descriptors: bool,
@@ -150,6 +152,9 @@ impl SourceSet {
                 Err(Cause::CgroupRootMissing { root, .. }) => Some(root.clone()),
                 _ => None,
             },
+            hybrid_roots: bpf
+                .as_ref()
+                .and_then(|_| HybridRoots::find(&host.mounts, &config.cgroups)),
             events_lack_descriptors: kernel.descriptor_shortages() > shortages
                 || causes.iter().any(|cause| matches!(cause, Some(Cause::DescriptorLimit(_)))),
             cgroups_lack_descriptors: false,

@@ -154,7 +154,8 @@ fn collect(
 fn review_plan(collector: &Collector, jobs: &mpsc::Sender<PlannerJob>) {
     let sources = collector.sources();
     let (is_starved, limits) = (sources.is_starved(), &sources.limits);
-    if is_starved || limits.events_lack_descriptors || !limits.parked.is_empty() {
+    let may_do_better = limits.events_lack_descriptors || !limits.parked.is_empty();
+    if is_starved || may_do_better || limits.hybrid_roots.is_some() {
         jobs.send(PlannerJob::Review { is_starved }).ok();
     }
 }

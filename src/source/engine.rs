@@ -2,7 +2,7 @@
 
 use crate::config::CgroupConfig;
 use crate::host::Mount;
-use crate::inventory::{find_root, is_v2};
+use crate::inventory::{HybridRoots, find_root, is_v2};
 use crate::model::{Cause, Engine};
 use std::path::PathBuf;
 
@@ -30,6 +30,10 @@ pub fn choose_engine(
     };
     if config.engine == Engine::Perf {
         return perf(None);
+    }
+    let hybrid = HybridRoots::find(mounts, config);
+    if let Some(roots) = hybrid.filter(|roots| roots.is_v2_left_out(config) == Some(true)) {
+        return perf(Some(Cause::WorkloadsOnlyInV1(roots.v1)));
     }
     let bpf_root = root(Engine::Bpf).and_then(|root| match is_v2(&root) {
         true => try_bpf().map(|()| root),

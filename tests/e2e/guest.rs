@@ -194,15 +194,35 @@ mod two_cpus {
     }
 }
 
-/// Takes the controller from v2 for good, so it has a guest to itself.
+/// Takes the controller from v2 for good, so the tests that call it have a guest to themselves.
+fn mounted_v1() -> &'static std::path::Path {
+    assert_in_guest();
+    let root = std::path::Path::new("/tmp/perf_event");
+    if fs::create_dir(root).is_ok() {
+        Outcome::of(command("mount").args(["-t", "cgroup", "-o", "perf_event", "none"]).arg(root))
+            .succeeded();
+    }
+    root
+}
+
+#[test]
+#[ignore = "needs the emulated guest"]
+fn cgroup_v1_is_counted_once_a_runtime_turns_out_to_use_no_other() {
+    let (v1, v2) = (Cgroup::under(mounted_v1()), Cgroup::new());
+    let exporter = Exporter::start("events: [faults]");
+    let engine = || exporter.scrape().label_values("pmu_exporter_engine_info", "engine").concat();
+    assert_eq!(engine(), "bpf", "{} is in use", v2.path);
+    let container = v1.child("a".repeat(64));
+    wait_for("the perf engine", || (engine() == "perf").then_some(()));
+    let rise = exporter.measure(|| spin("faults", 10_000, 0, &container));
+    let count = rise.value("pmu_cgroup_page_faults_total", &container.label());
+    assert_within(1.0, 10_000.0, count, "the container");
+}
+
 #[test]
 #[ignore = "needs the emulated guest"]
 fn cgroup_v1_is_counted_where_it_holds_the_controller() {
-    assert_in_guest();
-    let root = std::path::Path::new("/tmp/perf_event");
-    fs::create_dir(root).unwrap();
-    Outcome::of(command("mount").args(["-t", "cgroup", "-o", "perf_event", "none"]).arg(root))
-        .succeeded();
+    let root = mounted_v1();
     let parent = Cgroup::under(root);
     let exporter = Exporter::start(&parent.config("instructions:u", ""));
     let child = parent.child("child");
