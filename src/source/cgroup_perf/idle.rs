@@ -1,8 +1,9 @@
 //! The kernel counts the idle task for the root cgroup. This takes its time out of that one's clocks.
 
 use crate::catalog::{CPU_CLOCK, TASK_CLOCK};
-use crate::model::{Attr, TYPE_SOFTWARE};
+use crate::model::TYPE_SOFTWARE;
 use crate::source::counter::Delta;
+use crate::source::layout::GroupLayout;
 use foldhash::HashMap;
 use std::path::Path;
 
@@ -25,26 +26,27 @@ pub fn idle_times(procfs: &Path) -> HashMap<u32, u64> {
 /// The clocks of one group on one CPU.
 pub struct IdleClocks {
     counters: Vec<usize>,
+    /// Their group has hardware events, and so may run for only a part of the time.
+    may_pause: bool,
     /// The CPU's idle time, as far as it has been taken out.
     taken_out: u64,
 }
 
 impl IdleClocks {
     /// `idle` is the CPU's idle time when the group is opened.
-    pub fn among(attrs: &[Attr], idle: u64) -> Option<IdleClocks> {
+    pub fn among(group: &GroupLayout, idle: u64) -> Option<IdleClocks> {
+        let (attrs, may_pause) = (&group.attrs, group.is_hardware());
         let is_clock = |&n: &usize| {
             attrs[n].kind == TYPE_SOFTWARE && [CPU_CLOCK, TASK_CLOCK].contains(&attrs[n].config[0])
         };
         let counters = Vec::from_iter((0..attrs.len()).filter(is_clock));
-        (!counters.is_empty()).then_some(IdleClocks { counters, taken_out: idle })
+        (!counters.is_empty()).then_some(IdleClocks { counters, may_pause, taken_out: idle })
     }
 
     /// A tick can be longer than all of `gain`, and the rest of it then waits.
     pub fn take_out(&mut self, idle: u64, gain: &mut Delta) {
-        // A group with hardware events may have been running for only a part of the time.
-        let (whole, share) = match gain.running < gain.enabled {
+        let (whole, share) = match self.may_pause && gain.running < gain.enabled {
             true => (gain.enabled, gain.running as f64 / gain.enabled as f64),
-            // The times of a cgroup's group can stand still on a CPU that does not switch cgroups.
             false => (gain.value(self.counters[0]) as u64, 1.0),
         };
         let time = idle.saturating_sub(self.taken_out).min(whole);

@@ -207,11 +207,16 @@ impl Opener {
             fs::fstat(&fd).ok().filter(|stat| is_this(*stat)).ok_or(Errno::NOENT)?;
             let idle = self.idle_times(id);
             for slot in slots.iter_mut().filter(|slot| slot.counter.is_none()) {
-                let (attrs, kind) =
-                    (&self.layout.groups[slot.group].attrs, GroupKind::Cgroup(fd.as_fd()));
-                let clocks = idle.get(&slot.cpu).and_then(|&idle| IdleClocks::among(attrs, idle));
+                let (group, kind) =
+                    (&self.layout.groups[slot.group], GroupKind::Cgroup(fd.as_fd()));
+                let clocks = idle.get(&slot.cpu).and_then(|&idle| IdleClocks::among(group, idle));
                 slot.idle_clocks = clocks.map(Box::new);
-                match self.environment.kernel.open(attrs, slot.cpu, kind).map_err(|e| e.errno) {
+                match self
+                    .environment
+                    .kernel
+                    .open(&group.attrs, slot.cpu, kind)
+                    .map_err(|e| e.errno)
+                {
                     Ok(group) => slot.counter = Some(OpenGroup::new(group)),
                     // The CPU is offline.
                     Err(Errno::NODEV) => {}
