@@ -43,6 +43,7 @@ pub struct Host {
     /// The NMI watchdog holds a counter on every CPU.
     pub watchdog: bool,
     pub has_smt: bool,
+    /// Kept free of other work: by `isolcpus`, by `nohz_full`, or by a cpuset partition.
     pub isolated: CpuList,
     /// On the exporter's own cgroup, in bytes.
     pub memory_limit: Option<usize>,
@@ -89,13 +90,13 @@ impl Host {
             tracefs: Tracefs::find(sysfs, &mounts),
             memory_limit: memory::own_limit(procfs, &mounts),
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
+            isolated: read_isolated(&cpu_dir, &mounts),
             mounts,
             resctrl: Resctrl::default(),
             calls: SystemCalls::read(sysfs, procfs),
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),
             has_smt: read_parsed(&cpu_dir.join("smt/active")) == Some(1),
-            isolated: read_parsed(&cpu_dir.join("isolated")).unwrap_or_default(),
         })
     }
 
@@ -118,6 +119,16 @@ impl Host {
         let owns = |pmu: &&Pmu| pmu.cpus.as_ref().is_some_and(|cpus| cpus.contains(cpu));
         self.core_pmus().find(owns).map(|pmu| pmu.name.as_str())
     }
+}
+
+fn read_isolated(cpu_dir: &Path, mounts: &[Mount]) -> CpuList {
+    let of_v2 = mounts.iter().filter(|mount| mount.filesystem == "cgroup2");
+    let partitions = of_v2.map(|mount| mount.point.join("cpuset.cpus.isolated"));
+    let files =
+        ["isolated", "nohz_full"].map(|name| cpu_dir.join(name)).into_iter().chain(partitions);
+    // On some kernels an empty `nohz_full` reads "(null)".
+    let lists: Vec<CpuList> = files.filter_map(|file| read_parsed(&file)).collect();
+    lists.iter().flat_map(CpuList::iter).collect()
 }
 
 fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {

@@ -81,13 +81,16 @@ fn it_warns_of_isolated_cpus_that_are_counted() {
     let cpu_dir = sysfs.path().join("devices/system/cpu");
     std::fs::create_dir_all(&cpu_dir).unwrap();
     std::fs::write(cpu_dir.join("online"), "0-1").unwrap();
-    std::fs::write(cpu_dir.join("isolated"), "1").unwrap();
     let verdict = |cpus| {
         let config = format!("cpus: {cpus}\nevents: [cs]\ncgroups: {{enabled: false}}");
         let args = ["doctor", "--json", "--path.sysfs", sysfs.path().to_str().unwrap()];
         check(&run_with(&config, &args).json(), "isolated-cpus")["result"].clone()
     };
-    assert_eq!(["all", "0"].map(verdict), ["warn", "ok"]);
+    for (isolated, nohz_full) in [("1", "(null)"), ("", "1")] {
+        std::fs::write(cpu_dir.join("isolated"), isolated).unwrap();
+        std::fs::write(cpu_dir.join("nohz_full"), nohz_full).unwrap();
+        assert_eq!(["all", "0"].map(verdict), ["warn", "ok"], "nohz_full={nohz_full}");
+    }
 }
 
 #[test]
