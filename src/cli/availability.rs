@@ -1,11 +1,11 @@
 //! Whether an event can be counted: on this host by opening it, for another CPU by its tables.
 
 use crate::catalog::{Catalog, Entry};
-use crate::host::Host;
-use crate::model::{Cause, Component, CpuList, PmuClass, Status, Target};
-use crate::perf::bpf::Charger;
+use crate::config::{CgroupConfig, ConfigFile};
+use crate::host::{Host, Mount};
+use crate::model::{Cause, Component, CpuList, Engine, PmuClass, Status, Target};
 use crate::perf::{ErrorContext, GroupKind, Kernel, Linux};
-use crate::source::ResctrlSource;
+use crate::source::{BpfSource, ResctrlSource, choose_engine};
 use std::cell::OnceCell;
 
 /// The error says why not.
@@ -18,6 +18,9 @@ pub struct Availability<'a> {
     /// Closing a tracepoint takes tens of milliseconds, so the first may stand for them all.
     tracepoints: Option<OnceCell<Verdict>>,
     waits: OnceCell<Verdict>,
+    /// What chooses the engine, on which the waits depend.
+    pub cgroups: CgroupConfig,
+    mounts: Vec<Mount>,
     resctrl: Verdict,
     denial: OnceCell<()>,
 }
@@ -26,6 +29,7 @@ impl<'a> Availability<'a> {
     pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
         let resctrl = host.map(|host| ResctrlSource::try_access(&host.resctrl.root));
         let resctrl = resctrl.transpose().map(drop).map_err(|cause| cause.reason());
+        let mounts = host.map(|host| host.mounts.clone()).unwrap_or_default();
         let host = host.map(|host| {
             let kernel = Linux::new();
             let errors = ErrorContext::of(host, kernel.privileges);
@@ -39,6 +43,8 @@ impl<'a> Availability<'a> {
             host,
             tracepoints,
             waits: OnceCell::new(),
+            cgroups: ConfigFile::default().parse().expect("the defaults are valid").cgroups,
+            mounts,
             resctrl,
             denial: OnceCell::new(),
         }
@@ -79,6 +85,21 @@ impl<'a> Availability<'a> {
         }
     }
 
+    fn try_waits(&self, errors: &ErrorContext) -> Verdict {
+        let choice = choose_engine(&self.cgroups, &self.mounts, || BpfSource::try_waits(errors));
+        let cause = match choice.root {
+            Ok(_) if choice.engine == Engine::Bpf => return Ok(()),
+            Ok(_) => Cause::of_missing_waits(choice.fallback_cause.as_ref()),
+            Err(cause) => cause,
+        };
+        let reason = cause.reason();
+        // A user who may open no counter has been told so.
+        if self.denial.get().is_none() {
+            tracing::warn!(reason, "the waits for a CPU are unavailable");
+        }
+        Err(reason)
+    }
+
     fn open(&self, target: &Target) -> Verdict {
         let encoding = target.encoding.as_ref().map_err(|state| state.reason())?;
         let Some((kernel, cpus, errors)) = &self.host else { return Ok(()) };
@@ -86,9 +107,7 @@ impl<'a> Availability<'a> {
         let cpu = *cpus.iter().find(is_served).ok_or_else(|| Cause::NoListedCpu.reason())?;
         match target.class {
             PmuClass::Scheduler => {
-                let load = || Charger::can_count_waits(cpu).then_some(());
-                let try_it = || load().ok_or_else(|| Cause::NeedsBpfEngine.reason());
-                return self.waits.get_or_init(try_it).clone();
+                return self.waits.get_or_init(|| self.try_waits(errors)).clone();
             }
             PmuClass::Resctrl => return self.resctrl.clone(),
             _ => {}

@@ -154,6 +154,8 @@ pub enum Cause {
     BpfGroupLimit { most: [usize; 2], groups: usize, counters: usize },
     #[error("the BPF program does not load ({0})")]
     BpfDenied(String),
+    #[error("the kernel's lockdown is at confidentiality, which keeps BPF from reading its memory")]
+    BpfLockedDown,
     #[error("the BPF program does not load ({0})")]
     BpfOutOfMemory(String),
     #[error("with the BPF program, the exporter needs {} of memory", mebibytes(*.0))]
@@ -189,6 +191,7 @@ impl Cause {
             }
             PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
             BpfNeedsOtherRoot(_) | WorkloadsOnlyInV1(_) => Status::Unsupported,
+            BpfLockedDown => Status::Denied,
             NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup
             | NoResctrl(_) => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) | ResctrlNeedsHostPids => {
@@ -283,6 +286,7 @@ impl Cause {
             BpfDenied(_) => {
                 "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile or security module"
             }
+            BpfLockedDown => "boot with lockdown=integrity, if your policy allows that",
             BpfOutOfMemory(_) | BpfNeedsMemory(_) => "raise the limit on memory",
             BpfUnsupported(_) => "it needs Linux 5.11 or later, with /sys/kernel/btf/vmlinux",
         }
@@ -318,6 +322,7 @@ impl Cause {
                 | WorkloadsOnlyInV1(_)
                 | BpfGroupLimit { .. }
                 | BpfDenied(_)
+                | BpfLockedDown
                 | BpfOutOfMemory(_)
                 | BpfNeedsMemory(_)
                 | BpfUnsupported(_)

@@ -116,6 +116,64 @@ fn a_wait_follows_a_task_that_is_moved_between_cpus() {
 }
 
 #[test]
+fn a_wait_follows_a_task_that_sets_its_own_affinity() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let task = Task::stopped("roam", cpus()[0], &victim);
+    let hogs = [0, 1].map(|cpu| Task::hog(cpus()[cpu], &hog));
+    let rise = measure(&start(&parent, ""), &victim, &[&task, &hogs[0], &hogs[1]], sleep(600));
+    assert_share(1.0, 0.1, waits(&rise, &victim).1[1], "behind others");
+}
+
+/// Here `schedstat` can be wrong, so the task says for how long it has neither run nor slept.
+#[test]
+fn a_sleeper_that_is_moved_shows_its_wait_and_not_its_sleep() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let hogs = [0, 0, 1, 1].map(|cpu| Task::hog(cpus()[cpu], &hog));
+    let (exporter, mut waited) = (start(&parent, ""), 0.0);
+    let rise = exporter.measure(|| {
+        run_during(&hogs.each_ref(), || {
+            let mut sleeper = start_spin("doze", 40, cpus()[0], &[&victim]);
+            for cpu in cpus()[..2].iter().cycle() {
+                sleep(1)();
+                if sleeper.try_wait().unwrap().is_some() {
+                    break;
+                }
+                pin(&sleeper, *cpu);
+            }
+            waited = finish(sleeper).trim().parse().unwrap();
+        })
+    });
+    assert_within(10.0, waited, waits(&rise, &victim).0, "the wait");
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn a_wait_is_kept_apart_from_that_of_a_task_whose_pid_ends_alike() {
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, other] = ["victim", "other"].map(|name| parent.child(name));
+    let tasks = [(10_000, &victim), (10_000 + (1 << 14), &other)].map(|(pid, cgroup)| {
+        std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
+        let task = Task::hog(0, cgroup);
+        assert_eq!(task.id(), pid);
+        task
+    });
+    let hogs = [0, 1].map(|cpu| Task::hog(cpu, &other));
+    let all = Vec::from_iter(tasks.iter().chain(&hogs));
+    measure(&start(&parent, ""), &victim, &all, || {
+        for turn in 0..40 {
+            tasks.iter().for_each(|task| task.pin_to(turn % 2));
+            sleep(7)();
+        }
+    });
+}
+
+#[test]
 fn nobody_is_blamed_for_throttling() {
     need_root!();
     for is_ancestors in [false, true] {
@@ -286,4 +344,41 @@ fn a_core_is_shared_only_while_another_cgroup_has_its_other_thread() {
     shared
         .into_iter()
         .for_each(|shared| assert_within(10.0, neighbour_ran, shared, "beside a task that naps"));
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn a_core_is_not_shared_with_a_thread_that_is_offline() {
+    let set_online = |is_online: bool| {
+        let file = "/sys/devices/system/cpu/cpu1/online";
+        std::fs::write(file, u8::from(is_online).to_string()).unwrap()
+    };
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, neighbour] = ["victim", "neighbour"].map(|name| parent.child(name));
+    let shared = |exporter: &Exporter, cpus: &[usize]| {
+        let tasks = cpus.iter().zip([&victim, &neighbour]).map(|(&cpu, c)| Task::hog(cpu, c));
+        let tasks = Vec::from_iter(tasks);
+        let rise = exporter.measure(|| run_for(150, &Vec::from_iter(&tasks)));
+        let of = |event| rise.value(&format!("pmu_cgroup_{event}_seconds_total"), &victim.label());
+        of("smt_shared_time") / of("task_clock")
+    };
+    let status = |exporter: &Exporter| {
+        exporter.scrape().status("smt_shared_time_seconds", "cgroup").to_owned()
+    };
+
+    let early = start(&parent, "");
+    assert_share(1.0, 0.05, shared(&early, &[0, 1]), "before");
+    set_online(false);
+    let while_offline = shared(&early, &[0]);
+    let late = start(&parent, "");
+    let late_status = status(&late);
+    set_online(true);
+    assert_share(0.0, 0.01, while_offline, "while it is offline");
+    assert_eq!(late_status, "unsupported");
+    for exporter in [&early, &late] {
+        wait_for("it to count", || (status(exporter) == "counting").then_some(()));
+        assert_share(0.0, 0.1, shared(exporter, &[0]), "back, and idle");
+        assert_share(1.0, 0.1, shared(exporter, &[0, 1]), "back, and busy");
+        assert_eq!(exporter.scrape().value("pmu_exporter_bpf_missed_switches_total", &[]), 0.0);
+    }
 }

@@ -9,6 +9,7 @@ const CLOCK: &str = "pmu_cgroup_task_clock_seconds_total";
 under_both_engines!(
     a_task_that_moves_itself_is_charged_there_from_the_move_on,
     a_running_task_is_counted_at_each_scrape_and_follows_a_move,
+    a_thread_that_runs_elsewhere_follows_a_move_without_a_switch_or_a_scrape,
     children_that_come_and_go_between_scrapes_reach_their_ancestor,
     a_group_of_more_than_eight_counts_each_event,
 );
@@ -46,6 +47,32 @@ fn a_running_task_is_counted_at_each_scrape_and_follows_a_move(engine: &'static 
     let seconds = |cgroup: &Cgroup| scrape.value(CLOCK, &cgroup.label());
     assert_eq!(seconds(&from), left_behind);
     assert_within(1.0, seconds(&parent), seconds(&from) + seconds(&to), "both together");
+}
+
+fn a_thread_that_runs_elsewhere_follows_a_move_without_a_switch_or_a_scrape(engine: &'static str) {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::counted_by(engine);
+    let (from, to) = (parent.child("from"), parent.child("to"));
+    // The test and the exporter leave the other CPU to the thread.
+    let (task, mut pinned) = (Task::stopped("aside", cpus()[1], &from), command("taskset"));
+    pinned.args(["-c", &cpus()[0].to_string(), BINARY]);
+    let exporter = Exporter::start_as(pinned, &parent.config("task-clock", ""));
+    let pause = |milliseconds| std::thread::sleep(std::time::Duration::from_millis(milliseconds));
+    let rise = exporter.measure(|| {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                pin_this_thread(cpus()[0]);
+                run_during(&[&task], || {
+                    pause(20);
+                    task.move_to(&to);
+                    pause(300);
+                })
+            });
+        })
+    });
+    let used = to.stat("cpu.stat", "usage_usec") / 1e6;
+    assert_within(10.0, used, rise.value(CLOCK, &to.label()), "after the move");
 }
 
 fn children_that_come_and_go_between_scrapes_reach_their_ancestor(engine: &'static str) {

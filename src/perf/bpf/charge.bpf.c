@@ -2,8 +2,9 @@
 /*
  * Charges the rise of each CPU's counters to the cgroup that ran there.
  *
- * Each CPU has an owner, the cgroup that was switched in. The programs that charge run with the CPU to
- * themselves, so a CPU's state needs no lock.
+ * Each CPU has an owner, the cgroup that was switched in. A CPU's state needs no lock: only that CPU
+ * changes it, and no program that does can be preempted. Those that user space starts come in an
+ * interrupt, and give way to one that they have cut into.
  *
  * After a change here or in a header, run xtask/build-bpf.
  */
@@ -15,7 +16,6 @@
 #include "throttling.h"
 #include "waits.h"
 
-/* Also in the Rust code. */
 #define MAX_DEPTH 64
 
 /* A cgroup has an array of its ancestors, by level. Before Linux 6.1 it holds their ids. */
@@ -102,9 +102,18 @@ INLINE void charge_owner(struct cpu_state *state)
 		spill();
 }
 
+u32 has_missed_switches;
+
+/* A CPU that comes back online has last reported a switch to its stopper. */
+INLINE int was_offline(const struct cpu_state *state, const struct task_struct *running)
+{
+	return HAS_FIELD(struct sched_entity, cfs_rq) && running->se.cfs_rq->rq->stop->pid == state->pid;
+}
+
 /*
- * A kernel may fail to report a switch. Where `running` came in unseen, the time since the last
- * switch that was seen cannot be divided, and goes to the task that is known to have run in it.
+ * A kernel may fail to report a switch. User space then attaches on_arrival, which sees the later ones.
+ * The time since the last switch that was seen cannot be divided, and goes to the task that is known to
+ * have run in it.
  */
 INLINE void correct_missed_switch(struct cpu_state *state, const struct task_struct *running)
 {
@@ -115,10 +124,15 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 	if (state->pid == pid)
 		return;
 	owner = owner_of(running, pid);
-	if (state->owner != owner.id) {
-		COUNT(missed_switches);
-		set_owner(state, owner);
+	if (!was_offline(state, running)) {
+		if (!has_missed_switches)
+			alert(SWITCH_MISSED, state->cpu);
+		has_missed_switches = 1;
+		if (state->owner != owner.id)
+			COUNT(missed_switches);
 	}
+	if (state->owner != owner.id)
+		set_owner(state, owner);
 	history = counts_waits() ? history_of(state->cpu) : 0;
 	if (history)
 		correct_turn(history, runner_of(running, owner.id));
@@ -134,6 +148,7 @@ INLINE void switch_to(struct cpu_state *state, int is_new_task, const struct tas
 	u64 now = 0, runner = 0;
 
 	state->pid = pid;
+	state->tgid = task->tgid;
 	if (history) {
 		const struct cfs_rq *queue = leaving->se.cfs_rq;
 
@@ -173,25 +188,98 @@ SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
 SECTION("tp_btf/sched_migrate_task") int on_migrate(const u64 *args)
 {
 	const struct task_struct *task = (const struct task_struct *)args[0];
-	const struct cpu_state *state = counts_waits() && task->on_rq == MIGRATING ? this_cpu() : 0;
 
-	if (state)
-		carry_wait(state, task, owner_of(task, 1).id, args[1]);
+	if (counts_waits() && task->on_rq == MIGRATING)
+		carry_wait(task, owner_of(task, 1).id, args[1]);
 	return 0;
 }
 
-/* Runs on the CPU of whoever moved a task, and so catches a task that moves itself. */
-SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
+/* Attached only while waits are counted, on a kernel that delays dequeues. */
+SECTION("tp_btf/sched_wakeup") int on_wakeup(const u64 *args)
 {
-	const struct task_struct *mover = get_current_task();
+	if (counts_waits())
+		rule_out_sleep((const struct task_struct *)args[0]);
+	return 0;
+}
+
+/* Attached only while waits are counted. */
+SECTION("tp_btf/sched_process_free") int on_task_freed(const u64 *args)
+{
+	if (counts_waits())
+		free_waiter((const struct task_struct *)args[0]);
+	return 0;
+}
+
+/* What a program answers that user space has started, and must start again. Also in the Rust code. */
+#define BUSY 1
+
+INLINE void set_busy(struct cpu_state *state, u32 is_busy)
+{
+	asm volatile("" ::: "memory");
+	state->is_busy = is_busy;
+	asm volatile("" ::: "memory");
+}
+
+/* Runs in a task that has just been switched in. Attached only once the kernel has left a switch out. */
+SECTION("tp_btf/sched_exit_tp") int on_arrival(const u64 *args)
+{
+	const struct task_struct *running = get_current_task();
 	struct cpu_state *state = this_cpu();
 
-	if (state && state->owner) {
-		/* What a task did before it moved itself must not follow it. */
-		if (args[0] != (u64)mover->cgroups->dfl_cgrp)
-			correct_missed_switch(state, mover);
-		switch_to(state, 0, mover, mover);
+	if (state && state->pid != running->pid) {
+		set_busy(state, 1);
+		if (state->owner)
+			switch_to(state, 0, running, running);
+		set_busy(state, 0);
 	}
+	return 0;
+}
+
+/* Under PREEMPT_RT, the lock around the cgroups' tracepoints turns off neither interrupts nor preemption. */
+#define MAY_PREEMPT_MOVER (HAS_FIELD(struct spinlock, lock) && HAS_FIELD(struct srcu_ctr, srcu_locks))
+
+/*
+ * Runs on the CPU of whoever moved a task, and so catches a task that moves itself. User space runs it,
+ * without a cgroup, on each CPU that after_move names.
+ */
+SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
+{
+	const struct task_struct *running = get_current_task();
+	struct cpu_state *state = this_cpu();
+
+	if (!state || (MAY_PREEMPT_MOVER && args[0]))
+		return 0;
+	if (state->is_busy)
+		return BUSY;
+	set_busy(state, 1);
+	if (state->owner) {
+		/* What a task did before it moved itself must not follow it. */
+		if (args[0] != (u64)running->cgroups->dfl_cgrp)
+			correct_missed_switch(state, running);
+		switch_to(state, 0, running, running);
+	}
+	set_busy(state, 0);
+	return 0;
+}
+
+GLOBAL int alert_if_running(u32 cpu, int tgid, u64 cgroup)
+{
+	const struct cpu_state *state = state_of(cpu);
+
+	if (state && state->tgid == tgid && state->owner && state->owner != cgroup)
+		alert(TASK_MOVED, cpu);
+	return 0;
+}
+
+/* Attached after on_move. Finds the CPUs on which threads of the moved process still run for the old cgroup. */
+SECTION("tp_btf/cgroup_attach_task") int after_move(const u64 *args)
+{
+	const struct task_struct *moved = (const struct task_struct *)args[2];
+	u64 cgroup = owner_of(moved, 1).id;
+	int tgid = moved->tgid;
+
+	for (u32 cpu = 0; cpu < cpu_count; cpu++)
+		alert_if_running(cpu, tgid, cgroup);
 	return 0;
 }
 
@@ -211,10 +299,7 @@ INLINE void flush_history(const struct cpu_state *state, const struct task_struc
 	charge_sharing(state, history, now);
 }
 
-/*
- * User space runs this on each CPU, with the side to turn to, whether to stop, and the history's
- * `sibling`. Returns whether waits are counted.
- */
+/* User space runs this on each CPU, with the side to turn to, whether to stop, and the history's `sibling`. */
 SECTION("raw_tp/flush") int flush(const u64 *args)
 {
 	const struct task_struct *running = get_current_task();
@@ -223,6 +308,8 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 
 	if (!state)
 		return 0;
+	if (state->is_busy)
+		return BUSY;
 	if (state->owner) {
 		correct_missed_switch(state, running);
 	} else {
@@ -237,9 +324,18 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 	turn_to(state, side);
 	state->owner = 0;
 	state->pid = running->pid;
+	state->tgid = running->tgid;
 	if (!args[1])
 		set_owner(state, owner_of(running, state->pid));
-	return counts_waits();
+	return 0;
+}
+
+/* Tells user space what it has found in the kernel. The bits are also in the Rust code. */
+SECTION("raw_tp/features") int features(const u64 *args)
+{
+	enum { COUNTS_WAITS = 1, NEEDS_WAKEUPS = 2 };
+
+	return counts_waits() ? COUNTS_WAITS | (DELAYS_DEQUEUE ? NEEDS_WAKEUPS : 0) : 0;
 }
 
 /*

@@ -72,6 +72,7 @@ struct rq {
 	u64 clock;
 	u64 clock_pelt;
 	u64 lost_idle_time;
+	struct task_struct *stop;
 } RELOCATED;
 
 struct cfs_rq {
@@ -100,6 +101,7 @@ enum { MIGRATING = 2 };
 
 struct task_struct {
 	int pid;
+	int tgid;
 	int prio;
 	/* One byte on new kernels. The loader resizes only what is unsigned. */
 	u32 on_rq;
@@ -122,6 +124,20 @@ struct perf_event {
 	struct {
 		u64 value;
 	} count;
+} RELOCATED;
+
+/* Only a kernel with PREEMPT_RT has this field. */
+struct spinlock {
+	struct rt_mutex_base {
+		void *owner;
+	} lock;
+} RELOCATED;
+
+/* Since Linux 6.15. Tracepoints that leave preemption on build on it. */
+struct srcu_ctr {
+	struct {
+		s64 counter;
+	} srcu_locks;
 } RELOCATED;
 
 #define HAS_FIELD(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)

@@ -15,10 +15,11 @@ use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{
     BtfTracePoint, ProgramError, ProgramType, RawTracePoint, RawTracePointRunOptions, TestRun,
 };
+use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Btf, Ebpf, EbpfLoader};
 use rows::RowMaps;
 use sizes::{ID_WORDS, MAX_ROW_WORDS};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -26,6 +27,16 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use strum::VariantArray;
+
+/// These are also in the C code.
+const BUSY: u32 = 1;
+const COUNTS_WAITS: u32 = 1;
+const NEEDS_WAKEUPS: u32 = 2;
+const MAP_HALF_FULL: u32 = 0;
+const TASK_MOVED: u32 = 1;
+
+/// The kernel has left a switch out of `sched_switch`, so a later plan need not wait for that again.
+static MISSES_SWITCHES: AtomicBool = AtomicBool::new(false);
 
 pub struct GroupCounters<'a> {
     pub group: usize,
@@ -90,7 +101,9 @@ pub struct Charger {
     side: usize,
     errors: PerCpuArray<MapData, [u64; 4]>,
     siblings: BTreeMap<u32, u32>,
-    /// Known once a CPU has been started: the plan asks for it, and the kernel has what it takes.
+    /// `on_arrival` is loaded, and not attached. It adds to each switch, and most kernels do not need it.
+    can_watch_arrivals: bool,
+    /// The plan asks for it, and the kernel has what it takes.
     pub counts_waits: bool,
 }
 
@@ -112,17 +125,16 @@ impl Charger {
         loaded
     }
 
-    /// Whether the program loads here, and finds in this kernel what it needs for waits.
-    pub fn can_count_waits(cpu: u32) -> bool {
+    /// Whether the program finds in this kernel what it needs for waits.
+    pub fn can_count_waits() -> Result<bool, LoadError> {
         let sizes = Sizes {
             widths: vec![SchedulerTime::VARIANTS.len()],
-            cpus: cpu + 1,
+            cpus: 1,
             by_cpu: false,
             cgroup_limit: 1,
             counts_waits: true,
         };
-        Charger::load(&sizes, &Setup::default())
-            .is_ok_and(|mut charger| charger.flush(cpu, true).is_ok() && charger.counts_waits)
+        Charger::load(&sizes, &Setup::default()).map(|charger| charger.counts_waits)
     }
 
     fn load_and_attach(
@@ -146,6 +158,7 @@ impl Charger {
         let group_count = groups.len() - usize::from(sizes.counts_waits);
         let mut programs = EbpfLoader::new()
             .override_global("row_words", &(row_words as u32), true)
+            .override_global("cpu_count", &sizes.cpus, true)
             .override_global("group_count", &(group_count as u32), true)
             .override_global("widths", &widths, true)
             .override_global("follows_leader", &follows_leader, true)
@@ -158,6 +171,7 @@ impl Charger {
             .override_global("pair_bits", &sizes.pairs().ilog2(), true)
             .override_global("waiter_bits", &sizes.waiters().ilog2(), true)
             .override_global("counts_all_cpus", &u32::from(setup.counts_all_cpus), true)
+            .map_max_entries("cpu_states", sizes.cpus)
             .map_max_entries("pairs", 2 * sizes.cpus * sizes.pairs() as u32)
             .map_max_entries("waiters", sizes.waiters() as u32)
             .map_max_entries("histories", sizes.histories() as u32)
@@ -188,19 +202,35 @@ impl Charger {
             .map_err(std::io::Error::from)?;
 
         let types = Btf::from_sys_fs()?;
-        let hooks = [("on_switch", "sched_switch"), ("on_mkdir", "cgroup_mkdir")].into_iter();
-        for (name, tracepoint) in
-            hooks.chain(sizes.counts_waits.then_some(("on_migrate", "sched_migrate_task")))
-        {
-            let program: &mut BtfTracePoint = program(&mut programs, name).try_into()?;
-            program.load(tracepoint, &types)?;
-            program.attach()?;
+        for name in ["features", "flush", "on_move"] {
+            raw_program(&mut programs, name).load()?;
         }
-        let on_move: &mut RawTracePoint = program(&mut programs, "on_move").try_into()?;
-        on_move.load()?;
-        on_move.attach("cgroup_attach_task")?;
-        <&mut RawTracePoint>::try_from(program(&mut programs, "flush"))?.load()?;
-        Ok(Charger {
+        let can_watch_arrivals =
+            match typed_program(&mut programs, "on_arrival").load("sched_exit_tp", &types) {
+                // The tracepoint came with Linux 6.16.
+                Err(ProgramError::Btf(_)) => false,
+                loaded => loaded.map(|()| true)?,
+            };
+        let features = raw_program(&mut programs, "features").test_run(Default::default())?;
+        raw_program(&mut programs, "features").unload()?;
+        let [counts_waits, needs_wakeups] =
+            [COUNTS_WAITS, NEEDS_WAKEUPS].map(|bit| features.return_value & bit != 0);
+        raw_program(&mut programs, "on_move").attach("cgroup_attach_task")?;
+        for (name, tracepoint, is_needed) in [
+            ("on_switch", "sched_switch", true),
+            ("on_mkdir", "cgroup_mkdir", true),
+            ("after_move", "cgroup_attach_task", true),
+            ("on_migrate", "sched_migrate_task", counts_waits),
+            ("on_task_freed", "sched_process_free", counts_waits),
+            ("on_wakeup", "sched_wakeup", needs_wakeups),
+        ] {
+            if is_needed {
+                let program = typed_program(&mut programs, name);
+                program.load(tracepoint, &types)?;
+                program.attach()?;
+            }
+        }
+        let mut charger = Charger {
             programs,
             counters,
             rows,
@@ -212,8 +242,19 @@ impl Charger {
             side: 0,
             errors,
             siblings: setup.siblings.clone(),
-            counts_waits: false,
-        })
+            can_watch_arrivals,
+            counts_waits,
+        };
+        charger.watch_arrivals_if_needed();
+        Ok(charger)
+    }
+
+    /// After a failure, such as for want of a descriptor, the next call tries again.
+    fn watch_arrivals_if_needed(&mut self) {
+        if self.can_watch_arrivals && MISSES_SWITCHES.load(Relaxed) {
+            let attached = typed_program(&mut self.programs, "on_arrival").attach();
+            self.can_watch_arrivals = attached.is_err();
+        }
     }
 
     /// Stops `cpu` while `groups` get new counters, and starts it from where they stand.
@@ -235,14 +276,21 @@ impl Charger {
     }
 
     fn flush(&mut self, cpu: u32, stop: bool) -> Result<(), Errno> {
-        let mut options = RawTracePointRunOptions { cpu: Some(cpu), ..Default::default() };
         let sibling = self.siblings.get(&cpu).map_or(0, |&sibling| u64::from(sibling) + 1);
-        options.args[..3].copy_from_slice(&[self.side as u64, stop.into(), sibling]);
-        let flush = <&mut RawTracePoint>::try_from(program(&mut self.programs, "flush"));
-        let ran = flush.and_then(|flush| flush.test_run(options));
-        let ran = ran.map_err(|error| LoadError::from(error).errno.unwrap_or(Errno::IO))?;
-        self.counts_waits = ran.return_value != 0;
-        Ok(())
+        self.run_on(cpu, "flush", &[self.side as u64, stop.into(), sibling])
+    }
+
+    fn run_on(&mut self, cpu: u32, name: &str, args: &[u64]) -> Result<(), Errno> {
+        loop {
+            let mut options = RawTracePointRunOptions { cpu: Some(cpu), ..Default::default() };
+            options.args[..args.len()].copy_from_slice(args);
+            match raw_program(&mut self.programs, name).test_run(options) {
+                // It has cut into a program that cannot be preempted, and so ends in microseconds.
+                Ok(ran) if ran.return_value == BUSY => {}
+                Ok(_) => return Ok(()),
+                Err(error) => return Err(LoadError::from(error).errno.unwrap_or(Errno::IO)),
+            }
+        }
     }
 
     /// Everything up to now, which leaves the kernel with no row for a cgroup that has gone.
@@ -278,17 +326,26 @@ impl Charger {
         self.notices.as_fd()
     }
 
-    /// The cgroups that have been made since the last call, in order.
+    /// The cgroups that have been made since the last call, in order. Sees to the program's alerts.
     pub fn take_created(&mut self) -> Vec<CreatedCgroup> {
-        let mut created = Vec::new();
+        let (mut created, mut with_moved_task) = (Vec::new(), BTreeSet::new());
         while let Some(notice) = self.notices.next() {
             let Some((ids, name)) = notice.split_first_chunk::<16>() else {
-                self.is_half_full = true;
+                match [0, 1].map(|n| u32::from_ne_bytes(notice.as_chunks().0[n])) {
+                    [MAP_HALF_FULL, _] => self.is_half_full = true,
+                    [TASK_MOVED, cpu] => _ = with_moved_task.insert(cpu),
+                    _ => MISSES_SWITCHES.store(true, Relaxed),
+                }
                 continue;
             };
             let [id, parent_id] = [0, 1].map(|n| u64::from_ne_bytes(ids.as_chunks().0[n]));
             created.push(CreatedCgroup { id, parent_id, name: OsStr::from_bytes(name).into() });
         }
+        for cpu in with_moved_task {
+            // On a CPU that has gone offline, the task runs no more.
+            self.run_on(cpu, "on_move", &[]).ok();
+        }
+        self.watch_arrivals_if_needed();
         created
     }
 
@@ -310,6 +367,22 @@ impl Charger {
     }
 }
 
+/// `lockdown=confidentiality` withholds the helper that reads the kernel's memory, and none of the
+/// ring buffer's, which came later.
+pub fn is_locked_down() -> bool {
+    let has = |helper| is_helper_supported(ProgramType::RawTracePoint, helper).ok();
+    has(BpfHelper::BPF_FUNC_probe_read_kernel) == Some(false)
+        && has(BpfHelper::BPF_FUNC_ringbuf_query) == Some(true)
+}
+
 fn program<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut aya::programs::Program {
     programs.program_mut(name).expect("the object has the program")
+}
+
+fn raw_program<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut RawTracePoint {
+    program(programs, name).try_into().expect("its section is of that kind")
+}
+
+fn typed_program<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut BtfTracePoint {
+    program(programs, name).try_into().expect("its section is of that kind")
 }

@@ -113,7 +113,7 @@ GLOBAL int add_piece(u64 cgroup, u64 parent, u32 first_word)
 	__sync_fetch_and_add(&filled[side].pieces, 1);
 	if (filled[side].pieces >= wake_at && !filled[side].has_woken) {
 		filled[side].has_woken = 1;
-		ringbuf_output(&notices, &cgroup, sizeof cgroup, FORCE_WAKEUP);
+		alert(MAP_HALF_FULL, state->cpu);
 	}
 	return 1;
 }

@@ -102,7 +102,7 @@ impl Sizes {
         if self.counts_waits { 128 * self.table_blocks() } else { 2 }
     }
 
-    /// Tasks whose pids are this far apart share an entry.
+    /// The tasks that have run last have an entry each.
     pub(super) fn waiters(&self) -> usize {
         let wanted = (2048 * self.cpus as usize).next_power_of_two();
         if self.counts_waits { wanted.clamp(1 << 13, 1 << 16) } else { 1 }

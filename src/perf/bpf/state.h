@@ -15,6 +15,7 @@ enum { ENABLED_WORD, RUNNING_WORD, FIRST_COUNTER_WORD };
 
 /* Each `const volatile` is set before loading, so that the verifier knows it and drops what is not used. */
 const volatile u32 row_words = 0;
+const volatile u32 cpu_count = 0;
 
 /* What belongs to one word of a row. */
 struct total {
@@ -28,7 +29,10 @@ struct cpu_state {
 	u64 owner;
 	/* The task that was last seen to run here. */
 	int pid;
+	int tgid;
 	u32 cpu;
+	/* A program that an interrupt may have cut into is changing this state. */
+	volatile u32 is_busy;
 	/* Of the owner's row, and of the row for an owner that is in the shared map. */
 	u32 position;
 	u32 spill_position;
@@ -42,15 +46,19 @@ struct cpu_state {
 };
 
 struct {
-	MAP(PERCPU_ARRAY, u32, struct cpu_state);
+	MAP(ARRAY, u32, struct cpu_state);
 } cpu_states SECTION(".maps");
+
+/* A CPU above the last one that is counted has none. */
+INLINE struct cpu_state *state_of(u32 cpu)
+{
+	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
+	return map_lookup(&cpu_states, &cpu);
+}
 
 INLINE struct cpu_state *this_cpu(void)
 {
-	u32 only = 0;
-
-	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
-	return map_lookup(&cpu_states, &only);
+	return state_of(get_cpu());
 }
 
 struct errors {
@@ -72,7 +80,7 @@ struct {
 			all->error++;                            \
 	} while (0)
 
-/* A new cgroup. A notice that has only an id wakes user space for a drain. */
+/* A new cgroup. */
 struct notice {
 	u64 id;
 	u64 parent;
@@ -85,3 +93,14 @@ struct {
 	MAP_FIELD(type, RINGBUF);
 	MAP_FIELD(max_entries, NOTICE_RING_BYTES);
 } notices SECTION(".maps");
+
+/* What user space must see to at once. Also in the Rust code. */
+enum alert { MAP_HALF_FULL, TASK_MOVED, SWITCH_MISSED };
+
+/* It is shorter than any notice. */
+INLINE void alert(enum alert what, u32 cpu)
+{
+	u32 words[] = { what, cpu };
+
+	ringbuf_output(&notices, words, sizeof words, FORCE_WAKEUP);
+}

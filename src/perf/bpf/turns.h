@@ -68,9 +68,12 @@ INLINE int counts_waits(void)
 	       (!HAS_FIELD(struct cfs_rq, throttle_count) || HAS_FIELD(struct cfs_rq, throttled_clock_pelt_time));
 }
 
+/* The last switch that a CPU reports before it goes offline is to its stopper, so that one counts as idle. */
 INLINE u64 runner_of(const struct task_struct *task, u64 owner)
 {
-	return owner == ROOT_CGROUP && task->flags & PF_KTHREAD ? KERNEL : owner;
+	if (owner != ROOT_CGROUP || !(task->flags & PF_KTHREAD))
+		return owner;
+	return task == task->se.cfs_rq->rq->stop ? IDLE : KERNEL;
 }
 
 /* Charges the owner for the time up to `now` in which another cgroup ran on the other thread. */

@@ -2,13 +2,18 @@
 /*
  * Measures how long each task waits for a CPU, and divides that among those that had the CPU.
  *
- * The kernel's sched_info has the time at which a task was queued, so wake-ups need no hook.
+ * The kernel's sched_info has the time at which a task was queued, so wake-ups need no hook. But from
+ * Linux 6.12 a task that has gone to sleep can stay in its queue for a while. If it is moved meanwhile,
+ * sched_info takes the move for the start of a wait, and only the wake-up tells how much was sleep.
  */
 
 #define PAIR_PROBES 8
+#define WAITER_PROBES 8
 #define LOWEST_REALTIME_PRIORITY 99
 /* The bits of a fraction. */
 #define POINT 10
+#define AGE_BITS 24
+#define DELAYS_DEQUEUE HAS_FIELD(struct sched_entity, sched_delayed)
 
 /* Each CPU has two tables of 2^pair_bits pairs, and all share 2^waiter_bits waiters. */
 const volatile u32 pair_bits = 0;
@@ -31,13 +36,13 @@ struct {
 
 /* One task. It fills a cache line, which only the CPU that has the task writes to. */
 struct waiter {
-	/* Tells tasks apart whose pids share this entry. */
+	/* Tells tasks apart whose pids lead to this entry. */
 	u64 start_time;
-	/* What sched_info has, once all that has been counted here is in it. */
+	/* What sched_info has, once all that has been counted or ruled out here is in it. */
 	u64 run_delay;
 	u32 arrivals;
-	/* Linux 6.12 and later can move a task that sleeps, and then take its sleep for a wait. */
-	u32 was_moved_asleep;
+	/* When it was last used, by the run queue's clock in steps of 2^AGE_BITS. 0 if it is free. */
+	u32 used;
 	/* The `total` of its run queue's throttling, at its last arrival. */
 	u64 throttled;
 	/* Of its wait so far, which goes to its cgroup's row when it is switched in. */
@@ -172,42 +177,83 @@ INLINE void divide(const struct wait *wait, struct history *history, struct wait
 	waiter->parts[WAIT_OTHERS] += history->division.behind_others;
 }
 
-INLINE struct waiter *waiter_of(const struct task_struct *task)
+INLINE struct waiter *waiter_at(u32 number)
 {
-	u32 number = task->pid & ((1 << waiter_bits) - 1);
-
+	number &= (1 << waiter_bits) - 1;
 	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
 	return map_lookup(&waiters, &number);
 }
 
+/* The number of the task's entry, or else of the first free one, or of the one unused for longest. */
+GLOBAL int find_waiter(u32 pid, u64 start_time)
+{
+	u32 stride = pid * FIBONACCI >> 32 | 1, oldest = pid, number = pid;
+	u64 least = -1;
+
+	for (int probe = 0; probe < WAITER_PROBES; probe++, number += stride) {
+		const struct waiter *waiter = waiter_at(number);
+
+		if (!waiter || waiter->start_time == start_time)
+			return number;
+		if (waiter->used < least)
+			least = waiter->used, oldest = number;
+	}
+	return oldest;
+}
+
+INLINE struct waiter *waiter_of(const struct task_struct *task, u64 now)
+{
+	struct waiter *waiter = waiter_at(task->pid);
+	u64 start_time = task->start_time;
+
+	if (waiter && waiter->start_time != start_time) {
+		waiter = waiter_at(find_waiter(task->pid, start_time));
+		if (waiter && waiter->start_time != start_time) {
+			u32 arrivals = task->sched_info.pcount;
+
+			if (waiter->parts[WAIT] || (arrivals && task->on_rq == MIGRATING))
+				COUNT(lost_waits);
+			*waiter = (struct waiter){ .start_time = start_time,
+						   .run_delay = arrivals ? task->sched_info.run_delay : 0,
+						   .arrivals = arrivals };
+		}
+	}
+	if (waiter)
+		waiter->used = now >> AGE_BITS;
+	return waiter;
+}
+
+/* So most tasks find the first entry free, however many have come and gone. */
+INLINE void free_waiter(const struct task_struct *task)
+{
+	u64 start_time = task->start_time;
+	struct waiter *waiter = waiter_at(find_waiter(task->pid, start_time));
+
+	if (waiter && waiter->start_time == start_time)
+		waiter->used = waiter->parts[WAIT] = 0;
+}
+
 /*
  * `wait->length` is what sched_info has not added to run_delay yet. It adds a stretch whenever a task
- * leaves a run queue, so the rise of run_delay belongs to this wait too.
+ * leaves a run queue, so the rise of run_delay belongs to this wait too. That rise is below 0 where
+ * a sleep has been ruled out.
  */
-INLINE void count_wait(struct wait *wait, struct history *history, struct waiter *waiter)
+INLINE void count_wait(struct wait *wait, struct history *history, struct waiter *waiter, int is_asleep)
 {
 	const struct task_struct *task = wait->task;
-	u64 run_delay = task->sched_info.run_delay, earlier;
+	u64 run_delay = task->sched_info.run_delay, earlier = run_delay - waiter->run_delay;
 	u32 arrivals = task->sched_info.pcount;
 
-	if (waiter->start_time != task->start_time) {
-		if (waiter->parts[WAIT] || (arrivals && task->on_rq == MIGRATING))
-			COUNT(lost_waits);
-		*waiter = (struct waiter){
-			.start_time = task->start_time, .run_delay = arrivals ? run_delay : 0, .arrivals = arrivals
-		};
-	}
-	earlier = run_delay - waiter->run_delay;
 	waiter->run_delay = run_delay + wait->length;
 	if (waiter->arrivals != arrivals) {
 		/* It has come in unseen, or on a CPU that is not counted. Nobody is blamed for that wait. */
 		if (counts_all_cpus && earlier < wait->end - history->started)
 			waiter->parts[WAIT] += earlier;
 		waiter->arrivals = arrivals;
-	} else if (earlier && earlier < wait->end - task->sched_info.last_arrival) {
-		wait->length += earlier;
+	} else if (earlier && (s64)earlier < (s64)(wait->end - task->sched_info.last_arrival)) {
+		wait->length = (s64)(wait->length + earlier) > 0 ? wait->length + earlier : 0;
 	}
-	if (history->started && !waiter->was_moved_asleep) {
+	if (history->started && !is_asleep) {
 		wait->length = MIN(wait->length, wait->end - history->started);
 		divide(wait, history, waiter);
 	}
@@ -217,18 +263,14 @@ INLINE void count_wait(struct wait *wait, struct history *history, struct waiter
 INLINE void charge_wait(const struct cpu_state *state, struct history *history, const struct task_struct *task, u64 now)
 {
 	u64 queued = task->sched_info.last_queued, *row;
-	struct waiter *waiter = waiter_of(task);
+	struct waiter *waiter = waiter_of(task, now);
 	struct wait wait = { task, state->owner, queued && now > queued ? now - queued : 0, now, state->cpu,
 			     2 * state->cpu + state->side, by_cpu ? state->cpu : 0 };
 
 	if (!waiter)
 		return;
-	count_wait(&wait, history, waiter);
+	count_wait(&wait, history, waiter, 0);
 	waiter->arrivals += !!queued;
-	if (waiter->was_moved_asleep) {
-		waiter->was_moved_asleep = 0;
-		COUNT(lost_waits);
-	}
 	row = row_at(state->position);
 	if (!row)
 		return;
@@ -241,19 +283,30 @@ INLINE void charge_wait(const struct cpu_state *state, struct history *history, 
 }
 
 /* A queued task moves to `to_cpu`. The CPU that it leaves is locked, and need not be this one. */
-INLINE void carry_wait(const struct cpu_state *state, const struct task_struct *task, u64 cgroup, u32 to_cpu)
+INLINE void carry_wait(const struct task_struct *task, u64 cgroup, u32 to_cpu)
 {
+	const struct cpu_state *state = this_cpu();
 	const struct rq *left = task->se.cfs_rq->rq;
 	struct history *history = history_of(left->cpu);
-	struct waiter *waiter = waiter_of(task);
+	struct waiter *waiter = history ? waiter_of(task, left->clock) : 0;
 	/* Nobody would empty the tables of a CPU that is not counted. */
 	struct wait wait = { task, cgroup, 0, left->clock, left->cpu,
-			     state->generation ? 2 * state->cpu + state->side : -1, by_cpu ? to_cpu : 0 };
+			     state && state->generation ? 2 * state->cpu + state->side : -1, by_cpu ? to_cpu : 0 };
 
-	if (!history || !waiter)
+	if (!waiter)
 		return;
-	count_wait(&wait, history, waiter);
-	if (HAS_FIELD(struct sched_entity, sched_delayed) && task->se.sched_delayed)
-		waiter->was_moved_asleep = 1;
+	count_wait(&wait, history, waiter, DELAYS_DEQUEUE && task->se.sched_delayed);
 	waiter->throttled = 0;
+}
+
+/* The task has just been woken, so what sched_info has for a wait up to now was sleep. */
+INLINE void rule_out_sleep(const struct task_struct *task)
+{
+	u64 queued = task->sched_info.last_queued, now = task->se.cfs_rq->rq->clock;
+	struct waiter *waiter = queued != now && queued ? waiter_of(task, now) : 0;
+
+	if (waiter) {
+		waiter->run_delay = task->sched_info.run_delay + now - queued;
+		waiter->arrivals = task->sched_info.pcount;
+	}
 }

@@ -17,8 +17,9 @@ use crate::inventory::Inventory;
 use crate::model::{Attr, BpfErrors, Cause, PmuClass, SchedulerTime, Scope, TYPE_SOFTWARE};
 use crate::perf::bpf::{
     Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
+    is_locked_down,
 };
-use crate::perf::{CounterGroup, Errno, GroupKind, SharedKernel};
+use crate::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
 use crate::plan::{Group, Plan};
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
@@ -71,7 +72,8 @@ impl BpfSource {
             siblings: sharing.filter_map(|c| Some((c.number, c.siblings.iter().next()?))).collect(),
             counts_all_cpus: cpus == host.online(),
         };
-        let charger = Charger::load(&sizes, &setup).map_err(|error| explain(error, environment))?;
+        let charger =
+            Charger::load(&sizes, &setup).map_err(|error| explain(error, &environment.errors))?;
 
         let shared = plan
             .groups
@@ -104,6 +106,12 @@ impl BpfSource {
         };
         source.open_closed();
         Ok((source, environment))
+    }
+
+    /// Loads the program to see whether it can count waits.
+    pub fn try_waits(errors: &ErrorContext) -> Result<(), Cause> {
+        let can_count = Charger::can_count_waits().map_err(|error| explain(error, errors))?;
+        can_count.then_some(()).ok_or(Cause::NoSchedInfo)
     }
 
     pub fn sizes(plan: &Plan, config: &CgroupConfig) -> Sizes {
@@ -214,14 +222,15 @@ fn with_clock(attrs: &[Attr], needs_clock: bool) -> Vec<Attr> {
     attrs.iter().copied().chain(needs_clock.then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK))).collect()
 }
 
-fn explain(error: LoadError, environment: &Environment) -> Cause {
+fn explain(error: LoadError, errors: &ErrorContext) -> Cause {
     let LoadError { errno, is_from_verifier, cause } = error;
     match errno {
         Some(Errno::PERM) => Cause::BpfDenied(cause),
         Some(Errno::ACCESS) if !is_from_verifier => Cause::BpfDenied(cause),
-        Some(Errno::NOSYS) if environment.errors.calls.has_bpf => Cause::BpfDenied(cause),
+        Some(Errno::NOSYS) if errors.calls.has_bpf => Cause::BpfDenied(cause),
         Some(Errno::NOMEM) => Cause::BpfOutOfMemory(cause),
-        Some(errno @ (Errno::MFILE | Errno::NFILE)) => environment.errors.explain_cgroup(errno),
+        Some(errno @ (Errno::MFILE | Errno::NFILE)) => errors.explain_cgroup(errno),
+        _ if is_from_verifier && is_locked_down() => Cause::BpfLockedDown,
         _ => Cause::BpfUnsupported(cause),
     }
 }

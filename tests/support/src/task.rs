@@ -35,9 +35,7 @@ impl Task {
     }
 
     pub fn pin_to(&self, cpu: usize) {
-        let mut only = CpuSet::new();
-        only.set(cpu);
-        sched_setaffinity(Some(Pid::from_child(&self.0)), &only).unwrap();
+        pin(&self.0, cpu);
     }
 
     pub fn resume(&self) {
@@ -63,6 +61,12 @@ impl Drop for Task {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).ok();
     }
+}
+
+pub fn pin(process: &Child, cpu: usize) {
+    let mut only = CpuSet::new();
+    only.set(cpu);
+    sched_setaffinity(Some(Pid::from_child(process)), &only).unwrap();
 }
 
 pub fn run_during<T>(tasks: &[&Task], meanwhile: impl FnOnce() -> T) -> T {

@@ -22,13 +22,18 @@ pub fn cpus() -> Vec<usize> {
     (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
 }
 
+pub fn pin_this_thread(cpu: usize) {
+    let mut only = CpuSet::new();
+    only.set(cpu);
+    sched_setaffinity(None, &only).unwrap();
+}
+
 /// Starts `amount` of `work` (see `tests/rigs/spin.c`) on one CPU.
 pub fn start_spin(work: &str, amount: u64, cpu: usize, cgroups: &[&Cgroup]) -> Child {
     let mut spin = command(&*SPIN);
     spin.arg(work).arg(format!("{amount:012}")).args(cgroups.iter().map(|cgroup| &cgroup.dir));
-    let (allowed, mut only) = (sched_getaffinity(None).unwrap(), CpuSet::new());
-    only.set(cpu);
-    sched_setaffinity(None, &only).unwrap();
+    let allowed = sched_getaffinity(None).unwrap();
+    pin_this_thread(cpu);
     let child = spin.stdout(Stdio::piped()).spawn().unwrap();
     sched_setaffinity(None, &allowed).unwrap();
     child
