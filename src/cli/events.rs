@@ -27,7 +27,12 @@ pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let cpu = args.query.cpu.as_ref();
     let host = if cpu.is_some() { flags.host() } else { flags.probed_host(&Linux::new(), None) }?;
     let catalog = flags.catalog_with_warning(cpu, &host)?;
-    let availability = Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
+    let mut availability =
+        Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
+    // The list helps to mend a broken config, so it does without one.
+    if let Ok((_, config)) = flags.config() {
+        availability.cgroups = config.cgroups;
+    }
     let (entries, failure) = match select(args, &catalog, &availability) {
         Ok(entries) => (entries, None),
         Err(cause) => (Box::new(std::iter::empty()) as Entries, Some(cause)),

@@ -104,10 +104,14 @@ async fn events(state: &AppState, search: Option<Search>) -> Result<Vec<u8>, Htt
 }
 
 fn why_no_waits(snapshot: &Snapshot) -> Option<Cause> {
-    let cgroups = snapshot.cgroups.as_ref();
-    if cgroups.is_none_or(|cgroups| cgroups.engine != Engine::Bpf) {
-        return Some(Cause::of_missing_waits(cgroups.and_then(|c| c.fallback_cause.as_ref())));
-    }
     let mut causes = snapshot.events().filter_map(|(_, event)| event.state.cause.as_ref());
-    causes.find(|cause| **cause == Cause::NoSchedInfo).cloned()
+    match &snapshot.cgroups {
+        Some(cgroups) if cgroups.engine == Engine::Bpf => {
+            causes.find(|cause| **cause == Cause::NoSchedInfo).cloned()
+        }
+        Some(cgroups) => Some(Cause::of_missing_waits(cgroups.fallback_cause.as_ref())),
+        None => Some(Cause::of_missing_waits(
+            causes.find(|cause| cause.is_of_bpf() || cause.is_of_hierarchy()),
+        )),
+    }
 }

@@ -23,10 +23,17 @@ pub fn choose_engine(
     try_bpf: impl FnOnce() -> Result<(), Cause>,
 ) -> EngineChoice {
     let root = |engine| find_root(mounts, config.root.as_deref(), engine);
-    let perf = |fallback_cause| EngineChoice {
-        engine: Engine::Perf,
-        root: root(Engine::Perf),
-        fallback_cause,
+    let perf = |fallback_cause: Option<Cause>| {
+        let root = root(Engine::Perf);
+        let has_v2 = mounts.iter().any(|mount| mount.filesystem == "cgroup2");
+        let is_ruled_out = has_v2 && config.root.is_some();
+        let fallback_cause = fallback_cause.map(|cause| match (&root, cause) {
+            // The perf engine has found its cgroups, so they must not be reported as missing.
+            (Ok(root), cause) if cause.is_of_hierarchy() => Cause::BpfNeedsOtherRoot(root.clone()),
+            (_, Cause::BpfNeedsCgroupV2(root)) if is_ruled_out => Cause::BpfNeedsOtherRoot(root),
+            (_, cause) => cause,
+        });
+        EngineChoice { engine: Engine::Perf, root, fallback_cause }
     };
     if config.engine == Engine::Perf {
         return perf(None);

@@ -144,6 +144,11 @@ fn assert_falls_back(hindered: impl Fn() -> Command, status: &str, remedy: &str)
     );
     assert_eq!((engine_of(&scrape), exporter.log_lines(remedy).len()), (vec![], 1));
     assert!(!scrape.has_prefix("pmu_cgroup_"));
+    assert!(exporter.get("/api/v1/search?q=run-queue-wait").1.contains(remedy));
+
+    let listing = Outcome::of(hindered().args(["events", "wait", "--available"])).succeeded();
+    assert!(!listing.stdout.contains("run-queue-wait"));
+    assert!(listing.stderr.contains(remedy), "{}", listing.stderr);
 }
 
 #[test]
@@ -172,4 +177,41 @@ fn without_btf_auto_falls_back_and_bpf_is_unsupported() {
         unshare
     };
     assert_falls_back(without_btf, "unsupported", "Linux 5.11 or later");
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn a_root_in_cgroup_v1_is_named_as_what_keeps_the_waits_away() {
+    let v1 = tempfile::TempDir::new().unwrap();
+    let in_namespace = || {
+        let mut unshare = command("unshare");
+        let script = "mount -t cgroup -o perf_event none \"$0\" && exec \"$@\"";
+        unshare.args(["-m", "sh", "-c", script]).arg(v1.path()).arg(BINARY);
+        unshare
+    };
+    let _in_v2 = Cgroup::new();
+    let config =
+        format!("events: [faults, run-queue-wait]\ncgroups: {{root: {}}}", v1.path().display());
+    let remedy = "leave cgroups.root out, or name a directory of cgroup v2";
+    let exporter = Exporter::start_as(in_namespace(), &config);
+    assert_eq!(engine_of(&exporter.scrape()), ["perf"]);
+    for route in ["/api/v1/status", "/api/v1/events", "/api/v1/search?q=run-queue-wait"] {
+        let (_, body) = exporter.get(route);
+        assert!(body.contains(remedy) && !body.contains("set cgroups.engine"), "{route}: {body}");
+    }
+    let mut list = in_namespace();
+    list.args(["events", "wait", "--available", "--config"])
+        .arg(exporter.process.path("config.yaml"));
+    let listing = Outcome::of(&mut list).succeeded();
+    assert!(!listing.stdout.contains("run-queue-wait"));
+    assert!(listing.stderr.contains(remedy), "{}", listing.stderr);
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn a_lockdown_is_named_as_what_keeps_bpf_away() {
+    let remedy = "boot with lockdown=integrity";
+    assert_falls_back(|| command(BINARY), "denied", remedy);
+    let report = run_with("events: [faults]", &["doctor"]).stdout;
+    assert!(report.contains("lockdown is at confidentiality"), "{report}");
 }
