@@ -40,7 +40,11 @@ impl Node {
 
     /// As Prometheus does it, one interval after the last.
     fn scrape_from(&self, host: u8) -> Scrape {
-        std::thread::sleep(INTERVAL);
+        self.scrape_after(INTERVAL, host)
+    }
+
+    fn scrape_after(&self, pause: Duration, host: u8) -> Scrape {
+        std::thread::sleep(pause);
         let (mut stream, mut answer) = (connect_from(host, &self.exporter.address), String::new());
         let header = "X-Prometheus-Scrape-Timeout-Seconds: 0.2";
         write!(stream, "GET /metrics HTTP/1.0\r\n{header}\r\n\r\n").unwrap();
@@ -116,24 +120,14 @@ fn when_it_ran_before_the_first_scrape() {
 fn by_the_slower_of_two_servers_on_one_address() {
     need_root!();
     let node = Node::start();
-    // The slow one comes halfway between the fourth and the fifth scrape of the fast one.
+    // The slow one comes halfway between two scrapes of the fast one.
     let round = || {
-        let fast = Vec::from_iter((0..4).map(|_| node.scrape_from(2)));
-        let slow = std::thread::scope(|scope| {
-            let (address, header) =
-                (&node.exporter, [("X-Prometheus-Scrape-Timeout-Seconds", "0.2")]);
-            let slow = scope.spawn(move || {
-                std::thread::sleep(INTERVAL / 2);
-                address.request("/metrics", &header).into_body()
-            });
-            node.scrape_from(2);
-            Scrape::parse(str::from_utf8(&slow.join().unwrap()).unwrap())
-        });
-        (fast, slow)
+        let pauses = [INTERVAL / 2, INTERVAL, INTERVAL, INTERVAL, INTERVAL];
+        (pauses.map(|pause| node.scrape_after(pause, 2)), node.scrape_after(INTERVAL / 2, 2))
     };
     drop([round(), round()]);
     node.run_job("job");
-    let (fast, slow): (Vec<_>, Vec<_>) = (0..4).map(|_| round()).unzip();
+    let (fast, slow): (Vec<_>, Vec<_>) = (0..5).map(|_| round()).unzip();
     assert_counted_once(&Vec::from_iter(fast.into_iter().flatten()));
     assert_counted_once(&slow);
 }
