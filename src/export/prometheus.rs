@@ -64,9 +64,6 @@ fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result
     let help = family.help.replace(|c: char| c.is_ascii_control() || c == '\\' || c == '"', " ");
     let mut encoder = encoder.encode_descriptor(&family.name, &help, None, kind)?;
     all_series.try_for_each(|series| {
-        if series.labels().next().is_none() {
-            return encode_value(family.kind, series.value, &mut encoder);
-        }
         encode_value(family.kind, series.value, &mut encoder.encode_family(&series)?)
     })
 }
@@ -82,6 +79,12 @@ fn encode_value(kind: Kind, value: Value, encoder: &mut MetricEncoder) -> fmt::R
 
 impl EncodeLabelSet for Series<'_> {
     fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
+        // A scrape spends half of its time here, and these loops are faster than `labels()`.
+        for labels in self.label_sets().into_iter().flatten() {
+            for label in labels.iter() {
+                label.encode(encoder.encode_label())?;
+            }
+        }
+        Ok(())
     }
 }

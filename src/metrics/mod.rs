@@ -116,9 +116,13 @@ impl<'a> Series<'a> {
         Series { labels: None, row: Some(row), group_since: None, value }
     }
 
+    pub fn label_sets(&self) -> [Option<&Labels>; 3] {
+        let of_row = self.row.map(Row::label_sets);
+        [self.labels.as_ref(), of_row.map(|sets| &sets[0]), of_row.map(|sets| &sets[1])]
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let of_row = self.row.map_or(&[][..], |row| row.label_sets());
-        self.labels.iter().chain(of_row).flat_map(Labels::iter)
+        self.label_sets().into_iter().flatten().flat_map(Labels::iter)
     }
 
     /// It never falls within a family, and is the same for one cgroup in all families of counts.

@@ -1,13 +1,13 @@
 //! A set of labels.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
-/// Ends each name and each value. No path has it.
-const END: u8 = 0;
+/// The highest length that a `char` can stand for. It is many times the longest path.
+const MAX_BYTES: usize = 0xD7FF;
 
-/// Its names and values lie in one block, which the store and every snapshot share.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+/// Its names and values lie in one block, which the store and every snapshot share. Before each
+/// stands its length, as a `char`. So a shorter value sorts first, and CPU 2 is before CPU 10.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels(Arc<str>);
 
 impl Labels {
@@ -25,13 +25,17 @@ impl Labels {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let (mut ends, mut start) = (memchr::memchr_iter(END, self.0.as_bytes()), 0);
-        std::iter::from_fn(move || {
-            let (name_end, value_end) = (ends.next()?, ends.next()?);
-            let name_start = std::mem::replace(&mut start, value_end + 1);
-            Some((&self.0[name_start..name_end], &self.0[name_end + 1..value_end]))
-        })
+        let mut rest = &*self.0;
+        std::iter::from_fn(move || Some((take_part(&mut rest)?, take_part(&mut rest)?)))
     }
+}
+
+fn take_part<'a>(text: &mut &'a str) -> Option<&'a str> {
+    let mut characters = text.chars();
+    let length = characters.next()? as usize;
+    let (part, rest) = characters.as_str().split_at_checked(length)?;
+    *text = rest;
+    Some(part)
 }
 
 impl std::fmt::Debug for Labels {
@@ -45,8 +49,9 @@ impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Labels {
         let mut text = String::with_capacity(128);
         for (name, value) in labels {
             for part in [name.as_ref(), value.as_ref()] {
-                text.extend(part.split(char::from(END)));
-                text.push(END.into());
+                let length = part.floor_char_boundary(MAX_BYTES);
+                text.extend(char::from_u32(length as u32));
+                text.push_str(&part[..length]);
             }
         }
         Labels(text.into())
@@ -59,25 +64,6 @@ impl<V: AsRef<str>, const N: usize> From<[(&'static str, V); N]> for Labels {
     }
 }
 
-/// A shorter value comes first, so that CPU 2 is before CPU 10.
-impl Ord for Labels {
-    fn cmp(&self, other: &Labels) -> Ordering {
-        if self.is_shared_with(other) {
-            return Ordering::Equal;
-        }
-        let [own, other] = [self, other].map(|labels| {
-            labels.0.as_bytes().split(|&byte| byte == END).map(|part| (part.len(), part))
-        });
-        own.cmp(other)
-    }
-}
-
-impl PartialOrd for Labels {
-    fn partial_cmp(&self, other: &Labels) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,7 +72,9 @@ mod tests {
     #[test]
     fn a_users_text_cannot_end_its_label() {
         let labels = Labels::from([("event", "a\0pod\0b"), ("unit", "")]);
-        assert_eq!(Vec::from_iter(labels.iter()), [("event", "apodb"), ("unit", "")]);
+        assert_eq!(Vec::from_iter(labels.iter()), [("event", "a\0pod\0b"), ("unit", "")]);
+        let long = Labels::from([("event", &*"é".repeat(MAX_BYTES)), ("unit", "a")]);
+        assert_eq!(long.iter().last(), Some(("unit", "a")));
     }
 
     #[test]
@@ -99,7 +87,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn every_value_comes_back(a in r#"[\\"n\n=,aé]{0,8}"#, b in "[^\0]{0,8}") {
+        fn every_value_comes_back(a in r#"[\\"n\n=,aé]{0,8}"#, b in ".{0,200}") {
             let labels = Labels::from([("a", &a), ("b", &b)]);
             prop_assert_eq!(Vec::from_iter(labels.iter()), [("a", &*a), ("b", &*b)]);
         }
