@@ -129,7 +129,7 @@ fn cgroups(input: &[u8]) {
         pods.note_cgroup(&path.into(), None);
         let Some(labels) = current.get() else { continue };
         let labels = Vec::from_iter(labels.iter());
-        assert_eq!(labels[0], ("cgroup", path_text(path).into()));
+        assert_eq!(labels[0], ("cgroup", &*path_text(path)));
         assert!(labels[1..].iter().all(|(_, value)| !value.is_empty()), "{labels:?}");
     }
 }
