@@ -226,10 +226,12 @@ fn sigterm_ends_it_with_status_0_despite_a_hung_client() {
 fn idle_it_does_not_wake_up() {
     // No cgroups are watched, since the machine's own may change at any time.
     let exporter = Exporter::start("cgroups: {include: [/]}");
-    std::thread::sleep(Duration::from_millis(500));
-    let before = exporter.thread_status("voluntary_ctxt_switches:");
-    std::thread::sleep(Duration::from_secs(3));
-    assert_eq!(exporter.thread_status("voluntary_ctxt_switches:"), before);
+    // A task that another test moves while it runs wakes it too. A timer would do so every time.
+    wait_for("three seconds of sleep", || {
+        let before = exporter.thread_status("voluntary_ctxt_switches:");
+        std::thread::sleep(Duration::from_secs(3));
+        (exporter.thread_status("voluntary_ctxt_switches:") == before).then_some(())
+    });
 }
 
 #[test]

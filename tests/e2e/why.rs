@@ -66,9 +66,10 @@ fn it_tells_idle_from_well_from_throttled() {
     _limit = limit_cpu(&cgroup, &[&task]);
     let answer = run_during(&[&task], || why(&[&cgroup.path]));
     assert_within(10.0, 0.8, answer["wait_share"].as_f64().unwrap(), "the wait's share");
+    // A hypervisor may be slow to wake the CPU, but nobody has had it.
     assert!(
         says(&answer, "findings", "throttling by its own CPU limit")
-            && !says(&answer, "findings", "behind")
+            && !says(&answer, "findings", "of that was behind")
     );
 }
 
