@@ -272,7 +272,9 @@ fn a_changed_password_applies_and_an_emptied_file_unlocks_nothing() {
 fn the_rate_limit_spares_the_probes() {
     let locked = Locked::start("rate_limit: {interval: 1h, burst: 2}");
     let statuses = ["/metrics", "/-/ready", "/metrics", "/-/healthy", "/-/page.js"];
-    assert_eq!(statuses.map(|path| locked.exporter.get(path).0), [200, 200, 429, 200, 200]);
+    // Without privilege it may count nothing, and is then not ready.
+    let is_limited = statuses.map(|path| locked.exporter.get(path).0 == 429);
+    assert_eq!(is_limited, [false, false, true, false, false]);
 }
 
 #[test]
