@@ -272,9 +272,10 @@ fn a_changed_password_applies_and_an_emptied_file_unlocks_nothing() {
 fn the_rate_limit_spares_the_probes() {
     let locked = Locked::start("rate_limit: {interval: 1h, burst: 2}");
     let statuses = ["/metrics", "/-/ready", "/metrics", "/-/healthy", "/-/page.js"];
+    let statuses = statuses.map(|path| locked.exporter.get(path).0);
     // Without privilege it may count nothing, and is then not ready.
-    let is_limited = statuses.map(|path| locked.exporter.get(path).0 == 429);
-    assert_eq!(is_limited, [false, false, true, false, false]);
+    let ready = if !is_root() && statuses[1] == 503 { 503 } else { 200 };
+    assert_eq!(statuses, [200, ready, 429, 200, 200]);
 }
 
 #[test]
