@@ -10,27 +10,16 @@ mod app;
 mod catalog;
 mod cli;
 mod config;
-mod error;
+mod derive;
 mod export;
-mod flags;
 mod host;
 mod http;
-mod inventory;
-mod logging;
-mod metrics;
 mod model;
-mod perf;
 mod plan;
-mod probe;
-mod ratios;
-mod runtime;
-mod setup;
 mod source;
 mod store;
 #[cfg(any(test, feature = "fuzzing"))]
 mod testing;
-mod tls;
-mod workload;
 
 /// For `cargo xtask`, which writes the event tables.
 #[doc(hidden)]
@@ -44,16 +33,16 @@ pub mod fuzzing {
     pub use crate::config::ConfigFile;
     pub use crate::host::{CpuId, Format, Host};
     pub use crate::model::text::{path_text, snake_case};
+    pub use crate::model::workload::{LogLink, Pods};
     pub use crate::model::{CpuList, Engine, Event};
     pub use crate::plan::{cost, expected_coverage, plan};
     pub use crate::testing::*;
-    pub use crate::workload::{LogLink, Pods};
 }
 
 /// The whole program.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
-    perf::use_one_heap();
-    perf::use_built_in_name_service();
+    host::perf::use_one_heap();
+    host::perf::use_built_in_name_service();
     cli::run()
 }

@@ -31,6 +31,7 @@ fn first_segments(text: &str) -> Vec<&str> {
 
 /// What a file names directly under the crate's root. Its module is `depth` levels below the root.
 fn names_under_root(source: &str, depth: usize) -> BTreeSet<String> {
+    let source = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
     let roots = ["crate::".to_owned(), "super::".repeat(depth)];
     let paths = roots.iter().flat_map(|root| code.split(root).skip(1));
@@ -92,7 +93,7 @@ fn a_cycle_is_found_however_it_is_spelt() {
         ("a.rs", "use crate::{\n    leaf::{x, top},\n    b::Y,\n};"),
         ("b/mod.rs", "fn f() { super::c::g() }"),
         ("c/deep/file.rs", "use super::super::super::a;"),
-        ("leaf/mod.rs", "// Called by crate::a."),
+        ("leaf/mod.rs", "// Called by crate::a.\n#[cfg(test)]\nmod tests { use crate::a; }"),
         ("leaf/tests.rs", "use crate::a;"),
         ("top.rs", "use crate::a::Z;"),
     ] {

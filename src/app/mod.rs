@@ -1,17 +1,21 @@
 //! `pmu-exporter serve`: wires the collector to the HTTP server and to OTLP, and handles signals.
 
+pub mod error;
+pub mod flags;
 mod path_walk;
 mod reload;
+pub mod runtime;
+pub mod setup;
 mod watch;
 
+use crate::app::error::Error;
+use crate::app::flags::{Flags, ListenAddress};
+use crate::app::runtime::Handle;
+use crate::app::setup::Job;
 use crate::config::ConfigFile;
-use crate::error::Error;
 use crate::export::{Reporter, otlp};
-use crate::flags::{Flags, ListenAddress};
 use crate::http::{AccessControl, AppState, Lookup, RatiosInUse, Server};
 use crate::model::ReadRequest;
-use crate::runtime::Handle;
-use crate::setup::{self, Job};
 use reload::Reloader;
 use sd_notify::NotifyState;
 use std::sync::Arc;
@@ -29,7 +33,7 @@ const PUSH_GRACE: Duration = Duration::from_millis(1200);
 type MakeJson = fn(&Flags, Lookup) -> Result<Vec<u8>, Error>;
 
 pub fn serve(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
-    crate::logging::start_queue()?;
+    crate::export::logging::start_queue()?;
     // With one thread for all sockets, the cost does not grow with the number of CPUs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(run(flags, make_json));
@@ -52,7 +56,7 @@ async fn run(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     let reporter = Arc::new(reporter(flags, collector.clone()));
     let state = app_state(flags, reporter.clone(), ratios, make_json);
     let server =
-        Server::start(state, access.clone(), listeners, crate::perf::reserved_descriptors());
+        Server::start(state, access.clone(), listeners, crate::host::perf::reserved_descriptors());
     let mut pusher = otlp::Pusher::new(reporter.clone());
     pusher.push_to(destination);
 
@@ -70,7 +74,7 @@ async fn run(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     let follow_config = async {
         // The first report arrives once the counters are open.
         reporter.report(ReadRequest::recent()).await.ok();
-        crate::perf::release_unused_code();
+        crate::host::perf::release_unused_code();
         notify(NotifyState::Ready);
         config_reloader.run(file, &reporter, reload).await;
     };
@@ -110,7 +114,7 @@ fn app_state(
     let (telemetry_path, flags) = (flags.telemetry_path.clone(), flags.clone());
     let json_source = move |lookup| {
         let json = make_json(&flags, lookup).map_err(|error| error.to_string());
-        crate::perf::release_free_memory();
+        crate::host::perf::release_free_memory();
         json
     };
     AppState::new(reporter, telemetry_path, ratios, Box::new(json_source))

@@ -48,7 +48,6 @@ const SOFTWARE: [Listed; 12] = [
 pub const CPU_CLOCK: u64 = 0;
 pub const TASK_CLOCK: u64 = 1;
 pub const PAGE_FAULTS: u64 = 2;
-pub const DUMMY: u64 = 9;
 
 /// Spellings, what it is, and the operations that perf allows on it, by their number.
 const CACHES: [(&[&str], &str, &[usize]); 7] = [

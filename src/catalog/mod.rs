@@ -31,7 +31,7 @@ mod unknown;
 pub use core::Core;
 pub use counters::{Counter, Demand, is_metric};
 pub use cpu_type::CpuType;
-pub use generic::{CPU_CLOCK, DUMMY, PAGE_FAULTS, TASK_CLOCK, generic_name};
+pub use generic::{CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
 pub use other_tools::{advice as metric_advice, name_term_hints};

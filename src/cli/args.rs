@@ -1,7 +1,7 @@
 //! The subcommands and their own arguments. `flags` has those that all of them take.
 
+use crate::app::flags::Flags;
 use crate::catalog::CpuType;
-use crate::flags::Flags;
 use crate::host::CpuId;
 use crate::model::Component;
 use crate::model::text::{did_you_mean, fold};

@@ -2,9 +2,9 @@
 
 use crate::catalog::{Catalog, Entry};
 use crate::config::{CgroupConfig, ConfigFile};
+use crate::host::perf::{ErrorContext, GroupKind, Kernel, Linux};
 use crate::host::{Host, Mount};
 use crate::model::{Cause, Component, CpuList, Engine, PmuClass, Status, Target};
-use crate::perf::{ErrorContext, GroupKind, Kernel, Linux};
 use crate::source::{BpfSource, ResctrlSource, choose_engine};
 use std::cell::OnceCell;
 

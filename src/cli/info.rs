@@ -2,9 +2,9 @@
 
 use super::{Error, Flags, output};
 use crate::catalog::{Catalog, Counter, CpuType, set_names};
+use crate::host::perf::Linux;
 use crate::host::{CpuId, Host, Pmu};
 use crate::model::*;
-use crate::perf::Linux;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::process::ExitCode;

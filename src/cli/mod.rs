@@ -24,9 +24,9 @@ mod wanted;
 mod why;
 
 use crate::app;
-use crate::error::Error;
-use crate::flags::Flags;
-use crate::logging::{self, LogLevel};
+use crate::app::error::Error;
+use crate::app::flags::Flags;
+use crate::export::logging::{self, LogLevel};
 use crate::source::remove_resctrl_groups;
 use args::{Cli, Command};
 use clap::Parser;

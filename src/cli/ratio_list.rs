@@ -1,8 +1,8 @@
 //! The ratios that a plan gives, for `check`.
 
+use crate::derive::ratios::{self, Ratio};
 use crate::model::{Scope, Status};
 use crate::plan::{Plan, Planned};
-use crate::ratios::{self, Ratio};
 use serde::Serialize;
 
 #[derive(Serialize)]

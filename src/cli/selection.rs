@@ -1,7 +1,7 @@
 //! What `check` and `doctor` say about the cgroups that a config selects.
 
-use crate::inventory::Listing;
 use crate::model::text::path_text;
+use crate::source::inventory::Listing;
 use procfs::{FromReadSI, KernelStats};
 use serde::Serialize;
 use std::path::Path;

@@ -1,13 +1,14 @@
 //! The config, as `-e` and `--cgroup` change it.
 
 use super::args::WatchArgs;
-use super::reading::{Feed, Row};
+use super::reading::Feed;
 use super::{Error, Flags};
+use crate::app::setup::Job;
 use crate::catalog::set_members;
 use crate::config::{Config, ConfigFile, Globs};
+use crate::derive::Row;
+use crate::derive::ratios::Ratio;
 use crate::model::split_perf_list;
-use crate::ratios::Ratio;
-use crate::setup::Job;
 use serde_json::{Value, json};
 use std::sync::Arc;
 

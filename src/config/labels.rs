@@ -4,7 +4,7 @@ use super::ConfigError;
 use super::values::Field;
 use crate::model::Labels;
 use crate::model::text::{did_you_mean, same_name};
-use crate::workload::{LABEL_NAMES, PathRules};
+use crate::model::workload::{LABEL_NAMES, PathRules};
 
 const MAX_PATTERNS: usize = 64;
 const MAX_PATTERN_BYTES: usize = 1024;

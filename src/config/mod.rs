@@ -12,6 +12,7 @@ mod otlp_tests;
 mod ratios;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 mod values;
 mod web;
 mod web_tls;
@@ -26,8 +27,8 @@ pub use ratios::OwnRatios;
 pub use web::WebConfig;
 pub use web_tls::{ClientAuth, Pem, ServerTls};
 
+use crate::model::workload::PathRules;
 use crate::model::{CpuList, Engine, HostBy};
-use crate::workload::PathRules;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use values::{Block, Field};

@@ -2,9 +2,9 @@
 
 use super::values::Field;
 use super::{ConfigError, Place};
+use crate::derive::ratios::{self, Ratio};
 use crate::model::text::fold;
 use crate::model::{Event, Expression, Scope};
-use crate::ratios::{self, Ratio};
 use std::sync::Arc;
 
 const MAX_RATIOS: usize = 64;

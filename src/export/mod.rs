@@ -1,10 +1,12 @@
 //! The output formats, and the report that all of them are made from.
 
+pub mod logging;
+pub mod metrics;
 pub mod otlp;
 mod process;
 pub mod prometheus;
 
-use crate::metrics::Report;
+use crate::export::metrics::Report;
 use crate::model::{ReadRequest, Service, Snapshot};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -34,7 +36,7 @@ impl Reporter {
         (self.request_snapshot)(ReadRequest { undelivered_since, ..request }, reply);
         let snapshot = snapshot.await.map_err(|_| "the collector has stopped")?;
         let process = self.with_process.then(process::usage).flatten();
-        let log_lines_dropped = crate::logging::dropped_lines();
+        let log_lines_dropped = crate::export::logging::dropped_lines();
         let service = Service { log_lines_dropped, ..self.service().clone() };
         Ok(Report { snapshot, service, process })
     }

@@ -1,6 +1,6 @@
 //! Prometheus text and OpenMetrics.
 
-use crate::metrics::{self, Family, Kind, Report, Series, Value, View};
+use crate::export::metrics::{self, Family, Kind, Report, Series, Value, View};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet,

@@ -9,7 +9,9 @@ mod identity;
 mod kvm;
 mod memory;
 mod mounts;
+pub mod perf;
 mod pmu;
+pub mod probe;
 mod resctrl;
 mod tracefs;
 

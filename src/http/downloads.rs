@@ -4,8 +4,8 @@
 use super::body::{Body, BodyWriter};
 use super::connections::Connection;
 use super::{HttpError, internal_error, lock, negotiate};
+use crate::export::metrics::{MAX_BYTES_IN_DOWNLOAD, View};
 use crate::export::prometheus::ExpositionFormat;
-use crate::metrics::{MAX_BYTES_IN_DOWNLOAD, View};
 use axum::body::Bytes;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;

@@ -2,7 +2,7 @@
 //! fill the log.
 
 use super::lock;
-use crate::tls::{cause_of, rustls_error_in};
+use crate::config::tls::{cause_of, rustls_error_in};
 use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Mutex;

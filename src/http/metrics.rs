@@ -2,8 +2,8 @@
 
 use super::downloads::{Client, Content};
 use super::{AppState, HttpError, negotiate};
+use crate::export::metrics::View;
 use crate::export::prometheus;
-use crate::metrics::View;
 use crate::model::{MetricGroup, ReadRequest};
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode};

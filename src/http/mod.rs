@@ -19,12 +19,11 @@ mod tls;
 pub use access::AccessControl;
 pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;
-pub use status::encode as encode_status;
 
+use crate::derive::ratios::Ratio;
 use crate::export::Reporter;
-use crate::metrics::Report;
+use crate::export::metrics::Report;
 use crate::model::ReadRequest;
-use crate::ratios::Ratio;
 use access::Allowance;
 use axum::Router;
 use axum::extract::State;

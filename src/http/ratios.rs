@@ -1,7 +1,7 @@
 //! A scope's ratios as JSON. Each formula is parsed, so the page needs no parser.
 
+use crate::derive::ratios::{self, Ratio, ScopeRatio};
 use crate::model::{Node, ScopeReport};
-use crate::ratios::{self, Ratio, ScopeRatio};
 use serde_json::{Value, json};
 
 pub fn of_scope(own: &[Ratio], scope: &ScopeReport) -> Value {

@@ -2,9 +2,9 @@
 
 use super::downloads::{Client, Content};
 use super::{AppState, HttpError, ratios};
-use crate::metrics::Report;
+use crate::derive::ratios::Ratio;
+use crate::export::metrics::Report;
 use crate::model::*;
-use crate::ratios::Ratio;
 use axum::extract::State;
 use axum::response::Response;
 use serde::{Serialize, Serializer};
@@ -57,6 +57,15 @@ pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_
     });
     let (summary, contention) = (summary(report), &report.snapshot.contention);
     serde_json::to_writer(into, &StatusJson { summary, scopes: scopes.collect(), contention })
+}
+
+impl crate::derive::Status {
+    pub fn of_snapshot(snapshot: Arc<Snapshot>, own_ratios: Arc<[Ratio]>) -> Self {
+        let report = Report { snapshot, service: Default::default(), process: None };
+        let mut text = Vec::new();
+        encode(&report, &own_ratios, &mut text).expect("a report is plain data");
+        serde_json::from_slice(&text).expect("it is this program's status")
+    }
 }
 
 fn summary(Report { snapshot, service, .. }: &Report) -> Value {

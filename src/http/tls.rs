@@ -1,8 +1,8 @@
 //! The server's side of TLS. Its files are read for each connection, so a renewal needs no signal.
 
 use super::lock;
+use crate::config::tls::{Authorities, PemData, Purpose, identity};
 use crate::config::{ClientAuth, ServerTls};
-use crate::tls::{Authorities, PemData, Purpose, identity};
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
@@ -68,7 +68,7 @@ fn read(settings: &ServerTls) -> Result<ServerPemFiles, String> {
 }
 
 fn provider(settings: &ServerTls) -> CryptoProvider {
-    let mut provider = crate::tls::provider();
+    let mut provider = crate::config::tls::provider();
     if let Some(suites) = &settings.suites {
         provider
             .cipher_suites

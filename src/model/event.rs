@@ -24,6 +24,11 @@ impl Attr {
     pub fn new(kind: u32, config: u64) -> Attr {
         Attr { kind, config: [config, 0, 0, 0, 0], mode: Mode::All, guest_filter: GuestFilter::All }
     }
+
+    /// The software event that counts nothing, and only keeps time.
+    pub fn dummy() -> Attr {
+        Attr::new(TYPE_SOFTWARE, perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY.into())
+    }
 }
 
 /// One counter's share of an event.

@@ -13,6 +13,7 @@ mod service;
 mod snapshot;
 mod sums;
 pub mod text;
+pub mod workload;
 
 pub use cause::{Cause, Denial, OsError, State};
 pub use cpu_list::CpuList;

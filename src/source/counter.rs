@@ -1,6 +1,6 @@
 //! An open group of counters, read as what it has gained.
 
-use crate::perf::{CounterGroup, Errno, Reading};
+use crate::host::perf::{CounterGroup, Errno, Reading};
 
 /// What a group has gained over some time. Times are in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq)]

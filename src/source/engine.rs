@@ -2,8 +2,8 @@
 
 use crate::config::CgroupConfig;
 use crate::host::Mount;
-use crate::inventory::{HybridRoots, find_root, is_v2};
 use crate::model::{Cause, Engine};
+use crate::source::inventory::{HybridRoots, find_root, is_v2};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug)]

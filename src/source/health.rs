@@ -3,8 +3,8 @@
 use super::DrainReport;
 use super::estimate::{Estimator, Progress};
 use super::layout::{GroupLayout, ScopeLayout};
+use crate::host::probe::switched_off;
 use crate::model::{Cause, State, Status};
-use crate::probe::switched_off;
 
 pub struct Health {
     events: Vec<EventHealth>,

@@ -1,9 +1,8 @@
 //! Notices a CPU that has been offline. The kernel freezes its counters for good, and a frozen
 //! cgroup counter looks the same as an idle one.
 
-use crate::catalog::DUMMY;
-use crate::model::{Attr, CpuList, TYPE_SOFTWARE};
-use crate::perf::{CounterGroup, Errno, GroupKind, Kernel, Reading};
+use crate::host::perf::{CounterGroup, Errno, GroupKind, Kernel, Reading};
+use crate::model::{Attr, CpuList};
 use crate::plan::SENTINELS;
 
 pub struct HotplugWatch(Vec<Sentinel>);
@@ -54,8 +53,7 @@ impl Sentinel {
     fn open(cpu: u32, kernel: &dyn Kernel) -> Sentinel {
         // Going offline breaks a group up, which shows at once; a lone counter shows only a
         // reading later, when its time has stood still.
-        let group =
-            kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY); SENTINELS], cpu, GroupKind::AllTasks);
+        let group = kernel.open(&[Attr::dummy(); SENTINELS], cpu, GroupKind::AllTasks);
         let is_offline = group.as_ref().is_err_and(|error| error.errno == Errno::NODEV);
         Sentinel { cpu, group: group.ok(), enabled: 0, is_offline }
     }

@@ -1,8 +1,8 @@
 //! One scope's events and groups, as the kernel has admitted them.
 
 use super::spanning::SpanningEvent;
+use crate::host::perf::{Errno, ErrorContext};
 use crate::model::*;
-use crate::perf::{Errno, ErrorContext};
 use crate::plan::{Group, Plan};
 use crate::store::Metrics;
 use std::sync::Arc;

@@ -6,8 +6,8 @@
 use super::counter::Delta;
 use super::estimate::{STARVED_AFTER_NS, is_enough};
 use super::layout::{GroupLayout, ScopeLayout};
+use crate::host::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use crate::model::Attr;
-use crate::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use foldhash::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

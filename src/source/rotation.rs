@@ -4,9 +4,8 @@
 //! for ever, and never the others. A spacer is a group that counts nothing and takes one turn of the
 //! rotation. Turning it on and off at random times shifts the groups against the tasks.
 
-use crate::catalog::DUMMY;
-use crate::model::{Attr, TYPE_SOFTWARE};
-use crate::perf::{CounterGroup, GroupKind, Kernel, Reading};
+use crate::host::perf::{CounterGroup, GroupKind, Kernel, Reading};
+use crate::model::Attr;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
@@ -75,7 +74,7 @@ impl Spacer {
         match &self.group {
             Some(open) => _ = open.set_enabled(self.is_on),
             None => {
-                let attrs = [Attr::new(TYPE_SOFTWARE, DUMMY), self.hardware_event];
+                let attrs = [Attr::dummy(), self.hardware_event];
                 (self.group, self.is_on) =
                     (kernel.open(&attrs, self.cpu, GroupKind::Spacer).ok(), true);
             }

@@ -6,9 +6,8 @@ use super::estimate::{Estimator, Progress};
 use super::health::Health;
 use super::layout::ScopeLayout;
 use super::row::RowUpdate;
-use crate::catalog::DUMMY;
-use crate::model::{Attr, CpuList, Labels, TYPE_SOFTWARE};
-use crate::perf::{ANY_CPU, Errno, GroupKind, Reading, Task};
+use crate::host::perf::{ANY_CPU, Errno, GroupKind, Reading, Task};
+use crate::model::{Attr, CpuList, Labels};
 use crate::store::{Metrics, SeriesId, Subject, Writer};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -91,7 +90,7 @@ impl TaskSource {
             let group = self.environment.kernel.open(attrs, cpu, GroupKind::Task(task));
             group.map(OpenGroup::new).map_err(|error| error.errno)
         };
-        let clock = |cpu| open(&[Attr::new(TYPE_SOFTWARE, DUMMY)], cpu);
+        let clock = |cpu| open(&[Attr::dummy()], cpu);
         let groups = self.layout.groups.iter().map(|group| open(&group.attrs, ANY_CPU));
         let clocks = self.core_types.iter().map(|cpus| cpus.iter().map(clock).collect());
         Ok(ThreadCounters {

@@ -4,8 +4,8 @@ use super::{Check, Verdict};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
+use crate::host::perf::{GroupKind, Kernel, Linux, Reading, workloads};
 use crate::model::CpuList;
-use crate::perf::{GroupKind, Kernel, Linux, Reading, workloads};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::ops::RangeInclusive;
 

@@ -8,11 +8,11 @@ pub use switch::run_probe;
 
 use super::selection::{Outcome, Warning, review};
 use super::{Error, Flags, output};
+use crate::app::setup::Job;
 use crate::config::Config;
-use crate::inventory::Listing;
+use crate::host::perf::Linux;
 use crate::model::{Cause, Engine, Snapshot, State, Status};
-use crate::perf::Linux;
-use crate::setup::Job;
+use crate::source::inventory::Listing;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;

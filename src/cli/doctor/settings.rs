@@ -1,12 +1,12 @@
 //! What the host's settings and this process's privileges allow.
 
 use super::{Check, Verdict, causes};
-use crate::catalog::{Catalog, DUMMY};
+use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::host::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges};
 use crate::host::{Host, SystemCalls};
-use crate::inventory;
 use crate::model::*;
-use crate::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges};
+use crate::source::inventory;
 
 pub fn checks(
     host: &Host,
@@ -16,10 +16,8 @@ pub fn checks(
     snapshot: &Snapshot,
 ) -> Vec<Check> {
     let cpus = host.online().within(config.cpus.as_ref());
-    let opened = cpus
-        .iter()
-        .next()
-        .map(|cpu| kernel.open(&[Attr::new(TYPE_SOFTWARE, DUMMY)], cpu, GroupKind::AllTasks));
+    let opened =
+        cpus.iter().next().map(|cpu| kernel.open(&[Attr::dummy()], cpu, GroupKind::AllTasks));
     let refusal = opened.and_then(Result::err).map(|error| error.errno);
     vec![
         pmu(host, catalog, snapshot),
@@ -183,7 +181,8 @@ fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
     let (mut details, mut result) = (Vec::new(), Verdict::Ok);
     for core in &catalog.cores {
         let Some(general) = core.pmu.findings.general_counters else { continue };
-        let (attr, cpus) = (crate::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
+        let (attr, cpus) =
+            (crate::host::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
         let usable = (1..=general)
             .rev()
             .find(|&n| {

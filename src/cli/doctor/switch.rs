@@ -2,11 +2,11 @@
 
 use super::counts::{on_cpu, usable_cpus};
 use super::{Check, Verdict};
+use crate::app::setup::Job;
 use crate::cli::{Error, Flags};
 use crate::config::{Config, ConfigFile};
 use crate::host::Host;
 use crate::model::{CgroupReport, Snapshot};
-use crate::setup::Job;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};

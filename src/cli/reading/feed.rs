@@ -1,12 +1,12 @@
 //! Where readings come from.
 
-use super::Status;
 use super::remote::RemoteExporter;
+use crate::app::error::Error;
+use crate::app::setup::Job;
 use crate::cli::args::RemoteArgs;
-use crate::error::Error;
+use crate::derive::Status;
+use crate::derive::ratios::Ratio;
 use crate::model::ReadRequest;
-use crate::ratios::Ratio;
-use crate::setup::Job;
 use crate::source::remove_resctrl_groups;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;

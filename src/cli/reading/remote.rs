@@ -1,9 +1,9 @@
 //! Reads `/api/v1/status` of an exporter that is running.
 
+use crate::app::error::Error;
 use crate::cli::args::RemoteArgs;
 use crate::config::Pem;
-use crate::error::Error;
-use crate::tls::{ClientPemFiles, PemData, cause_of};
+use crate::config::tls::{ClientPemFiles, PemData, cause_of};
 use axum::http::{Request, StatusCode, Uri};
 use bytes::Bytes;
 use headers::{Authorization, HeaderMapExt, authorization::Basic};

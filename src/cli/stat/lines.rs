@@ -1,8 +1,8 @@
 //! One scope's interval as columns of figures: its counts, their ratios and the coverage. Pure.
 
 use crate::cli::numbers;
-use crate::cli::reading::{LabelMap, Row, ScopeInterval};
-use crate::ratios::RatioUnit;
+use crate::derive::ratios::RatioUnit;
+use crate::derive::{LabelMap, Row, ScopeInterval};
 
 pub struct Sheet {
     pub scope: String,

@@ -7,10 +7,11 @@ mod tables;
 mod totals;
 
 use super::args::{StatArgs, StatBy};
-use super::reading::{Feed, Interval, ScopeInterval, Status, exporter_warning};
+use super::reading::{Feed, exporter_warning};
 use super::tasks::{Chosen, follow_processes};
 use super::wanted::{CgroupFilter, Wanted};
 use super::{Error, Flags};
+use crate::derive::{Interval, ScopeInterval, Status};
 use crate::model::HostBy;
 use crate::model::text::did_you_mean;
 use lines::Sheet;

@@ -3,7 +3,7 @@
 use super::lines::{Content, Line, Sheet};
 use crate::cli::numbers;
 use crate::cli::output::printable;
-use crate::cli::reading::short_labels;
+use crate::derive::short_labels;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -50,5 +50,5 @@ pub fn object(sheet: &Sheet, line: &Line, time: f64) -> Value {
 }
 
 pub fn write_object(out: &mut dyn Write, object: &Value) -> io::Result<()> {
-    writeln!(out, "{}", crate::logging::escape_controls(&object.to_string()))
+    writeln!(out, "{}", crate::export::logging::escape_controls(&object.to_string()))
 }

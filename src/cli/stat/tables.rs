@@ -3,7 +3,7 @@
 use super::lines::{ColumnKind, Line, Sheet};
 use crate::cli::numbers;
 use crate::cli::output::{printable, shortened, wrap};
-use crate::cli::reading::short_labels;
+use crate::derive::short_labels;
 use unicode_width::UnicodeWidthStr;
 
 /// Between two columns.
@@ -118,7 +118,7 @@ fn rows(columns: &[TextColumn], width: usize) -> Vec<String> {
 mod tests {
     use super::super::lines::{Column, Content};
     use super::*;
-    use crate::ratios::built_in;
+    use crate::derive::ratios::built_in;
 
     /// Two counts, and all of top-down.
     fn screen(width: usize) -> Vec<String> {

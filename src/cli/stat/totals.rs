@@ -4,10 +4,11 @@ use super::lines::{ColumnKind, Content, Sheet};
 use super::{print, require_counts};
 use crate::cli::args::StatArgs;
 use crate::cli::output::{printable, terminal_size, wrap};
-use crate::cli::reading::{Interval, ScopeInterval, exporter_warning};
+use crate::cli::reading::exporter_warning;
 use crate::cli::tasks::run_command;
 use crate::cli::wanted::Wanted;
 use crate::cli::{Error, Flags, numbers};
+use crate::derive::{Interval, ScopeInterval};
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -26,7 +27,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
         Ok(run) => run,
         Err(error) => {
             let program = printable(&args.command[0].to_string_lossy());
-            crate::logging::write_line(format!("error: cannot run {program}: {error}\n"));
+            crate::export::logging::write_line(format!("error: cannot run {program}: {error}\n"));
             // As a shell has them.
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }

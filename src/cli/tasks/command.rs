@@ -2,11 +2,11 @@
 
 use super::TaskCounting;
 use crate::catalog::PAGE_FAULTS;
-use crate::cli::reading::Status;
 use crate::cli::wanted::Wanted;
 use crate::cli::{Error, Flags};
+use crate::derive::Status;
+use crate::host::perf::{ANY_CPU, GroupKind, Heirs, Kernel, Reading, Task};
 use crate::model::{Attr, PmuClass, TYPE_SOFTWARE};
-use crate::perf::{ANY_CPU, GroupKind, Heirs, Kernel, Reading, Task};
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;

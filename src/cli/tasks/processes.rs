@@ -3,11 +3,12 @@
 use super::TaskCounting;
 use super::members::Members;
 use super::missed::MissedChildren;
-use crate::cli::reading::{Feed, Status};
+use crate::cli::reading::Feed;
 use crate::cli::wanted::{CgroupFilter, Wanted};
 use crate::cli::{Error, Flags};
+use crate::derive::Status;
+use crate::host::perf::{Errno, Heirs, Task};
 use crate::model::PmuClass;
-use crate::perf::{Errno, Heirs, Task};
 use crate::source::TaskSeries;
 use procfs::process::{Process, Stat, StatFlags, all_processes_with_root};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,9 +1,9 @@
 //! What `top` knows: each workload's figures of the last interval, and its recent past. Pure.
 
 use crate::cli::output::printable;
-use crate::cli::reading::{Interval, LabelMap, Row, ScopeInterval, Wait, display_name};
 use crate::cli::wanted::CgroupFilter;
-use crate::ratios::RatioUnit;
+use crate::derive::ratios::RatioUnit;
+use crate::derive::{Interval, LabelMap, Row, ScopeInterval, Wait, display_name};
 use std::collections::{HashMap, VecDeque};
 
 pub const CPU: &str = "cpu_%";

@@ -11,9 +11,10 @@ mod tests;
 mod view;
 
 use super::args::WatchArgs;
-use super::reading::{Feed, Interval, Status, exporter_warning};
+use super::reading::{Feed, exporter_warning};
 use super::wanted::{CgroupFilter, Wanted};
 use super::{Error, Flags};
+use crate::derive::{Interval, Status};
 use board::Board;
 use ratatui::crossterm::event::{self, Event};
 use screen::Screen;

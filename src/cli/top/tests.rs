@@ -1,8 +1,8 @@
 use super::board::Board;
 use super::screen::Screen;
 use super::view::View;
-use crate::cli::reading::{Interval, tests::status};
 use crate::cli::wanted::CgroupFilter;
+use crate::derive::{Interval, tests::status};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;

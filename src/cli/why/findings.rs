@@ -3,9 +3,9 @@
 use super::interval::{Figures, Interval};
 use super::stalls;
 use super::target::Target;
-use crate::cli::reading::{LabelMap, display_name};
+use crate::derive::ratios::is_uneven;
+use crate::derive::{LabelMap, display_name};
 use crate::model::text::mebibytes;
-use crate::ratios::is_uneven;
 use serde::Serialize;
 use std::collections::BTreeMap;
 

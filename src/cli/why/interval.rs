@@ -1,7 +1,7 @@
 //! An interval's cgroups, with their figures by name. Pure.
 
-use crate::cli::reading::{self, Event, LabelMap, Status, Wait};
-use crate::ratios::{built_in, is_uneven};
+use crate::derive::ratios::{built_in, is_uneven};
+use crate::derive::{self, Event, LabelMap, Status, Wait};
 use std::collections::BTreeMap;
 
 /// By the event's name in its metric, in its unit. What was not counted is absent.
@@ -38,7 +38,7 @@ impl Interval {
     }
 
     pub fn between(first: &Status, second: &Status) -> Interval {
-        let mut whole = reading::Interval::between(first, second);
+        let mut whole = derive::Interval::between(first, second);
         let (events, rows) =
             whole.take_scope("cgroup").map_or_else(Default::default, |mut scope| {
                 scope.sum_by(|label| label != "cpu");
@@ -47,7 +47,7 @@ impl Interval {
         let by_name = |figures: Vec<Option<f64>>| {
             events.iter().zip(figures).filter_map(|(e, f)| Some((e.name.clone(), f?))).collect()
         };
-        let cgroups = rows.into_iter().map(|reading::Row { labels, rises, earlier, .. }| {
+        let cgroups = rows.into_iter().map(|derive::Row { labels, rises, earlier, .. }| {
             let path = labels.get("cgroup").cloned().unwrap_or_default();
             (path, Cgroup { labels, rises: by_name(rises), earlier: by_name(earlier) })
         });

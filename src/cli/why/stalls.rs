@@ -1,7 +1,7 @@
 //! Top-down in sentences: the largest kind of stall, and its cause at level 2. Pure.
 
 use super::findings::percent;
-use crate::ratios::built_in;
+use crate::derive::ratios::built_in;
 
 /// The least share of the slots that holds a workload back. docs/cli.md has it too.
 const NOTABLE_STALL: f64 = 0.4;

@@ -1,9 +1,9 @@
 //! Finds the cgroups that a name stands for. Pure.
 
 use super::interval::{Cgroup, Figures, Interval};
-use crate::cli::reading::{LabelMap, display_name};
+use crate::derive::{LabelMap, display_name};
 use crate::model::text::did_you_mean;
-use crate::workload::has_name;
+use crate::model::workload::has_name;
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -1,7 +1,7 @@
 use super::findings::{Answer, explain};
 use super::interval::Interval;
 use super::target::Target;
-use crate::cli::reading::Status;
+use crate::derive::Status;
 use serde_json::{Value, json};
 
 /// A cgroup's labels, and for some events the total at the first reading and the rise since.

@@ -1,6 +1,6 @@
 //! What a receiver's answer means, and whether the specification allows another try.
 
-use crate::tls::cause_of;
+use crate::config::tls::cause_of;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;

@@ -2,7 +2,7 @@
 
 use super::resource::{CONTAINER_LABELS, attribute};
 use crate::config::Resources;
-use crate::metrics::{self, Family, Kind, Series};
+use crate::export::metrics::{self, Family, Kind, Series};
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;

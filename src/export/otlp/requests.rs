@@ -4,7 +4,7 @@
 use super::encode;
 use super::resource::{NodeAttributes, Owner};
 use crate::config::{OtlpConfig, Resources};
-use crate::metrics::{self, Family, Report, Series};
+use crate::export::metrics::{self, Family, Report, Series};
 use foldhash::HashMap;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::metrics::v1::{Metric, NumberDataPoint, ResourceMetrics};

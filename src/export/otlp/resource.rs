@@ -1,7 +1,7 @@
 //! The resources' attributes, by the semantic conventions.
 
-use crate::metrics::Series;
-use crate::workload::in_pod;
+use crate::export::metrics::Series;
+use crate::model::workload::in_pod;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::resource::v1::Resource;

@@ -1,8 +1,8 @@
 //! Sends one request over HTTP or gRPC.
 
 use super::answer::{self, MAX_RESPONSE_BYTES, Outcome, PushError};
+use crate::config::tls::{ClientPemFiles, PemData};
 use crate::config::{Compression, OtlpConfig, Protocol};
-use crate::tls::{ClientPemFiles, PemData};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use axum::http::uri::PathAndQuery;
 use axum::http::{HeaderMap, HeaderValue, Request};

@@ -1,12 +1,12 @@
 //! Decides which series each of the BPF program's charges belongs to. Pure.
 
 use super::lineage::Lineage;
-use crate::inventory::Inventory;
+use crate::host::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use crate::model::{Labels, PmuClass, SchedulerTime, Sums};
-use crate::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
 use crate::source::health::Health;
+use crate::source::inventory::Inventory;
 use crate::source::layout::ScopeLayout;
 use crate::source::row::RowUpdate;
 use crate::store::{Subject, Writer};

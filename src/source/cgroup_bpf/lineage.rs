@@ -1,7 +1,7 @@
 //! Finds the series that a cgroup id belongs to. Pure.
 
-use crate::inventory::{Inventory, KnownCgroup};
-use crate::perf::bpf::Charges;
+use crate::host::perf::bpf::Charges;
+use crate::source::inventory::{Inventory, KnownCgroup};
 use crate::store::{SeriesId, Subject, Writer};
 
 #[derive(Clone, Copy)]

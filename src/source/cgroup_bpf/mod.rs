@@ -13,14 +13,14 @@ use super::{DrainReport, Environment, Notices, Source};
 use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
 use crate::config::CgroupConfig;
 use crate::host::Host;
-use crate::inventory::Inventory;
-use crate::model::{Attr, BpfErrors, Cause, PmuClass, SchedulerTime, Scope, TYPE_SOFTWARE};
-use crate::perf::bpf::{
+use crate::host::perf::bpf::{
     Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
     is_locked_down,
 };
-use crate::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
+use crate::host::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
+use crate::model::{Attr, BpfErrors, Cause, PmuClass, SchedulerTime, Scope, TYPE_SOFTWARE};
 use crate::plan::{Group, Plan};
+use crate::source::inventory::Inventory;
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;

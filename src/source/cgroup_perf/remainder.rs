@@ -2,8 +2,8 @@
 //! cgroups' counts. The first has the idle task's share too, so this holds only for the software
 //! events that the idle task never causes.
 
+use crate::host::perf::{Errno, GroupKind, Reading};
 use crate::model::{Attr, CpuList, Labels};
-use crate::perf::{Errno, GroupKind, Reading};
 use crate::plan::is_never_idle;
 use crate::source::Environment;
 use crate::source::counter::{Delta, OpenGroup};

@@ -5,8 +5,8 @@ mod monitor;
 
 use super::layout::ScopeLayout;
 use super::{DrainReport, Source};
-use crate::inventory::Inventory;
 use crate::model::{Cause, Labels, ResctrlEvent, ResctrlState, State, Status};
+use crate::source::inventory::Inventory;
 use crate::store::{SeriesId, Subject, Writer};
 use monitor::Monitor;
 use rustix::time::{

@@ -1,8 +1,8 @@
 //! Gives each counted cgroup a monitoring group, and keeps its threads in it.
 
 use super::filesystem::{self, MonitoringGroup, Placement};
-use crate::inventory::Inventory;
 use crate::model::{Cause, ResctrlEvent, ResctrlState};
+use crate::source::inventory::Inventory;
 use crate::store::SeriesId;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;

@@ -1,0 +1,165 @@
+//! Tries a plan's groups on the kernel, which has the last word on what counts together.
+
+use crate::host::perf::{
+    CounterGroup, Errno, ErrorContext, GroupKind, Kernel, MANY_TURNS, OpenError, Reading,
+};
+use crate::host::probe::switched_off;
+use crate::model::{Attr, Cause, CpuList, Event, Scope, Status};
+use crate::plan::{Group, Member, Plan};
+use crate::source::Environment;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// Once trials have waited this long, the remaining groups are taken as they are.
+const MOST_WAITED: Duration = Duration::from_secs(3);
+
+/// Counters that get no room on some CPUs. Left open, they would keep the groups behind them
+/// waiting; a cgroup's can stop the kernel's rotation for good.
+#[derive(Clone)]
+pub struct Parked {
+    pub attrs: Vec<Attr>,
+    pub cpus: CpuList,
+}
+
+pub struct Admitted {
+    pub plan: Plan,
+    pub parked: Vec<Parked>,
+}
+
+/// Leaves out the events that the kernel refuses, and splits the groups that it will not run.
+pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
+    let (mut parked, mut pinned, mut waited) = (Vec::new(), Vec::new(), Duration::ZERO);
+    // Pinned groups come last, since they must leave room for all the others.
+    // The BPF program takes the scheduler's times as its last group.
+    plan.groups.sort_by_key(|group| (!group.class().is_of_perf(), group.is_pinned));
+    let mut queue = VecDeque::from(std::mem::take(&mut plan.groups));
+    while let Some(mut group) = queue.pop_front() {
+        if !group.class().is_of_perf() {
+            plan.groups.push(group);
+            continue;
+        }
+        let mut overflow = Group { members: Vec::new(), ..group.clone() };
+        while remove_first_refusal(&mut group, &mut overflow, &mut plan, environment) {}
+        if !overflow.members.is_empty() {
+            overflow.members.sort_by_key(|member| member.event);
+            queue.push_front(overflow);
+        }
+        let (bundles, attrs, started) = (group.bundles(), group.attrs(), Instant::now());
+        let (starved, cause) = match (group.is_hardware(), group.is_pinned) {
+            (true, true) => match try_pinned(&group, &plan, environment) {
+                Ok(counters) => {
+                    pinned.extend(counters);
+                    (CpuList::default(), Cause::HostBesideCgroups)
+                }
+                Err(cause) => (group.cpus.clone(), cause),
+            },
+            // Where the trial cannot open its counters, the source will say why.
+            (true, false) if waited < MOST_WAITED => {
+                let starved = environment.kernel.starved_cpus(&attrs, &group.cpus, MANY_TURNS);
+                (starved.unwrap_or_default(), Cause::CountersHeld)
+            }
+            _ => (CpuList::default(), Cause::CountersHeld),
+        };
+        if !starved.is_empty() {
+            waited += started.elapsed();
+            if bundles.len() > 1 {
+                let middle = bundles[bundles.len() / 2];
+                let later = group.members.extract_if(.., |m| m.bundle >= middle).collect();
+                queue.push_front(Group { members: later, ..group.clone() });
+                queue.push_front(group);
+                continue;
+            }
+            group.members.iter().for_each(|m| plan.refuse(m.event, cause.clone().into()));
+            group.cpus = group.cpus.iter().filter(|&cpu| !starved.contains(cpu)).collect();
+            parked
+                .extend((cause == Cause::CountersHeld).then_some(Parked { attrs, cpus: starved }));
+        }
+        if !group.members.is_empty() && !group.cpus.is_empty() {
+            plan.groups.push(group);
+        }
+    }
+    plan.drop_incomplete_events();
+    Admitted { plan, parked }
+}
+
+/// False where the kernel refuses the group for good. Counters that others hold, and descriptors
+/// that are short, can be there later.
+pub fn may_count(event: &Event, group: &Group, kernel: &dyn Kernel, errors: &ErrorContext) -> bool {
+    let open = |cpu| kernel.open(&group.attrs(), cpu, GroupKind::AllTasks).err();
+    let is_refused = group.cpus.iter().next().and_then(open).is_some_and(|error| {
+        let status = errors.explain(error.errno, group.class()).status();
+        [Status::Unsupported, Status::Denied].contains(&status)
+    });
+    !is_refused && switched_off(event).is_none()
+}
+
+/// Returns the open counters of a pinned group that runs, and lets the cgroups' groups run beside it.
+fn try_pinned(
+    group: &Group,
+    plan: &Plan,
+    Environment { kernel, .. }: &Environment,
+) -> Result<Vec<Box<dyn CounterGroup>>, Cause> {
+    let attrs = group.attrs();
+    let open = |cpu| kernel.open(&attrs, cpu, GroupKind::Pinned).ok();
+    let opened: Vec<_> = group.cpus.iter().filter_map(open).collect();
+    let runs = opened.iter().all(|counters| counters.read(&mut Reading::default()).is_ok());
+    let of_cgroups = plan.groups.iter().filter(|other| plan.scope_of(other) == Scope::Cgroup);
+    let mut rivals =
+        of_cgroups.filter(|other| other.is_hardware() && other.pmu == group.pmu).peekable();
+    let cause =
+        if rivals.peek().is_some() { Cause::HostBesideCgroups } else { Cause::CountersHeld };
+    let is_starved = |other: &Group| {
+        kernel
+            .starved_cpus(&other.attrs(), &other.cpus, MANY_TURNS)
+            .is_ok_and(|cpus| !cpus.is_empty())
+    };
+    if runs && !rivals.any(is_starved) { Ok(opened) } else { Err(cause) }
+}
+
+/// Takes the first counter that does not open out of `group`. Returns whether there was one.
+fn remove_first_refusal(
+    group: &mut Group,
+    overflow: &mut Group,
+    plan: &mut Plan,
+    environment: &Environment,
+) -> bool {
+    let attrs = group.attrs();
+    let Some(cpu) = group.cpus.iter().next().filter(|_| !attrs.is_empty()) else { return false };
+    let Err(OpenError { index, errno }) = environment.kernel.open(&attrs, cpu, GroupKind::AllTasks)
+    else {
+        return false;
+    };
+    let uses = |member: &Member| member.encoding.attrs().any(|attr| attr == attrs[index]);
+    let Some(culprit) = group.members.iter().find(|member| uses(member)).cloned() else {
+        return false;
+    };
+    let with_leader: Vec<Attr> = culprit
+        .encoding
+        .leader
+        .into_iter()
+        .filter(|l| *l != attrs[index])
+        .chain([attrs[index]])
+        .collect();
+    let lacks_room = index > 0
+        && errno == Errno::INVAL
+        && environment.kernel.open(&with_leader, cpu, GroupKind::AllTasks).is_ok();
+    if !lacks_room {
+        let cause = environment.errors.explain(errno, culprit.class);
+        group
+            .members
+            .extract_if(.., |m| uses(m))
+            .for_each(|m| plan.refuse(m.event, cause.clone().into()));
+    } else if group.bundles().len() > 1 {
+        overflow.members.extend(group.members.extract_if(.., |m| m.bundle == culprit.bundle));
+    } else {
+        let remedy =
+            if group.members.len() > 1 { "split the group" } else { "count its terms one by one" };
+        let shortage = format!(
+            "its group needs {} counters, and the kernel has room for {index}",
+            attrs.len()
+        );
+        let cause = Cause::TooFewCounters { shortage, remedy: remedy.into() };
+        group.members.drain(..).for_each(|m| plan.refuse(m.event, cause.clone().into()));
+    }
+    true
+}

@@ -1,0 +1,143 @@
+//! Estimates the memory that a plan takes, as the exporter's cgroup is charged for it.
+//!
+//! `cargo bench -- memory` holds the estimate against measurements.
+
+use crate::config::CgroupConfig;
+use crate::export::metrics::MAX_BYTES_IN_DOWNLOAD;
+use crate::host::Host;
+use crate::host::perf::bpf::Sizes;
+use crate::model::{Engine, Scope};
+use crate::plan::Plan;
+use crate::source::inventory::{count_followed, find_root};
+use crate::source::{BpfSource, ScopeLayout};
+
+/// The heap at rest, stacks, page tables, and the code that is in use.
+const PROCESS: usize = 7 << 20;
+/// A container with long names, with its share of its pod's and its sandbox's cgroup, and the
+/// kernel's inodes and watches for them.
+const CGROUP: usize = 4600;
+/// The cgroups that `CGROUP` covers: a pod with a sandbox and two containers has four.
+const DIRECTORIES_PER_CONTAINER: usize = 2;
+/// Any other cgroup. One that is left out is still watched, and its names are still known.
+const UNCOUNTED_CGROUP: usize = 1600;
+/// A counter's file in the kernel, and the exporter's handle to it.
+const DESCRIPTOR: usize = 600;
+/// For each row: in the store and in the sources' sums, and then in a snapshot.
+const ROW: [usize; 2] = [200, 48];
+/// The same for each of its values. A new plan copies the store's totals.
+const VALUE: [usize; 2] = [112, 8];
+/// For each row and each group of hardware counters.
+const ESTIMATOR: usize = 450;
+/// More for one that takes turns, and so keeps its last measurement.
+const MEASUREMENT: usize = 250;
+/// For each series of a pair, with the pairs that are followed beside it.
+const PAIR: usize = 3 << 10;
+/// The latest, one that waits to be encoded, and one that OTLP pushes.
+const SNAPSHOTS: usize = 3;
+/// For each value of a container: its line in a compressed response.
+const LINE: usize = 140;
+/// A response before it is compressed, the compressor, and a few clients' sockets.
+const ENCODING: usize = 2 << 20;
+/// While the BPF program loads, the kernel's type information takes this many times its file's size.
+const TYPE_INFORMATION: f64 = 3.5;
+
+pub struct MemoryEstimate {
+    fixed: Footprint,
+    of_cgroup: Footprint,
+    /// The cgroups that are followed now, counted or not.
+    directories: usize,
+    /// Under the BPF engine: the program's sizes, and what loading it takes for a moment.
+    bpf: Option<(Sizes, usize)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Footprint {
+    lasting: usize,
+    in_snapshot: usize,
+    in_response: usize,
+}
+
+impl Footprint {
+    fn add_rows(&mut self, rows: usize, layout: &ScopeLayout) {
+        let values = layout.metrics.events.len() + 2 * layout.metrics.groups.len();
+        let hardware = layout.groups.iter().filter(|group| group.is_hardware());
+        let estimators: usize =
+            hardware.map(|group| ESTIMATOR + usize::from(group.takes_turns) * MEASUREMENT).sum();
+        self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators);
+        self.in_snapshot += rows * (ROW[1] + values * VALUE[1]);
+        self.in_response += rows * values * LINE;
+    }
+}
+
+impl MemoryEstimate {
+    pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
+        MemoryEstimate::of_parts(plan.split_off_resctrl().each_ref(), engine, config, host)
+    }
+
+    /// For what [`Plan::split_off_resctrl`] gives.
+    pub fn of_parts(
+        [plan, resctrl]: [&Plan; 2],
+        engine: Engine,
+        config: &CgroupConfig,
+        host: &Host,
+    ) -> MemoryEstimate {
+        let mut fixed = Footprint { lasting: PROCESS, ..Footprint::default() };
+        let mut of_cgroup = Footprint { lasting: CGROUP, ..Footprint::default() };
+        for group in &plan.groups {
+            let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
+            let footprint = if is_per_cgroup { &mut of_cgroup } else { &mut fixed };
+            footprint.lasting += DESCRIPTOR * group.descriptors();
+        }
+        for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, plan)) {
+            fixed.add_rows(layout.cpus().iter().count(), &layout);
+        }
+        let layout = ScopeLayout::new(Scope::Cgroup, plan);
+        of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
+        of_cgroup.add_rows(resctrl.groups.len(), &ScopeLayout::new(Scope::Cgroup, resctrl));
+        if !config.aggregate.by.is_empty() {
+            // At worst, each cgroup is alone in its aggregate.
+            of_cgroup.add_rows(1, &layout);
+        }
+        if plan.has_contention_pairs() {
+            let lists = 1 + usize::from(config.aggregate.only);
+            fixed.lasting += lists * PAIR * config.contention_pairs.min(1 << 30);
+        }
+        let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
+        let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
+        let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
+        let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
+        let directories =
+            root.filter(|_| config.enabled).map_or(0, |root| count_followed(&root, config));
+        MemoryEstimate { fixed, of_cgroup, directories, bpf }
+    }
+
+    /// With so many cgroups, running or ended. The peak comes when a new plan is opened beside the
+    /// old one, while clients stall.
+    pub fn peak_bytes(&self, cgroups: usize) -> usize {
+        let uncounted = self.directories.saturating_sub(DIRECTORIES_PER_CONTAINER * cgroups);
+        let lasting =
+            self.fixed.lasting + cgroups * self.of_cgroup.lasting + uncounted * UNCOUNTED_CGROUP;
+        let snapshot = self.fixed.in_snapshot + cgroups * self.of_cgroup.in_snapshot;
+        let (maps, new_plan) = self.bpf.as_ref().map_or((0, 0), |(sizes, loading)| {
+            let maps = Sizes { cgroup_limit: sizes.cgroup_limit.min(cgroups), ..sizes.clone() };
+            (maps.map_bytes(), maps.map_bytes() + loading)
+        });
+        let response = self.fixed.in_response + cgroups * self.of_cgroup.in_response;
+        let responses = ENCODING + response + MAX_BYTES_IN_DOWNLOAD;
+        lasting + maps + new_plan + SNAPSHOTS * snapshot + responses
+    }
+
+    pub fn bytes_per_cgroup(&self) -> usize {
+        self.of_cgroup.lasting + SNAPSHOTS * self.of_cgroup.in_snapshot + self.of_cgroup.in_response
+    }
+
+    /// The most cgroups whose peak is within `limit`.
+    pub fn cgroups_within(&self, limit: usize) -> usize {
+        let (mut fits, mut too_many) = (0, limit / CGROUP + 1);
+        while fits + 1 < too_many {
+            let middle = fits.midpoint(too_many);
+            *(if self.peak_bytes(middle) <= limit { &mut fits } else { &mut too_many }) = middle;
+        }
+        fits
+    }
+}

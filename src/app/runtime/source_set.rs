@@ -1,0 +1,296 @@
+//! Opens the sources of one plan.
+
+use super::admit::{Admitted, Parked, admit};
+use super::memory::MemoryEstimate;
+use crate::config::{CgroupConfig, Config};
+use crate::host::Host;
+use crate::host::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
+use crate::model::*;
+use crate::plan::{Group, Plan};
+use crate::source::inventory::{
+    CgroupCounters, HybridRoots, MemoryRoom, list_selected, wider_mount,
+};
+use crate::source::*;
+use crate::store::Metrics;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The host as it is now, and what each engine would count on it.
+#[derive(Clone)]
+pub struct Plans {
+    pub config: Config,
+    pub host: Host,
+    /// The labels of `pmu_cpu_info`.
+    pub cpus: Arc<[Labels]>,
+    pub container_logs: PathBuf,
+    pub for_bpf: Plan,
+    pub for_perf: Plan,
+}
+
+pub struct SourceSet {
+    pub entries: Vec<SourceEntry>,
+    /// Present while cgroups are counted.
+    pub cgroups: Option<CountedHierarchy>,
+    pub config: Config,
+    pub cpus: Arc<[Labels]>,
+    pub jitter: RotationJitter,
+    pub limits: PlanLimits,
+    pub has_contention_pairs: bool,
+    memory: MemoryEstimate,
+    memory_limit: Option<usize>,
+}
+
+pub struct SourceEntry {
+    /// With each event's state as of the last drain.
+    pub metrics: Metrics,
+    /// `None` where nothing in it can count, or after it has been released.
+    pub source: Option<Box<dyn Source>>,
+    pub is_starved: bool,
+    pub is_multiplexed: bool,
+    pub has_pinned_groups: bool,
+    pub has_cgroup_counters: bool,
+}
+
+pub struct CountedHierarchy {
+    pub engine: Engine,
+    pub root: PathBuf,
+    /// The host's cgroups, where `root` is only a container's own.
+    pub wider_mount: Option<PathBuf>,
+    pub fallback_cause: Option<Cause>,
+    pub room: Option<MemoryRoom>,
+}
+
+/// What a plan has run into. A later plan may do better once that has changed.
+#[derive(Clone, Default)]
+pub struct PlanLimits {
+    /// The CPUs that were online.
+    pub cpus: CpuList,
+    pub parked: Vec<Parked>,
+    /// A `cgroups.root` whose hierarchy was not there.
+    pub missing_root: Option<PathBuf>,
+    /// Under the BPF engine, where a runtime may yet turn out to use only cgroup v1.
+    pub hybrid_roots: Option<HybridRoots>,
+    /// Some events have found no descriptors; or at least some cgroups have.
+    pub events_lack_descriptors: bool,
+    pub cgroups_lack_descriptors: bool,
+    pub bpf_lacks_memory: bool,
+}
+
+impl SourceEntry {
+    pub fn new(metrics: Metrics, mut source: Option<Box<dyn Source>>) -> SourceEntry {
+        let has_cgroup_counters = source.as_mut().is_some_and(|s| s.cgroup_counters().is_some());
+        SourceEntry {
+            metrics,
+            source,
+            is_starved: false,
+            is_multiplexed: false,
+            has_pinned_groups: false,
+            has_cgroup_counters,
+        }
+    }
+
+    pub fn is_read(&self, with_cgroups: bool) -> bool {
+        with_cgroups || self.metrics.scope != Scope::Cgroup
+    }
+}
+
+impl SourceSet {
+    /// This is the slow part of a new plan. It leaves the sources of the old one alone.
+    pub fn open(plans: Plans, kernel: &Arc<dyn Kernel>, privileges: Privileges) -> SourceSet {
+        let Plans { config, host, cpus, container_logs, for_bpf, for_perf } = plans;
+        let errors = ErrorContext::of(&host, privileges);
+        let mut environment = Environment { kernel: kernel.clone(), errors };
+        let shortages = kernel.descriptor_shortages();
+
+        let ([for_bpf, of_resctrl], [for_perf, _]) =
+            (for_bpf.split_off_resctrl(), for_perf.split_off_resctrl());
+
+        let (mut admitted_for_bpf, mut bpf) = (None, None);
+        let choice = choose_engine(&config.cgroups, &host.mounts, || {
+            let Admitted { plan, .. } =
+                admitted_for_bpf.insert(admit(for_bpf.clone(), &environment));
+            if plan.of_scope(Scope::Cgroup).groups.is_empty() {
+                return Ok(());
+            }
+            let memory =
+                MemoryEstimate::of_parts([plan, &of_resctrl], Engine::Bpf, &config.cgroups, &host);
+            if host.memory_limit.is_some_and(|limit| memory.peak_bytes(1) > limit) {
+                return Err(Cause::BpfNeedsMemory(memory.peak_bytes(1)));
+            }
+            let cgroups = within(room(&memory, &host), &config.cgroups);
+            let (source, sharing) = BpfSource::open(plan, &cgroups, &host, &environment)?;
+            (bpf, environment) = (Some(source), sharing);
+            Ok(())
+        });
+        let is_perf = choice.engine == Engine::Perf && choice.root.is_ok();
+        let Admitted { mut plan, parked } = match admitted_for_bpf.filter(|_| !is_perf) {
+            Some(admitted) => admitted,
+            None => admit(if is_perf { for_perf } else { for_bpf }, &environment),
+        };
+        if is_perf {
+            environment.kernel = Arc::new(sharing_software_events(&plan, kernel));
+            let no_waits = Cause::of_missing_waits(choice.fallback_cause.as_ref());
+            plan.replace_cause(&Cause::NeedsBpfEngine, &no_waits);
+        }
+
+        let mut entries = Vec::new();
+        for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, &plan)) {
+            let (metrics, has_pinned_groups) =
+                (layout.metrics.clone(), layout.groups.iter().any(|group| group.is_pinned));
+            let missed = bpf.as_ref().map(|bpf| bpf.missed.clone()).unwrap_or_default();
+            let source =
+                PerCpuSource::open(layout, config.host.by, &host, environment.clone(), missed);
+            entries.push(SourceEntry {
+                has_pinned_groups,
+                ..SourceEntry::new(metrics, Some(Box::new(source)))
+            });
+        }
+        let causes = [choice.root.as_ref().err(), choice.fallback_cause.as_ref()];
+        let mut limits = PlanLimits {
+            cpus: host.online(),
+            parked,
+            missing_root: match &choice.root {
+                Err(Cause::CgroupRootMissing { root, .. }) => Some(root.clone()),
+                _ => None,
+            },
+            hybrid_roots: bpf
+                .as_ref()
+                .and_then(|_| HybridRoots::find(&host.mounts, &config.cgroups)),
+            events_lack_descriptors: kernel.descriptor_shortages() > shortages
+                || causes.iter().any(|cause| matches!(cause, Some(Cause::DescriptorLimit(_)))),
+            cgroups_lack_descriptors: false,
+            bpf_lacks_memory: causes.iter().any(|c| matches!(c, Some(Cause::BpfOutOfMemory(_)))),
+        };
+
+        // The cgroups come last, since they take what descriptors are left.
+        let (layout, EngineChoice { engine, root, fallback_cause }) =
+            (ScopeLayout::new(Scope::Cgroup, &plan), choice);
+        let is_counted = !layout.groups.is_empty();
+        let memory = MemoryEstimate::of_parts([&plan, &of_resctrl], engine, &config.cgroups, &host);
+        let room = room(&memory, &host);
+        entries.push(match (&root, bpf) {
+            (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
+            _ if !is_counted => SourceEntry::new(layout.metrics, None),
+            (_, Some(source)) => SourceEntry::new(layout.metrics, Some(Box::new(source))),
+            (Ok(root), None) => {
+                let metrics = layout.metrics.clone();
+                let (procfs, per_cpu) = (host.procfs.clone(), config.cgroups.per_cpu);
+                let mut source =
+                    PerfSource::new(layout, root.clone(), procfs, per_cpu, environment);
+                let mut selected =
+                    list_selected(root, &within(room, &config.cgroups), &container_logs)
+                        .into_iter();
+                limits.cgroups_lack_descriptors =
+                    selected.any(|c| matches!(source.open(&c), Err(Cause::DescriptorLimit(_))));
+                SourceEntry::new(metrics, Some(Box::new(source)))
+            }
+        });
+        let resctrl = resctrl_entry(&of_resctrl, &host, &root);
+        let root = root.ok().filter(|_| is_counted || resctrl.source.is_some());
+        entries.push(resctrl);
+        entries.retain(|entry| !entry.metrics.events.is_empty());
+        SourceSet {
+            entries,
+            cgroups: root.map(|root| CountedHierarchy {
+                wider_mount: wider_mount(&host.mounts, &root).map(PathBuf::from),
+                engine,
+                root,
+                fallback_cause,
+                room,
+            }),
+            config,
+            cpus,
+            jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
+            limits,
+            has_contention_pairs: plan.has_contention_pairs(),
+            memory,
+            memory_limit: host.memory_limit,
+        }
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Box<dyn Source>> {
+        self.entries.iter_mut().filter_map(|entry| entry.source.as_mut())
+    }
+
+    pub fn in_scope(&mut self, scope: Scope) -> Vec<&mut Box<dyn Source>> {
+        let entries = self.entries.iter_mut().filter(|entry| entry.metrics.scope == scope);
+        entries.filter_map(|entry| entry.source.as_mut()).collect()
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.entries.iter().any(|entry| entry.is_starved)
+    }
+
+    pub fn engine(&self) -> Option<Engine> {
+        self.cgroups.as_ref().map(|cgroups| cgroups.engine)
+    }
+
+    /// `selected` cgroups are there now.
+    pub fn warn_of_memory(&self, selected: usize) {
+        let estimate = self.memory.peak_bytes(selected.min(self.config.cgroups.limit));
+        if let Some(limit) = self.memory_limit.filter(|&limit| estimate > limit) {
+            let [estimate, limit] = [estimate, limit].map(text::mebibytes);
+            tracing::warn!(
+                estimate,
+                limit,
+                "this config needs more memory than the exporter may use"
+            );
+        }
+    }
+
+    pub fn log_engine(&self) {
+        let Some(CountedHierarchy { engine, root, wider_mount, fallback_cause, .. }) =
+            &self.cgroups
+        else {
+            return;
+        };
+        if let Some(reason) = fallback_cause.as_ref().map(Cause::reason) {
+            tracing::warn!(reason, "using the perf engine, which costs more for each cgroup");
+        }
+        if let Some(wider) = wider_mount {
+            tracing::warn!(
+                root = text::path_text(root),
+                host = text::path_text(wider),
+                remedy = "leave cgroups.root out",
+                "cgroups.root shows only this container's own cgroups"
+            );
+        }
+        tracing::info!(root = text::path_text(root), %engine, "counting cgroups");
+    }
+}
+
+fn resctrl_entry(plan: &Plan, host: &Host, root: &Result<PathBuf, Cause>) -> SourceEntry {
+    let layout = || ScopeLayout::new(Scope::Cgroup, plan);
+    if plan.groups.is_empty() {
+        return SourceEntry::new(layout().metrics, None);
+    }
+    match root.clone().and_then(|root| ResctrlSource::open(layout(), &host.resctrl.root, &root)) {
+        Ok(source) => SourceEntry::new(layout().metrics, Some(Box::new(source))),
+        Err(cause) => SourceEntry::new(layout().refused(&cause), None),
+    }
+}
+
+fn room(memory: &MemoryEstimate, host: &Host) -> Option<MemoryRoom> {
+    host.memory_limit.map(|bytes| MemoryRoom { bytes, cgroups: memory.cgroups_within(bytes) })
+}
+
+/// The config, with a limit that the memory allows.
+fn within(room: Option<MemoryRoom>, config: &CgroupConfig) -> CgroupConfig {
+    let limit = config.limit.min(room.map_or(usize::MAX, MemoryRoom::most_running));
+    CgroupConfig { limit, ..config.clone() }
+}
+
+/// Lets the remainder of the `perf` engine use the host's software counters.
+fn sharing_software_events(plan: &Plan, kernel: &Arc<dyn Kernel>) -> SharedKernel {
+    let groups = plan.of_scope(Scope::Host).groups.into_iter().filter(|g| !g.is_hardware());
+    SharedKernel::new(kernel.clone(), groups.map(|group| (group.attrs(), group.cpus)).collect())
+}
+
+/// For each CPU that has groups on its core's PMU, the leader of one.
+fn core_events(plan: &Plan) -> Vec<(u32, Attr)> {
+    let is_of_core = |group: &&Group| group.members.iter().any(|m| m.class == PmuClass::Core);
+    let leaders = plan.groups.iter().filter(is_of_core).map(|group| (group, group.attrs()[0]));
+    let on_cpus = leaders.flat_map(|(group, attr)| group.cpus.iter().map(move |cpu| (cpu, attr)));
+    BTreeMap::from_iter(on_cpus).into_iter().collect()
+}

@@ -1,0 +1,191 @@
+use super::*;
+use crate::catalog::Catalog;
+use crate::host::perf::{CounterGroup, Reading};
+use crate::host::{Findings, intel};
+use crate::testing::{Fixture, codes};
+use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Intel's driver on a CPU with eight general counters, and the ways in which it can fall short.
+#[derive(Default)]
+struct Driver {
+    refuses_any_thread: bool,
+    unknown_codes: Vec<u64>,
+    silent_codes: Vec<u64>,
+    is_pinned_full: bool,
+    is_denied: bool,
+    counted_on: Mutex<Vec<u32>>,
+}
+
+struct Group {
+    rates: Vec<u64>,
+    runs: bool,
+    reads: AtomicU64,
+}
+
+impl Kernel for Driver {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        cpu: u32,
+        _: GroupKind,
+    ) -> Result<Box<dyn CounterGroup>, OpenError> {
+        if self.is_denied {
+            return Err(OpenError { index: 0, errno: Errno::ACCESS });
+        }
+        for (index, attr) in attrs.iter().enumerate() {
+            let [code, config1, ..] = attr.config;
+            let is_taken = intel::FIXED_CODES.contains(&code) && attrs[..index].contains(attr);
+            let is_wrong = !self.unknown_codes.contains(&code) && (is_taken || config1 == u64::MAX);
+            if index == 8 || is_wrong || self.refuses_any_thread && code & intel::ANY_THREAD != 0 {
+                return Err(OpenError { index, errno: Errno::INVAL });
+            }
+        }
+        self.counted_on.lock().unwrap().push(cpu);
+        let rates = attrs.iter().map(|a| u64::from(!self.silent_codes.contains(&a.config[0])));
+        Ok(Box::new(Group { rates: rates.collect(), runs: !self.is_pinned_full, reads: 0.into() }))
+    }
+
+    fn spare_descriptors(&self) -> usize {
+        usize::MAX
+    }
+
+    fn descriptor_shortages(&self) -> u64 {
+        0
+    }
+}
+
+impl CounterGroup for Group {
+    /// The first reading comes so early that nothing has been counted.
+    fn read(&self, into: &mut Reading) -> Result<(), Errno> {
+        let reads = self.reads.fetch_add(1, Relaxed);
+        (into.enabled, into.running) = (reads + 1, (reads + 1) * u64::from(self.runs));
+        into.values = self.rates.iter().map(|rate| rate * reads * u64::from(self.runs)).collect();
+        Ok(())
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
+}
+
+fn findings(host: &Host) -> Findings {
+    host.core_pmus().next().unwrap().findings.clone()
+}
+
+fn catalog(fixture: &Fixture, driver: Driver) -> Catalog {
+    Catalog::of_host(&probe(fixture.host(), &driver, None))
+}
+
+#[track_caller]
+fn assert_lacks(catalog: &Catalog, events: &str, cause: &str) {
+    for event in events.split(' ') {
+        let reason = codes(catalog, event).expect_err(event);
+        assert!(reason.contains(cause), "{event}: {reason}");
+    }
+}
+
+#[track_caller]
+fn assert_has(catalog: &Catalog, events: &str) {
+    events.split(' ').for_each(|event| drop(codes(catalog, event).expect(event)));
+}
+
+#[test]
+fn a_sound_pmu_and_a_trial_that_cannot_be_made_find_no_fault() {
+    let found = |driver| findings(&probe(Fixture::sapphire_rapids().host(), &driver, None));
+    let sound = Findings { general_counters: Some(8), ..Default::default() };
+    assert_eq!(found(Driver::default()), sound);
+    assert_eq!(found(Driver { is_pinned_full: true, ..Default::default() }), sound);
+    assert_eq!(found(Driver { is_denied: true, ..Default::default() }), Findings::default());
+}
+
+#[test]
+fn nothing_counts_on_an_isolated_or_unlisted_cpu() {
+    let fixture = Fixture::sapphire_rapids();
+    fixture.write("sys/devices/system/cpu/isolated", "1-2");
+    for (listed, used) in [("1-3", "3"), ("1-2", "")] {
+        let driver = Driver::default();
+        let host = probe(fixture.host(), &driver, Some(&listed.parse().unwrap()));
+        assert_eq!(CpuList::from_iter(driver.counted_on.into_inner().unwrap()).to_string(), used);
+        assert_eq!(findings(&host).general_counters, Some(8));
+    }
+}
+
+#[test]
+fn metrics_that_stay_at_zero_give_way_to_general_counters() {
+    let fixture = Fixture::sapphire_rapids();
+    let retiring = |catalog: &Catalog| codes(catalog, "topdown-retiring-slots").unwrap();
+    assert_eq!(retiring(&catalog(&fixture, Driver::default())), "0x8000");
+    let silent_codes = vec![0x8000, 0x8100, 0x8200, 0x8300];
+    let lacking = catalog(&fixture, Driver { silent_codes, ..Default::default() });
+    assert_eq!(retiring(&lacking), "0x2c2");
+    assert_lacks(&lacking, "topdown-retiring cpu/topdown-be-bound/ r8100", "top-down metric");
+}
+
+#[test]
+fn any_thread_is_tried() {
+    let fixture = Fixture::skylake();
+    fixture.write("sys/bus/event_source/devices/cpu/format/any", "config:21");
+    assert_has(&catalog(&fixture, Driver::default()), "CPU_CLK_UNHALTED.THREAD_P_ANY");
+    let refusing = catalog(&fixture, Driver { refuses_any_thread: true, ..Default::default() });
+    assert_lacks(&refusing, "CPU_CLK_UNHALTED.THREAD_P_ANY cpu/event=0x3c,any/", "both threads");
+}
+
+#[test]
+fn what_an_older_driver_does_not_know_is_left_out() {
+    let driver = Driver { unknown_codes: vec![0x100, 0x1c6], ..Default::default() };
+    let catalog = catalog(&Fixture::sapphire_rapids(), driver);
+    assert_lacks(&catalog, "INST_RETIRED.PREC_DIST", "needs fixed counter 0");
+    assert_lacks(&catalog, "FRONTEND_RETIRED.DSB_MISS", "without its config1");
+    assert_lacks(&catalog, "r100000000c4", "no term for the bits 0x10000000000");
+    assert_has(&catalog, "ref-cycles OCR.DEMAND_DATA_RD.ANY_RESPONSE r5300c0");
+}
+
+#[test]
+fn what_a_hypervisor_answers_with_zero_is_left_out() {
+    let silent = |codes: &[u64]| {
+        let driver = Driver { silent_codes: codes.to_vec(), ..Default::default() };
+        catalog(&Fixture::virtual_machine(8), driver)
+    };
+    let one = silent(&[intel::BRANCHES]);
+    assert_lacks(&one, "branches branch-loads PAPI_BR_UCN", "stays at 0");
+    assert_has(&one, "branch-misses PAPI_L1_DCM");
+
+    let filtered = silent(&intel::LOADS_AND_STORES);
+    assert_lacks(&filtered, "PAPI_L1_DCM dTLB-load-misses r1234", "only architectural");
+    assert_has(&filtered, "cycles instructions branch-misses llc-misses cache-misses");
+
+    let dead = silent(&[intel::CYCLES, intel::INSTRUCTIONS]);
+    assert_lacks(&dead, "cycles llc-misses bus-cycles", "counters open, but stay at 0");
+    assert_eq!(dead.limit_notes().len(), 1);
+}
+
+#[test]
+fn every_event_with_a_second_register_is_among_those_tried() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/data/perf")).unwrap();
+    let text =
+        String::from_iter(files.map(|f| std::fs::read_to_string(f.unwrap().path()).unwrap()));
+    let mut checked = 0;
+    for line in text.lines().filter(|line| line.contains("\"register\"")) {
+        let event: serde_json::Value = serde_json::from_str(line).unwrap();
+        let code = crate::model::text::parse_number(event["config"].as_str().unwrap()).unwrap();
+        assert!(intel::CODES_WITH_CONFIG1.contains(&(code & 0xffff)), "{line}");
+        checked += 1;
+    }
+    assert!(checked > 1000);
+}
+
+#[test]
+fn a_package_pmu_without_a_usable_list_of_cpus_is_opened_nowhere() {
+    for text in ["ff", "0-", "2-0", ""] {
+        let fixture = Fixture::sapphire_rapids();
+        fixture.write("sys/bus/event_source/devices/power/cpumask", text);
+        let plan = fixture.plan("events: [power/energy-pkg/, energy-package-joules]").unwrap();
+        assert!(plan.groups.is_empty() && plan.events.len() == 2, "{text:?}");
+        for event in plan.events {
+            let reason = format!("{:?}", event.refusal);
+            assert!(reason.contains("devices/power/cpumask holds no list of CPUs"), "{reason}");
+        }
+    }
+}
