@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 drafts a release with binaries, packages, image archives and the chart.
+# A tag vVERSION drafts a release with binaries, packages, image archives and the chart.
 name: release
 
 on:
@@ -41,7 +41,7 @@ jobs:
         run: |
           deploy/deb/build pmu-exporter dist
           tar -czf "dist/pmu-exporter_${GITHUB_REF_NAME#v}_linux_$ARCH.tar.gz" \
-            pmu-exporter LICENSE NOTICE config -C deploy systemd
+            pmu-exporter CHANGELOG.md LICENSE NOTICE config -C deploy systemd
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}

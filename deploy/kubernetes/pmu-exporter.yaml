@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "pmu-exporter"
     app.kubernetes.io/instance: "pmu-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     {}
@@ -21,7 +21,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "pmu-exporter"
     app.kubernetes.io/instance: "pmu-exporter"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -36,7 +36,7 @@ spec:
       labels:
         app.kubernetes.io/instance: pmu-exporter
         app.kubernetes.io/name: pmu-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -63,7 +63,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: pmu-exporter
-          image: "pmu-exporter:0.1.0"
+          image: "pmu-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - --config=/etc/pmu-exporter/config/config.yaml
