@@ -1,10 +1,9 @@
 //! Says in sentences what held a workload back, and what could not be seen. Pure.
 
-use super::interval::{Figures, Interval};
 use super::stalls;
 use super::target::Target;
 use crate::derive::ratios::is_uneven;
-use crate::derive::{LabelMap, display_name};
+use crate::derive::{Figures, Interval, LabelMap, display_name};
 use crate::model::text::mebibytes;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -68,7 +67,7 @@ pub struct Neighbour {
 }
 
 struct Inquiry<'a> {
-    target: &'a Target,
+    target: &'a Target<'a>,
     interval: &'a Interval,
     answer: Answer,
     is_held_back: bool,
@@ -88,7 +87,7 @@ pub fn explain(target: &Target, interval: &Interval, has_past: bool) -> Answer {
         Inquiry { target, interval, answer, is_held_back: false, suffers_from_memory: false };
     let mut activity =
         [CPU_TIME, WAIT, "cycles"].into_iter().filter_map(|name| target.rises.get(name)).peekable();
-    if activity.peek().is_some() && activity.all(|&rise| rise == 0.0) {
+    if activity.peek().is_some() && activity.all(|rise| rise == 0.0) {
         inquiry.say("It did not run. It was idle or blocked, or it waited from start to end.");
         return inquiry.answer;
     }
@@ -114,11 +113,11 @@ impl Inquiry<'_> {
     }
 
     fn rise(&self, event: &str) -> Option<f64> {
-        self.target.rises.get(event).copied()
+        self.target.rises.get(event)
     }
 
     fn ratio(&self, name: &str) -> Option<f64> {
-        self.interval.ratio(name, &self.target.rises)
+        self.target.rises.ratio(name)
     }
 
     fn waiting(&mut self) {
@@ -164,7 +163,7 @@ impl Inquiry<'_> {
     fn find_neighbours(&mut self, wait: f64) -> f64 {
         let (mut within, mut shares) = (0.0, BTreeMap::<&LabelMap, f64>::new());
         for pair in
-            self.interval.waits.iter().filter(|pair| self.target.series.contains(&pair.cgroup))
+            self.interval.waits.iter().filter(|pair| self.target.series.contains(&*pair.cgroup))
         {
             let is_own = pair.behind.get("cgroup").is_some_and(|path| self.target.contains(path));
             *if is_own { &mut within } else { shares.entry(&pair.behind).or_default() } +=
@@ -192,8 +191,7 @@ impl Inquiry<'_> {
     /// The ratio now, and before the interval if at least as much of `below` had been counted by then.
     fn now_and_before(&self, name: &str, below: &str) -> Option<(f64, Option<f64>)> {
         let Target { rises, earlier, .. } = self.target;
-        let before =
-            self.interval.ratio(name, earlier).filter(|_| earlier.get(below) >= rises.get(below));
+        let before = earlier.ratio(name).filter(|_| earlier.get(below) >= rises.get(below));
         Some((self.ratio(name)?, before))
     }
 
@@ -265,7 +263,7 @@ impl Inquiry<'_> {
             .map(|rate| format!("moves {} a second to and from memory", mebibytes(rate as usize)));
         let occupancy = rises
             .get(OCCUPANCY)
-            .map(|&bytes| format!("holds {} of the last-level cache", mebibytes(bytes as usize)));
+            .map(|bytes| format!("holds {} of the last-level cache", mebibytes(bytes as usize)));
         traffic.into_iter().chain(occupancy).collect()
     }
 
@@ -279,9 +277,11 @@ impl Inquiry<'_> {
             measures.into_iter().find_map(|(event, name)| Some((event, name, self.rise(event)?)));
         let Some((event, name, own)) = measure.filter(|_| self.suffers_from_memory) else { return };
         let is_neighbour = |path: &str| !self.target.contains(path) && !self.target.is_inside(path);
-        let neighbours = self.interval.cgroups.iter().filter(|(path, _)| is_neighbour(path));
+        let cgroups = self.target.cgroups;
+        let neighbours = cgroups.rows.iter().filter(|row| is_neighbour(row.path()));
+        let rises = |row: &crate::derive::Row| Figures::sum(&cgroups.events, [&row.rises]);
         let mut amounts = Vec::from_iter(
-            neighbours.filter_map(|(path, cgroup)| Some((path, cgroup, *cgroup.rises.get(event)?))),
+            neighbours.filter_map(|row| Some((row.path(), row, rises(row).get(event)?))),
         );
         // Of nested series that include each other, the innermost say most.
         let paths = Vec::from_iter(amounts.iter().map(|(path, ..)| std::path::Path::new(*path)));
@@ -294,7 +294,7 @@ impl Inquiry<'_> {
             Some((_, suspect, amount)) => {
                 let share = format!("has {} of the counted cgroups' {name}", percent(amount / all));
                 let evidence =
-                    [vec![share], self.use_of_memory(&suspect.rises)].concat().join(", ");
+                    [vec![share], self.use_of_memory(&rises(suspect))].concat().join(", ");
                 let suspect = display_name(&suspect.labels);
                 self.say(format!("{suspect} is a suspect for the cache and the memory bus: it {evidence}. That is no proof."));
             }
@@ -304,7 +304,7 @@ impl Inquiry<'_> {
 
     /// `entry` is what the config needs for `event`.
     fn why_unseen(&self, event: &str, entry: &str) -> String {
-        match self.interval.events.iter().find(|known| known.name == event) {
+        match self.target.cgroups.events.iter().find(|known| known.name == event) {
             Some(event) => {
                 event.reason.clone().unwrap_or("it was not counted all that time".into())
             }
@@ -316,7 +316,7 @@ impl Inquiry<'_> {
     fn note_unseen(&mut self) {
         let mut causes = Vec::<(String, Vec<&str>)>::new();
         for (subject, events, entry) in SUBJECTS {
-            let is_partial = |name: &&&str| self.interval.is_partial(name);
+            let is_partial = |name: &&&str| self.target.rises.is_partial(name);
             let is_uneven = is_uneven(events.iter().map(|name| is_partial(&name)));
             let missing = events.iter().find(|event| self.rise(event).is_none());
             let Some(missing) = missing.or(events.iter().find(is_partial).filter(|_| is_uneven))

@@ -1,7 +1,6 @@
 //! `pmu-exporter why`: watches one workload, and says what holds it back.
 
 mod findings;
-mod interval;
 mod stalls;
 mod target;
 #[cfg(test)]
@@ -12,8 +11,8 @@ use super::reading::Feed;
 use super::{Error, Flags, output};
 use crate::app::setup::Job;
 use crate::config::ConfigFile;
+use crate::derive::Interval;
 use findings::Answer;
-use interval::Interval;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -64,9 +63,9 @@ fn job(target: &str, flags: &Flags) -> Result<Job, Error> {
 fn watch(args: &WhyArgs, feed: &mut Feed) -> Result<Answer, Error> {
     let before = feed.read()?;
     // A wrong name is refused before the wait.
-    Target::find(&args.target, &Interval::between(&before, &before)).map_err(Error::Failed)?;
+    Target::find(&args.target, &Interval::of_cgroups(&before, &before)).map_err(Error::Failed)?;
     std::thread::sleep(args.duration);
-    let interval = Interval::between(&before, &feed.read()?);
+    let interval = Interval::of_cgroups(&before, &feed.read()?);
     if interval.seconds <= 0.0 {
         let advice = "make --duration longer than its min_read_interval";
         return Err(Error::Failed(format!("the exporter gave the same reading twice; {advice}")));

@@ -1,7 +1,6 @@
 //! Finds the cgroups that a name stands for. Pure.
 
-use super::interval::{Cgroup, Figures, Interval};
-use crate::derive::{LabelMap, display_name};
+use crate::derive::{Figures, Interval, LabelMap, Row, ScopeInterval, display_name};
 use crate::model::text::did_you_mean;
 use crate::model::workload::has_name;
 use std::collections::BTreeSet;
@@ -11,14 +10,15 @@ use std::path::Path;
 const SHORT_ID: usize = 12;
 const MOST_LISTED: usize = 8;
 
-pub struct Target {
+pub struct Target<'a> {
+    pub cgroups: &'a ScopeInterval,
     pub name: String,
     /// The cgroups that have the name. What is inside them belongs to the target too.
-    roots: Vec<String>,
+    roots: Vec<&'a str>,
     /// The paths of the series that add up to it.
-    pub series: Vec<String>,
-    pub rises: Figures,
-    pub earlier: Figures,
+    pub series: BTreeSet<&'a str>,
+    pub rises: Figures<'a>,
+    pub earlier: Figures<'a>,
 }
 
 /// If `name` fits the cgroup, the full name of the workload that it then means.
@@ -43,12 +43,14 @@ fn is_inside(inner: &str, outer: &str) -> bool {
     Path::new(inner).starts_with(outer)
 }
 
-impl Target {
-    pub fn find(name: &str, interval: &Interval) -> Result<Target, String> {
-        let all = interval.cgroups.iter();
-        let mut found = Vec::from_iter(all.filter_map(|(path, cgroup)| {
-            Some((workload_named(name, path, &cgroup.labels)?, path))
-        }));
+impl<'a> Target<'a> {
+    pub fn find(name: &str, interval: &'a Interval) -> Result<Self, String> {
+        let cgroups = interval.cgroups().filter(|scope| !scope.events.is_empty());
+        let cgroups = cgroups.ok_or("the exporter counts no cgroups")?;
+        let mut found =
+            Vec::from_iter(cgroups.rows.iter().filter_map(|row| {
+                Some((workload_named(name, row.path(), &row.labels)?, row.path()))
+            }));
         // A full name wins over the last part of another.
         let is_exact = |full: &str| Path::new("/").join(full) == Path::new("/").join(name);
         if found.iter().any(|(full, _)| is_exact(full)) {
@@ -56,39 +58,32 @@ impl Target {
         }
         let meanings = BTreeSet::from_iter(found.iter().map(|(full, _)| full.as_str()));
         match Vec::from_iter(meanings)[..] {
-            [] => Err(not_found(name, interval)),
+            [] => Err(not_found(name, cgroups)),
             [full] => Ok(Target::sum(
                 full,
-                found.iter().map(|(_, path)| (*path).clone()).collect(),
-                interval,
+                found.iter().map(|(_, path)| *path).collect(),
+                cgroups,
+                interval.series_include_inner,
             )),
             ref several => Err(format!("{name:?} can mean {}; name one of them", listed(several))),
         }
     }
 
-    fn sum(name: &str, roots: Vec<String>, interval: &Interval) -> Target {
-        let is_part = |path: &&String| {
-            let mut around = roots.iter().filter(|root| is_inside(path, root));
-            let outermost = around.next();
-            outermost.is_some_and(|root| !interval.series_include_inner || root == *path)
+    fn sum(
+        name: &str,
+        roots: Vec<&'a str>,
+        cgroups: &'a ScopeInterval,
+        include_inner: bool,
+    ) -> Self {
+        let is_part = |row: &&Row| {
+            let outermost = roots.iter().find(|root| is_inside(row.path(), root));
+            outermost.is_some_and(|root| !include_inner || *root == row.path())
         };
-        let series = Vec::from_iter(interval.cgroups.keys().filter(is_part).cloned());
-        // A sum that lacks a part would be too low.
-        let sum = |figures: fn(&Cgroup) -> &Figures| {
-            let of_event = |name: &String| {
-                series
-                    .iter()
-                    .map(|path| figures(&interval.cgroups[path]).get(name))
-                    .sum::<Option<f64>>()
-            };
-            interval
-                .events
-                .iter()
-                .filter_map(|event| Some((event.name.clone(), of_event(&event.name)?)))
-                .collect()
-        };
-        let (rises, earlier) = (sum(|cgroup| &cgroup.rises), sum(|cgroup| &cgroup.earlier));
-        Target { name: name.to_owned(), roots, series, rises, earlier }
+        let rows = Vec::from_iter(cgroups.rows.iter().filter(is_part));
+        let rises = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.rises));
+        let earlier = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.earlier));
+        let series = rows.into_iter().map(Row::path).collect();
+        Target { name: name.to_owned(), cgroups, roots, series, rises, earlier }
     }
 
     pub fn contains(&self, path: &str) -> bool {
@@ -109,14 +104,10 @@ fn listed(names: &[&str]) -> String {
     names[..names.len().min(MOST_LISTED)].join(", ") + &more
 }
 
-fn not_found(name: &str, interval: &Interval) -> String {
+fn not_found(name: &str, cgroups: &ScopeInterval) -> String {
     let around = Path::new("/").join(name);
     let inside = Vec::from_iter(
-        interval
-            .cgroups
-            .keys()
-            .map(String::as_str)
-            .filter(|path| Path::new(path).starts_with(&around)),
+        cgroups.rows.iter().map(Row::path).filter(|path| Path::new(path).starts_with(&around)),
     );
     if !inside.is_empty() {
         return format!(
@@ -125,14 +116,13 @@ fn not_found(name: &str, interval: &Interval) -> String {
         );
     }
     let reasons =
-        interval.events.iter().map(|event| event.reason.as_deref()).collect::<Option<Vec<_>>>();
+        cgroups.events.iter().map(|event| event.reason.as_deref()).collect::<Option<Vec<_>>>();
     match reasons.as_deref() {
-        Some([]) => "the exporter counts no cgroups".to_owned(),
-        Some([reason, ..]) if interval.cgroups.is_empty() => {
+        Some([reason, ..]) if cgroups.rows.is_empty() => {
             format!("no cgroup is counted: {reason}")
         }
         _ => {
-            let labels = interval.cgroups.values().map(|cgroup| &cgroup.labels);
+            let labels = cgroups.rows.iter().map(|cgroup| &cgroup.labels);
             let names = labels
                 .flat_map(|labels| ["cgroup", "pod", "unit"].map(|name| labels.get(name)))
                 .flatten();

@@ -1,6 +1,6 @@
 use super::findings::{Answer, explain};
-use super::interval::Interval;
 use super::target::Target;
+use crate::derive::Interval;
 use crate::derive::Status;
 use serde_json::{Value, json};
 
@@ -40,7 +40,7 @@ fn interval(
         let status = json!({"time": 100.0 + 5.0 * part, "series_include_inner": include_inner, "scopes": [scope], "contention": Value::from_iter(pairs)});
         serde_json::from_value::<Status>(status).unwrap()
     });
-    Interval::between(&first, &second)
+    Interval::of_cgroups(&first, &second)
 }
 
 fn why(name: &str, interval: &Interval) -> Answer {
@@ -167,7 +167,7 @@ fn without_level_2_it_says_what_would_tell() {
 #[test]
 fn a_count_of_some_cpus_is_not_set_against_one_of_all() {
     let mut interval = stalled(&[SLOTS, BACKEND]);
-    let event = interval.events.iter_mut().find(|event| event.name == BACKEND.0).unwrap();
+    let event = interval.scopes[0].events.iter_mut().find(|event| event.name == BACKEND.0).unwrap();
     (event.status, event.reason) = ("partial".into(), Some("the E-cores lack it".into()));
     let answer = why("db", &interval);
     assert_eq!(answer.findings, ["Nothing is counted that could tell."]);
@@ -196,7 +196,11 @@ fn nested_series_are_counted_once() {
     let workloads = ["/a", "/a/b", "/ab"].map(|path| (plain(path), &[("cycles", 0.0, 1.0)][..]));
     for (include_inner, cycles) in [(true, 1.0), (false, 2.0)] {
         assert_eq!(
-            Target::find("/a", &interval(&workloads, &[], include_inner)).unwrap().rises["cycles"],
+            Target::find("/a", &interval(&workloads, &[], include_inner))
+                .unwrap()
+                .rises
+                .get("cycles")
+                .unwrap(),
             cycles
         );
     }

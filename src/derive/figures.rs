@@ -1,0 +1,62 @@
+//! A workload's figures and ratios, by their names. Pure.
+
+use super::ratios::{built_in, is_uneven};
+use super::{Event, Interval, Row, ScopeInterval, Status};
+
+/// A value for each event, in its unit.
+pub struct Figures<'a> {
+    events: &'a [Event],
+    values: Vec<Option<f64>>,
+}
+
+impl Interval {
+    /// With one row for each cgroup, in the order of their paths.
+    pub fn of_cgroups(first: &Status, second: &Status) -> Interval {
+        let mut interval = Interval::between(first, second);
+        interval.scopes.retain(|scope| scope.name == "cgroup");
+        for scope in &mut interval.scopes {
+            scope.sum_by(|label| label != "cpu");
+            scope.rows.sort_by(|a, b| a.path().cmp(b.path()));
+        }
+        interval
+    }
+
+    pub fn cgroups(&self) -> Option<&ScopeInterval> {
+        self.scopes.iter().find(|scope| scope.name == "cgroup")
+    }
+}
+
+impl Row {
+    pub fn path(&self) -> &str {
+        self.labels.get("cgroup").map_or("", String::as_str)
+    }
+}
+
+impl<'a> Figures<'a> {
+    /// Each part has a value for each event. A sum that lacks a part would be too low, so it is absent.
+    pub fn sum<'p>(
+        events: &'a [Event],
+        parts: impl IntoIterator<Item = &'p Vec<Option<f64>>, IntoIter: Clone>,
+    ) -> Figures<'a> {
+        let parts = parts.into_iter();
+        let sum = |index: usize| parts.clone().map(|part| part[index]).sum();
+        Figures { events, values: (0..events.len()).map(sum).collect() }
+    }
+
+    /// `name` is the one in the event's metric.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.values[self.events.iter().position(|event| event.name == name)?]
+    }
+
+    pub fn is_partial(&self, name: &str) -> bool {
+        self.events.iter().any(|event| event.name == name && event.is_partial())
+    }
+
+    /// The built-in ratio of this name, whatever the user's ratios are called.
+    pub fn ratio(&self, name: &str) -> Option<f64> {
+        let ratio = built_in::named(name).expect("it is in data/ratios.txt");
+        let names = &ratio.formula.names;
+        let is_uneven = is_uneven(names.iter().map(|name| self.is_partial(name)));
+        ratio.value(|index| self.get(&names[index])).filter(|_| !is_uneven)
+    }
+}
