@@ -1,19 +1,17 @@
 //! Arithmetic on named counts, as in `1000 * llc_misses / instructions`.
 
-use exmex::{BinOp, Express, FlatEx, MakeOperators};
-use regex::bytes::{Captures, Regex, RegexBuilder};
 use std::str::FromStr;
-use std::sync::LazyLock;
 
 /// It also bounds how deep a tree can be.
 const MAX_BYTES: usize = 1024;
+/// Of brackets and signs inside each other, for each of which the parser calls itself.
+const MAX_DEPTH: usize = 128;
 
-/// A name may hold `-`, so a minus after one needs a space before it.
-static WORD: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"[0-9.]+(?:e[+-]?[0-9]+)?|(?<name>[a-z_][a-z0-9_.:=-]*)";
-    let built = RegexBuilder::new(pattern).unicode(false).case_insensitive(true).build();
-    built.expect("the pattern is well-formed")
-});
+/// The operators that stand between their operands, those that bind least first.
+const LEVELS: [[(char, Operator); 2]; 2] = [
+    [('+', Operator::Add), ('-', Operator::Subtract)],
+    [('*', Operator::Multiply), ('/', Operator::Divide)],
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expression {
@@ -53,37 +51,99 @@ impl FromStr for Expression {
         if text.len() > MAX_BYTES {
             return Err(format!("the formula is past the limit of {MAX_BYTES} bytes"));
         }
-        let malformed = || {
-            format!(
-                "{text:?} is not a formula of names, numbers, + - * /, min(a, b), max(a, b) and \
-                 brackets"
-            )
-        };
-        if text.contains(['{', '}', ';']) || !text.is_ascii() {
-            return Err(malformed());
-        }
-        // The parser takes any text in braces for a name, and sorts the names.
-        let mut names = Vec::<String>::new();
-        let braced = WORD.replace_all(text.as_bytes(), |found: &Captures| {
-            let word = String::from_utf8_lossy(&found[0]);
-            match (found.name("name"), word.to_ascii_lowercase().as_str()) {
-                (None, _) => word.parse::<f64>().map_or(word.to_string(), |n| n.to_string()),
-                (_, function @ ("min" | "max")) => function.to_owned(),
-                _ => {
-                    let known = names.iter().position(|name| *name == word);
-                    names.extend(known.is_none().then(|| word.to_string()));
-                    format!("{{{:04}}}", known.unwrap_or(names.len() - 1))
-                }
+        let mut parser = Parser { rest: text, names: Vec::new() };
+        let wanted = match parser.chain(0, 0) {
+            Ok(root) if parser.rest.is_empty() => {
+                return Ok(Expression { names: parser.names, root });
             }
-        });
-        // Its own handling of commas fails where calls are nested, so the comma is an operator.
-        let text = String::from_utf8_lossy(&braced).replace(',', ";");
-        let leaves = Vec::from_iter((0..names.len()).map(|n| Parsed::One(Node::Name(n))));
-        match FlatEx::<Parsed, Operators>::parse(&text).and_then(|flat| flat.eval(&leaves)) {
-            Ok(Parsed::One(root)) => Ok(Expression { names, root }),
-            _ => Err(malformed()),
-        }
+            Ok(_) => "an operator".to_owned(),
+            Err(wanted) => wanted,
+        };
+        let place = match parser.rest {
+            "" => "its end".to_owned(),
+            rest => format!("{rest:?}"),
+        };
+        Err(format!(
+            "{text:?} is not a formula of names, numbers, + - * /, min(a, b), max(a, b) and \
+             brackets; expected {wanted} at {place}"
+        ))
     }
+}
+
+/// An error says what was expected at the start of `rest`.
+struct Parser<'a> {
+    rest: &'a str,
+    names: Vec<String>,
+}
+
+impl Parser<'_> {
+    fn take(&mut self, mark: char) -> bool {
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.strip_prefix(mark).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, mark: char) -> Result<(), String> {
+        self.take(mark).then_some(()).ok_or_else(|| format!("`{mark}`"))
+    }
+
+    /// Operands with the operators of one of the [`LEVELS`] between them, joined from the left.
+    fn chain(&mut self, level: usize, depth: usize) -> Result<Node, String> {
+        let Some(operators) = LEVELS.get(level) else { return self.operand(depth) };
+        let mut left = self.chain(level + 1, depth)?;
+        while let Some(&(_, operator)) = operators.iter().find(|(mark, _)| self.take(*mark)) {
+            left = Node::of(operator, left, self.chain(level + 1, depth)?);
+        }
+        Ok(left)
+    }
+
+    fn up_to(&mut self, mark: char, depth: usize) -> Result<Node, String> {
+        let inside = self.chain(0, depth + 1)?;
+        self.expect(mark).map(|()| inside)
+    }
+
+    fn operand(&mut self, depth: usize) -> Result<Node, String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("at most {MAX_DEPTH} brackets and signs inside each other"));
+        } else if self.take('-') {
+            return Ok(Node::of(Operator::Subtract, Node::Number(0.0), self.operand(depth + 1)?));
+        } else if self.take('(') {
+            return self.up_to(')', depth);
+        } else if !self.rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            return self.number();
+        }
+        // A name may hold `-`, so a minus after one needs a space before it.
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_.:=-".contains(c);
+        let (name, rest) = split_run(self.rest, is_in_name);
+        self.rest = rest;
+        let function = match name.to_ascii_lowercase().as_str() {
+            "min" => Operator::Min,
+            "max" => Operator::Max,
+            _ => {
+                let known = self.names.iter().position(|known| known == name);
+                self.names.extend(known.is_none().then(|| name.to_owned()));
+                return Ok(Node::Name(known.unwrap_or(self.names.len() - 1)));
+            }
+        };
+        self.expect('(')?;
+        Ok(Node::of(function, self.up_to(',', depth)?, self.up_to(')', depth)?))
+    }
+
+    fn number(&mut self) -> Result<Node, String> {
+        let (_, mut rest) = split_run(self.rest, |c| c.is_ascii_digit() || c == '.');
+        if let Some(exponent) = rest.strip_prefix(['e', 'E']) {
+            let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+            rest = split_run(digits, |c| c.is_ascii_digit()).1;
+        }
+        let number = self.rest[..self.rest.len() - rest.len()].parse().ok();
+        let number = number.filter(|n: &f64| n.is_finite()).ok_or("a name, a number or `(`")?;
+        self.rest = rest;
+        Ok(Node::Number(number))
+    }
+}
+
+/// Splits before the first character that does not belong.
+fn split_run(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
+    text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()))
 }
 
 impl Expression {
@@ -160,59 +220,6 @@ impl Node {
     }
 }
 
-/// The parser computes with these as if they were numbers, and so builds the tree.
-#[derive(Clone, Debug, Default)]
-enum Parsed {
-    One(Node),
-    Arguments(Node, Node),
-    #[default]
-    Malformed,
-}
-
-impl Parsed {
-    fn comma(self, other: Parsed) -> Parsed {
-        match (self, other) {
-            (Parsed::One(a), Parsed::One(b)) => Parsed::Arguments(a, b),
-            _ => Parsed::Malformed,
-        }
-    }
-
-    fn call(self, operator: Operator) -> Parsed {
-        let Parsed::Arguments(a, b) = self else { return Parsed::Malformed };
-        Parsed::One(Node::of(operator, a, b))
-    }
-}
-
-impl FromStr for Parsed {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Parsed, Self::Err> {
-        let number = text.parse().ok().filter(|n: &f64| n.is_finite()).ok_or("no number")?;
-        Ok(Parsed::One(Node::Number(number)))
-    }
-}
-
-#[derive(Clone, Debug)]
-struct Operators;
-
-impl MakeOperators<Parsed> for Operators {
-    fn make<'a>() -> Vec<exmex::Operator<'a, Parsed>> {
-        use Operator::*;
-        use exmex::Operator as Op;
-        let binary = |prio, apply| BinOp { apply, prio, is_commutative: false };
-        let negate = |a| Parsed::One(Node::Number(0.0)).comma(a).call(Subtract);
-        vec![
-            Op::make_bin(";", binary(0, Parsed::comma as fn(_, _) -> _)),
-            Op::make_bin("+", binary(1, |a, b| a.comma(b).call(Add))),
-            Op::make_bin_unary("-", binary(1, |a, b| a.comma(b).call(Subtract)), negate),
-            Op::make_bin("*", binary(2, |a, b| a.comma(b).call(Multiply))),
-            Op::make_bin("/", binary(2, |a, b| a.comma(b).call(Divide))),
-            Op::make_unary("min", |arguments| arguments.call(Min)),
-            Op::make_unary("max", |arguments| arguments.call(Max)),
-        ]
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -246,26 +253,22 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_formula_is_refused() {
-        let deep = format!("{}a{}", "(".repeat(600), ")".repeat(600));
-        for text in [
-            "",
-            "a +",
-            "a b",
-            "(a",
-            "a ^ 2",
-            "{a}",
-            "sin(a)",
-            "a, b",
-            "min(a)",
-            "min(a, b, c)",
-            "(a, b) + 1",
-            "a min b",
-            "1.2.3",
-            "é",
-            &deep,
+    fn what_is_no_formula_is_refused_with_the_place() {
+        let nested = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
+        assert_eq!(value(&nested(MAX_DEPTH)), 12.0);
+        for (texts, cause) in [
+            (&["", "a +"][..], "expected a name, a number or `(` at its end"),
+            (&["{a}", "1.2.3", "1e999", "é"], "expected a name, a number or `(` at \""),
+            (&["a b", "a ^ 2", "sin(a)", "a, b", "a min b"], "expected an operator at \""),
+            (&["(a", "min(a, b, c)", "(a, b) + 1"], "expected `)` at"),
+            (&["min(a)"], "expected `,` at \")\""),
+            (&[&nested(MAX_DEPTH + 1), &"-".repeat(MAX_BYTES)], "at most 128 brackets"),
+            (&[&nested(600)], "limit of 1024 bytes"),
         ] {
-            assert!(text.parse::<Expression>().is_err(), "{text:?}");
+            for text in texts {
+                let error = text.parse::<Expression>().unwrap_err();
+                assert!(error.contains(cause), "{error}");
+            }
         }
     }
 

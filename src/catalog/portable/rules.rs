@@ -57,36 +57,22 @@ pub enum Action {
 pub enum Definition {
     /// Of native events, and of portable ones as the earlier rules define them.
     Formula(Formula),
-    /// A formula that is no sum. It is parsed when it is used, since the parser takes memory that
-    /// most configs have no need of.
-    Unparsed(String),
     /// The kernel's generic event, and the native that it programs.
     Kernel(Option<String>),
 }
 
 /// PAPI's definitions, then ours.
 pub fn rules_of(cpu: &CpuType) -> Vec<Rule> {
-    let papi = cpu.papi_file().and_then(|file| Some(read_lines(&file, &data::read(&file)?)));
+    let papi = cpu.papi_file().and_then(|file| Some(read_rules(&file, &data::read(&file)?)));
     let files = papi.into_iter().chain(cpu.portable_files().map(|file| built_in(&file)));
     files.flat_map(|rules| rules.expect("the built-in definitions are well-formed")).collect()
 }
 
 fn built_in(file: &str) -> Result<Vec<Rule>, String> {
-    read_lines(file, &data::read(file).ok_or_else(|| format!("{file} is not built in"))?)
+    read_rules(file, &data::read(file).ok_or_else(|| format!("{file} is not built in"))?)
 }
 
-/// For a user's file, whose mistakes must show at once.
 pub fn read_rules(file: &str, text: &str) -> Result<Vec<Rule>, String> {
-    let rules = read_lines(file, text)?;
-    for rule in &rules {
-        if let Action::Define { source: Definition::Unparsed(text), .. } = &rule.action {
-            Formula::read_expression(text).map_err(|cause| format!("{}: {cause}", rule.place))?;
-        }
-    }
-    Ok(rules)
-}
-
-fn read_lines(file: &str, text: &str) -> Result<Vec<Rule>, String> {
     let mut rules = Vec::new();
     for (number, line) in data::lines(text) {
         let place = format!("{file}, line {number}");
@@ -156,7 +142,7 @@ fn read_definition(text: &str) -> Result<Definition, String> {
     match Vec::from_iter(text.split_whitespace())[..] {
         ["kernel"] => Ok(Definition::Kernel(None)),
         ["kernel", native] => Ok(Definition::Kernel(Some(native.to_owned()))),
-        _ if text.contains(['/', '(']) => Ok(Definition::Unparsed(text.to_owned())),
+        _ if text.contains(['/', '(']) => Formula::read_expression(text).map(Definition::Formula),
         _ => Formula::read_sum(text).map(Definition::Formula),
     }
 }
@@ -250,10 +236,6 @@ impl Reader<'_> {
             Definition::Formula(formula) => {
                 let operands = formula.names().into_iter().map(|n| self.operand(n, earlier, depth));
                 formula.encode(&operands.collect::<Result<Vec<_>, _>>()?)
-            }
-            Definition::Unparsed(text) => {
-                let parsed = Definition::Formula(Formula::read_expression(text)?);
-                self.define(&parsed, earlier, event, depth)
             }
             Definition::Kernel(native) => {
                 let number = generic::hardware_number(event.name)

@@ -54,14 +54,16 @@ impl X86Model {
         let codes = regex::Regex::new("0x[0-9a-f]+").unwrap();
         let count = |code: &regex::Captures| self.count(number(&code[0]), instructions).to_string();
         let mut text = codes.replace_all(formula, count).into_owned();
-        // exmex does not take nested calls, so the brackets go from the innermost outwards.
-        let innermost = regex::Regex::new(r"(min|max)?\([^()]*\)").unwrap();
-        let value = |text: &str| exmex::eval_str::<f64>(text).expect(formula);
+        // The brackets go from the innermost outwards.
+        let innermost = regex::Regex::new(r"(min|max)?\(([^()]*)\)").unwrap();
         while text.contains('(') {
-            let replace = |found: &regex::Captures| value(&found[0]).to_string();
+            let replace = |found: &regex::Captures| {
+                let choose = if found[0].starts_with("min") { f64::min } else { f64::max };
+                found[2].split(',').map(arithmetic).reduce(choose).unwrap().to_string()
+            };
             text = innermost.replace_all(&text, replace).into_owned();
         }
-        value(&text)
+        arithmetic(&text)
     }
 
     fn in_a_thousand(&self, code: u64) -> f64 {
@@ -90,5 +92,20 @@ impl X86Model {
             }
             _ => (1 + code % 97) as f64,
         }
+    }
+}
+
+/// Of a text without brackets, in which each operator has a space on both sides.
+fn arithmetic(text: &str) -> f64 {
+    let last_of = |operators: [&str; 2]| operators.iter().filter_map(|op| text.rfind(op)).max();
+    let Some(at) = last_of([" + ", " - "]).or(last_of([" * ", " / "])) else {
+        return text.trim().parse().expect(text);
+    };
+    let (a, b) = (arithmetic(&text[..at]), arithmetic(&text[at + 3..]));
+    match &text[at..at + 3] {
+        " + " => a + b,
+        " - " => a - b,
+        " * " => a * b,
+        _ => a / b,
     }
 }
