@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# Who waits for a CPU, and behind whom. docs/neighbours.md walks through an incident.
+# Who waits for a CPU, and behind whom. docs/slow-workloads.md walks through an incident.
 events:
   - set: contention # needs no PMU
   - group: [cycles, instructions, llc-misses]

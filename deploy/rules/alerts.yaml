@@ -1,4 +1,4 @@
-# Needs recording.yaml. docs/dashboards.md describes the alerts.
+# Needs recording.yaml. docs/prometheus.md describes the alerts.
 groups:
   - name: pmu-exporter.alerts
     rules:

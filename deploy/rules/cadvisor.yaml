@@ -1,4 +1,4 @@
-# cAdvisor's container_perf_* from whatever events are counted. See docs/migration.md.
+# cAdvisor's container_perf_* from whatever events are counted. See docs/prometheus.md.
 groups:
   - name: pmu-exporter.cadvisor
     rules:

@@ -1,4 +1,4 @@
-# node_exporter's node_perf_* from config/node-exporter.yaml. See docs/migration.md.
+# node_exporter's node_perf_* from config/node-exporter.yaml. See docs/prometheus.md.
 groups:
   - name: pmu-exporter.node-exporter
     rules:

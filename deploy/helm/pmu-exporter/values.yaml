@@ -9,7 +9,8 @@ imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""
 
-# The exporter's config file. Running pods reload it when it changes.
+# The exporter's config file; config/reference.yaml has its keys. Running pods reload it once the
+# kubelet has updated the file, which typically takes a minute.
 config: {}
 
 # Grants SYS_ADMIN beside PERFMON and BPF; before Kubernetes 1.31, in their place. Needed where
@@ -38,6 +39,8 @@ hostPID: false
 cgroupPath: /sys/fs/cgroup
 
 # Nothing is pushed without an endpoint, here or in config.otlp, which has the other settings.
+# For a private CA or a client certificate, mount a Secret with extraVolumes and extraVolumeMounts,
+# and name its files in config.otlp.tls.
 otlp:
   # $(NODE_IP) and $(NODE_NAME) stand for the pod's node. http://[$(NODE_IP)]:4318 suits IPv4 and IPv6.
   endpoint: ""
@@ -101,6 +104,8 @@ dashboards:
     grafana_dashboard: "1"
   annotations: {}
 
+# The requests cover the peak at start-up, and a scrape every 15 seconds. `pmu-exporter check`
+# estimates a config's peak on a node.
 # No CPU limit: a throttled exporter reads its CPUs at different times.
 resources:
   requests:
