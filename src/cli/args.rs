@@ -128,7 +128,7 @@ pub struct WatchArgs {
     /// Show only the cgroups that match, as in '/system.slice/*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub cgroup: Vec<String>,
-    /// Put the rows with the most of this event or ratio first
+    /// Put the rows with the most of this event or ratio first, as in wait [default: CPU time]
     #[arg(long, value_name = "NAME")]
     pub sort: Option<String>,
     /// The time between two readings
@@ -140,7 +140,8 @@ pub struct WatchArgs {
 
 #[derive(Args)]
 pub struct WhyArgs {
-    /// A cgroup's path, a unit, a VM, a container's id, a pod, or NAMESPACE/POD/CONTAINER
+    /// [NAMESPACE/]POD[/CONTAINER]; a unit, VM, machine, job or uid; 12 or more characters of a
+    /// container's id; or a cgroup's path, or its last part
     pub target: String,
     /// How long to watch
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
@@ -154,7 +155,7 @@ pub struct WhyArgs {
 
 #[derive(Args, Clone)]
 pub struct RemoteArgs {
-    /// Read the exporter that runs there, and open no counter
+    /// Read the exporter at HOST:PORT or http[s]://[USER:PASSWORD@]HOST:PORT, and open no counter
     #[arg(long)]
     pub url: Option<String>,
     /// The authority that signed that exporter's certificate, instead of the system's
@@ -194,14 +195,14 @@ pub struct EventsArgs {
     /// List only what opens on this host, or exists on the CPU of --cpu
     #[arg(long)]
     pub available: bool,
-    /// List only this component's events
+    /// List only this component's events; tracepoints and native uncore events need this
     #[arg(long, value_name = "NAME", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Component::VARIANTS).try_map(|name| name.parse::<Component>()))]
     pub component: Option<Component>,
     /// List a native event's unit masks, one by one
     #[arg(long, value_name = "EVENT", conflicts_with = "component")]
     pub umasks: Option<String>,
-    /// List every legal combination of a native event's unit masks
+    /// List every combination of a native event's unit masks that libpfm4's tables allow
     #[arg(long, value_name = "EVENT", conflicts_with_all = ["umasks", "component", "pattern"])]
     pub combinations: Option<String>,
     /// Start after this event
