@@ -21,8 +21,8 @@ pub fn named(name: &str) -> fn(&[u8]) {
 thread_local! {
     static MACHINES: [(Host, Catalog); 4] =
         [Fixture::sapphire_rapids, Fixture::alder_lake, Fixture::zen4, Fixture::graviton3]
-            .map(|fixture| fixture().host())
-            .map(|host| (host.clone(), Catalog::of_host(&host)));
+            .map(|fixture| fixture())
+            .map(|fixture| (fixture.host(), fixture.catalog()));
     static FILES: Fixture = Fixture::new("GenuineIntel-6-8F-8");
 }
 
@@ -178,14 +178,13 @@ fn config(input: &[u8]) {
         }
         config.cgroups.exclude.matches(Path::new("/system.slice/cron.service"));
         let engine = if config.cgroups.engine == Engine::Perf { Engine::Perf } else { Engine::Bpf };
-        let plan = match plan(&config, engine, &host.online(), catalog) {
+        let plan = match plan(&config, engine, host, catalog) {
             Ok(plan) => plan,
             Err(problem) => return assert!(source.describe(&problem).contains(", line ")),
         };
         for (index, planned) in plan.events.iter().enumerate() {
             check_event(&planned.event);
-            let is_placed = plan.groups.iter().flat_map(|g| &g.members).any(|m| m.event == index);
-            assert!(is_placed || planned.refusal.is_some(), "{planned:?}");
+            assert!(plan.is_placed(index) || planned.refusal.is_some(), "{planned:?}");
         }
         let shares = expected_coverage(&plan, catalog);
         assert!(shares.iter().all(|share| (0.0..=1.0).contains(share)), "{shares:?}");

@@ -35,7 +35,8 @@ pub mod fuzzing {
     pub use crate::model::text::{path_text, snake_case};
     pub use crate::model::workload::{LogLink, Pods};
     pub use crate::model::{CpuList, Engine, Event};
-    pub use crate::plan::{cost, expected_coverage, plan};
+    pub use crate::plan::expected_coverage;
+    pub use crate::source::{cost, plan};
     pub use crate::testing::*;
 }
 

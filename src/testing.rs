@@ -4,7 +4,8 @@ use crate::catalog::{Catalog, CpuType};
 use crate::config::{Config, ConfigFile};
 use crate::host::{Host, Processor};
 use crate::model::{Engine, Term};
-use crate::plan::{self, Plan};
+use crate::plan::Plan;
+use crate::source;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -27,7 +28,9 @@ pub fn config(yaml: &str) -> Config {
 /// The catalogue for a CPU id or name, as `--cpu` gives it.
 pub fn catalog_of(cpu: &str) -> Catalog {
     let id = cpu.parse().unwrap_or_else(|()| CpuType::named(cpu).expect(cpu).example());
-    Catalog::of_cpu(&id, &Fixture::new("").host())
+    let mut catalog = Catalog::of_cpu(&id, &Fixture::new("").host());
+    catalog.declared = source::declared_events(None);
+    catalog
 }
 
 /// What `name` comes to on each core type, as `config` or `config:config1` in a sum.
@@ -191,15 +194,18 @@ impl Fixture {
     }
 
     pub fn catalog(&self) -> Catalog {
-        Catalog::of_host(&self.host())
+        let host = self.host();
+        let mut catalog = Catalog::of_host(&host);
+        catalog.declared = source::declared_events(Some(&host));
+        catalog
     }
 
     pub fn plan(&self, yaml: &str) -> Result<Plan, String> {
         let config = config(yaml);
-        plan::plan(
+        source::plan(
             &config,
             if config.cgroups.engine == Engine::Perf { Engine::Perf } else { Engine::Bpf },
-            &self.host().online(),
+            &self.host(),
             &self.catalog(),
         )
         .map_err(|p| p.cause)

@@ -6,8 +6,9 @@ use crate::config::{Config, ConfigFile};
 use crate::export::logging::{LogFormat, LogLevel};
 use crate::host::perf::Kernel;
 use crate::host::probe::probe;
-use crate::host::{CpuId, Host, Processor, Resctrl};
+use crate::host::{CpuId, Host, Processor};
 use crate::model::CpuList;
+use crate::source::declared_events;
 use clap::Args;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -82,7 +83,7 @@ impl Flags {
     pub fn host(&self) -> Result<Host, Error> {
         let host =
             Host::read(&self.sysfs, &self.procfs, Processor::detect()).map_err(Error::Usage)?;
-        Ok(Host { resctrl: Resctrl::read(&self.resctrl), ..host })
+        Ok(Host { resctrl: self.resctrl.clone(), ..host })
     }
 
     pub fn config(&self) -> Result<(ConfigFile, Config), Error> {
@@ -97,6 +98,7 @@ impl Flags {
     pub fn catalog(&self, cpu: Option<&CpuId>, host: &Host) -> Result<Catalog, Error> {
         let mut catalog =
             cpu.map_or_else(|| Catalog::of_host(host), |id| Catalog::of_cpu(id, host));
+        catalog.declared = declared_events(cpu.is_none().then_some(host));
         if let Some(dir) = &self.event_dir {
             catalog
                 .load_event_dir(dir)

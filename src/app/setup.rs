@@ -11,6 +11,7 @@ use crate::host::{CpuEvents, Host};
 use crate::http::AccessControl;
 use crate::model::{CpuList, Engine, Labels};
 use crate::plan::{self, CountedEntries};
+use crate::source;
 use std::sync::Arc;
 
 /// A config that has been checked against this host. No counter is open yet.
@@ -34,9 +35,10 @@ impl Job {
         Ok(Job { flags: flags.clone(), kernel, plans })
     }
 
-    pub fn uses_resctrl(&self) -> bool {
-        let [_, of_resctrl] = self.plans.for_bpf.split_off_resctrl();
-        !of_resctrl.groups.is_empty()
+    /// The names of all events of those of its sources that write to the host.
+    pub fn events_that_write(&self) -> Vec<&'static str> {
+        let sources = source::in_use(&self.plans.for_bpf).filter(|s| s.tidy_up.is_some());
+        sources.flat_map(|source| source.metrics).map(|metric| metric.name).collect()
     }
 
     /// Opens the counters on this thread, for good.
@@ -90,7 +92,7 @@ fn survey(
         runtime::may_count(event, group, kernel, &errors)
     });
     let plan = |engine| {
-        plan::plan(config, engine, &host.online(), &catalog)
+        source::plan(config, engine, &host, &catalog)
             .map_err(|problem| Error::Usage(source.describe(&problem)))
     };
     let (for_bpf, for_perf) = (plan(Engine::Bpf)?, plan(Engine::Perf)?);

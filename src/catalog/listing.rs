@@ -1,7 +1,7 @@
 //! The lists of `pmu-exporter events`.
 
 use super::native::{Code, Native, index};
-use super::{Catalog, generic, observed, portable, sysfs, tracepoints, uncore};
+use super::{Catalog, generic, portable, sysfs, tracepoints, uncore};
 use crate::host::SysfsEvent;
 use crate::model::text::{fold, same_name};
 use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
@@ -43,12 +43,11 @@ impl Catalog {
                 ..Entry::plain(event.name.clone(), component, event.description.clone())
             }
         });
-        let observed = observed::ALL.iter().map(|event| {
-            let is_of_cpu = matches!(event.origin, observed::Origin::Resctrl(_));
-            let component = if is_of_cpu { Component::Uncore } else { Component::Software };
-            Entry::plain(event.name.into(), component, event.meaning.into())
+        let declared = self.declared.iter().map(|event| {
+            let metric = event.declared.metric;
+            Entry::plain(metric.name.into(), event.component, metric.description.into())
         });
-        portable.chain(portable_uncore_entries()).chain(generic).chain(observed).collect()
+        portable.chain(portable_uncore_entries()).chain(generic).chain(declared).collect()
     }
 
     /// In the order of their codes, as in a vendor's manual, and then what only sysfs lists.

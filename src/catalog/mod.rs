@@ -4,6 +4,7 @@ mod core;
 mod counters;
 mod cpu_type;
 mod data;
+mod declared;
 mod event_dir;
 mod filters;
 mod first_of;
@@ -12,7 +13,6 @@ mod generic;
 mod limits;
 mod listing;
 mod native;
-mod observed;
 #[cfg(test)]
 mod oracle_tests;
 mod other_tools;
@@ -31,6 +31,7 @@ mod unknown;
 pub use core::Core;
 pub use counters::{Counter, Demand, is_metric};
 pub use cpu_type::CpuType;
+pub use declared::DeclaredEvent;
 pub use generic::{CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
@@ -39,11 +40,10 @@ pub use sets::{set_members, set_names};
 pub use sysfs::BY_TYPE;
 pub use topics::Topics;
 
-use crate::host::{CpuId, Host, Pmu, Resctrl, Tracefs};
-use crate::model::{CpuList, Event, PmuClass};
+use crate::host::{CpuId, Host, Pmu, Tracefs};
+use crate::model::{Event, PmuClass};
 use native::index::EventIndex;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
@@ -52,9 +52,8 @@ pub struct Catalog {
     pub cores: Vec<Core>,
     /// The PMUs that are not a core's.
     pub others: Vec<Pmu>,
-    /// For each CPU that shares its core, the other threads. This and `resctrl` are known only for the host.
-    pub siblings: Option<BTreeMap<u32, CpuList>>,
-    resctrl: Option<Resctrl>,
+    /// The events that are not perf's. Sources lie above the catalogue, so its maker fills this.
+    pub declared: Vec<DeclaredEvent>,
     tracefs: Tracefs,
     procfs: PathBuf,
     /// The events of `first_of` whose entries have been chosen by more than their names.
@@ -69,14 +68,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn of_host(host: &Host) -> Catalog {
         let others = host.pmus.iter().filter(|pmu| pmu.class != PmuClass::Core).cloned().collect();
-        let sharing = host.cpus.iter().filter(|cpu| !cpu.siblings.is_empty());
-        let siblings = Some(sharing.map(|cpu| (cpu.number, cpu.siblings.clone())).collect());
-        Catalog {
-            others,
-            siblings,
-            resctrl: Some(host.resctrl.clone()),
-            ..Catalog::new(Core::all_of(host), host)
-        }
+        Catalog { others, ..Catalog::new(Core::all_of(host), host) }
     }
 
     /// Answers for another CPU. Tracepoints and software events belong to the kernel, so they stay
@@ -91,8 +83,7 @@ impl Catalog {
         Catalog {
             cores,
             others: Vec::new(),
-            siblings: None,
-            resctrl: None,
+            declared: Vec::new(),
             tracefs: host.tracefs.clone(),
             procfs: host.procfs.clone(),
             chosen: Vec::new(),

@@ -6,7 +6,7 @@ use super::other_tools::{self, Respelled};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
 use super::unknown::Unknown;
-use super::{Catalog, Core, filters, observed, sysfs, tracepoints, uncore};
+use super::{Catalog, Core, filters, sysfs, tracepoints, uncore};
 use crate::host::Pmu;
 use crate::model::text::{same_name, snake_case};
 use crate::model::*;
@@ -71,6 +71,7 @@ impl Catalog {
             guest_filter: name.guest_filter,
             is_code,
             sysctl: self.sysctl_of(&targets[0]),
+            declared: self.find_declared(&base).map(|event| event.declared),
             targets,
             entries: Vec::new(),
         })
@@ -98,14 +99,14 @@ impl Catalog {
             let (unit, targets) = event.resolve(self);
             Some(Found { unit, ..Found::count(event.name, event.meaning, targets) })
         };
-        let observed = || {
-            let event = observed::find(name)?;
-            let (unit, target) = event.resolve(self);
-            Some(Found { unit, ..Found::count(event.name, event.meaning, vec![target]) })
+        let declared = || {
+            let event = self.find_declared(name)?;
+            let &DeclaredMetric { name, unit, description, .. } = event.declared.metric;
+            Some(Found { unit, ..Found::count(name, description, vec![event.target()]) })
         };
         portable
             .or_else(uncore)
-            .or_else(observed)
+            .or_else(declared)
             .or_else(|| Some(self.generic_event(generic::find(name)?)))
     }
 

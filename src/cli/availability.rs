@@ -4,9 +4,10 @@ use crate::catalog::{Catalog, Entry};
 use crate::config::{CgroupConfig, ConfigFile};
 use crate::host::perf::{ErrorContext, GroupKind, Kernel, Linux};
 use crate::host::{Host, Mount};
-use crate::model::{Cause, Component, CpuList, Engine, PmuClass, Status, Target};
-use crate::source::{BpfSource, ResctrlSource, choose_engine};
+use crate::model::{Cause, Component, CpuList, Engine, Status, Target};
+use crate::source::{BpfSource, Declaration, SOURCES, choose_engine};
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 
 /// The error says why not.
 type Verdict = Result<(), String>;
@@ -21,14 +22,17 @@ pub struct Availability<'a> {
     /// What chooses the engine, on which the waits depend.
     pub cgroups: CgroupConfig,
     mounts: Vec<Mount>,
-    resctrl: Verdict,
+    /// Whether each source may be opened.
+    sources: BTreeMap<&'static str, Verdict>,
     denial: OnceCell<()>,
 }
 
 impl<'a> Availability<'a> {
     pub fn new(catalog: &'a Catalog, host: Option<&Host>, opens_each_tracepoint: bool) -> Self {
-        let resctrl = host.map(|host| ResctrlSource::try_access(&host.resctrl.root));
-        let resctrl = resctrl.transpose().map(drop).map_err(|cause| cause.reason());
+        let access = |source: &&Declaration| {
+            Some((source.name, (source.try_access)(host?).map_err(|cause| cause.reason())))
+        };
+        let sources = SOURCES.iter().filter(|s| s.open.is_some()).filter_map(access).collect();
         let mounts = host.map(|host| host.mounts.clone()).unwrap_or_default();
         let host = host.map(|host| {
             let kernel = Linux::new();
@@ -45,7 +49,7 @@ impl<'a> Availability<'a> {
             waits: OnceCell::new(),
             cgroups: ConfigFile::default().parse().expect("the defaults are valid").cgroups,
             mounts,
-            resctrl,
+            sources,
             denial: OnceCell::new(),
         }
     }
@@ -105,12 +109,9 @@ impl<'a> Availability<'a> {
         let Some((kernel, cpus, errors)) = &self.host else { return Ok(()) };
         let is_served = |cpu: &&u32| target.cpus.as_ref().is_none_or(|own| own.contains(**cpu));
         let cpu = *cpus.iter().find(is_served).ok_or_else(|| Cause::NoListedCpu.reason())?;
-        match target.class {
-            PmuClass::Scheduler => {
-                return self.waits.get_or_init(|| self.try_waits(errors)).clone();
-            }
-            PmuClass::Resctrl => return self.resctrl.clone(),
-            _ => {}
+        if !target.class.is_of_perf() {
+            let of_engine = || self.waits.get_or_init(|| self.try_waits(errors));
+            return self.sources.get(&*target.pmu).unwrap_or_else(of_engine).clone();
         }
         let mut attrs: Vec<_> = encoding.attrs().collect();
         attrs.dedup();

@@ -13,9 +13,9 @@ use crate::config::Config;
 use crate::host::probe::switched_off;
 use crate::host::{Cpu, CpuId, Host};
 use crate::model::*;
-use crate::plan::{self, Advice, Cost, CountedEntries, Group, Origin, Plan};
-use crate::source::choose_engine;
+use crate::plan::{self, Advice, CountedEntries, Group, Origin, Plan};
 use crate::source::inventory::Listing;
+use crate::source::{Cost, Declaration, choose_engine, in_use};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -133,7 +133,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
     plan::choose_entries(&config, &host.online(), &mut catalog, &earlier, |event, _| {
         refusal(event).is_none()
     });
-    let mut plan = plan::plan(&config, engine, &host.online(), &catalog)
+    let mut plan = crate::source::plan(&config, engine, &host, &catalog)
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
     refuse(&mut plan, refusal);
     let root = choice.root.ok().filter(|_| config.cgroups.enabled);
@@ -141,7 +141,8 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
     let cgroups = listing.as_ref().map(Listing::labels).unwrap_or_default();
     let shares = plan::expected_coverage(&plan, &catalog);
     let advice = plan::advise(&plan, &config, engine, &host.online(), &mut catalog);
-    let cost = |config: &Config| plan::cost(&plan, engine, config, (&host, &catalog), &cgroups);
+    let cost =
+        |config: &Config| crate::source::cost(&plan, engine, config, (&host, &catalog), &cgroups);
     let counts = cost(&config);
     let reviewed = listing.iter().filter(|_| cpu.is_none());
     let outcomes = reviewed.flat_map(|listing| selection::review(listing, &flags.procfs));
@@ -156,6 +157,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
             .iter()
             .zip(plan.group_names().into_iter().zip(shares))
             .map(|(group, (name, share))| describe(&plan, group, name, share))
+            .chain(in_use(&plan).map(|source| describe_source(&plan, source)))
             .collect(),
         problems: problems(&plan).collect(),
         ratios: ratio_list::list(&plan, &config.ratios.list),
@@ -207,7 +209,7 @@ fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catal
 /// Takes out what the kernel would refuse.
 fn refuse(plan: &mut Plan, refusal: impl Fn(&Event) -> Option<State>) {
     for index in 0..plan.events.len() {
-        if let Some(state) = refusal(&plan.events[index].event).filter(|_| is_placed(plan, index)) {
+        if let Some(state) = refusal(&plan.events[index].event).filter(|_| plan.is_placed(index)) {
             plan.groups.iter_mut().for_each(|group| group.members.retain(|m| m.event != index));
             plan.refuse(index, state);
         }
@@ -233,23 +235,31 @@ fn describe(plan: &Plan, group: &Group, name: String, expected_coverage: f64) ->
             .collect(),
         expected_coverage,
         coverage_is_upper_bound: plan::coverage_is_upper_bound(plan, group),
-        counters: if group.class().is_of_perf() {
-            group.attrs().into_iter().map(counter).collect()
-        } else {
-            terms().cloned().collect()
-        },
+        counters: group.attrs().into_iter().map(counter).collect(),
     }
 }
 
-fn is_placed(plan: &Plan, event: usize) -> bool {
-    plan.groups.iter().flat_map(|group| &group.members).any(|member| member.event == event)
+/// To the user, a source's events are one group that always runs.
+fn describe_source(plan: &Plan, source: &Declaration) -> GroupReport {
+    let events = Vec::from_iter(source.counted(plan).into_iter().map(|(event, _)| event));
+    let encodings = events.iter().flat_map(|event| &event.targets[0].encoding);
+    GroupReport {
+        name: events[0].metric.clone(),
+        pmu: source.name.into(),
+        scopes: [Scope::Cgroup].into(),
+        cpus: plan.cpus.to_string(),
+        events: events.iter().map(|event| event.metric.clone()).collect(),
+        expected_coverage: 1.0,
+        coverage_is_upper_bound: false,
+        counters: encodings.flat_map(|encoding| encoding.terms.clone()).collect(),
+    }
 }
 
 fn problems(plan: &Plan) -> impl Iterator<Item = Problem> {
     plan.events.iter().enumerate().filter_map(|(index, planned)| {
         let (refusal, reason) =
             planned.refusal.as_ref().map(|state| (state.status, state.reason()))?;
-        let status = if is_placed(plan, index) { Status::Partial } else { refusal };
+        let status = if plan.is_placed(index) { Status::Partial } else { refusal };
         Some(Problem { event: planned.event.metric.clone(), scope: planned.scope, status, reason })
     })
 }
@@ -259,8 +269,8 @@ fn lacks_what_was_asked(plan: &Plan) -> bool {
     let events = || plan.events.iter().enumerate();
     events().any(|(index, planned)| match &planned.origin {
         Origin::Default => false,
-        Origin::Listed => !is_placed(plan, index),
-        set => !events().any(|(other, p)| p.origin == *set && is_placed(plan, other)),
+        Origin::Listed => !plan.is_placed(index),
+        set => !events().any(|(other, p)| p.origin == *set && plan.is_placed(other)),
     })
 }
 

@@ -5,6 +5,7 @@ use crate::catalog::{Catalog, Counter, CpuType, set_names};
 use crate::host::perf::Linux;
 use crate::host::{CpuId, Host, Pmu};
 use crate::model::*;
+use crate::source::SOURCES;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -123,9 +124,11 @@ fn gather(host: &Host, catalog: &Catalog) -> Info {
 }
 
 fn constants() -> BTreeMap<&'static str, Vec<&'static str>> {
+    let of_pmus = PmuClass::VARIANTS.iter().filter(|name| name.parse() != Ok(PmuClass::Source));
+    let classes = Vec::from_iter(of_pmus.copied().chain(SOURCES.iter().map(|source| source.name)));
     let enums = [
         ("capability", Capability::VARIANTS),
-        ("class", PmuClass::VARIANTS),
+        ("class", &classes),
         ("component", Component::VARIANTS),
         ("counter_kind", CounterKind::VARIANTS),
         ("disposition", Disposition::VARIANTS),

@@ -27,7 +27,6 @@ use crate::app;
 use crate::app::error::Error;
 use crate::app::flags::Flags;
 use crate::export::logging::{self, LogLevel};
-use crate::source::remove_resctrl_groups;
 use args::{Cli, Command};
 use clap::Parser;
 use std::io::ErrorKind;
@@ -63,7 +62,7 @@ pub fn run() -> ExitCode {
         Command::Why(args) => why::run(&args, &flags),
         Command::SwitchProbe { cgroup, peer } => doctor::run_probe(&cgroup, peer.as_deref()),
     };
-    remove_resctrl_groups();
+    crate::source::tidy_up();
     let status = outcome.unwrap_or_else(|error| match error {
         Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {

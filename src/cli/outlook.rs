@@ -33,7 +33,7 @@ pub fn outlooks(plan: &Plan, shares: &[f64]) -> Vec<Outlook> {
             is_upper_bound = is_upper_bound || coverage_is_upper_bound(plan, group);
             departure = departure.or(member.whole().departure.clone());
         }
-        let is_placed = !by_pmu.is_empty();
+        let is_placed = plan.is_placed(index);
         let fidelity = if departure.is_some() { Fidelity::Approximate } else { Fidelity::Exact };
         Outlook {
             event: planned.event.metric.clone(),

@@ -2,7 +2,7 @@
 
 use crate::derive::ratios::{self, Ratio};
 use crate::model::{Scope, Status};
-use crate::plan::{Plan, Planned};
+use crate::plan::Plan;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -18,12 +18,9 @@ pub fn list(plan: &Plan, own: &[Ratio]) -> Vec<ListedRatio> {
     let mut found = Vec::<(&Ratio, Vec<Scope>)>::new();
     for scope in [Scope::Host, Scope::Cgroup, Scope::Uncore] {
         let plan = plan.of_scope(scope);
-        let status = |(index, _): (usize, &Planned)| {
-            let mut members = plan.groups.iter().flat_map(|group| &group.members);
-            let is_placed = members.any(|member| member.event == index);
-            if is_placed { Status::Counting } else { Status::Unsupported }
-        };
-        let statuses = plan.events.iter().enumerate().map(status);
+        let status =
+            |index| if plan.is_placed(index) { Status::Counting } else { Status::Unsupported };
+        let statuses = (0..plan.events.len()).map(status);
         let events = Vec::from_iter(plan.events.iter().map(|e| &*e.event).zip(statuses));
         for given in ratios::of_events(own, scope, &events) {
             match found.iter_mut().find(|(ratio, _)| ratio.name == given.ratio.name) {

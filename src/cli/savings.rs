@@ -2,7 +2,7 @@
 
 use crate::config::{AggregateConfig, Config};
 use crate::model::{HostBy, MetricGroup};
-use crate::plan::Cost;
+use crate::source::Cost;
 use serde::Serialize;
 
 #[derive(Serialize)]

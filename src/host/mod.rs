@@ -12,7 +12,6 @@ mod mounts;
 pub mod perf;
 mod pmu;
 pub mod probe;
-mod resctrl;
 mod tracefs;
 
 pub use calls::SystemCalls;
@@ -23,7 +22,6 @@ pub use identity::*;
 pub use kvm::GuestSupport;
 pub use mounts::Mount;
 pub use pmu::{Format, Pmu, SysfsEvent};
-pub use resctrl::Resctrl;
 pub use tracefs::Tracefs;
 
 use crate::model::{CpuList, PmuClass};
@@ -39,7 +37,7 @@ pub struct Host {
     pub mounts: Vec<Mount>,
     pub procfs: PathBuf,
     pub tracefs: Tracefs,
-    pub resctrl: Resctrl,
+    pub resctrl: PathBuf,
     pub calls: SystemCalls,
     pub paranoid: Option<i32>,
     /// The NMI watchdog holds a counter on every CPU.
@@ -94,7 +92,7 @@ impl Host {
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
             isolated: read_isolated(&cpu_dir, &mounts),
             mounts,
-            resctrl: Resctrl::default(),
+            resctrl: sysfs.join("fs/resctrl"),
             calls: SystemCalls::read(sysfs, procfs),
             paranoid: read_parsed(&procfs.join("sys/kernel/perf_event_paranoid")),
             watchdog: read_parsed(&procfs.join("sys/kernel/nmi_watchdog")) == Some(1),

@@ -104,7 +104,7 @@ fn unix_time(time: SystemTime) -> f64 {
     time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
-fn event(EventReport { event, kind, state, placements }: &EventReport) -> Value {
+fn event(EventReport { event, state, placements }: &EventReport) -> Value {
     let placement = |Placement { pmu, group, encoding, .. }: &Placement| {
         json!({
             "pmu": pmu,
@@ -117,7 +117,7 @@ fn event(EventReport { event, kind, state, placements }: &EventReport) -> Value 
     json!({
         "input": event.input,
         "name": event.metric,
-        "kind": if *kind == MetricKind::Gauge { "gauge" } else { "counter" },
+        "kind": if event.kind() == MetricKind::Gauge { "gauge" } else { "counter" },
         "unit": event.unit.name,
         "counts_per_unit": event.unit.counts_per_unit,
         "status": state.status,

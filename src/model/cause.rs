@@ -131,18 +131,9 @@ pub enum Cause {
     NoSchedInfo,
     #[error("it is counted only per cgroup")]
     OnlyPerCgroup,
-    #[error("resctrl is not mounted at {}", .0.display())]
-    NoResctrl(PathBuf),
-    #[error("cannot make or fill a monitoring group under {} ({error})", root.display())]
-    ResctrlUnwritable { root: PathBuf, error: OsError },
-    #[error("resctrl takes thread ids, and this PID namespace lacks the cgroups' threads")]
-    ResctrlNeedsHostPids,
-    #[error("resctrl has too few monitoring ids, so only the busiest cgroups have one")]
-    ResctrlIdsShort,
-    #[error("another program monitors threads of some cgroups, which are left to it")]
-    ResctrlHeld,
-    #[error("resctrl gives {text} for {file}")]
-    ResctrlUnreadable { file: &'static str, text: String },
+    /// In the words of a source's own module.
+    #[error("{problem}")]
+    OfSource { status: Status, problem: String, remedy: &'static str },
 
     #[error("BPF sees only cgroup v2, and {} is not that", .0.display())]
     BpfNeedsCgroupV2(PathBuf),
@@ -192,15 +183,11 @@ impl Cause {
             PmuLimit { .. } | BpfNeedsCgroupV2(_) | BpfUnsupported(_) => Status::Unsupported,
             BpfNeedsOtherRoot(_) | WorkloadsOnlyInV1(_) => Status::Unsupported,
             BpfLockedDown => Status::Denied,
-            NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup
-            | NoResctrl(_) => Status::Unsupported,
-            TracefsDenied(_) | Denied { .. } | BpfDenied(_) | ResctrlNeedsHostPids => {
-                Status::Denied
+            NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup => {
+                Status::Unsupported
             }
-            ResctrlUnwritable {
-                error: OsError(libc::EACCES | libc::EPERM | libc::EROFS), ..
-            } => Status::Denied,
-            ResctrlIdsShort | ResctrlHeld => Status::Starved,
+            TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
+            OfSource { status, .. } => *status,
             TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
                 Status::Starved
             }
@@ -212,7 +199,7 @@ impl Cause {
         use Cause::*;
         match self {
             NotInCatalog(_) | Rejected(_) => "count another event on this host",
-            PmuLimit { remedy, .. } => remedy,
+            PmuLimit { remedy, .. } | OfSource { remedy, .. } => remedy,
             NoTracefs => "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
             TracefsDenied(_) => "run as root, or mount tracefs with a gid that this user has",
             NoPmu { hypervisor: Some(_) } => {
@@ -267,18 +254,6 @@ impl Cause {
             }
             NoSchedInfo => "use a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED",
             OnlyPerCgroup => "list it for the cgroups",
-            NoResctrl(_) => {
-                "on a CPU that has it, run `mount -t resctrl resctrl /sys/fs/resctrl` (Helm: --set resctrl=true), and reload"
-            }
-            ResctrlUnwritable { .. } => {
-                "run as root with CAP_DAC_OVERRIDE, and mount resctrl for writing (Helm: --set resctrl=true)"
-            }
-            ResctrlNeedsHostPids => "run in the host's (Helm: --set hostPID=true)",
-            ResctrlIdsShort => "select fewer cgroups",
-            ResctrlHeld => "remove its groups from resctrl's mon_groups, or exclude those cgroups",
-            ResctrlUnreadable { .. } => {
-                "if that lasts, select fewer cgroups: AMD has fewer counters than ids"
-            }
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfNeedsOtherRoot(_) => "leave cgroups.root out, or name a directory of cgroup v2",
             WorkloadsOnlyInV1(_) => "boot with cgroup v2 alone, or update the container runtime",

@@ -1,6 +1,6 @@
 //! An event once its name has been resolved for a CPU.
 
-use super::{CpuList, Fidelity, GuestFilter, Mode, Node, PmuClass, State};
+use super::{CpuList, Declared, Fidelity, GuestFilter, MetricKind, Mode, Node, PmuClass, State};
 use serde::{Serialize, Serializer};
 use std::path::PathBuf;
 
@@ -203,6 +203,8 @@ pub struct Event {
     pub entries: Vec<(String, String)>,
     /// A sysctl's file. While that holds 0, the counters open and nothing reaches them.
     pub sysctl: Option<PathBuf>,
+    /// Absent for perf's events.
+    pub declared: Option<Declared>,
 }
 
 impl Event {
@@ -215,8 +217,7 @@ impl Event {
         self.targets[0].class
     }
 
-    /// Whether it is a level, and not a count.
-    pub fn is_gauge(&self) -> bool {
-        self.name == "llc-occupancy-bytes"
+    pub fn kind(&self) -> MetricKind {
+        self.declared.map_or(MetricKind::Counter, |declared| declared.metric.kind)
     }
 }

@@ -2,11 +2,11 @@
 
 mod cause;
 mod cpu_list;
+mod declared;
 mod event;
 mod expression;
 mod labels;
 mod names;
-mod observed;
 mod perf_list;
 mod rows;
 mod service;
@@ -17,11 +17,11 @@ pub mod workload;
 
 pub use cause::{Cause, Denial, OsError, State};
 pub use cpu_list::CpuList;
+pub use declared::*;
 pub use event::*;
 pub use expression::{Expression, Node, Operator};
 pub use labels::Labels;
 pub use names::*;
-pub use observed::{ResctrlEvent, SchedulerTime};
 pub use perf_list::{perf_group, split_perf_list};
 pub use rows::{Row, RowHeads, RowStart, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};

@@ -80,17 +80,6 @@ named! {
 }
 
 named! {
-    /// Whether resctrl monitors a counted cgroup that has threads.
-    ResctrlState {
-        Monitored,
-        /// No monitoring id is left for it.
-        NoId,
-        /// Another program monitors some of its threads.
-        Held,
-    }
-}
-
-named! {
     /// The kind of thing that a PMU counts.
     PmuClass {
         Core,
@@ -100,10 +89,8 @@ named! {
         Uncore,
         /// Breakpoints, probes and hardware tracers, which have no events to count by name.
         Probe,
-        /// No PMU: the BPF program takes these from the scheduler.
-        Scheduler,
-        /// No PMU: the resctrl filesystem has these.
-        Resctrl,
+        /// No PMU: a source declares these events, and its name stands for the class.
+        Source,
     }
 }
 
@@ -161,7 +148,7 @@ impl PmuClass {
 
     /// The kernel's perf interface counts its events. The others are counted only per cgroup.
     pub fn is_of_perf(self) -> bool {
-        !matches!(self, PmuClass::Scheduler | PmuClass::Resctrl)
+        self != PmuClass::Source
     }
 }
 

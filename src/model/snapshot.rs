@@ -1,7 +1,7 @@
 //! One reading of everything, which every output is made from.
 
 use super::{
-    Cause, CgroupState, Encoding, Engine, Event, Labels, ResctrlState, Rows, Scope, State,
+    Cause, CgroupState, Encoding, Engine, Event, HealthMetric, Labels, Rows, Scope, State,
 };
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -62,6 +62,8 @@ pub struct Snapshot {
     pub aggregates: Option<AggregateReport>,
     pub read_duration: Duration,
     pub read_errors: u64,
+    /// What the open sources tell of themselves, with a value for each series.
+    pub health: Vec<(&'static HealthMetric, Vec<u64>)>,
     /// For how long counters were closed, so that those of a new plan could be opened.
     pub paused: Duration,
 }
@@ -83,8 +85,6 @@ pub struct CgroupReport {
     pub fallback_cause: Option<Cause>,
     /// The directory that the label `/` stands for.
     pub root: PathBuf,
-    /// Present under the BPF engine.
-    pub bpf_errors: Option<BpfErrors>,
     pub by_state: [(CgroupState, usize); 4],
     /// Why the `dropped` cgroups are not counted.
     pub drop_cause: Option<Cause>,
@@ -94,29 +94,6 @@ pub struct CgroupReport {
     pub is_recursive: bool,
     /// Prometheus gets the series that were born after this at 0. Its first scrape of them sets it.
     pub released: OnceLock<Instant>,
-    /// Present while resctrl is read.
-    pub resctrl: Option<[(ResctrlState, usize); 3]>,
-}
-
-/// How often the BPF engine could not tell which cgroup a count belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct BpfErrors {
-    pub map_full: u64,
-    pub missed_switches: u64,
-    pub lost_waits: u64,
-    pub evicted_pairs: u64,
-}
-
-impl BpfErrors {
-    /// Applies `combine` to each figure of the two.
-    pub fn with(self, other: BpfErrors, combine: fn(u64, u64) -> u64) -> BpfErrors {
-        BpfErrors {
-            map_full: combine(self.map_full, other.map_full),
-            missed_switches: combine(self.missed_switches, other.missed_switches),
-            lost_waits: combine(self.lost_waits, other.lost_waits),
-            evicted_pairs: combine(self.evicted_pairs, other.evicted_pairs),
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -132,16 +109,9 @@ pub struct ScopeReport {
     pub since: Vec<SystemTime>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MetricKind {
-    Counter,
-    Gauge,
-}
-
 #[derive(Clone, Debug)]
 pub struct EventReport {
     pub event: Arc<Event>,
-    pub kind: MetricKind,
     pub state: State,
     pub placements: Arc<[Placement]>,
 }
@@ -154,6 +124,12 @@ pub struct Placement {
     pub encoding: Encoding,
     /// Those of `pmu_event_info`. They take long to spell out, so the first scrape keeps them here.
     pub labels: OnceLock<Labels>,
+}
+
+impl Placement {
+    pub fn new(pmu: String, group: &str, encoding: &Encoding) -> Placement {
+        Placement { pmu, group: group.into(), encoding: encoding.clone(), labels: OnceLock::new() }
+    }
 }
 
 /// Nanoseconds for which a group wanted counters, and had them.

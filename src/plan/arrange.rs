@@ -16,7 +16,8 @@ pub fn arrange(
     cpus: &CpuList,
     catalog: &Catalog,
 ) -> Plan {
-    let mut plan = Plan { events: requested.events.clone(), groups: Vec::new() };
+    let mut plan =
+        Plan { events: requested.events.clone(), groups: Vec::new(), cpus: cpus.clone() };
     let bundles_of = bundles_of_each_event(requested);
     let sharing: &[&[Scope]] = match engine {
         Engine::Perf => &[&[Scope::Cgroup], &[Scope::Host]],
@@ -47,9 +48,6 @@ pub fn arrange(
     groups.sort_by_key(|group| engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup);
     plan.groups = groups;
     plan.add_uncore_groups(cpus, &bundles_of);
-    for class in [PmuClass::Scheduler, PmuClass::Resctrl] {
-        plan.add_observed_group(class, engine, cpus, catalog);
-    }
     plan.drop_incomplete_events();
     plan.refuse_unplaced();
     plan
@@ -213,40 +211,8 @@ impl Plan {
         }
     }
 
-    /// The events of a class that perf does not count. They need no counter, so they are one group.
-    fn add_observed_group(
-        &mut self,
-        class: PmuClass,
-        engine: Engine,
-        cpus: &CpuList,
-        catalog: &Catalog,
-    ) {
-        let all = 0..self.events.len();
-        let alone = Vec::from_iter(all.clone().map(|event| vec![event]));
-        let of_class = Vec::from_iter(all.filter(|&n| self.events[n].event.class() == class));
-        let mut members = Vec::from_iter(
-            self.bundles(&class.to_string(), &of_class, &alone).into_values().flatten(),
-        );
-        let sees_both_threads = catalog.siblings.iter().flatten().all(|(&cpu, others)| {
-            !cpus.contains(cpu)
-                || others.iter().count() == 1 && others.iter().all(|other| cpus.contains(other))
-        });
-        members.retain(|member| {
-            let is_sharing = member.encoding.terms[0].attr == SchedulerTime::SmtShared.attr();
-            let cause = match class {
-                _ if self.events[member.event].scope != Scope::Cgroup => Cause::OnlyPerCgroup,
-                PmuClass::Scheduler if engine == Engine::Perf => Cause::NeedsBpfEngine,
-                _ if is_sharing && !sees_both_threads => Cause::UncountedSibling,
-                _ => return true,
-            };
-            self.refuse(member.event, cause.into());
-            false
-        });
-        self.add_group(&class.to_string(), cpus, members);
-    }
-
     fn refuse_unplaced(&mut self) {
-        let mut is_placed = vec![false; self.events.len()];
+        let mut is_placed = Vec::from_iter(self.events.iter().map(|e| e.event.declared.is_some()));
         self.groups.iter().flat_map(|group| &group.members).for_each(|m| is_placed[m.event] = true);
         for event in (0..is_placed.len()).filter(|&event| !is_placed[event]) {
             self.refuse(event, Cause::NoListedCpu.into());

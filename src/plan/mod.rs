@@ -3,7 +3,6 @@
 mod advice;
 mod arrange;
 mod choices;
-mod cost;
 mod coverage;
 mod labels;
 mod packing;
@@ -14,7 +13,6 @@ mod tests;
 
 pub use advice::{Advice, Change, advise};
 pub use choices::{CountedEntries, choose_entries};
-pub use cost::{Cost, SENTINELS, cost, is_never_idle};
 pub use coverage::{coverage_is_upper_bound, expected_coverage};
 pub use labels::series_labels;
 
@@ -23,13 +21,16 @@ use crate::config::{Config, ConfigError};
 use crate::model::*;
 use requested::RequestedEvents;
 use std::sync::Arc;
-use strum::VariantArray;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// All that the config lists, in its order. Those that a source declares are in no group, and
+    /// [`crate::source::plan`] judges them.
     pub events: Vec<Planned>,
     /// Under the BPF engine a group may serve both the host and the cgroups.
     pub groups: Vec<Group>,
+    /// The online CPUs that the config allows.
+    pub cpus: CpuList,
 }
 
 /// An event in one scope.
@@ -73,6 +74,13 @@ pub struct Member {
     pub term_of: Option<Arc<Encoding>>,
 }
 
+impl Planned {
+    /// Present for an event that a source declares, unless it is refused.
+    pub fn of_source(&self) -> Option<Declared> {
+        self.event.declared.filter(|_| self.refusal.is_none())
+    }
+}
+
 impl Member {
     pub fn whole(&self) -> &Encoding {
         self.term_of.as_deref().unwrap_or(&self.encoding)
@@ -99,11 +107,7 @@ pub fn attrs_of<'a>(members: impl Iterator<Item = &'a Member> + Clone) -> Vec<At
 
 impl Group {
     pub fn attrs(&self) -> Vec<Attr> {
-        match self.class() {
-            // The BPF program keeps all of them, whichever are published.
-            PmuClass::Scheduler => SchedulerTime::VARIANTS.iter().map(|time| time.attr()).collect(),
-            _ => attrs_of(self.members.iter()),
-        }
+        attrs_of(self.members.iter())
     }
 
     /// That of its first event.
@@ -113,7 +117,7 @@ impl Group {
 
     /// How many it takes on all of its CPUs.
     pub fn descriptors(&self) -> usize {
-        usize::from(self.class().is_of_perf()) * self.attrs().len() * self.cpus.iter().count()
+        self.attrs().len() * self.cpus.iter().count()
     }
 
     pub fn is_hardware(&self) -> bool {
@@ -150,14 +154,7 @@ impl Plan {
         self.keeping(|event| event.scope == scope)
     }
 
-    /// What the engines count, and what resctrl does.
-    pub fn split_off_resctrl(&self) -> [Plan; 2] {
-        let is_of_resctrl =
-            |e: &Planned| e.scope == Scope::Cgroup && e.event.class() == PmuClass::Resctrl;
-        [false, true].map(|wanted| self.keeping(|event| is_of_resctrl(event) == wanted))
-    }
-
-    fn keeping(&self, is_kept: impl Fn(&Planned) -> bool) -> Plan {
+    pub fn keeping(&self, is_kept: impl Fn(&Planned) -> bool) -> Plan {
         let kept: Vec<_> = (0..self.events.len()).filter(|&n| is_kept(&self.events[n])).collect();
         let renumbered =
             |m: &Member| Some(Member { event: kept.binary_search(&m.event).ok()?, ..m.clone() });
@@ -170,17 +167,14 @@ impl Plan {
         Plan {
             events: kept.iter().map(|&index| self.events[index].clone()).collect(),
             groups: groups.filter(|group| !group.members.is_empty()).collect(),
+            cpus: self.cpus.clone(),
         }
     }
 
-    /// They divide `run-queue-wait-others`, and come with it.
-    pub fn has_contention_pairs(&self) -> bool {
-        self.counts(SchedulerTime::BehindOthers)
-    }
-
-    pub fn counts(&self, time: SchedulerTime) -> bool {
+    /// Whether it is counted on some CPU.
+    pub fn is_placed(&self, event: usize) -> bool {
         let mut members = self.groups.iter().flat_map(|group| &group.members);
-        members.any(|member| member.encoding.terms[0].attr == time.attr())
+        self.events[event].of_source().is_some() || members.any(|member| member.event == event)
     }
 
     pub fn scope_of(&self, group: &Group) -> Scope {

@@ -335,6 +335,7 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
     ];
     let entries = prop::collection::vec(prop::collection::vec(select(names.to_vec()), 1..4), 1..7);
     let sets = prop::sample::subsequence(crate::catalog::set_names(), 0..3);
+    let host = Fixture::new("").host();
     let cases = ProptestConfig { cases: 96, ..seeded() };
     proptest!(cases, |(cpu: Index, entries in entries, sets in sets, engine in select(vec![Engine::Bpf, Engine::Perf]))| {
         let groups = entries.iter().enumerate().map(|(entry, events)| {
@@ -343,7 +344,8 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
         });
         let items = Vec::from_iter(groups.chain(sets.iter().map(|set| format!("{{set: {set}}}"))));
         let catalog = cpu.get(&catalogs);
-        let plan = plan(&config(&format!("events: [{}]", items.join(", "))), engine, &"0".parse().unwrap(), catalog).unwrap();
+        let config = config(&format!("cpus: 0\nevents: [{}]", items.join(", ")));
+        let plan = crate::source::plan(&config, engine, &host, catalog).unwrap();
 
         for group in &plan.groups {
             for member in &group.members {
@@ -369,8 +371,7 @@ fn no_plan_exceeds_its_counters_or_parts_what_belongs_together() {
             }
         }
         for (index, planned) in plan.events.iter().enumerate() {
-            let is_placed = plan.groups.iter().flat_map(|g| &g.members).any(|m| m.event == index);
-            prop_assert!(is_placed || planned.refusal.is_some());
+            prop_assert!(plan.is_placed(index) || planned.refusal.is_some());
         }
     });
 }

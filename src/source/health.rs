@@ -30,15 +30,15 @@ impl Health {
         Health { events, report: DrainReport::default() }
     }
 
-    /// The group is open on some CPU.
-    pub fn note_open(&mut self, group: &GroupLayout) {
-        group.outputs.iter().for_each(|output| self.events[output.event].is_open = true);
+    /// They are open on some CPU.
+    pub fn note_open(&mut self, events: impl Iterator<Item = usize>) {
+        events.for_each(|event| self.events[event].is_open = true);
     }
 
-    /// The group is not counted on some CPU, or for some cgroup. The first cause is kept.
-    pub fn note_problem(&mut self, group: &GroupLayout, cause: &Cause) {
-        for output in &group.outputs {
-            self.events[output.event].cause.get_or_insert_with(|| cause.clone());
+    /// They are not counted on some CPU, or for some cgroup. The first cause is kept.
+    pub fn note_problem(&mut self, events: impl Iterator<Item = usize>, cause: &Cause) {
+        for event in events {
+            self.events[event].cause.get_or_insert_with(|| cause.clone());
         }
     }
 

@@ -1,9 +1,9 @@
 //! Notices a CPU that has been offline. The kernel freezes its counters for good, and a frozen
 //! cgroup counter looks the same as an idle one.
 
+use super::cost::SENTINELS;
 use crate::host::perf::{CounterGroup, Errno, GroupKind, Kernel, Reading};
 use crate::model::{Attr, CpuList};
-use crate::plan::SENTINELS;
 
 pub struct HotplugWatch(Vec<Sentinel>);
 

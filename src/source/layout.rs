@@ -5,6 +5,7 @@ use crate::host::perf::{Errno, ErrorContext};
 use crate::model::*;
 use crate::plan::{Group, Plan};
 use crate::store::Metrics;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 /// Even reading a counter takes cycles and instructions in the kernel, so these cannot truly stay at 0.
@@ -19,6 +20,10 @@ pub struct ScopeLayout {
     pub metrics: Metrics,
     pub groups: Vec<GroupLayout>,
     pub spanning: Vec<SpanningEvent>,
+    /// The events that a source measures without a group, each with its place in the declaration.
+    pub declared: Vec<(usize, usize)>,
+    /// On which anything is counted.
+    pub cpus: CpuList,
 }
 
 pub struct GroupLayout {
@@ -74,13 +79,7 @@ impl ScopeLayout {
                 let pmu =
                     if member.is_hardware() { group.pmu.clone() } else { member.class.to_string() };
                 if placements[member.event].iter().all(|placement| placement.pmu != pmu) {
-                    let encoding = member.whole().clone();
-                    placements[member.event].push(Placement {
-                        pmu,
-                        group: name.into(),
-                        encoding,
-                        labels: Default::default(),
-                    });
+                    placements[member.event].push(Placement::new(pmu, name, member.whole()));
                 }
             }
             let coverage = group.is_hardware().then(|| {
@@ -104,14 +103,42 @@ impl ScopeLayout {
                 takes_turns: turns > 2,
             });
         }
+        let (mut declared, mut first_of_source) = (Vec::new(), HashMap::new());
+        for (index, planned) in plan.events.iter().enumerate() {
+            let Some(own) = planned.of_source() else { continue };
+            let Event { metric, targets, .. } = &*planned.event;
+            let group = *first_of_source.entry(own.source).or_insert(metric);
+            let placement = |encoding| Placement::new(own.source.into(), group, encoding);
+            placements[index].extend(targets[0].encoding.iter().map(placement));
+            declared.push((index, own.index));
+        }
+        let cpus = match declared.is_empty() {
+            true => groups.iter().flat_map(|group| group.cpus.iter()).collect(),
+            false => plan.cpus,
+        };
         let events = plan.events.into_iter().zip(placements).map(|(planned, placed)| EventReport {
-            kind: if planned.event.is_gauge() { MetricKind::Gauge } else { MetricKind::Counter },
             event: planned.event,
             state: planned.refusal.unwrap_or(State::COUNTING),
             placements: placed.into(),
         });
         let metrics = Metrics { scope, events: events.collect(), groups: names };
-        ScopeLayout { metrics, groups, spanning: spanning.into_iter().map(|s| s.1).collect() }
+        let spanning = spanning.into_iter().map(|(_, event)| event).collect();
+        ScopeLayout { metrics, groups, spanning, declared, cpus }
+    }
+
+    /// The cgroup scope, without the events of sources that are opened beside the engine.
+    pub fn of_engine(plan: &Plan) -> ScopeLayout {
+        let plan = plan.keeping(|planned| planned.event.declared.is_none_or(|d| d.is_of_engine));
+        ScopeLayout::new(Scope::Cgroup, &plan)
+    }
+
+    pub fn counts_anything(&self) -> bool {
+        !self.cpus.is_empty()
+    }
+
+    /// Those of the plan.
+    pub fn states(&self) -> Vec<State> {
+        self.metrics.events.iter().map(|event| event.state.clone()).collect()
     }
 
     /// The scope when nothing in it can count. `cause` is for the events that have no other.
@@ -126,28 +153,23 @@ impl ScopeLayout {
         metrics
     }
 
-    pub fn cpus(&self) -> CpuList {
-        self.groups.iter().flat_map(|group| group.cpus.iter()).collect()
-    }
-
     /// The CPU and the labels of each row that a cgroup has. `None` stands for all CPUs.
     pub fn cgroup_rows(&self, per_cpu: bool) -> Vec<(Option<u32>, Labels)> {
         let row = |cpu: u32| (Some(cpu), Labels::from([("cpu", cpu.to_string())]));
-        if per_cpu {
-            self.cpus().iter().map(row).collect()
-        } else {
-            vec![(None, Labels::default())]
-        }
-    }
-
-    /// Why a group that was admitted does not open on some CPU. An offline CPU is no failure.
-    pub fn explain(&self, group: usize, errno: Errno, errors: &ErrorContext) -> Option<Cause> {
-        let class = self.metrics.events[self.groups[group].outputs[0].event].event.class();
-        (errno != Errno::NODEV).then(|| errors.explain(errno, class))
+        if per_cpu { self.cpus.iter().map(row).collect() } else { vec![(None, Labels::default())] }
     }
 }
 
 impl GroupLayout {
+    pub fn events(&self) -> impl Iterator<Item = usize> {
+        self.outputs.iter().map(|output| output.event)
+    }
+
+    /// Why it does not open on some CPU, though it was admitted. An offline CPU is no failure.
+    pub fn explain(&self, errno: Errno, errors: &ErrorContext) -> Option<Cause> {
+        (errno != Errno::NODEV).then(|| errors.explain(errno, self.class))
+    }
+
     pub fn is_hardware(&self) -> bool {
         self.coverage.is_some()
     }

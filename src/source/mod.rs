@@ -1,9 +1,12 @@
 //! Where counts come from. A source belongs to one plan, keeps no totals, and frees all that it holds
-//! when it is dropped. A new kind of measurement is one more implementation of [`Source`].
+//! when it is dropped. A new kind of measurement is a module with a [`Declaration`] named `SOURCE`,
+//! and its line in `register!`.
 
 mod cgroup_bpf;
 mod cgroup_perf;
+mod cost;
 mod counter;
+mod declaration;
 mod engine;
 mod estimate;
 mod health;
@@ -12,27 +15,40 @@ pub mod inventory;
 mod layout;
 mod missed_counts;
 mod per_cpu;
-mod resctrl;
 mod rotation;
 mod row;
 mod spanning;
 mod tasks;
 
+macro_rules! register {
+    ($($(#[$condition:meta])* $module:ident,)*) => {
+        $($(#[$condition])* mod $module;)*
+        pub static SOURCES: &[&Declaration] = &[$($(#[$condition])* &$module::SOURCE),*];
+    };
+}
+
+// Users see this order, so a new source comes last.
+register! {
+    waits,
+    resctrl,
+}
+
 #[cfg(test)]
 pub use cgroup_bpf::Attribution;
-pub use cgroup_bpf::BpfSource;
+pub use cgroup_bpf::{BPF_HEALTH, BpfSource};
 pub use cgroup_perf::PerfSource;
+pub use cost::{Cost, cost};
+pub use declaration::{Declaration, SourceCost, declared_events, in_use, plan, tidy_up};
 pub use engine::{EngineChoice, choose_engine};
 #[cfg(test)]
 pub use health::Health;
 pub use layout::ScopeLayout;
 pub use per_cpu::PerCpuSource;
-pub use resctrl::{ResctrlSource, remove_resctrl_groups};
 pub use rotation::RotationJitter;
 pub use tasks::{TaskSeries, TaskSource};
 
 use crate::host::perf::{ErrorContext, Kernel};
-use crate::model::{BpfErrors, CreatedCgroup, ResctrlState, State};
+use crate::model::{CreatedCgroup, State};
 use crate::source::inventory::{CgroupCounters, Inventory};
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
@@ -89,8 +105,8 @@ pub struct DrainReport {
     /// Groups that count all tasks on a CPU take turns.
     pub is_multiplexed: bool,
     pub read_errors: u64,
-    pub bpf_errors: BpfErrors,
-    pub resctrl_cgroups: Option<[(ResctrlState, usize); 3]>,
+    /// For each series of the health metrics that it has declared: a counter's rise, or a gauge's level.
+    pub health: Vec<u64>,
 }
 
 /// What a source opens its counters with.

@@ -73,14 +73,13 @@ impl PerCpuSource {
                 match self.environment.kernel.open(&group.attrs, slot.cpu, kind) {
                     Ok(opened) => slot.counter = Some(OpenGroup::new(opened)),
                     Err(error) => {
-                        let cause =
-                            self.layout.explain(slot.group, error.errno, &self.environment.errors);
-                        cause.inspect(|cause| self.health.note_problem(group, cause));
+                        let cause = group.explain(error.errno, &self.environment.errors);
+                        cause.inspect(|cause| self.health.note_problem(group.events(), cause));
                     }
                 }
             }
             if slot.counter.is_some() {
-                self.health.note_open(group);
+                self.health.note_open(group.events());
             }
         }
     }

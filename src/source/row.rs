@@ -3,7 +3,7 @@
 use super::layout::{GroupLayout, ScopeLayout};
 use super::spanning::Carry;
 use crate::model::Labels;
-use crate::store::{Subject, Writer};
+use crate::store::{RowWriter, Subject, Writer};
 use foldhash::HashMap;
 
 /// Of several groups that add to one series, the last in this order decides whether it is published.
@@ -80,13 +80,13 @@ impl RowUpdate {
     }
 
     /// Leaves it empty for the next row. An event that no group has added to is absent.
-    pub fn write(
+    pub fn write<'a>(
         &mut self,
         layout: &ScopeLayout,
-        store: &mut Writer,
+        store: &'a mut Writer,
         subject: Subject,
         labels: &Labels,
-    ) {
+    ) -> RowWriter<'a> {
         for (index, event) in layout.spanning.iter().enumerate() {
             let (new, is_starved) = std::mem::take(&mut self.spanning[index]);
             let (sum, presence) = &mut self.events[event.event];
@@ -111,6 +111,7 @@ impl RowUpdate {
         for (group, times) in self.coverage.iter_mut().enumerate() {
             row.add_coverage(group, times.take());
         }
+        row
     }
 
     pub fn forget_ended(&mut self, store: &Writer) {

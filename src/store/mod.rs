@@ -7,14 +7,16 @@
 
 mod aggregates;
 mod cgroups;
+mod health;
 mod hold;
 mod pairs;
 mod table;
 mod writer;
 
 pub use cgroups::{Retention, SeriesId};
+pub use health::HealthTotals;
 pub use hold::Scrape;
-pub use writer::Writer;
+pub use writer::{RowWriter, Writer};
 
 use crate::config::AggregateConfig;
 use crate::model::*;

@@ -16,8 +16,8 @@ pub enum Metric {
 }
 
 impl Metric {
-    pub fn of_event(EventReport { event, kind, .. }: &EventReport) -> Metric {
-        Metric::Event { name: event.metric.clone(), unit: event.unit, kind: *kind }
+    pub fn of_event(EventReport { event, .. }: &EventReport) -> Metric {
+        Metric::Event { name: event.metric.clone(), unit: event.unit, kind: event.kind() }
     }
 
     pub fn of_group(group: &str) -> [Metric; 2] {

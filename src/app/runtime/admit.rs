@@ -30,14 +30,9 @@ pub struct Admitted {
 pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
     let (mut parked, mut pinned, mut waited) = (Vec::new(), Vec::new(), Duration::ZERO);
     // Pinned groups come last, since they must leave room for all the others.
-    // The BPF program takes the scheduler's times as its last group.
-    plan.groups.sort_by_key(|group| (!group.class().is_of_perf(), group.is_pinned));
+    plan.groups.sort_by_key(|group| group.is_pinned);
     let mut queue = VecDeque::from(std::mem::take(&mut plan.groups));
     while let Some(mut group) = queue.pop_front() {
-        if !group.class().is_of_perf() {
-            plan.groups.push(group);
-            continue;
-        }
         let mut overflow = Group { members: Vec::new(), ..group.clone() };
         while remove_first_refusal(&mut group, &mut overflow, &mut plan, environment) {}
         if !overflow.members.is_empty() {

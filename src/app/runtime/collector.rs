@@ -5,7 +5,7 @@ use super::status_log::StatusLog;
 use crate::model::*;
 use crate::source::Source;
 use crate::source::inventory::{Inventory, UpdateContext};
-use crate::store::{CgroupExtras, Columns, Metrics, Scrape, Store};
+use crate::store::{CgroupExtras, Columns, HealthTotals, Metrics, Scrape, Store};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
@@ -19,8 +19,7 @@ pub struct Collector {
     columns: Vec<Columns>,
     status_log: StatusLog,
     read_errors: u64,
-    bpf_errors: BpfErrors,
-    resctrl_cgroups: Option<[(ResctrlState, usize); 3]>,
+    health: HealthTotals,
     paused: Duration,
     paused_since: Option<Instant>,
     started: (SystemTime, Instant),
@@ -36,8 +35,7 @@ impl Collector {
             columns: Vec::new(),
             status_log: StatusLog::default(),
             read_errors: 0,
-            bpf_errors: BpfErrors::default(),
-            resctrl_cgroups: None,
+            health: HealthTotals::default(),
             paused: Duration::ZERO,
             paused_since: None,
             started: (SystemTime::now(), Instant::now()),
@@ -94,14 +92,9 @@ impl Collector {
         self.plans_started += 1;
         let metrics: Vec<_> = self.sources.entries.iter().map(|entry| &entry.metrics).collect();
         self.columns = self.store.declare(&metrics, counted_from);
-        self.resctrl_cgroups = None;
-        let SourceSet { entries, cgroups, config, has_contention_pairs, .. } = &mut self.sources;
+        let SourceSet { entries, cgroups, config, pairs, .. } = &mut self.sources;
         self.store.set_aggregation(&config.cgroups.aggregate);
-        self.store.limit_pairs(if *has_contention_pairs {
-            config.cgroups.contention_pairs
-        } else {
-            0
-        });
+        self.store.limit_pairs(*pairs);
         let root = cgroups.as_ref().map(|cgroups| cgroups.root.as_path());
         let room = cgroups.as_ref().and_then(|cgroups| cgroups.room);
         self.inventory.configure(
@@ -194,8 +187,7 @@ impl Collector {
             let report = source.drain(&self.inventory, &mut self.store.writer(columns, now));
             (entry.is_starved, entry.is_multiplexed) = (report.is_starved, report.is_multiplexed);
             self.read_errors += report.read_errors;
-            self.bpf_errors = self.bpf_errors.with(report.bpf_errors, u64::saturating_add);
-            self.resctrl_cgroups = report.resctrl_cgroups.or(self.resctrl_cgroups);
+            self.health.add(entry.health, report.health);
 
             let is_of_cgroups = entry.metrics.scope == Scope::Cgroup;
             let failure = is_of_cgroups.then(|| self.inventory.failure()).flatten().map(|cause| {
@@ -262,6 +254,7 @@ impl Collector {
             .unzip();
         scopes.extend(of_cgroups);
         let CgroupExtras { contention, aggregates } = extras.unwrap_or_default();
+        let health = self.sources.entries.iter().flat_map(|entry| entry.health);
         let read_at = Instant::now();
         Snapshot {
             read_at,
@@ -276,6 +269,7 @@ impl Collector {
             cgroups: self.cgroup_report(),
             read_duration: read_at - started,
             read_errors: self.read_errors,
+            health: health.map(|metric| (metric, self.health.values(metric))).collect(),
             paused: self.paused + self.paused_since.map_or(Duration::ZERO, |since| since.elapsed()),
         }
     }
@@ -288,7 +282,6 @@ impl Collector {
             engine: cgroups.engine,
             fallback_cause: cgroups.fallback_cause.clone(),
             root: cgroups.root.clone(),
-            bpf_errors: (cgroups.engine == Engine::Bpf).then_some(self.bpf_errors),
             by_state: [
                 (CgroupState::Tracked, tracked),
                 (CgroupState::Waiting, waiting),
@@ -299,7 +292,6 @@ impl Collector {
             evicted: self.store.evicted_cgroups(),
             is_recursive: self.inventory.is_recursive(),
             released: Default::default(),
-            resctrl: self.resctrl_cgroups,
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::host::perf::bpf::Sizes;
 use crate::model::{Engine, Scope};
 use crate::plan::Plan;
 use crate::source::inventory::{count_followed, find_root};
-use crate::source::{BpfSource, ScopeLayout};
+use crate::source::{BpfSource, ScopeLayout, in_use};
 
 /// The heap at rest, stacks, page tables, and the code that is in use.
 const PROCESS: usize = 7 << 20;
@@ -30,8 +30,6 @@ const VALUE: [usize; 2] = [112, 8];
 const ESTIMATOR: usize = 450;
 /// More for one that takes turns, and so keeps its last measurement.
 const MEASUREMENT: usize = 250;
-/// For each series of a pair, with the pairs that are followed beside it.
-const PAIR: usize = 3 << 10;
 /// The latest, one that waits to be encoded, and one that OTLP pushes.
 const SNAPSHOTS: usize = 3;
 /// For each value of a container: its line in a compressed response.
@@ -71,16 +69,6 @@ impl Footprint {
 
 impl MemoryEstimate {
     pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
-        MemoryEstimate::of_parts(plan.split_off_resctrl().each_ref(), engine, config, host)
-    }
-
-    /// For what [`Plan::split_off_resctrl`] gives.
-    pub fn of_parts(
-        [plan, resctrl]: [&Plan; 2],
-        engine: Engine,
-        config: &CgroupConfig,
-        host: &Host,
-    ) -> MemoryEstimate {
         let mut fixed = Footprint { lasting: PROCESS, ..Footprint::default() };
         let mut of_cgroup = Footprint { lasting: CGROUP, ..Footprint::default() };
         for group in &plan.groups {
@@ -89,22 +77,25 @@ impl MemoryEstimate {
             footprint.lasting += DESCRIPTOR * group.descriptors();
         }
         for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, plan)) {
-            fixed.add_rows(layout.cpus().iter().count(), &layout);
+            fixed.add_rows(layout.cpus.iter().count(), &layout);
         }
-        let layout = ScopeLayout::new(Scope::Cgroup, plan);
+        let layout = ScopeLayout::of_engine(plan);
         of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
-        of_cgroup.add_rows(resctrl.groups.len(), &ScopeLayout::new(Scope::Cgroup, resctrl));
-        if !config.aggregate.by.is_empty() {
-            // At worst, each cgroup is alone in its aggregate.
-            of_cgroup.add_rows(1, &layout);
-        }
-        if plan.has_contention_pairs() {
-            let lists = 1 + usize::from(config.aggregate.only);
-            fixed.lasting += lists * PAIR * config.contention_pairs.min(1 << 30);
+        // At worst, each cgroup is alone in its aggregate.
+        let aggregates = usize::from(!config.aggregate.by.is_empty());
+        of_cgroup.add_rows(aggregates, &layout);
+        for source in in_use(plan) {
+            let cost = source.cost_in(plan, config);
+            fixed.lasting += cost.bytes + DESCRIPTOR * cost.descriptors;
+            of_cgroup.lasting += cost.bytes_per_cgroup + DESCRIPTOR * cost.descriptors_per_cgroup;
+            if source.open.is_some() {
+                let layout = ScopeLayout::new(Scope::Cgroup, &source.part_of(plan));
+                of_cgroup.add_rows(1 + aggregates, &layout);
+            }
         }
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
-        let loads_bpf = engine == Engine::Bpf && !layout.groups.is_empty();
-        let bpf = loads_bpf.then(|| (BpfSource::sizes(plan, config), loading));
+        let loads_bpf = engine == Engine::Bpf && layout.counts_anything();
+        let bpf = loads_bpf.then(|| (BpfSource::sizes(&layout, config), loading));
         let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
         let directories =
             root.filter(|_| config.enabled).map_or(0, |root| count_followed(&root, config));

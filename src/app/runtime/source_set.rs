@@ -36,7 +36,8 @@ pub struct SourceSet {
     pub cpus: Arc<[Labels]>,
     pub jitter: RotationJitter,
     pub limits: PlanLimits,
-    pub has_contention_pairs: bool,
+    /// The most pairs of cgroups that have a series.
+    pub pairs: usize,
     memory: MemoryEstimate,
     memory_limit: Option<usize>,
 }
@@ -46,6 +47,7 @@ pub struct SourceEntry {
     pub metrics: Metrics,
     /// `None` where nothing in it can count, or after it has been released.
     pub source: Option<Box<dyn Source>>,
+    pub health: &'static [HealthMetric],
     pub is_starved: bool,
     pub is_multiplexed: bool,
     pub has_pinned_groups: bool,
@@ -83,6 +85,7 @@ impl SourceEntry {
         SourceEntry {
             metrics,
             source,
+            health: &[],
             is_starved: false,
             is_multiplexed: false,
             has_pinned_groups: false,
@@ -103,18 +106,14 @@ impl SourceSet {
         let mut environment = Environment { kernel: kernel.clone(), errors };
         let shortages = kernel.descriptor_shortages();
 
-        let ([for_bpf, of_resctrl], [for_perf, _]) =
-            (for_bpf.split_off_resctrl(), for_perf.split_off_resctrl());
-
         let (mut admitted_for_bpf, mut bpf) = (None, None);
         let choice = choose_engine(&config.cgroups, &host.mounts, || {
             let Admitted { plan, .. } =
                 admitted_for_bpf.insert(admit(for_bpf.clone(), &environment));
-            if plan.of_scope(Scope::Cgroup).groups.is_empty() {
+            if !ScopeLayout::of_engine(plan).counts_anything() {
                 return Ok(());
             }
-            let memory =
-                MemoryEstimate::of_parts([plan, &of_resctrl], Engine::Bpf, &config.cgroups, &host);
+            let memory = MemoryEstimate::new(plan, Engine::Bpf, &config.cgroups, &host);
             if host.memory_limit.is_some_and(|limit| memory.peak_bytes(1) > limit) {
                 return Err(Cause::BpfNeedsMemory(memory.peak_bytes(1)));
             }
@@ -165,11 +164,11 @@ impl SourceSet {
 
         // The cgroups come last, since they take what descriptors are left.
         let (layout, EngineChoice { engine, root, fallback_cause }) =
-            (ScopeLayout::new(Scope::Cgroup, &plan), choice);
-        let is_counted = !layout.groups.is_empty();
-        let memory = MemoryEstimate::of_parts([&plan, &of_resctrl], engine, &config.cgroups, &host);
+            (ScopeLayout::of_engine(&plan), choice);
+        let is_counted = layout.counts_anything();
+        let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
         let room = room(&memory, &host);
-        entries.push(match (&root, bpf) {
+        let mut of_engine = match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
             _ if !is_counted => SourceEntry::new(layout.metrics, None),
             (_, Some(source)) => SourceEntry::new(layout.metrics, Some(Box::new(source))),
@@ -185,11 +184,16 @@ impl SourceSet {
                     selected.any(|c| matches!(source.open(&c), Err(Cause::DescriptorLimit(_))));
                 SourceEntry::new(metrics, Some(Box::new(source)))
             }
-        });
-        let resctrl = resctrl_entry(&of_resctrl, &host, &root);
-        let root = root.ok().filter(|_| is_counted || resctrl.source.is_some());
-        entries.push(resctrl);
-        entries.retain(|entry| !entry.metrics.events.is_empty());
+        };
+        let beside = SOURCES.iter().filter_map(|source| open_declared(source, &plan, &host, &root));
+        let beside = Vec::from_iter(beside);
+        let root = root.ok().filter(|_| is_counted || beside.iter().any(|e| e.source.is_some()));
+        if root.is_some() && engine == Engine::Bpf {
+            of_engine.health = &BPF_HEALTH;
+        }
+        entries.extend([of_engine].into_iter().chain(beside));
+        entries.retain(|entry| !entry.metrics.events.is_empty() || !entry.health.is_empty());
+        let pairs = in_use(&plan).map(|source| source.cost_in(&plan, &config.cgroups).pairs).sum();
         SourceSet {
             entries,
             cgroups: root.map(|root| CountedHierarchy {
@@ -203,7 +207,7 @@ impl SourceSet {
             cpus,
             jitter: RotationJitter::new(kernel.clone(), core_events(&plan)),
             limits,
-            has_contention_pairs: plan.has_contention_pairs(),
+            pairs,
             memory,
             memory_limit: host.memory_limit,
         }
@@ -260,15 +264,25 @@ impl SourceSet {
     }
 }
 
-fn resctrl_entry(plan: &Plan, host: &Host, root: &Result<PathBuf, Cause>) -> SourceEntry {
-    let layout = || ScopeLayout::new(Scope::Cgroup, plan);
-    if plan.groups.is_empty() {
-        return SourceEntry::new(layout().metrics, None);
+/// `None` for a source that the engine stands for.
+fn open_declared(
+    declaration: &Declaration,
+    plan: &Plan,
+    host: &Host,
+    root: &Result<PathBuf, Cause>,
+) -> Option<SourceEntry> {
+    let (open, plan) = (declaration.open?, declaration.part_of(plan));
+    let layout = || ScopeLayout::new(Scope::Cgroup, &plan);
+    if !layout().counts_anything() {
+        return Some(SourceEntry::new(layout().metrics, None));
     }
-    match root.clone().and_then(|root| ResctrlSource::open(layout(), &host.resctrl.root, &root)) {
-        Ok(source) => SourceEntry::new(layout().metrics, Some(Box::new(source))),
+    Some(match root.clone().and_then(|root| open(layout(), host, &root)) {
+        Ok(source) => SourceEntry {
+            health: declaration.health,
+            ..SourceEntry::new(layout().metrics, Some(source))
+        },
         Err(cause) => SourceEntry::new(layout().refused(&cause), None),
-    }
+    })
 }
 
 fn room(memory: &MemoryEstimate, host: &Host) -> Option<MemoryRoom> {

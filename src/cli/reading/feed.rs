@@ -7,7 +7,6 @@ use crate::cli::args::RemoteArgs;
 use crate::derive::Status;
 use crate::derive::ratios::Ratio;
 use crate::model::ReadRequest;
-use crate::source::remove_resctrl_groups;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::sync::{Arc, mpsc};
@@ -16,7 +15,7 @@ pub struct Feed {
     /// For people. It has no password.
     pub origin: String,
     read: Box<dyn FnMut() -> Result<Status, Error> + Send>,
-    uses_resctrl: bool,
+    writes_to_host: bool,
 }
 
 impl Feed {
@@ -32,19 +31,19 @@ impl Feed {
             }
             Ok(status)
         };
-        Feed { origin: "this host".into(), read: Box::new(read), uses_resctrl: false }
+        Feed { origin: "this host".into(), read: Box::new(read), writes_to_host: false }
     }
 
     /// A collector of this process's own.
     pub fn local(job: Job, own_ratios: Arc<[Ratio]>) -> Result<Feed, Error> {
-        let (uses_resctrl, collector) = (job.uses_resctrl(), job.spawn()?);
+        let (writes_to_host, collector) = (!job.events_that_write().is_empty(), job.spawn()?);
         let feed = Feed::of_new_counters(move || {
             let (reply, snapshot) = mpsc::channel();
             collector.request(ReadRequest::fresh(), move |snapshot| drop(reply.send(snapshot)));
             let stopped = |_| Error::Failed("the collector has stopped".into());
             Ok(Status::of_snapshot(snapshot.recv().map_err(stopped)?, own_ratios.clone()))
         });
-        Ok(Feed { uses_resctrl, ..feed })
+        Ok(Feed { writes_to_host, ..feed })
     }
 
     pub fn remote(url: &str, args: &RemoteArgs) -> Result<Feed, Error> {
@@ -55,17 +54,17 @@ impl Feed {
                 Error::Failed(format!("{} is not pmu-exporter's status: {error}", exporter.url))
             })
         };
-        Ok(Feed { origin, read: Box::new(read), uses_resctrl: false })
+        Ok(Feed { origin, read: Box::new(read), writes_to_host: false })
     }
 
-    /// For a subcommand that a signal ends. Counters end with the process, but resctrl's groups
-    /// would stay.
+    /// For a subcommand that a signal ends. Counters end with the process, but what a source
+    /// has written to the host would stay.
     pub fn tidy_at_signal(self) -> Result<Feed, Error> {
-        if self.uses_resctrl {
+        if self.writes_to_host {
             let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
             std::thread::Builder::new().spawn(move || {
                 if let Some(number) = signals.forever().next() {
-                    remove_resctrl_groups();
+                    crate::source::tidy_up();
                     std::process::exit(128 + number)
                 }
             })?;

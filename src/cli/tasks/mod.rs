@@ -115,6 +115,7 @@ impl TaskCounting {
             aggregates: None,
             read_duration: now.elapsed(),
             read_errors: 0,
+            health: Vec::new(),
             paused: Duration::ZERO,
         };
         let mut status = Status::of_snapshot(Arc::new(snapshot), self.own_ratios.clone());

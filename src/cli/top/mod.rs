@@ -45,7 +45,7 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
         return Err(Error::Usage("top needs a terminal; `stat` prints into a pipe".into()));
     }
     let (messages, inbox) = mpsc::sync_channel(64);
-    // First, so that no signal leaves resctrl's groups behind.
+    // First, so that no signal leaves behind what a source has written to the host.
     forward_signals(messages.clone())?;
     let (feed, rival) = match &args.remote.url {
         Some(url) => (Feed::remote(url, &args.remote)?, None),

@@ -36,17 +36,13 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The user's config says where and how to count. What to count is fixed, but resctrl is written to,
-/// and so stays opt-in.
+/// The user's config says where and how to count. What to count is fixed, but a source that
+/// writes to the host stays opt-in.
 fn job(target: &str, flags: &Flags) -> Result<Job, Error> {
     let (source, mut config) = flags.config()?;
-    let resctrl = if Job::new(flags, &source, config.clone())?.uses_resctrl() {
-        ", {set: resctrl}"
-    } else {
-        ""
-    };
-    let own =
-        ConfigFile::from_bytes("why".as_ref(), format!("events: [{EVENTS}{resctrl}]").as_bytes());
+    let opted_in = Job::new(flags, &source, config.clone())?.events_that_write();
+    let events = [&[EVENTS], &opted_in[..]].concat().join(", ");
+    let own = ConfigFile::from_bytes("why".as_ref(), format!("events: [{events}]").as_bytes());
     let defaults = own.parse().map_err(Error::Usage)?.cgroups;
     (config.host.enabled, config.ratios) = (false, Default::default());
     config.cgroups = crate::config::CgroupConfig {

@@ -10,7 +10,7 @@ mod tests;
 
 pub use names::{check_names, find_event};
 
-use crate::model::{Event, Expression, PmuClass, Scope, ScopeReport, Status};
+use crate::model::{Event, Expression, Scope, ScopeReport, Status};
 
 /// A row with one of these labels has the counts of one kind of core.
 const LABELS_OF_ONE_CORE: [&str; 3] = ["cpu", "core", "core_type"];
@@ -127,8 +127,9 @@ pub fn of_events<'a>(
             events[index].1.has_counts().then_some(index)
         };
         let found: Vec<_> = ratio.formula.names.iter().map(find).collect::<Option<_>>()?;
-        // Where resctrl is partial, it leaves out whole cgroups.
-        let by_cpu = found.iter().filter(|&&index| events[index].0.class() != PmuClass::Resctrl);
+        // Where a source beside the engine is partial, it leaves out whole cgroups.
+        let by_cpu =
+            found.iter().filter(|&&index| events[index].0.declared.is_none_or(|d| d.is_of_engine));
         let is_uneven = is_uneven(by_cpu.map(|&index| events[index].1 == Status::Partial));
         Some(ScopeRatio { ratio, events: found, is_uneven })
     };

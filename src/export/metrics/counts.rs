@@ -69,8 +69,9 @@ fn shown(row: Row, column: usize, released: Option<Instant>) -> Option<u128> {
 fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Family<'a>> {
     let Table { report, name: prefix, rows, released } = table;
     let events = report.events.iter().enumerate().filter(|_| rows.iter().len() > 0);
-    events.map(move |(index, EventReport { event, kind, .. })| {
-        let released = released.filter(|_| *kind == Kind::Counter);
+    events.map(move |(index, EventReport { event, .. })| {
+        let kind = event.kind();
+        let released = released.filter(|_| kind == Kind::Counter);
         let series = rows.iter().filter_map(move |row| {
             let count = shown(row, index, released)?;
             Some(Series::of_row(row, Value::in_unit(count, event.unit)))
@@ -80,7 +81,7 @@ fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Fami
             mode => format!("{}, in {mode} mode.{note}", event.description),
         };
         let name = ["pmu_", prefix, "_", &event.metric].concat();
-        let family = Family::new(*kind, name, help, series).in_unit(event.unit.name);
+        let family = Family::new(kind, name, help, series).in_unit(event.unit.name);
         Family { since: report.since.get(index).copied(), ..family }
     })
 }

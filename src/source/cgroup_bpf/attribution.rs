@@ -2,13 +2,14 @@
 
 use super::lineage::Lineage;
 use crate::host::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
-use crate::model::{Labels, PmuClass, SchedulerTime, Sums};
+use crate::model::{Labels, Sums};
 use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
 use crate::source::health::Health;
 use crate::source::inventory::Inventory;
 use crate::source::layout::ScopeLayout;
 use crate::source::row::RowUpdate;
+use crate::source::waits;
 use crate::store::{Subject, Writer};
 use foldhash::HashMap;
 use std::ops::Range;
@@ -19,7 +20,7 @@ type RowKey = (Subject, Option<usize>);
 const REMAINDER: RowKey = (Subject::Unattributed, None);
 
 pub struct Attribution {
-    /// Where each group lies in a charge's counts.
+    /// Where each group lies in a charge's counts, and then the waits.
     groups: Vec<Range<usize>>,
     /// Where those with hardware events begin.
     time_words: Vec<usize>,
@@ -35,7 +36,7 @@ pub struct Attribution {
 
 impl Attribution {
     pub fn new(layout: &ScopeLayout, per_cpu: bool) -> Attribution {
-        let groups = group_ranges(layout.groups.iter().map(|group| group.attrs.len()));
+        let groups = group_ranges(super::widths(layout));
         let hardware = layout.groups.iter().zip(&groups).filter(|(group, _)| group.is_hardware());
         Attribution {
             time_words: hardware.map(|(_, words)| words.start).collect(),
@@ -103,20 +104,13 @@ impl Attribution {
                 let estimator = estimator.flatten().unwrap_or(&idle);
                 health.note(group, estimator, has_run);
                 let times = estimator.times(&delta);
-                let within =
-                    (group.class == PmuClass::Scheduler).then(|| self.waits_within.get(&key));
-                let count = |n| match within.flatten().map(|&within| i128::from(within)) {
-                    Some(within) if n == SchedulerTime::BehindSelf as usize => {
-                        delta.value(n) + within
-                    }
-                    Some(within) if n == SchedulerTime::BehindOthers as usize => {
-                        delta.value(n) - within
-                    }
-                    _ => delta.value(n),
-                };
-                self.update.add(group, times, count, |event| estimator.is_complete(event));
+                self.update.add(group, times, |n| delta.value(n), |e| estimator.is_complete(e));
             }
-            self.update.write(layout, store, key.0, labels);
+            let mut row = self.update.write(layout, store, key.0, labels);
+            if let Some(words) = self.groups.get(layout.groups.len()) {
+                let within = self.waits_within.get(&key).copied().unwrap_or(0);
+                waits::write(&layout.declared, times_and_values(counts, words).1, within, &mut row);
+            }
         }
         self.update.forget_ended(store);
         // A series that is absent keeps its status while its cgroup is idle.

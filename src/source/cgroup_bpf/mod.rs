@@ -9,7 +9,7 @@ use super::health::Health;
 use super::hotplug::HotplugWatch;
 use super::layout::ScopeLayout;
 use super::missed_counts::MissedCounts;
-use super::{DrainReport, Environment, Notices, Source};
+use super::{DrainReport, Environment, Notices, Source, waits};
 use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
 use crate::config::CgroupConfig;
 use crate::host::Host;
@@ -18,12 +18,32 @@ use crate::host::perf::bpf::{
     is_locked_down,
 };
 use crate::host::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
-use crate::model::{Attr, BpfErrors, Cause, PmuClass, SchedulerTime, Scope, TYPE_SOFTWARE};
+use crate::model::{Attr, Cause, HealthMetric, PmuClass, Scope, TYPE_SOFTWARE};
 use crate::plan::{Group, Plan};
 use crate::source::inventory::Inventory;
 use crate::store::Writer;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+
+/// How often it could not tell which cgroup a count belongs to, in the order of [`Charger::errors`].
+pub static BPF_HEALTH: [HealthMetric; 4] = [
+    HealthMetric::counter(
+        "bpf_map_full",
+        "Times that a cgroup's counts found no room in the BPF map, and were left unattributed.",
+    ),
+    HealthMetric::counter(
+        "bpf_missed_switches",
+        "Switches between cgroups that the kernel did not report, so that two turns were charged as one.",
+    ),
+    HealthMetric::counter(
+        "bpf_lost_waits",
+        "Waits for a CPU of which a part could not be measured, and was left out.",
+    ),
+    HealthMetric::counter(
+        "bpf_evicted_pairs",
+        "Times that a light pair of cgroups lost its wait to make room for another pair.",
+    ),
+];
 
 pub struct BpfSource {
     layout: ScopeLayout,
@@ -36,7 +56,7 @@ pub struct BpfSource {
     pub missed: Arc<MissedCounts>,
     health: Health,
     /// As of the last drain.
-    errors: BpfErrors,
+    errors: [u64; 4],
 }
 
 struct CpuCounters {
@@ -55,9 +75,9 @@ impl BpfSource {
         host: &Host,
         environment: &Environment,
     ) -> Result<(BpfSource, Environment), Cause> {
-        let layout = ScopeLayout::new(Scope::Cgroup, plan);
-        let (cpus, attribution) = (layout.cpus(), Attribution::new(&layout, config.per_cpu));
-        let sizes = BpfSource::sizes(plan, config);
+        let layout = ScopeLayout::of_engine(plan);
+        let (cpus, attribution) = (layout.cpus.clone(), Attribution::new(&layout, config.per_cpu));
+        let sizes = BpfSource::sizes(&layout, config);
         if !sizes.fits_the_program() {
             let (groups, counters) = (sizes.widths.len(), sizes.widths.iter().sum());
             return Err(Cause::BpfGroupLimit {
@@ -66,7 +86,8 @@ impl BpfSource {
                 counters,
             });
         }
-        let sharing = host.cpus.iter().filter(|_| plan.counts(SchedulerTime::SmtShared));
+        let counts_sharing = layout.declared.iter().any(|(_, metric)| *metric == waits::SMT_SHARED);
+        let sharing = host.cpus.iter().filter(|_| counts_sharing);
         let setup = Setup {
             followers: followers(&plan.of_scope(Scope::Cgroup).groups),
             siblings: sharing.filter_map(|c| Some((c.number, c.siblings.iter().next()?))).collect(),
@@ -75,10 +96,7 @@ impl BpfSource {
         let charger =
             Charger::load(&sizes, &setup).map_err(|error| explain(error, &environment.errors))?;
 
-        let shared = plan
-            .groups
-            .iter()
-            .filter(|group| group.class().is_of_perf() && plan.scope_of(group) != Scope::Uncore);
+        let shared = plan.groups.iter().filter(|group| plan.scope_of(group) != Scope::Uncore);
         let shared = shared.map(|group| {
             (
                 with_clock(&group.attrs(), charger.uses_clocks && group.is_hardware()),
@@ -102,7 +120,7 @@ impl BpfSource {
             flushed: attribution.no_charges(),
             missed: Arc::default(),
             attribution,
-            errors: BpfErrors::default(),
+            errors: [0; 4],
         };
         source.open_closed();
         Ok((source, environment))
@@ -110,61 +128,54 @@ impl BpfSource {
 
     /// Loads the program to see whether it can count waits.
     pub fn try_waits(errors: &ErrorContext) -> Result<(), Cause> {
-        let can_count = Charger::can_count_waits().map_err(|error| explain(error, errors))?;
+        let can_count = Charger::can_count_waits(waits::METRICS.len())
+            .map_err(|error| explain(error, errors))?;
         can_count.then_some(()).ok_or(Cause::NoSchedInfo)
     }
 
-    pub fn sizes(plan: &Plan, config: &CgroupConfig) -> Sizes {
-        let groups = plan.of_scope(Scope::Cgroup).groups;
+    pub fn sizes(layout: &ScopeLayout, config: &CgroupConfig) -> Sizes {
         Sizes {
-            widths: groups.iter().map(|group| group.attrs().len()).collect(),
-            cpus: groups.iter().flat_map(|group| group.cpus.iter()).max().unwrap_or(0) + 1,
+            widths: widths(layout).collect(),
+            cpus: layout.cpus.iter().max().unwrap_or(0) + 1,
             by_cpu: config.per_cpu,
             cgroup_limit: config.limit,
-            counts_waits: groups.iter().any(|group| group.class() == PmuClass::Scheduler),
+            counts_waits: !layout.declared.is_empty(),
         }
     }
 
     fn open_closed(&mut self) {
-        for index in 0..self.cpus.len() {
-            for (group, errno) in self.open_on_cpu(index) {
-                let cause = self.layout.explain(group, errno, &self.environment.errors);
-                cause.inspect(|cause| self.health.note_problem(&self.layout.groups[group], cause));
+        (0..self.cpus.len()).for_each(|index| self.open_on_cpu(index));
+        for (index, group) in self.layout.groups.iter().enumerate() {
+            if self.cpus.iter().any(|cpu| cpu.groups[index].is_some()) {
+                self.health.note_open(group.events());
             }
         }
-        for (index, group) in self.layout.groups.iter().enumerate() {
-            let is_of_scheduler = group.class == PmuClass::Scheduler;
-            let is_open = |cpu: &CpuCounters| {
-                cpu.groups[index].is_some() || is_of_scheduler && cpu.is_started
-            };
-            match self.cpus.iter().any(is_open) {
-                true if is_of_scheduler && !self.charger.counts_waits => {
-                    self.health.note_problem(group, &Cause::NoSchedInfo)
-                }
-                true => self.health.note_open(group),
-                false => {}
-            }
+        let waits = self.layout.declared.iter().map(|(event, _)| *event);
+        match self.cpus.iter().any(|cpu| cpu.is_started) {
+            true if self.charger.counts_waits => self.health.note_open(waits),
+            true => self.health.note_problem(waits, &Cause::NoSchedInfo),
+            false => {}
         }
     }
 
-    /// Opens what is closed on one CPU, and returns the groups that failed.
-    fn open_on_cpu(&mut self, index: usize) -> Vec<(usize, Errno)> {
+    /// Opens what is closed on one CPU.
+    fn open_on_cpu(&mut self, index: usize) {
         let CpuCounters { cpu, is_started, groups } = &mut self.cpus[index];
+        let Environment { kernel, errors } = &self.environment;
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
-        let mut unstarted = None;
         for (index, group) in self.layout.groups.iter().enumerate() {
-            if group.class == PmuClass::Scheduler {
-                unstarted = (!*is_started).then_some(index);
-            } else if groups[index].is_none() && group.cpus.contains(*cpu) {
+            if groups[index].is_none() && group.cpus.contains(*cpu) {
                 let attrs =
                     with_clock(&group.attrs, self.charger.uses_clocks && group.is_hardware());
-                match self.environment.kernel.open(&attrs, *cpu, GroupKind::AllTasks) {
+                match kernel.open(&attrs, *cpu, GroupKind::AllTasks) {
                     Ok(counters) => opened.push((index, counters)),
-                    Err(error) => failures.push((index, error.errno)),
+                    Err(error) => failures.push((group, error.errno)),
                 }
             }
         }
-        if !opened.is_empty() || unstarted.is_some() {
+        let unstarted = self.layout.declared.iter().filter(|_| !*is_started);
+        let unstarted = Vec::from_iter(unstarted.map(|(event, _)| *event));
+        if !opened.is_empty() || !unstarted.is_empty() {
             let counters = opened
                 .iter()
                 .map(|(group, open)| GroupCounters { group: *group, counters: open.descriptors() });
@@ -174,25 +185,36 @@ impl BpfSource {
                     opened.into_iter().for_each(|(group, open)| groups[group] = Some(open));
                 }
                 // The CPU has just gone offline.
-                Err(Errno::NXIO) => {}
+                Err(Errno::NXIO | Errno::NODEV) => {}
                 Err(errno) => {
-                    let failed = opened.iter().map(|(group, _)| *group).chain(unstarted);
-                    failures.extend(failed.map(|group| (group, errno)));
+                    failures.extend(opened.iter().map(|(n, _)| (&self.layout.groups[*n], errno)));
+                    let cause = errors.explain(errno, PmuClass::Source);
+                    self.health.note_problem(unstarted.into_iter(), &cause);
                 }
             }
         }
-        failures
+        for (group, errno) in failures {
+            let cause = group.explain(errno, errors);
+            cause.inspect(|cause| self.health.note_problem(group.events(), cause));
+        }
     }
 
     /// Those since the last call.
-    fn take_errors(&mut self) -> BpfErrors {
+    fn take_errors(&mut self) -> Vec<u64> {
         let before = std::mem::replace(&mut self.errors, self.charger.errors());
-        if before.map_full == 0 && self.errors.map_full > 0 {
+        let [was_full, is_full] = [before, self.errors].map(|[map_full, ..]| map_full > 0);
+        if is_full && !was_full {
             let remedy = "raise cgroups.limit, which sizes it, and give the exporter CPU time";
             tracing::warn!(remedy, "the BPF map was full, so some cgroups' work is unattributed");
         }
-        self.errors.with(before, u64::saturating_sub)
+        self.errors.iter().zip(before).map(|(now, before)| now.saturating_sub(before)).collect()
     }
+}
+
+/// How many counts a charge has for each group, and then for the waits.
+fn widths(layout: &ScopeLayout) -> impl Iterator<Item = usize> {
+    let of_waits = (!layout.declared.is_empty()).then_some(waits::METRICS.len());
+    layout.groups.iter().map(|group| group.attrs.len()).chain(of_waits)
 }
 
 /// The group and the place in it of each counter that the kernel need not be asked to update. Reading
@@ -241,7 +263,7 @@ impl Source for BpfSource {
         if let Err(errno) = self.charger.drain(counting.map(|c| c.cpu), &mut self.flushed) {
             self.health.report.read_errors += 1;
             let cause = Cause::BpfMapUnreadable(errno.into());
-            self.layout.groups.iter().for_each(|group| self.health.note_problem(group, &cause));
+            self.health.note_problem(0..self.layout.metrics.events.len(), &cause);
         }
         self.missed.set(&self.flushed, &self.layout);
     }
@@ -259,7 +281,7 @@ impl Source for BpfSource {
             cpu.groups.fill_with(|| None);
         }
         self.open_closed();
-        self.health.report.bpf_errors = self.take_errors();
+        self.health.report.health = self.take_errors();
         self.health.finish(&self.layout)
     }
 

@@ -80,7 +80,7 @@ impl PerfSource {
             cgroups: BTreeMap::new(),
             remainder: Remainder::open(&layout, &environment),
             update: RowUpdate::new(&layout),
-            hotplug: HotplugWatch::new(&layout.cpus(), &*environment.kernel),
+            hotplug: HotplugWatch::new(&layout.cpus, &*environment.kernel),
             health: Health::new(&layout),
             opener: Opener { layout, environment, root, procfs },
         }
@@ -179,10 +179,13 @@ impl PerfSource {
             if cgroup.slots.iter().any(|s| s.counter.is_none() && self.hotplug.is_online(s.cpu))
                 && let Err(cause) = self.opener.open_closed(path, cgroup.id, &mut cgroup.slots)
             {
-                layout.groups.iter().for_each(|group| self.health.note_problem(group, &cause));
+                layout
+                    .groups
+                    .iter()
+                    .for_each(|group| self.health.note_problem(group.events(), &cause));
             }
         }
-        layout.groups.iter().for_each(|group| self.health.note_open(group));
+        layout.groups.iter().for_each(|group| self.health.note_open(group.events()));
     }
 }
 

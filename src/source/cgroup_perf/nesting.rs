@@ -69,7 +69,7 @@ impl Account {
         }
         health.note(group, &self.estimator, has_run && !takes_turns);
         if self.is_lost {
-            health.note_problem(group, &Cause::NestedCgroups);
+            health.note_problem(group.events(), &Cause::NestedCgroups);
         }
 
         let less = |value: i128| if includes_inner { 0 } else { value };

@@ -4,8 +4,8 @@
 
 use crate::host::perf::{Errno, GroupKind, Reading};
 use crate::model::{Attr, CpuList, Labels};
-use crate::plan::is_never_idle;
 use crate::source::Environment;
+use crate::source::cost::is_never_idle;
 use crate::source::counter::{Delta, OpenGroup};
 use crate::source::layout::ScopeLayout;
 use crate::store::{Subject, Writer};
@@ -26,7 +26,7 @@ impl Remainder {
     pub fn open(layout: &ScopeLayout, environment: &Environment) -> Remainder {
         let mut groups = layout.groups.iter().enumerate();
         let software = groups.rfind(|(_, group)| !group.is_hardware());
-        let Some((index, group)) = software.filter(|(_, group)| group.cpus == layout.cpus()) else {
+        let Some((index, group)) = software.filter(|(_, group)| group.cpus == layout.cpus) else {
             return Remainder::default();
         };
         let wanted =

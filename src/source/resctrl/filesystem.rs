@@ -1,7 +1,8 @@
 //! Reads and writes the resctrl filesystem. It writes only to monitoring groups, so the kernel
 //! refuses whatever would change a task's allocation.
 
-use crate::model::{CpuList, ResctrlEvent};
+use super::Feature;
+use crate::model::CpuList;
 use foldhash::HashMap;
 use procfs::process::Process;
 use rustix::thread::{CpuSet, Pid, sched_getaffinity};
@@ -24,7 +25,7 @@ pub struct MonitoringGroup {
     pub control: Arc<Path>,
     pub directory: PathBuf,
     /// By cache domain and event, where the last reading gave a number.
-    totals: HashMap<(OsString, ResctrlEvent), u64>,
+    totals: HashMap<(OsString, Feature), u64>,
 }
 
 /// The start of the names of a running process's groups. Its start time tells it from a later one.
@@ -102,7 +103,7 @@ impl MonitoringGroup {
         let mut group =
             MonitoringGroup { control: control.clone(), directory, totals: HashMap::default() };
         // The monitoring id may come with what its last user counted.
-        [ResctrlEvent::Traffic, ResctrlEvent::LocalTraffic]
+        [Feature::Traffic, Feature::LocalTraffic]
             .into_iter()
             .for_each(|event| _ = group.read(event));
         Ok(group)
@@ -119,7 +120,7 @@ impl MonitoringGroup {
 
     /// The sum over the cache domains: the occupancy now, or the traffic since the last call. With
     /// it comes what a domain has given in place of a number, such as `Unavailable`.
-    pub fn read(&mut self, event: ResctrlEvent) -> (u64, Option<String>) {
+    pub fn read(&mut self, event: Feature) -> (u64, Option<String>) {
         let (mut sum, mut fault, mut has_domain) = (0, None, false);
         for domain in subdirectories(&self.directory.join("mon_data")) {
             let name = domain.file_name().unwrap_or_default();
@@ -131,7 +132,7 @@ impl MonitoringGroup {
             let text = std::fs::read_to_string(domain.join(event.file()))
                 .unwrap_or_else(|e| e.to_string());
             match text.trim().parse::<u64>() {
-                Ok(level) if event == ResctrlEvent::Occupancy => sum += level,
+                Ok(level) if event == Feature::Occupancy => sum += level,
                 Ok(total) => {
                     sum +=
                         self.totals.insert(key, total).map_or(0, |last| total.saturating_sub(last))
@@ -162,7 +163,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir(root.path().join("mon_groups")).unwrap();
         let mut group = MonitoringGroup::create(&root.path().into(), "g").unwrap();
-        let mut read = |event: ResctrlEvent, texts: [&str; 3]| {
+        let mut read = |event: Feature, texts: [&str; 3]| {
             for (domain, text) in ["mon_L3_00", "mon_L3_01", "mon_PERF_PKG_00"].iter().zip(texts) {
                 let domain = group.directory.join("mon_data").join(domain);
                 std::fs::create_dir_all(&domain).unwrap();
@@ -170,17 +171,13 @@ mod tests {
             }
             group.read(event)
         };
-        assert_eq!(read(ResctrlEvent::Occupancy, ["5", "6", "100"]), (11, None));
-        assert_eq!(read(ResctrlEvent::Traffic, ["100", "1000", "0"]), (0, None));
-        assert_eq!(read(ResctrlEvent::Traffic, ["110", "1002", "9"]), (12, None));
+        assert_eq!(read(Feature::Occupancy, ["5", "6", "100"]), (11, None));
+        assert_eq!(read(Feature::Traffic, ["100", "1000", "0"]), (0, None));
+        assert_eq!(read(Feature::Traffic, ["110", "1002", "9"]), (12, None));
         for word in ["Unavailable", "Unassigned", "Error"] {
-            assert_eq!(read(ResctrlEvent::Traffic, ["110", word, "9"]), (0, Some(word.into())));
+            assert_eq!(read(Feature::Traffic, ["110", word, "9"]), (0, Some(word.into())));
         }
-        assert_eq!(read(ResctrlEvent::Traffic, ["111", "99999", "9"]), (1, None), "a new base");
-        assert_eq!(
-            read(ResctrlEvent::Traffic, ["3", "100000", "9"]),
-            (1, None),
-            "a total that fell"
-        );
+        assert_eq!(read(Feature::Traffic, ["111", "99999", "9"]), (1, None), "a new base");
+        assert_eq!(read(Feature::Traffic, ["3", "100000", "9"]), (1, None), "a total that fell");
     }
 }

@@ -1,7 +1,8 @@
 //! Gives each counted cgroup a monitoring group, and keeps its threads in it.
 
 use super::filesystem::{self, MonitoringGroup, Placement};
-use crate::model::{Cause, ResctrlEvent, ResctrlState};
+use super::{Feature, causes};
+use crate::model::{Cause, OsError};
 use crate::source::inventory::Inventory;
 use crate::store::SeriesId;
 use foldhash::{HashMap, HashSet};
@@ -31,10 +32,21 @@ pub struct Monitor {
     pub is_closed: bool,
 }
 
+/// Whether a counted cgroup that has threads is monitored.
+#[derive(Clone, Copy, PartialEq, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Monitoring {
+    Monitored,
+    /// No monitoring id is left for it.
+    NoId,
+    /// Another program monitors some of its threads.
+    Held,
+}
+
 #[derive(Default)]
 pub struct Watched {
     /// `None` for a cgroup that has no thread and no group, or that is no longer counted.
-    pub state: Option<ResctrlState>,
+    pub state: Option<Monitoring>,
     pub is_counted: bool,
     /// It was monitored up to the moment when it ceased to be counted.
     pub has_ended_monitored: bool,
@@ -42,7 +54,7 @@ pub struct Watched {
     pub holders: Vec<SeriesId>,
     /// One under each control group that its threads are in.
     groups: Vec<MonitoringGroup>,
-    /// For each [`ResctrlEvent`]: the traffic that has not been taken, or the occupancy.
+    /// For each [`Feature`]: the traffic that has not been taken, or the occupancy.
     pub amounts: [u64; 3],
     pub faults: [Option<Cause>; 3],
     /// It has got a group since the last reading, so its occupancy is not known.
@@ -55,21 +67,19 @@ pub struct Watched {
 impl Watched {
     pub fn read(&mut self) {
         self.has_unread_group = false;
-        for &event in ResctrlEvent::VARIANTS {
+        for &event in Feature::VARIANTS {
             let (amount, fault) =
                 (&mut self.amounts[event as usize], &mut self.faults[event as usize]);
-            (*amount, *fault) = (if event == ResctrlEvent::Occupancy { 0 } else { *amount }, None);
+            (*amount, *fault) = (if event == Feature::Occupancy { 0 } else { *amount }, None);
             for (more, text) in self.groups.iter_mut().map(|group| group.read(event)) {
                 *amount += more;
-                *fault = text
-                    .map(|text| Cause::ResctrlUnreadable { file: event.file(), text })
-                    .or(fault.take());
+                *fault = text.map(|text| causes::unreadable(event, &text)).or(fault.take());
             }
         }
     }
 
     /// Frees its ids, and keeps what they have counted.
-    fn release(&mut self, state: Option<ResctrlState>) {
+    fn release(&mut self, state: Option<Monitoring>) {
         self.read();
         (self.groups, self.state) = (Vec::new(), state);
     }
@@ -128,7 +138,7 @@ impl Monitor {
             watched.is_counted = threads.contains_key(series);
             watched.has_ended_monitored &= !watched.is_counted;
             if !watched.is_counted {
-                watched.has_ended_monitored |= watched.state == Some(ResctrlState::Monitored);
+                watched.has_ended_monitored |= watched.state == Some(Monitoring::Monitored);
                 watched.release(None);
             }
         }
@@ -141,7 +151,7 @@ impl Monitor {
             let outcome = self.serve(*series, threads);
             let watched = self.cgroups.get_mut(series).expect("it was added above");
             match outcome.map_err(|error| (error.raw_os_error(), error)) {
-                Ok(state @ Some(ResctrlState::Monitored)) => {
+                Ok(state @ Some(Monitoring::Monitored)) => {
                     watched.state = state;
                     continue;
                 }
@@ -149,13 +159,12 @@ impl Monitor {
                 // EBUSY says that freed ids are waiting for their cache lines to go.
                 Err((errno @ Some(libc::ENOSPC | libc::EBUSY), _)) => {
                     has_no_id_left |= errno == Some(libc::ENOSPC);
-                    watched.release(Some(ResctrlState::NoId));
+                    watched.release(Some(Monitoring::NoId));
                 }
                 Err((errno, _)) => {
-                    let error = crate::model::OsError(errno.unwrap_or(libc::EIO));
-                    self.failure =
-                        Some(Cause::ResctrlUnwritable { root: self.root.clone(), error });
-                    watched.release(Some(ResctrlState::NoId));
+                    let error = OsError(errno.unwrap_or(libc::EIO));
+                    self.failure = Some(causes::unwritable(&self.root, error));
+                    watched.release(Some(Monitoring::NoId));
                 }
             }
             unserved.extend(threads.iter().cloned());
@@ -182,11 +191,11 @@ impl Monitor {
         &mut self,
         series: SeriesId,
         threads: &[(u32, Placement)],
-    ) -> io::Result<Option<ResctrlState>> {
+    ) -> io::Result<Option<Monitoring>> {
         let mut monitoring =
             threads.iter().filter_map(|(_, placement)| placement.monitoring.as_ref());
         if monitoring.any(|group| !self.is_ours(group)) {
-            return Ok(Some(ResctrlState::Held));
+            return Ok(Some(Monitoring::Held));
         }
         let mut watched = self.cgroups.remove(&series).unwrap_or_default();
         // Removing a control group, or unmounting, takes ours with it.
@@ -206,7 +215,7 @@ impl Monitor {
                 _ => Ok(()),
             }
         });
-        let state = (!watched.groups.is_empty()).then_some(ResctrlState::Monitored);
+        let state = (!watched.groups.is_empty()).then_some(Monitoring::Monitored);
         self.cgroups.insert(series, watched);
         outcome.map(|()| state)
     }
@@ -218,13 +227,13 @@ impl Monitor {
             all.filter(move |(_, watched)| watched.state == Some(state))
                 .map(|(s, watched)| (s, watched.load))
         };
-        let rivals = in_state(ResctrlState::NoId).zip(in_state(ResctrlState::Monitored).rev());
+        let rivals = in_state(Monitoring::NoId).zip(in_state(Monitoring::Monitored).rev());
         let losers =
             rivals.filter(|(waiting, served)| waiting.1 > ADVANTAGE * served.1 + LEAST_LEAD);
         for (_, (series, _)) in Vec::from_iter(losers) {
             self.cgroups
                 .entry(series)
-                .and_modify(|watched| watched.release(Some(ResctrlState::NoId)));
+                .and_modify(|watched| watched.release(Some(Monitoring::NoId)));
         }
     }
 
@@ -252,7 +261,7 @@ impl Monitor {
                 self.cgroups
                     .values_mut()
                     .filter(has_group)
-                    .for_each(|w| w.release(Some(ResctrlState::NoId)));
+                    .for_each(|w| w.release(Some(Monitoring::NoId)));
             }
         }
     }

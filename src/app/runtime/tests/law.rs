@@ -81,7 +81,7 @@ impl Source for ScriptedSource {
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
         self.flushed.clear();
-        self.health.note_open(&self.layout.groups[0]);
+        self.health.note_open(self.layout.groups[0].events());
         self.health.finish(&self.layout)
     }
 

@@ -115,7 +115,7 @@ struct Rig {
 
 fn plans(fixture: &Fixture, config: &Config, change: fn(&mut Plan)) -> Plans {
     let (host, catalog) = (fixture.host(), fixture.catalog());
-    let mut plan = crate::plan::plan(config, Engine::Perf, &host.online(), &catalog).unwrap();
+    let mut plan = crate::source::plan(config, Engine::Perf, &host, &catalog).unwrap();
     change(&mut plan);
     Plans {
         config: config.clone(),

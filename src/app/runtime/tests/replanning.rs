@@ -4,7 +4,7 @@ use super::*;
 use crate::app::runtime::source_set::{SourceEntry, SourceSet};
 use crate::host::CpuEvents;
 use crate::source::inventory::Inventory;
-use crate::source::{DrainReport, Source};
+use crate::source::{BPF_HEALTH, DrainReport, Source};
 use crate::store::{Subject, Writer};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -129,9 +129,8 @@ impl Source for Levels {
             store.row(Subject::Cgroup(series), &Labels::default()).set(0, Some(self.0));
         }
         let map_full = if inventory.started().is_empty() { 0 } else { self.0 };
-        let bpf_errors =
-            BpfErrors { map_full, missed_switches: 2 * map_full, ..Default::default() };
-        DrainReport { states: vec![State::COUNTING], bpf_errors, ..Default::default() }
+        let health = vec![map_full, 2 * map_full, 0, 0];
+        DrainReport { states: vec![State::COUNTING], health, ..Default::default() }
     }
 }
 
@@ -142,20 +141,18 @@ fn a_second_source_adds_a_gauge_to_the_same_cgroups_and_its_errors_add_up_over_p
     for (level, switches, errors) in [(30, 1, 30), (20, 2, 50)] {
         rig.switch(&yaml, |sources| {
             let mut metrics = sources.entries[0].metrics.clone();
-            let report = &mut metrics.events[0];
-            (Arc::make_mut(&mut report.event).metric, report.kind) =
-                ("level".into(), MetricKind::Gauge);
-            sources.entries.push(SourceEntry::new(metrics, Some(Box::new(Levels(level)))));
-            sources.cgroups.as_mut().unwrap().engine = Engine::Bpf;
+            metrics.events[0].event =
+                rig.fixture.catalog().resolve("llc-occupancy-bytes").unwrap().into();
+            let entry = SourceEntry::new(metrics, Some(Box::new(Levels(level))));
+            sources.entries.push(SourceEntry { health: &BPF_HEALTH, ..entry });
         });
         let snapshot = rig.count(1);
         assert_eq!(
             [0, 1].map(|event| counts(&snapshot.scopes[0], event)),
             [[switches], [level.into()]]
         );
-        let expected =
-            BpfErrors { map_full: errors, missed_switches: 2 * errors, ..Default::default() };
-        assert_eq!(snapshot.cgroups.unwrap().bpf_errors, Some(expected));
+        let health = Vec::from_iter(snapshot.health.iter().map(|(_, values)| values[0]));
+        assert_eq!(health, [errors, 2 * errors, 0, 0]);
     }
     std::fs::remove_dir(rig.fixture.path("cgroup/a.service")).unwrap();
     let ended = &rig.read().scopes[0];

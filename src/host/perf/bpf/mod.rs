@@ -10,7 +10,7 @@ pub use charges::{Charges, IDLE};
 pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 
 use super::{Errno, sys};
-use crate::model::{BpfErrors, CreatedCgroup, SchedulerTime};
+use crate::model::CreatedCgroup;
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{
     BtfTracePoint, ProgramError, ProgramType, RawTracePoint, RawTracePointRunOptions, TestRun,
@@ -26,7 +26,6 @@ use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use strum::VariantArray;
 
 /// These are also in the C code.
 const BUSY: u32 = 1;
@@ -126,9 +125,9 @@ impl Charger {
     }
 
     /// Whether the program finds in this kernel what it needs for waits.
-    pub fn can_count_waits() -> Result<bool, LoadError> {
+    pub fn can_count_waits(width: usize) -> Result<bool, LoadError> {
         let sizes = Sizes {
-            widths: vec![SchedulerTime::VARIANTS.len()],
+            widths: vec![width],
             cpus: 1,
             by_cpu: false,
             cgroup_limit: 1,
@@ -355,15 +354,10 @@ impl Charger {
     }
 
     /// Since the program was loaded.
-    pub fn errors(&self) -> BpfErrors {
+    /// Full maps, missed switches, lost waits and evicted pairs.
+    pub fn errors(&self) -> [u64; 4] {
         let by_cpu = self.errors.get(&0, 0).expect("an array has its entry");
-        let sum = |index: usize| by_cpu.iter().map(|errors| errors[index]).sum();
-        BpfErrors {
-            map_full: sum(0),
-            missed_switches: sum(1),
-            lost_waits: sum(2),
-            evicted_pairs: sum(3),
-        }
+        std::array::from_fn(|index| by_cpu.iter().map(|errors| errors[index]).sum())
     }
 }
 

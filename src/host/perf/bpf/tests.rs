@@ -56,16 +56,13 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let outcome = (0..500).find_map(|_| {
         move_to(cpu);
         charger.drain([cpu].into_iter(), &mut Charges::new(3)).ok()?;
-        let (missed, mut charges) = (charger.errors().missed_switches, Charges::new(3));
+        let (missed, mut charges) = (charger.errors()[1], Charges::new(3));
         move_to(elsewhere);
         std::thread::sleep(turn);
         charger.drain([cpu].into_iter(), &mut charges).ok()?;
         let charge =
             charges.iter().find(|charge| charge.cgroup == id && charge.counts[TIME_WORDS] > 0)?;
-        Some((
-            Duration::from_nanos(charge.counts[TIME_WORDS]),
-            charger.errors().missed_switches - missed,
-        ))
+        Some((Duration::from_nanos(charge.counts[TIME_WORDS]), charger.errors()[1] - missed))
     });
     task.kill().and_then(|()| task.wait()).unwrap();
     let (charged, missed) = outcome.expect("the task's cgroup is charged");

@@ -1,10 +1,11 @@
 //! What a plan takes in descriptors and makes in series.
 
-use super::{Group, Plan, expected_coverage, series_labels};
+use super::{ScopeLayout, in_use};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
 use crate::model::{Attr, CpuList, Engine, Labels, MetricGroup, Scope, TYPE_SOFTWARE};
+use crate::plan::{Group, Plan, expected_coverage, series_labels};
 use std::collections::{BTreeMap, HashSet};
 
 /// Each CPU on which cgroups are counted has a group of this many that watches for hotplug.
@@ -40,7 +41,7 @@ pub fn cost(
     (host, catalog): (&Host, &Catalog),
     cgroups: &[Labels],
 ) -> Cost {
-    let (mut cost, [plan, resctrl]) = (Cost::default(), &plan.split_off_resctrl());
+    let mut cost = Cost::default();
     for group in &plan.groups {
         let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
         let sum = if is_per_cgroup { &mut cost.fds_per_cgroup } else { &mut cost.fds };
@@ -53,8 +54,20 @@ pub fn cost(
     let per_cgroup = plan.of_scope(Scope::Cgroup);
     let cpu_label = |cpu: u32| config.cgroups.per_cpu.then(|| ("cpu", cpu.to_string()));
     cost.series_per_cgroup = series(&per_cgroup, |_, cpu| cpu_label(cpu).into_iter().collect());
-    let watched: CpuList = per_cgroup.groups.iter().flat_map(|group| group.cpus.iter()).collect();
-    cost.series_per_cgroup += series(resctrl, |_, _| Labels::default());
+    let watched = ScopeLayout::of_engine(plan).cpus;
+    let (mut remainder_series, remainder_fds) = remainder(plan, &per_cgroup, engine);
+    let (mut per_aggregate, mut pairs) = (series(&per_cgroup, |_, _| Labels::default()), 0);
+    for source in in_use(plan) {
+        let own = source.cost_in(plan, &config.cgroups);
+        let series = source.counted(plan).len();
+        let is_per_cpu = source.open.is_none() && config.cgroups.per_cpu;
+        cost.series_per_cgroup += series * if is_per_cpu { watched.iter().count() } else { 1 };
+        per_aggregate += series;
+        remainder_series += if own.has_remainder { series } else { 0 };
+        pairs += own.pairs;
+        cost.fds += own.descriptors;
+        cost.fds_per_cgroup += own.descriptors_per_cgroup;
+    }
     cost.cgroups = if cost.series_per_cgroup == 0 { 0 } else { cgroups.len() };
     let shares = plan.groups.iter().zip(expected_coverage(plan, catalog));
     let takes_turns = shares.filter(|(group, share)| {
@@ -62,15 +75,13 @@ pub fn cost(
     });
     let spaced: CpuList = takes_turns.flat_map(|(group, _)| group.cpus.iter()).collect();
     cost.fds += SPACER * spaced.iter().count();
-    let (remainder_series, remainder_fds) = remainder(plan, &per_cgroup, engine);
     cost.fds += remainder_fds;
     cost.fds += SENTINELS * watched.iter().count() + cost.cgroups * cost.fds_per_cgroup;
 
     let aggregate = &config.cgroups.aggregate;
     let aggregates = cgroups.iter().filter_map(|labels| aggregate.labels_for(labels));
     let aggregates = HashSet::<_>::from_iter(aggregates).len();
-    let summed = |plan| series(plan, |_, _| Labels::default());
-    cost.add_series(MetricGroup::Aggregate, aggregates * (summed(&per_cgroup) + summed(resctrl)));
+    cost.add_series(MetricGroup::Aggregate, aggregates * per_aggregate);
     let (published, with_remainder) = match aggregate.only {
         true => (aggregates, MetricGroup::Aggregate),
         false => (cost.cgroups, MetricGroup::Cgroup),
@@ -78,10 +89,7 @@ pub fn cost(
     cost.series_per_cgroup *= usize::from(!aggregate.only);
     cost.add_series(MetricGroup::Cgroup, cost.cgroups * cost.series_per_cgroup);
     cost.add_series(with_remainder, remainder_series);
-    if plan.has_contention_pairs() {
-        let pairs = config.cgroups.contention_pairs.min(published * (published + 1));
-        cost.add_series(MetricGroup::Contention, pairs);
-    }
+    cost.add_series(MetricGroup::Contention, pairs.min(published * (published + 1)));
     cost
 }
 
