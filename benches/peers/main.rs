@@ -46,7 +46,7 @@ fn main() {
     table.inspect(|table| println!("{table}\n"));
     if is_wanted("memory") {
         eprintln!("measuring: memory");
-        println!("{}\n\n{}", memory::table(), memory::table_of_pods());
+        println!("{}", memory::table());
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use test_support::*;
 
@@ -19,40 +20,48 @@ fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
     cgroup.stat("cpu.stat", "usage_usec") / 1000.0
 }
 
+/// `command` puts a program into the cgroup that is measured.
+pub fn start_ours(command: &dyn Fn(&Path) -> Command, config: &str) -> Exporter {
+    let mut command = command(&binary());
+    command.arg("--web.disable-exporter-metrics");
+    Exporter::start_as(command, config)
+}
+
+pub fn start_node_exporter(command: &dyn Fn(&Path) -> Command) -> Exporter {
+    let mut command = command(NODE_EXPORTER.as_ref());
+    command.args(["--collector.disable-defaults", "--collector.perf"]);
+    command.args(["--web.disable-exporter-metrics", "--web.listen-address=127.0.0.1:0"]);
+    let mut process = Process::start(command, "");
+    Exporter { address: process.logged_address("Listening on"), process }
+}
+
 pub struct Server {
-    pub exporter: Exporter,
+    exporter: Exporter,
     /// Keeps its connection open, as Prometheus does.
     agent: ureq::Agent,
     cgroup: Cgroup,
 }
 
 impl Server {
-    fn new(exporter: Exporter, cgroup: Cgroup) -> Server {
+    fn new(start: impl FnOnce(&dyn Fn(&Path) -> Command) -> Exporter) -> Server {
+        let cgroup = Cgroup::new();
         let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        Server { exporter, agent, cgroup }
+        Server { exporter: start(&|program| command_in(&cgroup, program)), agent, cgroup }
     }
 
     pub fn ours(config: &str) -> Server {
-        let cgroup = Cgroup::new();
-        let mut command = command_in(&cgroup, &binary());
-        command.arg("--web.disable-exporter-metrics");
-        Server::new(Exporter::start_as(command, config), cgroup)
+        Server::new(|command| start_ours(command, config))
     }
 
     pub fn node_exporter() -> Server {
-        let cgroup = Cgroup::new();
-        let mut command = command_in(&cgroup, NODE_EXPORTER.as_ref());
-        command.args(["--collector.disable-defaults", "--collector.perf"]);
-        command.args(["--web.disable-exporter-metrics", "--web.listen-address=127.0.0.1:0"]);
-        let mut process = Process::start(command, "");
-        Server::new(Exporter { address: process.logged_address("Listening on"), process }, cgroup)
+        Server::new(start_node_exporter)
     }
 
     pub fn count_series(&self, prefix: &str) -> usize {
         self.exporter.get("/metrics").1.lines().filter(|line| line.starts_with(prefix)).count()
     }
 
-    pub fn scrape(&self, encoding: &str) {
+    fn scrape(&self, encoding: &str) {
         let request = self.agent.get(format!("http://{}/metrics", self.exporter.address));
         let mut response = request.header("Accept-Encoding", encoding).call().unwrap();
         assert_eq!(response.headers().contains_key("Content-Encoding"), encoding == "gzip");
@@ -70,11 +79,6 @@ impl Server {
         // What a server does after its last byte counts too.
         std::thread::sleep(Duration::from_millis(20));
         (cpu_milliseconds(&self.cgroup) - before) / f64::from(scrapes)
-    }
-
-    /// `VmRSS` or `VmHWM`, in MiB.
-    pub fn memory(&self, field: &str) -> f64 {
-        self.exporter.thread_status(&format!("{field}:"))[0] as f64 / 1024.0
     }
 
     /// The number of open file descriptors, without sockets.

@@ -74,7 +74,6 @@ async fn run(flags: &Flags, make_json: MakeJson) -> Result<(), Error> {
     let follow_config = async {
         // The first report arrives once the counters are open.
         reporter.report(ReadRequest::recent()).await.ok();
-        crate::host::perf::release_unused_code();
         notify(NotifyState::Ready);
         config_reloader.run(file, &reporter, reload).await;
     };

@@ -29,21 +29,10 @@ fn install_and_count(sources: TempDir, from: &[&str]) {
 
 #[test]
 #[ignore = "needs a release build"]
-fn a_release_counts_and_is_small() {
+fn a_release_counts() {
     need_root!();
     let Some(binary) = release_binary() else { return skip("RELEASE_BINARY") };
     assert_counts_page_faults(command(&binary), "bpf");
-    let exporter = Exporter::start_verbatim(command(&binary), None);
-    let after_scrapes = |count| {
-        (0..count).for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
-        ["VmRSS:", "RssAnon:"].map(|field| exporter.thread_status(field)[0])
-    };
-    let ([_, early_heap], [resident, heap]) = (after_scrapes(5), after_scrapes(200));
-    println!(
-        "resident with the default config: {resident} KiB; heap {early_heap}, then {heap} KiB"
-    );
-    assert!(resident < 10 * 1024, "{resident} KiB");
-    assert!(heap < early_heap + 512, "the heap grew from {early_heap} to {heap} KiB");
 }
 
 #[test]

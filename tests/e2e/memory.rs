@@ -81,6 +81,19 @@ fn stalled_clients_do_not_hold_their_answers() {
 }
 
 #[test]
+fn the_heap_does_not_grow_with_the_scrapes() {
+    need_root!();
+    let exporter = Exporter::start("");
+    let heap_after = |scrapes| {
+        (0..scrapes)
+            .for_each(|_| drop(exporter.request("/metrics", &[("Accept-Encoding", "gzip")])));
+        exporter.thread_status("RssAnon:")[0]
+    };
+    let [early, late] = [5, 200].map(heap_after);
+    assert!(late < early + 512, "the heap grew from {early} to {late} KiB");
+}
+
+#[test]
 fn cgroups_that_do_not_fit_the_memory_limit_are_left_out_and_it_is_said() {
     let Some(cgroup) = limited_to(58) else { return skip("root and the memory controller") };
     let pods = ManyPods::new(3000);

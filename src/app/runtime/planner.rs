@@ -207,7 +207,6 @@ impl Planner {
         (self.config, self.limits) = (sources.config.clone(), sources.limits.clone());
         drop(collector.with(|collector| collector.switch_to(sources)));
         crate::host::perf::release_free_memory();
-        crate::host::perf::release_unused_code();
     }
 }
 

@@ -11,9 +11,7 @@ pub use explain::ErrorContext;
 pub use linux::{Linux, Privileges, reserved_descriptors};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
-pub use sys::{
-    release_free_memory, release_unused_code, use_built_in_name_service, use_one_heap, workloads,
-};
+pub use sys::{release_free_memory, use_built_in_name_service, use_one_heap, workloads};
 pub use task_kernel::TaskKernel;
 
 use crate::model::{Attr, CpuList, GuestFilter, Mode};

@@ -1,7 +1,4 @@
-//! Keeps the exporter's own memory small.
-
-use procfs::process::{MMPermissions, MemoryMap};
-use rustix::mm::{Advice, madvise};
+//! Keeps glibc's heap from holding memory that is free, since the cgroup is charged for it.
 
 /// Call it before any thread starts. glibc gives memory back only from its main heap.
 pub fn use_one_heap() {
@@ -19,23 +16,6 @@ pub fn release_free_memory() {
     unsafe {
         libc::malloc_trim(0)
     };
-}
-
-/// Unmaps the program's code and constants, so that the kernel can reclaim what only planning
-/// needs. What is still in use comes back from the page cache.
-pub fn release_unused_code() {
-    let addresses = [release_unused_code as *const () as u64, "a constant".as_ptr() as u64];
-    let Ok(maps) = procfs::process::Process::myself().and_then(|own| own.maps()) else { return };
-    let is_own = |map: &MemoryMap| {
-        addresses.iter().any(|address| (map.address.0..map.address.1).contains(address))
-            && map.inode != 0
-            && !map.perms.contains(MMPermissions::WRITE)
-    };
-    for (start, end) in maps.into_iter().filter(is_own).map(|map| map.address) {
-        // SAFETY: code and plain text need no relocation, so nothing has written to these mappings
-        // of the program's file, and they read the same afterwards.
-        unsafe { madvise(start as _, (end - start) as usize, Advice::LinuxDontNeed) }.ok();
-    }
 }
 
 /// For work that grows a very large vector. In glibc's heap that would be copied and so held twice,

@@ -1,9 +1,6 @@
 //! The raw system calls. This is the only module that may use `unsafe`.
 #![allow(unsafe_code)]
 
-// The fuzzer has an allocator of its own.
-#[cfg(not(feature = "fuzzing"))]
-mod allocator;
 mod memory;
 
 pub use memory::*;
