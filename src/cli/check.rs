@@ -1,11 +1,11 @@
 //! `pmu-exporter check`: a config's plan and cost, without opening a counter.
 
 use super::args::CheckArgs;
+use super::checks::Check;
 use super::outlook::{self, Outlook};
 use super::ratio_list::{self, ListedRatio};
 use super::savings::{Saving, savings};
-use super::selection::{self, Outcome, Warning};
-use super::{Error, Flags, output};
+use super::{Error, Flags, output, selection};
 use crate::app::runtime::MemoryEstimate;
 use crate::app::setup;
 use crate::catalog::{Catalog, name_term_hints};
@@ -60,6 +60,13 @@ struct GroupReport {
     coverage_is_upper_bound: bool,
     /// In the order in which they are opened.
     counters: Vec<Term>,
+}
+
+#[derive(Serialize)]
+struct Warning {
+    name: &'static str,
+    detail: String,
+    remedy: String,
 }
 
 #[derive(Serialize)]
@@ -145,7 +152,9 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
         |config: &Config| crate::source::cost(&plan, engine, config, (&host, &catalog), &cgroups);
     let counts = cost(&config);
     let reviewed = listing.iter().filter(|_| cpu.is_none());
-    let outcomes = reviewed.flat_map(|listing| selection::review(listing, &flags.procfs));
+    let checks = reviewed.flat_map(|listing| selection::review(listing, &flags.procfs));
+    let warning =
+        |Check { name, detail, remedy, .. }| Some(Warning { name, detail, remedy: remedy? });
     let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
     Ok(CheckReport {
         cpu: catalog.cores[0].id.to_string(),
@@ -167,15 +176,15 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
             counts,
         },
         savings: savings(&config, cpu.is_none(), cost),
-        warnings: outcomes.filter_map(Outcome::into_warning).chain(name_warnings(&plan)).collect(),
+        warnings: checks.chain(name_warnings(&plan)).filter_map(warning).collect(),
         lacks_what_was_asked: lacks_what_was_asked(&plan),
     })
 }
 
-fn name_warnings(plan: &Plan) -> impl Iterator<Item = Warning> {
+fn name_warnings(plan: &Plan) -> impl Iterator<Item = Check> {
     let hints = name_term_hints(plan.events.iter().map(|planned| &*planned.event));
     let remedy = "name the metric with the key `name:`, unless dashboards use its present name";
-    hints.into_iter().map(move |detail| Warning { name: "name_term", detail, remedy })
+    hints.into_iter().map(move |detail| Check::warn("name_term", detail, remedy))
 }
 
 /// Gives another CPU the config's `cpus`, or this host's, in equal parts to its types of core.
@@ -312,7 +321,7 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     let each = format!("{} KiB", report.cost.memory_bytes_per_cgroup.div_ceil(1 << 10));
     rows.push(["Memory".into(), format!("about {peak} at the peak, {}", with(each))]);
     for Warning { detail, remedy, .. } in &report.warnings {
-        rows.extend([["Warning".into(), detail.clone()], ["  to do".into(), remedy.to_string()]]);
+        rows.extend([["Warning".into(), detail.clone()], ["  to do".into(), remedy.clone()]]);
     }
     rows
 }

@@ -4,6 +4,7 @@ mod args;
 mod availability;
 mod cadvisor;
 mod check;
+mod checks;
 mod doctor;
 mod events;
 mod info;

@@ -1,9 +1,9 @@
 //! What `check` and `doctor` say about the cgroups that a config selects.
 
+use super::checks::Check;
 use crate::model::text::path_text;
 use crate::source::inventory::Listing;
 use procfs::{FromReadSI, KernelStats};
-use serde::Serialize;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -14,33 +14,14 @@ const LARGE_SHARE: f64 = 0.25;
 const LARGE_CPUS: f64 = 0.2;
 const MOST_LISTED: usize = 5;
 
-#[derive(Serialize)]
-pub struct Warning {
-    pub name: &'static str,
-    pub detail: String,
-    pub remedy: &'static str,
-}
-
-pub enum Outcome {
-    Fine(&'static str, String),
-    Unknown(&'static str, &'static str),
-    Warning(Warning),
-}
-
-impl Outcome {
-    pub fn into_warning(self) -> Option<Warning> {
-        if let Outcome::Warning(warning) = self { Some(warning) } else { None }
-    }
-}
-
-pub fn review(listing: &Listing, procfs: &Path) -> [Outcome; 3] {
+pub fn review(listing: &Listing, procfs: &Path) -> [Check; 3] {
     [unmatched(listing), nesting(listing), remainder(listing, procfs)]
 }
 
-fn unmatched(listing: &Listing) -> Outcome {
+fn unmatched(listing: &Listing) -> Check {
     let (name, all) = ("selection", listing.unmatched());
     if all.is_empty() {
-        return Outcome::Fine(name, "each glob and pattern of the config matches a cgroup".into());
+        return Check::ok(name, "each glob and pattern of the config matches a cgroup");
     }
     let listed = all
         .iter()
@@ -48,29 +29,31 @@ fn unmatched(listing: &Listing) -> Outcome {
         .map(|(key, text)| format!("'{text}' in cgroups.{key} matches nothing"));
     let more =
         (all.len() > MOST_LISTED).then(|| format!("nor do {} more", all.len() - MOST_LISTED));
-    Outcome::Warning(Warning {
+    let detail = Vec::from_iter(listed.chain(more)).join("; ");
+    Check::warn(
         name,
-        detail: Vec::from_iter(listed.chain(more)).join("; "),
-        remedy: "unless those cgroups come later, compare with their paths under cgroups.root",
-    })
+        detail,
+        "unless those cgroups come later, compare with their paths under cgroups.root",
+    )
 }
 
-fn nesting(listing: &Listing) -> Outcome {
+fn nesting(listing: &Listing) -> Check {
     let (name, all) = ("nesting", listing.counted_twice());
     let Some([inner, outer]) = all.first().map(|pair| pair.map(path_text)) else {
-        return Outcome::Fine(name, "no work is in the series of two cgroups".into());
+        return Check::ok(name, "no work is in the series of two cgroups");
     };
-    Outcome::Warning(Warning {
+    let detail = format!(
+        "selected cgroups are nested, so the work of {} of them is counted twice: {inner} is also in {outer}",
+        all.len()
+    );
+    Check::warn(
         name,
-        detail: format!(
-            "selected cgroups are nested, so the work of {} of them is counted twice: {inner} is also in {outer}",
-            all.len()
-        ),
-        remedy: "select one level, or use cgroups.also_include in place of include; or never sum both",
-    })
+        detail,
+        "select one level, or use cgroups.also_include in place of include; or never sum both",
+    )
 }
 
-fn remainder(listing: &Listing, procfs: &Path) -> Outcome {
+fn remainder(listing: &Listing, procfs: &Path) -> Check {
     let name = "remainder";
     let sample = || Some((Instant::now(), busy_time(procfs)?, listing.cpu_times()?));
     let later = |first| {
@@ -78,7 +61,7 @@ fn remainder(listing: &Listing, procfs: &Path) -> Outcome {
         Some((first, sample()?))
     };
     let Some((before, after)) = sample().and_then(later) else {
-        return Outcome::Unknown(name, "it takes cgroup v2 and /proc/stat to tell who works");
+        return Check::skipped(name, "it takes cgroup v2 and /proc/stat to tell who works");
     };
     let (split, busy) = (listing.split(&before.2, &after.2), after.1.saturating_sub(before.1));
     let [outside, busy] = [busy.saturating_sub(split.in_series), busy]
@@ -87,20 +70,17 @@ fn remainder(listing: &Listing, procfs: &Path) -> Outcome {
         "tasks keep {busy:.1} CPUs busy now, and {outside:.1} of that is in no cgroup's series"
     );
     if outside < LARGE_CPUS.max(LARGE_SHARE * busy) {
-        return Outcome::Fine(name, detail);
+        return Check::ok(name, detail);
     }
     let busiest = split
         .busiest_outside
         .map(|path| format!("; the busiest cgroup without one is {}", path_text(&path)));
-    Outcome::Warning(Warning {
-        name,
-        detail: format!(
-            "{:.0}% of the work is unattributed, in the remainder: {detail}{}",
-            100.0 * outside / busy,
-            busiest.unwrap_or_default()
-        ),
-        remedy: "select the cgroups that do this work, with cgroups.also_include",
-    })
+    let detail = format!(
+        "{:.0}% of the work is unattributed, in the remainder: {detail}{}",
+        100.0 * outside / busy,
+        busiest.unwrap_or_default()
+    );
+    Check::warn(name, detail, "select the cgroups that do this work, with cgroups.also_include")
 }
 
 /// Of all tasks since boot, without interrupts.

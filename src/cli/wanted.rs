@@ -66,12 +66,8 @@ pub struct CgroupFilter(pub Option<Globs>);
 
 impl CgroupFilter {
     pub fn new(args: &WatchArgs) -> Result<CgroupFilter, Error> {
-        if args.cgroup.is_empty() {
-            return Ok(CgroupFilter(None));
-        }
-        let settings = json!({"cgroups": {"include": args.cgroup}});
-        let config = ConfigFile::of_flag("--cgroup", &settings).parse().map_err(Error::Usage)?;
-        Ok(CgroupFilter(config.cgroups.include))
+        let globs = (!args.cgroup.is_empty()).then(|| Globs::of_flag("--cgroup", &args.cgroup));
+        Ok(CgroupFilter(globs.transpose().map_err(Error::Usage)?))
     }
 
     /// A row that is no cgroup's passes.

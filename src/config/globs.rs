@@ -1,7 +1,7 @@
 //! Patterns over cgroup paths.
 
-use super::ConfigError;
 use super::values::Field;
+use super::{ConfigError, ConfigFile};
 use globset::{Glob, GlobBuilder, GlobSet};
 use std::path::Path;
 
@@ -16,6 +16,12 @@ pub struct Globs {
 }
 
 impl Globs {
+    /// Checks them as those of a file are. An error names the `flag`.
+    pub fn of_flag(flag: &str, texts: &[String]) -> Result<Globs, String> {
+        let settings = serde_json::json!({"cgroups": {"include": texts}});
+        Ok(ConfigFile::of_flag(flag, &settings).parse()?.cgroups.include.unwrap_or_default())
+    }
+
     pub(super) fn read(list: Field) -> Result<Globs, ConfigError> {
         let items = list.list(MAX_GLOBS)?;
         if items.iter().flat_map(|item| item.text()).map(str::len).sum::<usize>() > MAX_LIST_BYTES {

@@ -1,19 +1,13 @@
 //! The server's side of TLS. Its files are read for each connection, so a renewal needs no signal.
 
 use super::lock;
-use crate::config::tls::{Authorities, PemData, Purpose, identity};
+use crate::config::tls::{Authorities, PemData, Purpose, check_signatures_as_usual, identity};
 use crate::config::{ClientAuth, ServerTls};
-use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{
-    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
-    SignatureScheme,
-};
+use rustls::{CertificateError, DistinguishedName, Error, ServerConfig};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use tokio_rustls::TlsAcceptor;
@@ -69,19 +63,14 @@ fn read(settings: &ServerTls) -> Result<ServerPemFiles, String> {
 
 fn provider(settings: &ServerTls) -> CryptoProvider {
     let mut provider = crate::config::tls::provider();
+    let CryptoProvider { cipher_suites, kx_groups, .. } = &mut provider;
     if let Some(suites) = &settings.suites {
-        provider
-            .cipher_suites
-            .retain(|offered| offered.tls13().is_some() || suites.contains(&offered.suite()));
-        provider
-            .cipher_suites
-            .sort_by_key(|offered| suites.iter().position(|suite| *suite == offered.suite()));
+        cipher_suites.retain(|own| own.tls13().is_some() || suites.contains(&own.suite()));
+        cipher_suites.sort_by_key(|own| suites.iter().position(|suite| *suite == own.suite()));
     }
     if let Some(curves) = &settings.curves {
-        provider.kx_groups.retain(|offered| curves.contains(&offered.name()));
-        provider
-            .kx_groups
-            .sort_by_key(|offered| curves.iter().position(|curve| *curve == offered.name()));
+        kx_groups.retain(|own| curves.contains(&own.name()));
+        kx_groups.sort_by_key(|own| curves.iter().position(|curve| *curve == own.name()));
     }
     provider
 }
@@ -144,16 +133,8 @@ fn alternative_names(certificate: &[u8]) -> Option<Vec<String>> {
         }
         _ => None,
     };
-    Some(
-        certificate
-            .subject_alternative_name()
-            .ok()??
-            .value
-            .general_names
-            .iter()
-            .filter_map(text)
-            .collect(),
-    )
+    let names = certificate.subject_alternative_name().ok()??.value;
+    Some(names.general_names.iter().filter_map(text).collect())
 }
 
 impl ClientCertVerifier for ClientVerifier {
@@ -194,25 +175,5 @@ impl ClientCertVerifier for ClientVerifier {
         }
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    check_signatures_as_usual!();
 }

@@ -4,7 +4,7 @@ use super::{Check, Verdict};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::host::Host;
-use crate::host::perf::{GroupKind, Kernel, Linux, Reading, workloads};
+use crate::host::perf::{GroupKind, Kernel, Linux, Reading, move_to, workloads};
 use crate::model::CpuList;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::ops::RangeInclusive;
@@ -70,9 +70,8 @@ pub fn usable_cpus(host: &Host, config: &Config) -> CpuList {
 
 /// Runs `work` with this thread, and what it starts, on `cpu`.
 pub fn on_cpu<T>(cpu: u32, work: impl FnOnce() -> T) -> Option<T> {
-    let (allowed, mut only) = (sched_getaffinity(None).ok()?, CpuSet::new());
-    only.set(cpu as usize);
-    sched_setaffinity(None, &only).ok()?;
+    let allowed = sched_getaffinity(None).ok()?;
+    move_to(cpu).then_some(())?;
     let outcome = work();
     sched_setaffinity(None, &allowed).ok().map(|()| outcome)
 }

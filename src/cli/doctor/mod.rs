@@ -6,57 +6,20 @@ mod switch;
 
 pub use switch::run_probe;
 
-use super::selection::{Outcome, Warning, review};
+use super::checks::{Check, Verdict};
+use super::selection::review;
 use super::{Error, Flags, output};
 use crate::app::setup::Job;
 use crate::config::Config;
 use crate::host::perf::Linux;
 use crate::model::{Cause, Engine, Snapshot, State, Status};
 use crate::source::inventory::Listing;
-use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
 /// Long enough for a group without counters to be called starved.
 const TRIAL: Duration = Duration::from_millis(1100);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-enum Verdict {
-    Fail,
-    Warn,
-    Skipped,
-    Ok,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    result: Verdict,
-    detail: String,
-    remedy: Option<String>,
-}
-
-impl Check {
-    fn new(name: &'static str, result: Verdict, detail: impl Into<String>, remedy: &str) -> Check {
-        let remedy = Some(remedy.to_owned()).filter(|_| result < Verdict::Skipped);
-        Check { name, result, detail: detail.into(), remedy }
-    }
-
-    fn ok(name: &'static str, detail: impl Into<String>) -> Check {
-        Check::new(name, Verdict::Ok, detail, "")
-    }
-
-    fn skipped(name: &'static str, detail: impl Into<String>) -> Check {
-        Check::new(name, Verdict::Skipped, detail, "")
-    }
-
-    fn of_cause(name: &'static str, result: Verdict, subject: &str, cause: &Cause) -> Check {
-        Check::new(name, result, format!("{subject}{cause}"), cause.remedy())
-    }
-}
 
 pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     let (source, config) = flags.config()?;
@@ -71,7 +34,10 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     drop(collector);
 
     let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot);
-    checks.extend(selection(&config, &snapshot, flags));
+    if let Some(cgroups) = &snapshot.cgroups {
+        let listing = Listing::new(&cgroups.root, &config.cgroups, &flags.container_logs);
+        checks.extend(review(&listing, &flags.procfs));
+    }
     checks.extend([engine, events(&snapshot)]);
     checks.extend(counts::checks(&host, &catalog, &kernel, &config));
     checks.push(switch::check(flags, &config, &host, &snapshot));
@@ -87,19 +53,6 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
 /// The causes that keep events from being counted in full.
 fn causes(snapshot: &Snapshot) -> impl Iterator<Item = &Cause> {
     snapshot.events().filter_map(|(_, report)| report.state.cause.as_ref())
-}
-
-fn selection(config: &Config, snapshot: &Snapshot, flags: &Flags) -> Vec<Check> {
-    let Some(cgroups) = &snapshot.cgroups else { return Vec::new() };
-    let listing = Listing::new(&cgroups.root, &config.cgroups, &flags.container_logs);
-    let check = |outcome| match outcome {
-        Outcome::Fine(name, detail) => Check::ok(name, detail),
-        Outcome::Unknown(name, why) => Check::skipped(name, why),
-        Outcome::Warning(Warning { name, detail, remedy }) => {
-            Check::new(name, Verdict::Warn, detail, remedy)
-        }
-    };
-    review(&listing, &flags.procfs).map(check).into()
 }
 
 fn engine(config: &Config, snapshot: &Snapshot) -> Check {

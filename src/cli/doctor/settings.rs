@@ -3,7 +3,7 @@
 use super::{Check, Verdict, causes};
 use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::host::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges};
+use crate::host::perf::{Errno, GroupKind, Kernel, Linux, MANY_TURNS, Privileges, general_event};
 use crate::host::{Host, SystemCalls};
 use crate::model::*;
 use crate::source::inventory;
@@ -40,27 +40,18 @@ fn pmu(host: &Host, catalog: &Catalog, snapshot: &Snapshot) -> Check {
         let is_wanted = snapshot.events().any(|(_, report)| report.event.class() == PmuClass::Core);
         let result = if is_wanted { Verdict::Fail } else { Verdict::Warn };
         let remedy = "enable the hypervisor's virtual PMU, use an instance type that has one, or list only software events";
-        return Check::new(
-            "pmu",
-            result,
-            format!("the kernel has no PMU for {cpu}, so no hardware event can be counted"),
-            remedy,
-        );
+        let detail =
+            format!("the kernel has no PMU for {cpu}, so no hardware event can be counted");
+        return Check::new("pmu", result, detail, remedy);
     }
     if let Some(note) = catalog.limit_notes().first() {
         let is_dead = catalog.cores.iter().any(|core| core.counts_nothing());
-        return Check::of_cause(
-            "pmu",
-            if is_dead { Verdict::Fail } else { Verdict::Warn },
-            "",
-            note,
-        );
+        let result = if is_dead { Verdict::Fail } else { Verdict::Warn };
+        return Check::of_cause("pmu", result, "", note);
     }
     let names: Vec<_> = host.core_pmus().map(|pmu| pmu.name.as_str()).collect();
     match catalog.unknown_cpu() {
-        Some(note) => {
-            Check::new("pmu", Verdict::Warn, note, "upgrade, or give its events with --event-dir")
-        }
+        Some(note) => Check::warn("pmu", note, "upgrade, or give its events with --event-dir"),
         None => Check::ok("pmu", format!("{} on {cpu}", names.join(", "))),
     }
 }
@@ -81,12 +72,8 @@ fn paranoid(host: &Host, privileges: Privileges, refusal: Option<Errno>) -> Chec
             let cause = Cause::KernelLacks("CONFIG_PERF_EVENTS");
             return Check::of_cause("paranoid", Verdict::Fail, "", &cause);
         }
-        return Check::new(
-            "paranoid",
-            Verdict::Warn,
-            "kernel.perf_event_paranoid is unreadable",
-            "mount procfs, or set --path.procfs",
-        );
+        let remedy = "mount procfs, or set --path.procfs";
+        return Check::warn("paranoid", "kernel.perf_event_paranoid is unreadable", remedy);
     };
     let (needs, is_met, remedy) = match level {
         ..=0 => ("no capability", true, ""),
@@ -101,17 +88,9 @@ fn paranoid(host: &Host, privileges: Privileges, refusal: Option<Errno>) -> Chec
             "grant CAP_SYS_ADMIN, or run sysctl kernel.perf_event_paranoid=2 and grant CAP_PERFMON",
         ),
     };
-    let result = if is_met || privileges.sys_admin || refusal.is_none() {
-        Verdict::Ok
-    } else {
-        Verdict::Fail
-    };
-    Check::new(
-        "paranoid",
-        result,
-        format!("kernel.perf_event_paranoid is {level}, which needs {needs}"),
-        remedy,
-    )
+    let is_allowed = is_met || privileges.sys_admin || refusal.is_none();
+    let detail = format!("kernel.perf_event_paranoid is {level}, which needs {needs}");
+    Check::new("paranoid", if is_allowed { Verdict::Ok } else { Verdict::Fail }, detail, remedy)
 }
 
 fn capabilities(level: Option<i32>, privileges: Privileges, refusal: Option<Errno>) -> Check {
@@ -151,27 +130,18 @@ fn descriptors(privileges: Privileges, snapshot: &Snapshot) -> Check {
     let dropping = cgroups.filter(|c| matches!(c.drop_cause, Some(Cause::DescriptorLimit(_))));
     let dropped = dropping.map_or(0, |cgroups| cgroups.count(CgroupState::Dropped));
     let remedy = "raise the hard limit (LimitNOFILE, ulimit -Hn); `check` gives the need";
-    match (is_short, dropped) {
-        (false, 0) => Check::ok("descriptors", format!("the limit of {limit} is enough")),
-        (true, _) => Check::new(
-            "descriptors",
-            Verdict::Fail,
-            format!("the limit of {limit} is used up"),
-            remedy,
-        ),
-        _ => Check::new(
-            "descriptors",
-            Verdict::Warn,
-            format!("the limit is {limit}, and {dropped} cgroups are left out"),
-            remedy,
-        ),
-    }
+    let (result, detail) = match (is_short, dropped) {
+        (false, 0) => (Verdict::Ok, format!("the limit of {limit} is enough")),
+        (true, _) => (Verdict::Fail, format!("the limit of {limit} is used up")),
+        _ => (Verdict::Warn, format!("the limit is {limit}, and {dropped} cgroups are left out")),
+    };
+    Check::new("descriptors", result, detail, remedy)
 }
 
 fn watchdog(host: &Host, catalog: &Catalog) -> Check {
     let remedy = "run sysctl kernel.nmi_watchdog=0, if `check` shows less than full coverage";
     match host.watchdog && catalog.cores[0].is_present {
-        true => Check::new("watchdog", Verdict::Warn, "the NMI watchdog holds a counter", remedy),
+        true => Check::warn("watchdog", "the NMI watchdog holds a counter", remedy),
         false => Check::ok("watchdog", "the NMI watchdog holds no counter"),
     }
 }
@@ -181,16 +151,11 @@ fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
     let (mut details, mut result) = (Vec::new(), Verdict::Ok);
     for core in &catalog.cores {
         let Some(general) = core.pmu.findings.general_counters else { continue };
-        let (attr, cpus) =
-            (crate::host::perf::general_event(core.pmu.kind), cpus.within(core.cpus()));
-        let usable = (1..=general)
-            .rev()
-            .find(|&n| {
-                kernel
-                    .starved_cpus(&vec![attr; n as usize], &cpus, MANY_TURNS)
-                    .is_ok_and(|starved| starved.is_empty())
-            })
-            .unwrap_or(0);
+        let (attr, cpus) = (general_event(core.pmu.kind), cpus.within(core.cpus()));
+        let starved =
+            |size: u32| kernel.starved_cpus(&vec![attr; size as usize], &cpus, MANY_TURNS);
+        let runs = |size: &u32| starved(*size).is_ok_and(|cpus| cpus.is_empty());
+        let usable = (1..=general).rfind(runs).unwrap_or(0);
         details.push(format!("{}: {usable} of {general} general counters are usable", core.name));
         result = result.min(match usable {
             0 => Verdict::Fail,
@@ -198,14 +163,10 @@ fn counters(catalog: &Catalog, kernel: &Linux, cpus: &CpuList) -> Check {
             _ => Verdict::Ok,
         });
     }
+    let remedy = "stop the programs that pin the others";
     match details.is_empty() {
         true => Check::skipped("counters", "there is no PMU, or no privilege to try it"),
-        false => Check::new(
-            "counters",
-            result,
-            details.join("; "),
-            "stop the programs that pin the others",
-        ),
+        false => Check::new("counters", result, details.join("; "), remedy),
     }
 }
 
@@ -214,7 +175,7 @@ fn isolated(host: &Host, config: &Config) -> Check {
     let detail = format!("each reading interrupts the isolated CPUs {isolated}");
     match isolated.is_empty() {
         true => Check::ok("isolated-cpus", "none is counted"),
-        false => Check::new("isolated-cpus", Verdict::Warn, detail, "leave them out of `cpus`"),
+        false => Check::warn("isolated-cpus", detail, "leave them out of `cpus`"),
     }
 }
 

@@ -4,7 +4,7 @@ use super::counts::{on_cpu, usable_cpus};
 use super::{Check, Verdict};
 use crate::app::setup::Job;
 use crate::cli::{Error, Flags};
-use crate::config::{Config, ConfigFile};
+use crate::config::{Config, ConfigFile, Globs};
 use crate::host::Host;
 use crate::model::{CgroupReport, Snapshot};
 use std::io::{self, Read, Write};
@@ -39,12 +39,9 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
         };
         let pair = [make("a")?, make("b")?];
         let mut config = config.clone();
-        let only_these = format!("cgroups: {{include: [/{prefix}-*]}}");
-        let only_these = ConfigFile::from_bytes(Path::new(NAME), only_these.as_bytes())
-            .parse()
-            .map_err(Error::Failed)?
-            .cgroups;
-        (config.cgroups.include, config.cgroups.exclude) = (only_these.include, only_these.exclude);
+        config.cgroups.include =
+            Some(Globs::of_flag(NAME, &[format!("/{prefix}-*")]).map_err(Error::Failed)?);
+        config.cgroups.exclude = Globs::default();
         (config.cgroups.engine, config.cgroups.limit) = (engine, 2);
         let no_cpu = || Error::Failed("this process may run on none of `cpus`".into());
         let cpu = usable_cpus(host, &config).iter().next().ok_or_else(no_cpu)?;
@@ -61,12 +58,8 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
                 "the {engine} engine adds {added:.0} ns to a switch of {bare:.0} ns between cgroups"
             );
             let remedy = "count fewer hardware events per cgroup; a hypervisor may trap each read of a counter";
-            Check::new(
-                NAME,
-                if added > MUCH_NS { Verdict::Warn } else { Verdict::Ok },
-                detail,
-                remedy,
-            )
+            let result = if added > MUCH_NS { Verdict::Warn } else { Verdict::Ok };
+            Check::new(NAME, result, detail, remedy)
         }
     }
 }

@@ -8,6 +8,7 @@ mod trust;
 pub use causes::{cause_of, rustls_error_in};
 pub use client::ClientPemFiles;
 pub use pem::{PemData, identity};
+pub(crate) use trust::check_signatures_as_usual;
 pub use trust::{Authorities, Purpose};
 
 #[expect(

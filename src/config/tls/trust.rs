@@ -68,3 +68,26 @@ fn check_dates_and_purpose(
         _ => Ok(()),
     }
 }
+
+/// The methods that rustls's traits for a server's and for a client's certificate both ask for. The
+/// verifier has the field `algorithms`.
+macro_rules! check_signatures_as_usual {
+    () => {
+        check_signatures_as_usual!(verify_tls12_signature verify_tls13_signature);
+
+        fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+            self.algorithms.supported_schemes()
+        }
+    };
+    ($($verify:ident)+) => {$(
+        fn $verify(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signed: &rustls::DigitallySignedStruct,
+        ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
+            rustls::crypto::$verify(message, certificate, signed, &self.algorithms)
+        }
+    )+};
+}
+pub(crate) use check_signatures_as_usual;

@@ -12,7 +12,7 @@ pub use linux::{Linux, Privileges, reserved_descriptors};
 pub use rustix::io::Errno;
 pub use shared::SharedKernel;
 pub use sys::{release_free_memory, use_built_in_name_service, use_one_heap, workloads};
-pub use task_kernel::TaskKernel;
+pub use task_kernel::{TaskKernel, move_to};
 
 use crate::model::{Attr, CpuList, GuestFilter, Mode};
 use std::os::fd::BorrowedFd;

@@ -48,8 +48,8 @@ fn opens_dummy(kernel: &Linux, mode: Mode, heirs: Heirs) -> bool {
     kernel.open(&[dummy], ANY_CPU, GroupKind::Task(task)).is_ok()
 }
 
-/// Fails where a cpuset keeps this process off the CPU.
-fn move_to(cpu: u32) -> bool {
+/// Moves this thread. It fails where a cpuset keeps the process off the CPU.
+pub fn move_to(cpu: u32) -> bool {
     let mut only = CpuSet::new();
     (cpu as usize) < CpuSet::MAX_CPU && {
         only.set(cpu as usize);

@@ -2,12 +2,13 @@ use super::*;
 use crate::catalog::Catalog;
 use crate::host::perf::{CounterGroup, Reading};
 use crate::host::{Findings, intel};
+use crate::model::TYPE_RAW;
 use crate::testing::{Fixture, codes};
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Intel's driver on a CPU with eight general counters, and the ways in which it can fall short.
+/// The driver of a CPU with eight general counters, and the ways in which it can fall short.
 #[derive(Default)]
 struct Driver {
     refuses_any_thread: bool,
@@ -15,7 +16,11 @@ struct Driver {
     silent_codes: Vec<u64>,
     is_pinned_full: bool,
     is_denied: bool,
+    needs_exclude_guest: bool,
+    /// The instructions between two readings under `:G` and `:H`, of 1,000. Else no guest runs.
+    guest_and_host_rates: Option<[u64; 2]>,
     counted_on: Mutex<Vec<u32>>,
+    asked: Mutex<Vec<GuestFilter>>,
 }
 
 struct Group {
@@ -34,7 +39,12 @@ impl Kernel for Driver {
         if self.is_denied {
             return Err(OpenError { index: 0, errno: Errno::ACCESS });
         }
+        let of_core = attrs.iter().filter(|attr| attr.kind == TYPE_RAW);
+        self.asked.lock().unwrap().extend(of_core.map(|attr| attr.guest_filter));
         for (index, attr) in attrs.iter().enumerate() {
+            if self.needs_exclude_guest && attr.guest_filter != GuestFilter::Host {
+                return Err(OpenError { index, errno: Errno::OPNOTSUPP });
+            }
             let [code, config1, ..] = attr.config;
             let is_taken = intel::FIXED_CODES.contains(&code) && attrs[..index].contains(attr);
             let is_wrong = !self.unknown_codes.contains(&code) && (is_taken || config1 == u64::MAX);
@@ -43,7 +53,13 @@ impl Kernel for Driver {
             }
         }
         self.counted_on.lock().unwrap().push(cpu);
-        let rates = attrs.iter().map(|a| u64::from(!self.silent_codes.contains(&a.config[0])));
+        let [of_guest, of_host] = self.guest_and_host_rates.unwrap_or([0, 1000]);
+        let rates = attrs.iter().map(|attr| match attr.guest_filter {
+            _ if self.silent_codes.contains(&attr.config[0]) => 0,
+            GuestFilter::All => 1000,
+            GuestFilter::Guest => of_guest,
+            GuestFilter::Host => of_host,
+        });
         Ok(Box::new(Group { rates: rates.collect(), runs: !self.is_pinned_full, reads: 0.into() }))
     }
 
@@ -188,4 +204,46 @@ fn a_package_pmu_without_a_usable_list_of_cpus_is_opened_nowhere() {
             assert!(reason.contains("devices/power/cpumask holds no list of CPUs"), "{reason}");
         }
     }
+}
+
+fn probed(fixture: &Fixture, kernel: &Driver) -> (GuestSupport, Catalog) {
+    let catalog = Catalog::of_host(&probe(fixture.host(), kernel, None));
+    let findings = &catalog.cores[0].pmu.findings;
+    assert_eq!(findings.general_counters, Some(8));
+    (findings.guest_support, catalog)
+}
+
+#[test]
+fn a_busy_guest_is_not_taken_for_a_filter_without_effect() {
+    for (rates, expected) in [
+        ([0, 1000], GuestSupport::Full),
+        ([500, 500], GuestSupport::Full),
+        ([990, 10], GuestSupport::Full),
+        ([1000, 1000], GuestSupport::FilterIgnored),
+    ] {
+        let kernel = Driver { guest_and_host_rates: Some(rates), ..Default::default() };
+        assert_eq!(probed(&Fixture::zen4(), &kernel).0, expected, "{rates:?}");
+    }
+}
+
+#[test]
+fn where_the_kernel_insists_on_exclude_guest_an_event_has_it_and_is_approximate() {
+    let kernel = Driver { needs_exclude_guest: true, ..Default::default() };
+    let (_, catalog) = probed(&Fixture::neoverse_n1(), &kernel);
+    let encoding = |name| catalog.resolve(name).unwrap().targets.remove(0).encoding;
+    let cycles = encoding("cycles").unwrap();
+    assert!(kernel.open(&[cycles.terms[0].attr], 0, GroupKind::AllTasks).is_ok());
+    assert!(cycles.departure.unwrap().contains("leaves out the work of virtual machines"));
+    assert_eq!(encoding("cycles:H").unwrap().departure, None);
+    assert!(encoding("cycles:G").is_err());
+}
+
+#[test]
+fn under_the_mediated_pmu_no_trial_could_keep_a_virtual_machine_from_starting() {
+    let fixture = Fixture::sapphire_rapids();
+    fixture.write("sys/module/kvm_intel/parameters/enable_mediated_pmu", "Y");
+    let kernel = Driver::default();
+    assert_eq!(probed(&fixture, &kernel).0, GuestSupport::MediatedPmu);
+    let asked = kernel.asked.into_inner().unwrap();
+    assert!(asked.len() > 33 && asked.iter().all(|&filter| filter == GuestFilter::Host));
 }
