@@ -15,7 +15,7 @@ pub struct ListedRatio {
 }
 
 pub fn list(plan: &Plan, own: &[Ratio]) -> Vec<ListedRatio> {
-    let mut found = Vec::<(&Ratio, Vec<Scope>)>::new();
+    let mut found = Vec::<(Ratio, Vec<Scope>)>::new();
     for scope in [Scope::Host, Scope::Cgroup, Scope::Uncore] {
         let plan = plan.of_scope(scope);
         let status =
@@ -30,10 +30,11 @@ pub fn list(plan: &Plan, own: &[Ratio]) -> Vec<ListedRatio> {
         }
     }
     let is_absent = |ratio: &&Ratio| !found.iter().any(|(given, _)| given.name == ratio.name);
-    let absent = Vec::from_iter(own.iter().filter(is_absent).map(|ratio| (ratio, Vec::new())));
-    let listed = |(ratio, scopes): (&Ratio, _)| ListedRatio {
+    let absent =
+        Vec::from_iter(own.iter().filter(is_absent).map(|ratio| (ratio.clone(), Vec::new())));
+    let listed = |(ratio, scopes): (Ratio, _)| ListedRatio {
         name: ratio.column(),
-        formula: ratio.formula_text(),
+        formula: ratio.formula_text,
         scopes,
     };
     found.into_iter().chain(absent).map(listed).collect()

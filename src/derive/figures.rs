@@ -1,7 +1,7 @@
 //! A workload's figures and ratios, by their names. Pure.
 
 use super::ratios::{built_in, is_uneven};
-use super::{Event, Interval, Row, ScopeInterval, Status};
+use super::{Event, Interval, ScopeInterval, Status};
 
 /// A value for each event, in its unit.
 pub struct Figures<'a> {
@@ -15,7 +15,7 @@ impl Interval {
         let mut interval = Interval::between(first, second);
         interval.scopes.retain(|scope| scope.name == "cgroup");
         for scope in &mut interval.scopes {
-            scope.sum_by(|label| label != "cpu");
+            scope.sum_cpus();
             scope.rows.sort_by(|a, b| a.path().cmp(b.path()));
         }
         interval
@@ -23,12 +23,6 @@ impl Interval {
 
     pub fn cgroups(&self) -> Option<&ScopeInterval> {
         self.scopes.iter().find(|scope| scope.name == "cgroup")
-    }
-}
-
-impl Row {
-    pub fn path(&self) -> &str {
-        self.labels.get("cgroup").map_or("", String::as_str)
     }
 }
 

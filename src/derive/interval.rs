@@ -1,10 +1,9 @@
-//! What each row did between two readings. Pure.
+//! What each workload did over a time, wherever the figures have come from.
 
-use super::LabelMap;
-use super::listed_ratios::{self, BoundRatio};
-use super::status::{Event, Scope, Status, Totals};
-use crate::derive::ratios::ScopeRatio;
-use std::collections::{BTreeMap, HashMap};
+use super::Event;
+use super::ratios::ScopeRatio;
+use crate::model::Labels;
+use foldhash::HashMap;
 
 pub struct Interval {
     /// 0 if the exporter has given the same reading twice.
@@ -18,143 +17,58 @@ pub struct ScopeInterval {
     pub name: String,
     pub seconds: f64,
     pub events: Vec<Event>,
-    pub ratios: Vec<BoundRatio>,
-    /// Whether its rows have a coverage.
-    pub has_groups: bool,
+    pub ratios: Vec<ScopeRatio>,
+    /// Those that have a coverage.
+    pub groups: Vec<String>,
     pub rows: Vec<Row>,
     /// The work that is in no cgroup's row.
     pub unattributed: Option<Row>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Row {
-    pub labels: LabelMap,
-    /// For each event, in its unit. A gauge has its last level. What was not counted is `None`.
+    pub labels: Labels,
+    /// For each event, in its unit. A gauge has its last level. What is not known is `None`.
     pub rises: Vec<Option<f64>>,
-    /// The totals at the first reading.
+    /// The totals at the start.
     pub earlier: Vec<Option<f64>>,
+    /// For each event. One that is counted and has no rise only lacks an earlier total.
+    pub is_counted: Vec<bool>,
     /// How far each group's enabled and running time have risen.
-    times: Vec<Option<[f64; 2]>>,
+    pub times: Vec<Option<[f64; 2]>>,
+    /// It began within the interval.
+    pub is_new: bool,
     /// Its cgroup has been removed.
     pub has_ended: bool,
+    /// The rows that it is the sum of, if it is one.
+    pub parts: Vec<Row>,
 }
 
 pub struct Wait {
     /// The waiting cgroup's path.
     pub cgroup: String,
-    pub behind: LabelMap,
+    pub behind: Labels,
     pub seconds: f64,
 }
 
 impl Interval {
-    pub fn between(first: &Status, second: &Status) -> Interval {
-        let is_same_run = first.started == second.started;
-        let seconds = match first.uptime.zip(second.uptime).filter(|_| is_same_run) {
-            Some((before, now)) => now - before,
-            None => second.time - first.time,
-        };
-        let of_scope = |now: &Scope| {
-            let before = first.scopes.iter().find(|before| before.scope == now.scope);
-            let before = before.filter(|_| is_same_run);
-            ScopeInterval::between(before, first.time, now, seconds)
-        };
-        Interval {
-            seconds,
-            series_include_inner: second.series_include_inner.unwrap_or(true),
-            scopes: second.scopes.iter().map(of_scope).collect(),
-            waits: if is_same_run { waits(first, second) } else { Vec::new() },
-        }
-    }
-
     pub fn take_scope(&mut self, name: &str) -> Option<ScopeInterval> {
         Some(self.scopes.remove(self.scopes.iter().position(|scope| scope.name == name)?))
     }
-}
 
-fn waits(first: &Status, second: &Status) -> Vec<Wait> {
-    let before = BTreeMap::from_iter(first.contention.iter().map(|pair| (&pair.labels, pair)));
-    let waits = second.contention.iter().filter_map(|pair| {
-        // A pair that has only just been given a series brings its earlier wait with it.
-        let earlier = if pair.since > first.time { 0.0 } else { before.get(&pair.labels)?.seconds };
-        let behind = pair.labels.iter().filter_map(|(name, value)| {
-            Some((name.strip_prefix("behind_")?.to_owned(), value.clone()))
-        });
-        Some(Wait {
-            cgroup: pair.labels.get("cgroup")?.clone(),
-            behind: behind.collect(),
-            seconds: pair.seconds - earlier,
-        })
-    });
-    waits.filter(|wait| wait.seconds > 0.0).collect()
-}
-
-/// A process keeps its row when it takes another name.
-fn identity(row: &Totals) -> Vec<(&String, &String)> {
-    row.labels.iter().filter(|(name, _)| *name != "command").collect()
-}
-
-/// The first reading of a scope, as the second one sees it. A reload may have moved its columns.
-struct Baseline<'a> {
-    time: f64,
-    rows: HashMap<Vec<(&'a String, &'a String)>, &'a Totals>,
-    events: Vec<Option<usize>>,
-    groups: Vec<Option<usize>>,
-}
-
-impl<'a> Baseline<'a> {
-    fn new(before: &'a Scope, time: f64, now: &Scope) -> Baseline<'a> {
-        let event = |e: &Event| before.events.iter().position(|known| known.name == e.name);
-        let group = |name| before.groups.iter().position(|known| known == name);
-        let rows = before.rows.iter().chain(&before.unattributed);
-        Baseline {
-            time,
-            rows: rows.map(|row| (identity(row), row)).collect(),
-            events: now.events.iter().map(event).collect(),
-            groups: now.groups.iter().map(group).collect(),
-        }
-    }
-
-    /// What the row had then, in the columns of now.
-    fn of(&self, now: &'a Totals) -> Option<Totals> {
-        let earlier = self.rows.get(&identity(now)).filter(|earlier| earlier.since == now.since);
-        let (counts, coverage) = match earlier {
-            Some(earlier) => (
-                self.events.iter().map(|&index| *earlier.counts.get(index?)?).collect(),
-                self.groups.iter().map(|&index| *earlier.coverage.get(index?)?).collect(),
-            ),
-            // A row that was absent and is back, such as an offline CPU's, has nothing to subtract.
-            None if now.since.map_or(now.labels.contains_key("cgroup"), |s| s > self.time) => {
-                (vec![Some(0.0); self.events.len()], vec![Some([0.0; 2]); self.groups.len()])
-            }
-            None => return None,
-        };
-        Some(Totals { labels: LabelMap::new(), counts, coverage, ..*now })
+    /// By the waiting cgroup's path, the longest first.
+    pub fn waits_by_cgroup(&self) -> HashMap<&str, Vec<&Wait>> {
+        let mut waits = HashMap::<_, Vec<_>>::default();
+        self.waits.iter().for_each(|wait| waits.entry(&*wait.cgroup).or_default().push(wait));
+        waits.values_mut().for_each(|own| own.sort_by(|a, b| b.seconds.total_cmp(&a.seconds)));
+        waits
     }
 }
 
 impl Row {
-    fn between(before: Option<Totals>, now: &Totals, events: &[Event], is_of_tasks: bool) -> Row {
-        let (counts, coverage) = before.map(|row| (row.counts, row.coverage)).unwrap_or_default();
-        let follows_tasks = is_of_tasks && !now.labels.contains_key("cpu");
-        let figures = events.iter().enumerate().map(|(index, event)| {
-            let earlier =
-                if event.is_gauge() { Some(0.0) } else { counts.get(index).copied().flatten() };
-            let both = earlier.zip(now.counts.get(index).copied().flatten());
-            // A total that has fallen is that of a restarted exporter.
-            let both = both.filter(|(earlier, now)| earlier <= now);
-            // A total also stands still while its tasks run where the event is not counted.
-            let may_be_elsewhere = event.is_partial() && follows_tasks;
-            let both = both
-                .filter(|&(earlier, now)| !(may_be_elsewhere && earlier > 0.0 && earlier == now));
-            let unit = event.counts_per_unit;
-            both.map(|(earlier, now)| ((now - earlier) / unit, earlier / unit)).unzip()
-        });
-        let (rises, earlier) = figures.unzip();
-        let times = coverage.iter().zip(&now.coverage).map(|(before, now)| {
-            before.zip(*now).map(|(before, now)| [now[0] - before[0], now[1] - before[1]])
-        });
-        let labels = now.labels.clone();
-        Row { labels, rises, earlier, times: times.collect(), has_ended: now.ended }
+    /// Empty for a row that is no cgroup's.
+    pub fn path(&self) -> &str {
+        self.labels.get("cgroup").unwrap_or_default()
     }
 
     /// The least share of the time in which one of its groups had counters.
@@ -168,67 +82,76 @@ impl Row {
     }
 
     /// A sum that lacks a part would be too low, unless the event's status says so.
-    fn add(&mut self, other: &Row, events: &[Event]) {
-        for (own, other) in [(&mut self.rises, &other.rises), (&mut self.earlier, &other.earlier)] {
-            for ((own, other), event) in own.iter_mut().zip(other).zip(events) {
-                let sum = own.zip(*other).map(|(a, b)| a + b);
-                *own = sum.or(own.or(*other).filter(|_| event.is_partial()));
-            }
+    fn sum(labels: Labels, parts: Vec<Row>, events: &[Event]) -> Row {
+        let Row { is_new, has_ended, .. } = parts[0];
+        let mut sum = Row { labels, is_new, has_ended, ..Row::default() };
+        let is_of_cpu = |part: &Row| part.labels.get("cpu").is_some();
+        for (index, event) in events.iter().enumerate() {
+            // What cannot be measured by CPU has a row of its own, beside those of the CPUs.
+            let by_cpu = parts.iter().find(|part| part.is_counted[index]).map(is_of_cpu);
+            let is_needed = |part: &&Row| match event.is_partial() {
+                true => part.rises[index].is_some(),
+                false => Some(is_of_cpu(part)) == by_cpu,
+            };
+            let needed = Vec::from_iter(parts.iter().filter(is_needed));
+            let add = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
+            sum.rises.push(needed.iter().map(|part| part.rises[index]).reduce(add).flatten());
+            sum.earlier.push(needed.iter().map(|part| part.earlier[index]).reduce(add).flatten());
+            sum.is_counted.push(by_cpu.is_some() && needed.iter().all(|p| p.is_counted[index]));
         }
-        for (own, other) in self.times.iter_mut().zip(&other.times) {
-            *own = own.zip(*other).map(|(a, b)| [a[0] + b[0], a[1] + b[1]]).or(*own).or(*other);
-        }
+        let times = |group| sum_times(parts.iter().map(|part: &Row| part.times[group]));
+        sum.times = (0..parts[0].times.len()).map(times).collect();
+        Row { parts, ..sum }
     }
 }
 
+fn sum_times(times: impl Iterator<Item = Option<[f64; 2]>>) -> Option<[f64; 2]> {
+    times.flatten().reduce(|a, b| [a[0] + b[0], a[1] + b[1]])
+}
+
 impl ScopeInterval {
-    fn between(before: Option<&Scope>, time: f64, now: &Scope, seconds: f64) -> ScopeInterval {
-        let baseline = before.map(|before| Baseline::new(before, time, now));
-        let is_of_tasks = !["host", "uncore"].contains(&&*now.scope);
-        let row = |totals| {
-            let before = baseline.as_ref().and_then(|b| b.of(totals));
-            Row::between(before, totals, &now.events, is_of_tasks)
-        };
-        ScopeInterval {
-            name: now.scope.clone(),
-            seconds,
-            events: now.events.clone(),
-            ratios: listed_ratios::of_scope(now),
-            has_groups: !now.groups.is_empty(),
-            rows: now.rows.iter().map(row).collect(),
-            unattributed: now.unattributed.first().map(row),
-        }
+    /// Leaves one row for each cgroup, which `per_cpu` counts in many.
+    pub fn sum_cpus(&mut self) {
+        self.sum_by(|label| label != "cpu");
     }
 
     /// Sums the rows that differ only in labels that are not kept.
     pub fn sum_by(&mut self, is_kept: impl Fn(&str) -> bool) {
-        let mut positions = HashMap::<LabelMap, usize>::new();
-        for mut row in std::mem::take(&mut self.rows) {
-            row.labels.retain(|name, _| is_kept(name));
-            match positions.get(&row.labels) {
-                Some(&position) => self.rows[position].add(&row, &self.events),
-                None => {
-                    positions.insert(row.labels.clone(), self.rows.len());
-                    self.rows.push(row);
-                }
-            }
+        if self.rows.iter().all(|row| row.labels.iter().all(|(name, _)| is_kept(name))) {
+            return;
         }
+        let (mut positions, mut sums) = (HashMap::default(), Vec::new());
+        for row in std::mem::take(&mut self.rows) {
+            let position = *positions.entry(row.labels.only(&is_kept)).or_insert_with_key(|key| {
+                sums.push((key.clone(), Vec::new()));
+                sums.len() - 1
+            });
+            sums[position].1.push(row);
+        }
+        let sum = |(labels, parts)| Row::sum(labels, parts, &self.events);
+        self.rows = sums.into_iter().map(sum).collect();
     }
 
-    /// For each event: the rise in a second, or a gauge's level.
-    pub fn rates(&self, row: &Row) -> Vec<Option<f64>> {
-        let rate = |(rise, event): (&Option<f64>, &Event)| {
-            rise.map(|rise| if event.is_gauge() { rise } else { rise / self.seconds })
-        };
-        row.rises.iter().zip(&self.events).map(rate).collect()
+    /// An event's rise in a second, or a gauge's level.
+    pub fn rate(&self, row: &Row, event: usize) -> Option<f64> {
+        let seconds = if self.events[event].is_gauge() { 1.0 } else { self.seconds };
+        row.rises[event].filter(|_| seconds > 0.0).map(|rise| rise / seconds)
     }
 
-    /// For each of [`Self::ratios`]. A share is a part of 1.
-    pub fn ratio_values(&self, row: &Row) -> Vec<Option<f64>> {
-        let (labels, rates) = (Vec::from_iter(row.labels.clone()), self.rates(row));
-        let value = |BoundRatio { ratio, events, is_uneven }: &BoundRatio| {
-            let bound = ScopeRatio { ratio, events: events.clone(), is_uneven: *is_uneven };
-            bound.value(&labels, &rates)
+    /// For each of [`Self::ratios`], its value for these rows together. A share is a part of 1.
+    pub fn ratio_values<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Vec<Option<f64>> {
+        let parts = Vec::from_iter(rows.into_iter().flat_map(|row| match &row.parts[..] {
+            [] => std::slice::from_ref(row),
+            parts => parts,
+        }));
+        let value = |bound: &ScopeRatio| {
+            // Only those with all its events, so that both sides of the line cover the same work.
+            let has_all = |row: &Row| bound.events.iter().all(|&event| row.rises[event].is_some());
+            let usable = parts.iter().filter(|row| has_all(row) && bound.applies_to(&row.labels));
+            bound.ratio.value(|name| {
+                let rates = usable.clone().filter_map(|row| self.rate(row, bound.events[name]));
+                rates.reduce(|a, b| a + b)
+            })
         };
         self.ratios.iter().map(value).collect()
     }

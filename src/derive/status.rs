@@ -1,9 +1,10 @@
-//! One reading. The fields with a default are those that an older exporter lacks.
+//! One reading, from a snapshot of this process or from the JSON of `/api/v1/status`.
 
-use super::LabelMap;
-use super::listed_ratios::RatioJson;
-use crate::model;
-use serde::Deserialize;
+use super::Event;
+use super::ratios::{self, Ratio, ScopeRatio};
+use crate::model::{Labels, Row, ScopeReport, Snapshot, Unit};
+use serde::{Deserialize, Deserializer};
+use std::time::SystemTime;
 
 #[derive(Clone, Deserialize)]
 pub struct Status {
@@ -26,26 +27,16 @@ pub struct Scope {
     pub events: Vec<Event>,
     #[serde(default)]
     pub groups: Vec<String>,
-    pub ratios: Option<Vec<RatioJson>>,
+    #[serde(default, deserialize_with = "known_ratios")]
+    pub ratios: Vec<ScopeRatio>,
     pub rows: Vec<Totals>,
     #[serde(default)]
     pub unattributed: Vec<Totals>,
 }
 
 #[derive(Clone, Deserialize)]
-pub struct Event {
-    pub name: String,
-    #[serde(default)]
-    kind: String,
-    pub counts_per_unit: f64,
-    #[serde(default)]
-    pub status: String,
-    pub reason: Option<String>,
-}
-
-#[derive(Clone, Deserialize)]
 pub struct Totals {
-    pub labels: LabelMap,
+    pub labels: Labels,
     /// When they were 0.
     pub since: Option<f64>,
     #[serde(default)]
@@ -56,29 +47,73 @@ pub struct Totals {
     pub coverage: Vec<Option<[f64; 2]>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, serde::Serialize)]
 pub struct Pair {
-    pub labels: LabelMap,
+    pub labels: Labels,
     pub seconds: f64,
     pub since: f64,
 }
 
-impl Event {
-    pub fn is_gauge(&self) -> bool {
-        self.kind == "gauge"
-    }
+/// A later release may list some that this one cannot work out.
+fn known_ratios<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ScopeRatio>, D::Error> {
+    let listed = Vec::<serde_json::Value>::deserialize(from)?;
+    Ok(listed.into_iter().flat_map(serde_json::from_value).collect())
+}
 
-    /// A status of a later release leaves it to the rows.
-    pub fn has_counts(&self) -> bool {
-        self.status.parse().map_or(true, model::Status::has_counts)
-    }
+pub fn unix_time(time: SystemTime) -> f64 {
+    time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
 
-    pub fn is_partial(&self) -> bool {
-        self.status.parse() == Ok(model::Status::Partial)
+/// Most rows have only one set, which is then shared with the store.
+pub fn labels_of(row: Row) -> Labels {
+    match row.label_sets() {
+        [only, empty] | [empty, only] if empty.is_empty() => only.clone(),
+        _ => row.labels().collect(),
+    }
+}
+
+impl Pair {
+    pub fn of_row(row: Row) -> Pair {
+        let seconds = row.count(0).unwrap_or(0) as f64 / Unit::NANOSECONDS.counts_per_unit;
+        Pair { labels: labels_of(row), seconds, since: unix_time(row.since()) }
     }
 }
 
 impl Status {
+    pub fn of_snapshot(snapshot: &Snapshot, own_ratios: &[Ratio]) -> Status {
+        let totals = |row: Row| Totals {
+            labels: labels_of(row),
+            since: Some(unix_time(row.since())),
+            ended: row.has_ended(),
+            counts: row.counts().map(|count| Some(count? as f64)).collect(),
+            coverage: row
+                .coverage()
+                .map(|t| Some([t?.enabled as f64, t?.running as f64]))
+                .collect(),
+        };
+        let scope = |report: &ScopeReport| Scope {
+            scope: report.scope.to_string(),
+            events: report.events.iter().map(Event::of_report).collect(),
+            groups: report.groups.clone(),
+            ratios: ratios::of_report(own_ratios, report),
+            rows: report.rows.iter().map(totals).collect(),
+            unattributed: report.unattributed.iter().map(totals).collect(),
+        };
+        Status {
+            time: unix_time(snapshot.taken),
+            started: Some(unix_time(snapshot.started)),
+            uptime: Some(snapshot.uptime.as_secs_f64()),
+            series_include_inner: snapshot.cgroups.as_ref().map(|cgroups| cgroups.is_recursive),
+            scopes: snapshot.scopes.iter().map(scope).collect(),
+            contention: snapshot.contention.iter().map(Pair::of_row).collect(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn scope(&self, name: &str) -> Option<&Scope> {
+        self.scopes.iter().find(|scope| scope.scope == name)
+    }
+
     /// For the first reading of counters that have just been opened. A multiplexed group that has
     /// not had its turn withholds its total, which is still 0.
     pub fn fill_in_zeros(&mut self) {

@@ -1,11 +1,19 @@
+use super::ratios::{Ratio, ScopeRatio, built_in};
+use super::status::Scope;
 use super::{Interval, Status};
 use serde_json::{Value, json};
 
-/// A status with one scope. `more` replaces or adds keys of the whole.
+/// A status with one scope, which has the built-in ratios. `more` replaces or adds keys of the whole.
 pub fn status(time: f64, events: &[&str], rows: Value, more: Value) -> Status {
     let event = |name: &&str| json!({"name": name, "counts_per_unit": 1, "status": "counting"});
+    let bind = |ratio: &Ratio| {
+        let position = |name: &String| events.iter().position(|event| event == name);
+        let events = ratio.formula.names.iter().filter_map(position).collect();
+        ScopeRatio { ratio: ratio.clone(), events, is_uneven: false }
+    };
+    let ratios = Vec::from_iter(built_in::made_of(events).map(bind));
     let events = Value::from_iter(events.iter().map(event));
-    let scope = json!({"scope": "cgroup", "events": events, "groups": ["g"], "rows": rows});
+    let scope = json!({"scope": "cgroup", "events": events, "ratios": ratios, "rows": rows});
     let mut status = json!({"time": time, "scopes": [scope]});
     status.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
     serde_json::from_value(status).unwrap()
@@ -50,19 +58,19 @@ fn the_steady_clock_wins_and_a_restart_gives_no_figure() {
 }
 
 #[test]
-fn ratios_are_the_exporters_or_else_the_built_in_ones() {
+fn ratios_are_the_exporters_as_far_as_this_release_can_work_them_out() {
     let events = ["cycles", "instructions"];
     let first = status(10.0, &events, json!([row("/x", json!([0, 0]))]), json!({}));
     let mut second = status(12.0, &events, json!([row("/x", json!([8, 12]))]), json!({}));
     let values = |second: &Status| {
         let scope = Interval::between(&first, second).scopes.remove(0);
         let names = scope.ratios.iter().map(|bound| bound.ratio.name.clone());
-        Vec::from_iter(names.zip(scope.ratio_values(&scope.rows[0])))
+        Vec::from_iter(names.zip(scope.ratio_values(&scope.rows)))
     };
     assert_eq!(values(&second), [("ipc".to_owned(), Some(1.5))]);
     let ratio = |name, events, steps| {
         json!({"name": name, "title": "", "unit": "plain", "events": events, "steps": steps,
-            "workloads_only": false, "uneven": false})
+            "formula": "", "topdown": false, "workloads_only": false, "uneven": false})
     };
     let listed = json!([
         ratio("own", [1], json!([{"event": 0}, 1, "-"])),
@@ -70,7 +78,8 @@ fn ratios_are_the_exporters_or_else_the_built_in_ones() {
         ratio("no_such_event", [7], json!([{"event": 0}])),
         ratio("no_such_name", [1], json!([{"event": 3}])),
     ]);
-    second.scopes[0].ratios = serde_json::from_value(listed).unwrap();
+    let listed = json!({"scope": "", "events": [], "rows": [], "ratios": listed});
+    second.scopes[0].ratios = serde_json::from_value::<Scope>(listed).unwrap().ratios;
     assert_eq!(values(&second), [("own".to_owned(), Some(5.0))]);
 }
 
@@ -80,9 +89,17 @@ fn a_sum_over_cpus_needs_all_of_them() {
     let first = status(1.0, &["a", "b"], json!([]), json!({}));
     let rows = json!([of_cpu("0", json!([1, 2])), of_cpu("1", json!([3, null]))]);
     let second = status(2.0, &["a", "b"], rows, json!({}));
-    let mut scope = Interval::between(&first, &second).scopes.remove(0);
-    scope.sum_by(|label| label != "cpu");
+    let scope = Interval::of_cgroups(&first, &second).scopes.remove(0);
     assert_eq!((scope.rows.len(), &scope.rows[0].rises[..]), (1, &[Some(4.0), None][..]));
+}
+
+#[test]
+fn what_is_not_measured_by_cpu_joins_the_sum_of_the_cpus() {
+    let of_cpu = json!({"labels": {"cgroup": "/x", "cpu": "0"}, "counts": [1, null]});
+    let rows = json!([{"labels": {"cgroup": "/x"}, "counts": [null, 7]}, of_cpu]);
+    let at = |time, rows| status(time, &["a", "b"], rows, json!({}));
+    let scope = Interval::of_cgroups(&at(1.0, json!([])), &at(2.0, rows)).scopes.remove(0);
+    assert_eq!(scope.rows[0].rises, [Some(1.0), Some(7.0)]);
 }
 
 #[test]

@@ -11,7 +11,6 @@ mod metrics;
 mod negotiate;
 mod page;
 mod passwords;
-mod ratios;
 mod server;
 mod status;
 mod tls;

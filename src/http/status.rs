@@ -1,8 +1,9 @@
 //! `/api/v1/status`: one reading, for the status page and the commands that take `--url`.
 
 use super::downloads::{Client, Content};
-use super::{AppState, HttpError, ratios};
-use crate::derive::ratios::Ratio;
+use super::{AppState, HttpError};
+use crate::derive::ratios::{self, Ratio, ScopeRatio};
+use crate::derive::{self, Pair, labels_of, unix_time};
 use crate::export::metrics::Report;
 use crate::model::*;
 use axum::extract::State;
@@ -11,7 +12,6 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 pub async fn get(
     State(state): State<Arc<AppState>>,
@@ -37,35 +37,26 @@ struct StatusJson<'a> {
 #[derive(Serialize)]
 struct ScopeJson<'a> {
     scope: Scope,
-    events: Value,
+    events: Vec<derive::Event>,
     groups: &'a [String],
-    ratios: Value,
+    ratios: Vec<ScopeRatio>,
     #[serde(serialize_with = "write_rows")]
     unattributed: &'a Rows,
     #[serde(serialize_with = "write_rows")]
     rows: &'a Rows,
 }
 
-pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_json::Result<()> {
+fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_json::Result<()> {
     let scopes = report.snapshot.scopes.iter().map(|scope| ScopeJson {
         scope: scope.scope,
-        events: scope.events.iter().map(event).collect(),
+        events: scope.events.iter().map(derive::Event::of_report).collect(),
         groups: &scope.groups,
-        ratios: ratios::of_scope(own_ratios, scope),
+        ratios: ratios::of_report(own_ratios, scope),
         unattributed: &scope.unattributed,
         rows: &scope.rows,
     });
     let (summary, contention) = (summary(report), &report.snapshot.contention);
     serde_json::to_writer(into, &StatusJson { summary, scopes: scopes.collect(), contention })
-}
-
-impl crate::derive::Status {
-    pub fn of_snapshot(snapshot: Arc<Snapshot>, own_ratios: Arc<[Ratio]>) -> Self {
-        let report = Report { snapshot, service: Default::default(), process: None };
-        let mut text = Vec::new();
-        encode(&report, &own_ratios, &mut text).expect("a report is plain data");
-        serde_json::from_slice(&text).expect("it is this program's status")
-    }
 }
 
 fn summary(Report { snapshot, service, .. }: &Report) -> Value {
@@ -100,44 +91,18 @@ fn cgroups_failure(snapshot: &Snapshot) -> Option<&Cause> {
     causes.min_by_key(|cause| (!cause.is_of_hierarchy(), cause.status() == Status::Unsupported))
 }
 
-fn unix_time(time: SystemTime) -> f64 {
-    time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
-}
-
-fn event(EventReport { event, state, placements }: &EventReport) -> Value {
-    let placement = |Placement { pmu, group, encoding, .. }: &Placement| {
-        json!({
-            "pmu": pmu,
-            "group": group,
-            "native": encoding.natives(),
-            "config": encoding.codes(),
-            "departure": encoding.departure,
-        })
-    };
-    json!({
-        "input": event.input,
-        "name": event.metric,
-        "kind": if event.kind() == MetricKind::Gauge { "gauge" } else { "counter" },
-        "unit": event.unit.name,
-        "counts_per_unit": event.unit.counts_per_unit,
-        "status": state.status,
-        "reason": state.cause.as_ref().map(Cause::reason),
-        "placements": Value::from_iter(placements.iter().map(placement)),
-    })
-}
-
 fn write_rows<S: Serializer>(rows: &Rows, serializer: S) -> Result<S::Ok, S::Error> {
     /// Not a `Value`, which cannot hold a total past 2^64.
     #[derive(Serialize)]
     struct RowJson {
-        labels: Value,
+        labels: Labels,
         since: f64,
         ended: bool,
         counts: Vec<Option<u128>>,
         coverage: Vec<Option<[u128; 2]>>,
     }
     serializer.collect_seq(rows.iter().map(|row| RowJson {
-        labels: Value::from_iter(row.labels()),
+        labels: labels_of(row),
         since: unix_time(row.since()),
         ended: row.has_ended(),
         counts: row.counts().collect(),
@@ -146,9 +111,5 @@ fn write_rows<S: Serializer>(rows: &Rows, serializer: S) -> Result<S::Ok, S::Err
 }
 
 fn write_pairs<S: Serializer>(pairs: &Rows, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(pairs.iter().map(|row| {
-        let seconds = row.count(0).map(|wait| wait as f64 / Unit::NANOSECONDS.counts_per_unit);
-        let labels = Value::from_iter(row.labels());
-        json!({"labels": labels, "seconds": seconds, "since": unix_time(row.since())})
-    }))
+    serializer.collect_seq(pairs.iter().map(Pair::of_row))
 }

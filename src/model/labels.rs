@@ -1,5 +1,7 @@
 //! A set of labels.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The highest length that a `char` can stand for. It is many times the longest path.
@@ -13,6 +15,18 @@ pub struct Labels(Arc<str>);
 impl Labels {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|label| label.0 == name).map(|label| label.1)
+    }
+
+    /// Those whose name is kept.
+    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Labels {
+        match self.iter().all(|label| is_kept(label.0)) {
+            true => self.clone(),
+            false => self.iter().filter(|label| is_kept(label.0)).collect(),
+        }
     }
 
     pub fn with_prefix(&self, prefix: &str) -> Labels {
@@ -41,6 +55,19 @@ fn take_part<'a>(text: &mut &'a str) -> Option<&'a str> {
 impl std::fmt::Debug for Labels {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// As a map, by name.
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, into: S) -> Result<S::Ok, S::Error> {
+        BTreeMap::from_iter(self.iter()).serialize(into)
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
+        BTreeMap::<String, String>::deserialize(from).map(Labels::from_iter)
     }
 }
 

@@ -41,7 +41,7 @@ impl Feed {
             let (reply, snapshot) = mpsc::channel();
             collector.request(ReadRequest::fresh(), move |snapshot| drop(reply.send(snapshot)));
             let stopped = |_| Error::Failed("the collector has stopped".into());
-            Ok(Status::of_snapshot(snapshot.recv().map_err(stopped)?, own_ratios.clone()))
+            Ok(Status::of_snapshot(&*snapshot.recv().map_err(stopped)?, &own_ratios))
         });
         Ok(Feed { writes_to_host, ..feed })
     }

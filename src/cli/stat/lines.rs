@@ -2,7 +2,8 @@
 
 use crate::cli::numbers;
 use crate::derive::ratios::RatioUnit;
-use crate::derive::{LabelMap, Row, ScopeInterval};
+use crate::derive::{Row, ScopeInterval};
+use crate::model::Labels;
 
 pub struct Sheet {
     pub scope: String,
@@ -34,7 +35,7 @@ pub enum Content {
 }
 
 pub struct Line {
-    pub labels: LabelMap,
+    pub labels: Labels,
     /// One for each column. A share is a part of 1, and what was not counted is `None`.
     pub figures: Vec<Option<f64>>,
 }
@@ -52,8 +53,8 @@ impl Sheet {
     pub fn new(scope: &ScopeInterval) -> Sheet {
         let line = |row: &Row| {
             let counts = counted(scope).map(|index| row.rises[index]);
-            let coverage = scope.has_groups.then(|| row.coverage());
-            let figures = counts.chain(scope.ratio_values(row)).chain(coverage).collect();
+            let coverage = (!scope.groups.is_empty()).then(|| row.coverage());
+            let figures = counts.chain(scope.ratio_values([row])).chain(coverage).collect();
             Line { labels: row.labels.clone(), figures }
         };
         let (columns, lines) = (columns(scope), scope.rows.iter().map(line).collect());
@@ -91,7 +92,7 @@ fn counted(scope: &ScopeInterval) -> impl Iterator<Item = usize> {
 fn columns(scope: &ScopeInterval) -> Vec<Column> {
     let of_events = counted(scope).map(|index| {
         // An uneven share may have no value, and then the count is all that there is.
-        let mut shares = scope.ratios.iter().filter(|r| r.ratio.is_topdown() && !r.is_uneven);
+        let mut shares = scope.ratios.iter().filter(|r| r.ratio.is_topdown && !r.is_uneven);
         let has_share = shares.any(|share| share.events[0] == index);
         Column {
             name: scope.events[index].name.clone(),
@@ -103,14 +104,14 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
     let ratios = || scope.ratios.iter().map(|bound| &bound.ratio);
     let of_ratios = ratios().map(|ratio| Column {
         name: ratio.column(),
-        kind: if ratio.is_topdown() { ColumnKind::TopdownShare } else { ColumnKind::Figure },
+        kind: if ratio.is_topdown { ColumnKind::TopdownShare } else { ColumnKind::Figure },
         content: Content::Ratio {
             name: ratio.name.clone(),
             is_share: ratio.unit == RatioUnit::Share,
         },
         is_part: ratios().any(|whole| ratio.part_of.as_ref() == Some(&whole.name)),
     });
-    let coverage = scope.has_groups.then(|| Column {
+    let coverage = (!scope.groups.is_empty()).then(|| Column {
         name: "coverage_%".into(),
         kind: ColumnKind::Figure,
         content: Content::Coverage,

@@ -41,7 +41,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let mut before = feed.read()?;
     require_counts(&before)?;
     // What is wrong with the flags is said before the first wait.
-    check_sort(args, &sheets(args, &filter, Interval::between(&before, &before))?)?;
+    check_sort(args, &sheets(args, &filter, Interval::at(&before))?)?;
     if !draws {
         warn(notes(&before));
     }
@@ -137,7 +137,7 @@ fn sheets(args: &StatArgs, filter: &CgroupFilter, interval: Interval) -> Result<
 
 fn sum_host(scope: &mut ScopeInterval, by: StatBy) -> Result<(), Error> {
     let label: &str = by.into();
-    if by != StatBy::Host && scope.rows.iter().any(|row| !row.labels.contains_key(label)) {
+    if by != StatBy::Host && scope.rows.iter().any(|row| row.labels.get(label).is_none()) {
         let cause = format!("the exporter has no counts by {label}; its host.by decides that");
         return Err(Error::Failed(cause));
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 pub fn pairs(out: &mut dyn Write, sheet: &Sheet, time: f64) -> io::Result<()> {
     for Line { labels, figures } in &sheet.lines {
-        let mode = labels.get("mode").map(|mode| ("mode".to_owned(), mode.clone()));
+        let mode = labels.get("mode").map(|mode| ("mode".to_owned(), mode.to_owned()));
         let labels = short_labels(labels).into_iter().chain(mode);
         let labels = labels.map(|(name, value)| format!(" {name}={value:?}"));
         let figures = sheet.columns.iter().zip(figures).filter_map(|(column, value)| {

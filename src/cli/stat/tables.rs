@@ -128,7 +128,7 @@ mod tests {
             content: Content::Count,
             is_part,
         };
-        let shares = built_in::all().iter().filter(|ratio| ratio.is_topdown());
+        let shares = built_in::all().iter().filter(|ratio| ratio.is_topdown);
         let mut columns = vec![
             column("topdown_slots", ColumnKind::Figure, false),
             column("topdown_retiring_slots", ColumnKind::TopdownCount, false),
@@ -137,7 +137,7 @@ mod tests {
             shares.map(|r| column(&r.column(), ColumnKind::TopdownShare, r.part_of.is_some())),
         );
         let figures = (0..columns.len()).map(|n| Some(n as f64)).collect();
-        let lines = vec![Line { labels: [("cpu".into(), "7".into())].into(), figures }];
+        let lines = vec![Line { labels: [("cpu", "7")].into(), figures }];
         let tables = split(&Sheet { scope: "host".into(), seconds: 1.0, columns, lines }, width);
         tables.into_iter().map(|rows| rows.join("\n")).collect()
     }

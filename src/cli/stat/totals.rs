@@ -75,8 +75,8 @@ fn without_a_turn(scope: &ScopeInterval) -> Option<String> {
 fn for_people(sheet: &Sheet, notes: &[String]) -> String {
     let mut text = String::new();
     for line in &sheet.lines {
-        let command = printable(line.labels.get("command").map_or("", String::as_str));
-        let mode = if line.labels.contains_key("mode") { ", in user mode only" } else { "" };
+        let command = printable(line.labels.get("command").unwrap_or_default());
+        let mode = if line.labels.get("mode").is_some() { ", in user mode only" } else { "" };
         text += &format!("\nCounts of `{command}` in {:.3} s{mode}:\n\n", sheet.seconds);
         let figures = sheet.columns.iter().zip(&line.figures);
         for (column, figure) in figures.filter(|(c, _)| c.kind != ColumnKind::TopdownCount) {

@@ -118,7 +118,7 @@ impl TaskCounting {
             health: Vec::new(),
             paused: Duration::ZERO,
         };
-        let mut status = Status::of_snapshot(Arc::new(snapshot), self.own_ratios.clone());
+        let mut status = Status::of_snapshot(&snapshot, &self.own_ratios);
         status.scopes[0].scope = scope.to_owned();
         status.notes.extend(self.kernel.is_user_only.then(|| USER_ONLY.to_owned()));
         status

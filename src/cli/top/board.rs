@@ -3,7 +3,8 @@
 use crate::cli::output::printable;
 use crate::cli::wanted::CgroupFilter;
 use crate::derive::ratios::RatioUnit;
-use crate::derive::{Interval, LabelMap, Row, ScopeInterval, Wait, display_name};
+use crate::derive::{Interval, Row, ScopeInterval, display_name};
+use crate::model::Labels;
 use std::collections::{HashMap, VecDeque};
 
 pub const CPU: &str = "cpu_%";
@@ -43,7 +44,7 @@ pub struct Workload {
     pub path: String,
     /// Safe to print.
     pub name: String,
-    pub labels: LabelMap,
+    pub labels: Labels,
     /// One for each column, as it is shown. What was not counted is `None`.
     pub figures: Vec<Option<f64>>,
     pub coverage: Option<f64>,
@@ -105,23 +106,21 @@ impl Board {
         if interval.seconds <= 0.0 {
             return;
         }
-        scope.sum_by(|label| label != "cpu");
-        let mut waits = HashMap::<&str, Vec<&Wait>>::new();
-        interval.waits.iter().for_each(|wait| waits.entry(&wait.cgroup).or_default().push(wait));
+        scope.sum_cpus();
+        let waits = interval.waits_by_cgroup();
         // An ended cgroup is shown once more, with its last work.
         let has_worked = |row: &Row| row.rises.iter().flatten().any(|&rise| rise > 0.0);
         let rows = scope.rows.iter().filter(|row| !row.has_ended || has_worked(row));
         let rest = scope.unattributed.iter().filter(|_| self.filter.0.is_none());
         for row in rows.filter(|row| self.filter.passes(row)).chain(rest) {
-            let path = row.labels.get("cgroup").cloned().unwrap_or_default();
+            let path = row.path().to_owned();
             let figures = figures(&self.columns, &scope, row);
             let mut past = pasts.remove(&path).unwrap_or_default();
             past.drain(..past.len().saturating_sub(PAST - 1));
             past.push_back(std::array::from_fn(|n| Some((*figures.get(n)?)? as f32)));
             let behind = waits.get(&*path).into_iter().flatten();
-            let mut behind =
+            let behind =
                 Vec::from_iter(behind.map(|w| (printable(&display_name(&w.behind)), w.seconds)));
-            behind.sort_by(|a, b| b.1.total_cmp(&a.1));
             let name = if path.is_empty() {
                 "(all other tasks)".into()
             } else {
@@ -147,12 +146,12 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
             name: ratio.column(),
             heading: ratio.column(),
             source: Source::Ratio { index, is_share: ratio.unit == RatioUnit::Share },
-            is_detail: ratio.is_topdown() || ratio.part_of.is_some(),
+            is_detail: ratio.is_topdown || ratio.part_of.is_some(),
         });
     let counted = scope.events.iter().enumerate().filter(|(_, event)| event.has_counts());
     let of_events = counted.map(|(index, event)| {
         let is_in_a_ratio =
-            scope.ratios.iter().any(|r| r.ratio.is_built_in && r.events.contains(&index));
+            scope.ratios.iter().any(|r| r.ratio.meaning.is_some() && r.events.contains(&index));
         let (name, source, is_detail) = match &*event.name {
             CPU_TIME => (CPU, Source::CpuTime(index), false),
             name => (name, Source::Rate(index), is_in_a_ratio),
@@ -171,10 +170,10 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
 }
 
 fn figures(columns: &[Column], scope: &ScopeInterval, row: &Row) -> Vec<Option<f64>> {
-    let (rates, ratios) = (scope.rates(row), scope.ratio_values(row));
+    let ratios = scope.ratio_values([row]);
     let figure = |column: &Column| match column.source {
-        Source::CpuTime(index) => Some(100.0 * rates[index]?),
-        Source::Rate(index) => rates[index],
+        Source::CpuTime(index) => Some(100.0 * scope.rate(row, index)?),
+        Source::Rate(index) => scope.rate(row, index),
         Source::Ratio { index, is_share } => {
             Some(ratios[index]? * if is_share { 100.0 } else { 1.0 })
         }

@@ -78,7 +78,8 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
             Message::Reading(Err(error)) => return Err(error),
             Message::Reading(Ok(now)) => {
                 board.failure = None;
-                let interval = Interval::between(before.as_ref().unwrap_or(&now), &now);
+                let between = |before| Interval::between(before, &now);
+                let interval = before.as_ref().map_or_else(|| Interval::at(&now), between);
                 if before.is_none() {
                     require_cgroups(&now)?;
                     board.update(interval, now.explanations());
@@ -104,7 +105,7 @@ fn count_here(args: &WatchArgs, flags: &Flags) -> Result<Feed, Error> {
 }
 
 fn require_cgroups(status: &Status) -> Result<(), Error> {
-    let Some(scope) = status.scopes.iter().find(|scope| scope.scope == "cgroup") else {
+    let Some(scope) = status.scope("cgroup") else {
         return Err(Error::Failed("no event is counted per cgroup; `stat` shows the host".into()));
     };
     if scope.events.iter().any(|event| event.has_counts()) {

@@ -56,7 +56,7 @@ impl View {
     pub fn rows<'a>(&self, board: &'a Board) -> Vec<&'a Workload> {
         let (filter, column) = (self.filter.to_lowercase(), self.sort_column(board));
         let passes = |workload: &&Workload| {
-            let mut texts = workload.labels.values().chain([&workload.name]);
+            let mut texts = workload.labels.iter().map(|label| label.1).chain([&*workload.name]);
             filter.is_empty() || texts.any(|text| text.to_lowercase().contains(&filter))
         };
         let key = |workload: &Workload| {

@@ -3,7 +3,8 @@
 use super::stalls;
 use super::target::Target;
 use crate::derive::ratios::is_uneven;
-use crate::derive::{Figures, Interval, LabelMap, display_name};
+use crate::derive::{Figures, Interval, display_name};
+use crate::model::Labels;
 use crate::model::text::mebibytes;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -61,7 +62,7 @@ pub struct Answer {
 
 #[derive(Debug, Serialize)]
 pub struct Neighbour {
-    pub labels: LabelMap,
+    pub labels: Labels,
     /// Of the target's wait.
     pub share: f64,
 }
@@ -161,7 +162,7 @@ impl Inquiry<'_> {
 
     /// Returns the share of the wait that was behind the target's other cgroups.
     fn find_neighbours(&mut self, wait: f64) -> f64 {
-        let (mut within, mut shares) = (0.0, BTreeMap::<&LabelMap, f64>::new());
+        let (mut within, mut shares) = (0.0, BTreeMap::<&Labels, f64>::new());
         for pair in
             self.interval.waits.iter().filter(|pair| self.target.series.contains(&*pair.cgroup))
         {

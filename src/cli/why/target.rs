@@ -1,6 +1,7 @@
 //! Finds the cgroups that a name stands for. Pure.
 
-use crate::derive::{Figures, Interval, LabelMap, Row, ScopeInterval, display_name};
+use crate::derive::{Figures, Interval, Row, ScopeInterval, display_name};
+use crate::model::Labels;
 use crate::model::text::did_you_mean;
 use crate::model::workload::has_name;
 use std::collections::BTreeSet;
@@ -22,8 +23,8 @@ pub struct Target<'a> {
 }
 
 /// If `name` fits the cgroup, the full name of the workload that it then means.
-fn workload_named(name: &str, path: &str, labels: &LabelMap) -> Option<String> {
-    let label = |name: &str| labels.get(name).map(String::as_str);
+fn workload_named(name: &str, path: &str, labels: &Labels) -> Option<String> {
+    let label = |name: &str| labels.get(name);
     if let (Some(namespace), Some(pod)) = (label("namespace"), label("pod")) {
         let (of_pod, of_container) = (format!("{namespace}/{pod}"), display_name(labels));
         if [pod, &of_pod].contains(&name) {
@@ -126,7 +127,7 @@ fn not_found(name: &str, cgroups: &ScopeInterval) -> String {
             let names = labels
                 .flat_map(|labels| ["cgroup", "pod", "unit"].map(|name| labels.get(name)))
                 .flatten();
-            let hint = did_you_mean(name, names.map(String::as_str));
+            let hint = did_you_mean(name, names);
             format!("no counted cgroup, unit, VM, pod or container is called {name:?}{hint}")
         }
     }

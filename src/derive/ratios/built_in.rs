@@ -20,7 +20,7 @@ fn parse(line: &str) -> Option<Ratio> {
         unit: if *unit == "-" { RatioUnit::Plain } else { unit.parse().ok()? },
         part_of: (*part_of != "-").then(|| (*part_of).to_owned()),
         is_for_workloads: ["all", "workloads"].iter().position(|word| word == subjects)? == 1,
-        is_built_in: true,
+        is_topdown: formula.ends_with("/topdown_slots"),
         ..Ratio::of_user(name, formula.parse().ok()?)
     })
 }

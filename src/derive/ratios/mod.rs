@@ -1,36 +1,45 @@
 //! Figures that are derived from counts: the built-in ratios, and the user's. Pure.
 //!
-//! `formulas.js` of the status page and `promql.py` of the dashboards apply the same rules to the
-//! same formulas. `tests/ratios/cases.json` holds all three to the same values.
+//! `promql.py` of the dashboards applies the same rules to the same formulas.
+//! `tests/ratios/cases.json` holds both to the same values.
 
 pub mod built_in;
 mod names;
+mod steps;
 #[cfg(test)]
 mod tests;
 
 pub use names::{check_names, find_event};
 
-use crate::model::{Event, Expression, Scope, ScopeReport, Status};
+use crate::model::{Event, Expression, Labels, Scope, ScopeReport, Status};
+use serde::{Deserialize, Serialize};
 
 /// A row with one of these labels has the counts of one kind of core.
 const LABELS_OF_ONE_CORE: [&str; 3] = ["cpu", "core", "core_type"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Ratio {
     pub name: String,
     pub title: String,
+    /// The user's have none.
     pub meaning: Option<String>,
     /// Each name stands for an event's rate per second, or for a gauge's level.
+    #[serde(rename = "steps", with = "steps")]
     pub formula: Expression,
+    #[serde(rename = "formula")]
+    pub formula_text: String,
     pub unit: RatioUnit,
     /// The name of the ratio that this one helps to split.
     pub part_of: Option<String>,
     /// It is not for the host and the cgroup `/`, whose `task-clock` includes idle time.
+    #[serde(rename = "workloads_only")]
     pub is_for_workloads: bool,
-    pub is_built_in: bool,
+    /// It is a share of the slots.
+    #[serde(rename = "topdown")]
+    pub is_topdown: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RatioUnit {
@@ -41,12 +50,14 @@ pub enum RatioUnit {
 }
 
 /// A ratio whose events one scope counts.
-#[derive(Debug)]
-pub struct ScopeRatio<'a> {
-    pub ratio: &'a Ratio,
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ScopeRatio {
+    #[serde(flatten)]
+    pub ratio: Ratio,
     /// For each name of the formula, an index into the scope's events.
     pub events: Vec<usize>,
     /// See [`is_uneven`].
+    #[serde(rename = "uneven")]
     pub is_uneven: bool,
 }
 
@@ -56,11 +67,12 @@ impl Ratio {
             name: name.to_owned(),
             title: name.to_owned(),
             meaning: None,
+            formula_text: formula.spell(|name| formula.names[name].clone()),
             formula,
             unit: RatioUnit::Plain,
             part_of: None,
             is_for_workloads: false,
-            is_built_in: false,
+            is_topdown: false,
         }
     }
 
@@ -79,25 +91,20 @@ impl Ratio {
             RatioUnit::Hertz => format!("{}_hertz", self.name),
         }
     }
-
-    pub fn is_topdown(&self) -> bool {
-        self.is_built_in && self.formula.names.last().is_some_and(|name| name == "topdown_slots")
-    }
-
-    pub fn formula_text(&self) -> String {
-        self.formula.spell(|name| self.formula.names[name].clone())
-    }
 }
 
-impl ScopeRatio<'_> {
-    /// Its value in a row. `rates` follow the scope's events.
-    pub fn value(&self, labels: &[(String, String)], rates: &[Option<f64>]) -> Option<f64> {
-        let is_root = labels.iter().any(|(name, value)| name == "cgroup" && value == "/");
-        let is_one_core = labels.iter().any(|(name, _)| LABELS_OF_ONE_CORE.contains(&&**name));
-        if self.ratio.is_for_workloads && is_root || self.is_uneven && !is_one_core {
-            return None;
-        }
-        self.ratio.value(|name| rates[self.events[name]])
+impl ScopeRatio {
+    /// Whether a row with these labels can have a value.
+    pub fn applies_to(&self, labels: &Labels) -> bool {
+        let is_root = self.ratio.is_for_workloads && labels.get("cgroup") == Some("/");
+        let is_one_core = || LABELS_OF_ONE_CORE.iter().any(|name| labels.get(name).is_some());
+        !is_root && (!self.is_uneven || is_one_core())
+    }
+
+    /// Whether each of its names is one of so many events. One from elsewhere may be malformed.
+    pub fn fits(&self, events: usize) -> bool {
+        self.ratio.formula.names.len() <= self.events.len()
+            && self.events.iter().all(|&event| event < events)
     }
 }
 
@@ -108,11 +115,7 @@ pub fn is_uneven(are_partial: impl Iterator<Item = bool> + Clone) -> bool {
 }
 
 /// The built-in ratios and then the user's `own`, as far as `events` count what they need.
-pub fn of_events<'a>(
-    own: &'a [Ratio],
-    scope: Scope,
-    events: &[(&Event, Status)],
-) -> Vec<ScopeRatio<'a>> {
+pub fn of_events(own: &[Ratio], scope: Scope, events: &[(&Event, Status)]) -> Vec<ScopeRatio> {
     let metrics = Vec::from_iter(events.iter().map(|(event, _)| event.metric.as_str()));
     // The user's names win, so that a new built-in ratio breaks no config.
     let is_free = |ratio: &&Ratio| {
@@ -121,7 +124,7 @@ pub fn of_events<'a>(
             && !metrics.contains(&column.as_str())
     };
     let fits = |ratio: &&Ratio| scope == Scope::Cgroup || !ratio.is_for_workloads;
-    let bind = |ratio: &'a Ratio| {
+    let bind = |ratio: &Ratio| {
         let find = |name: &String| {
             let index = find_event(name, events.iter().map(|(event, _)| *event))?;
             events[index].1.has_counts().then_some(index)
@@ -131,14 +134,14 @@ pub fn of_events<'a>(
         let by_cpu =
             found.iter().filter(|&&index| events[index].0.declared.is_none_or(|d| d.is_of_engine));
         let is_uneven = is_uneven(by_cpu.map(|&index| events[index].1 == Status::Partial));
-        Some(ScopeRatio { ratio, events: found, is_uneven })
+        Some(ScopeRatio { ratio: ratio.clone(), events: found, is_uneven })
     };
     let mut candidates: Vec<&Ratio> = built_in::made_of(&metrics).filter(is_free).collect();
     candidates.extend(own);
     candidates.into_iter().filter(fits).filter_map(bind).collect()
 }
 
-pub fn of_report<'a>(own: &'a [Ratio], report: &ScopeReport) -> Vec<ScopeRatio<'a>> {
+pub fn of_report(own: &[Ratio], report: &ScopeReport) -> Vec<ScopeRatio> {
     let events = Vec::from_iter(report.events.iter().map(|e| (&*e.event, e.state.status)));
     of_events(own, report.scope, &events)
 }

@@ -65,7 +65,7 @@ fn not_counted(name: &str, events: &[(Scope, &Event)]) -> String {
     let is_difference =
         name.match_indices('-').any(|(at, _)| is_known(&name[..at]) && is_known(&name[at + 1..]));
     let hint = match built_in::named(&fold(name)) {
-        Some(ratio) => format!("; it is a ratio, so write ({})", ratio.formula_text()),
+        Some(ratio) => format!("; it is a ratio, so write ({})", ratio.formula_text),
         None if is_difference => "; to subtract, put spaces around the `-`".to_owned(),
         None => did_you_mean(name, events().map(|event| event.metric.as_str())),
     };

@@ -30,12 +30,15 @@ fn values(case: &Case, own: &[Ratio], cgroup: Option<&str>) -> Figures {
         false => Status::Counting,
     };
     let events = Vec::from_iter(events.iter().map(|event| (event, status(event))));
-    let mut labels = Vec::from_iter(case.labels.clone());
-    labels.extend(cgroup.map(|path| ("cgroup".to_owned(), path.to_owned())));
+    let path = cgroup.map(|path| ("cgroup".to_owned(), path.to_owned()));
+    let labels = Labels::from_iter(case.labels.clone().into_iter().chain(path));
     let rates = Vec::from_iter(case.rates.values().copied().map(Some));
     let ratios = of_events(own, cgroup.map_or(Scope::Host, |_| Scope::Cgroup), &events);
     let rounded = |value: f64| format!("{value:.9e}").parse().unwrap();
-    let value = |r: &ScopeRatio| Some((r.ratio.name.clone(), rounded(r.value(&labels, &rates)?)));
+    let value = |bound: &ScopeRatio| {
+        let value = bound.ratio.value(|name| rates[bound.events[name]])?;
+        bound.applies_to(&labels).then(|| (bound.ratio.name.clone(), rounded(value)))
+    };
     ratios.iter().filter_map(value).collect()
 }
 

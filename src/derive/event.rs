@@ -1,0 +1,68 @@
+//! An event of a scope, as the JSON of the routes has it.
+
+use crate::model::{self, Cause, EventReport, MetricKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Event {
+    /// As the config spells it.
+    input: String,
+    pub name: String,
+    kind: String,
+    unit: String,
+    pub counts_per_unit: f64,
+    pub status: String,
+    pub reason: Option<String>,
+    placements: Vec<Placement>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+struct Placement {
+    pmu: String,
+    group: String,
+    native: String,
+    config: String,
+    departure: Option<String>,
+}
+
+impl Event {
+    pub fn of_report(EventReport { event, state, placements }: &EventReport) -> Event {
+        let placement = |model::Placement { pmu, group, encoding, .. }: &_| Placement {
+            pmu: pmu.clone(),
+            group: group.clone(),
+            native: encoding.natives(),
+            config: encoding.codes(),
+            departure: encoding.departure.clone(),
+        };
+        Event {
+            input: event.input.clone(),
+            name: event.metric.clone(),
+            kind: if event.kind() == MetricKind::Gauge { "gauge" } else { "counter" }.into(),
+            unit: event.unit.name.into(),
+            counts_per_unit: event.unit.counts_per_unit,
+            status: state.status.to_string(),
+            reason: state.cause.as_ref().map(Cause::reason),
+            placements: placements.iter().map(placement).collect(),
+        }
+    }
+
+    pub fn is_gauge(&self) -> bool {
+        self.kind == "gauge"
+    }
+
+    /// A status of a later release leaves it to the rows.
+    pub fn has_counts(&self) -> bool {
+        self.status.parse().map_or(true, model::Status::has_counts)
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.status.parse() == Ok(model::Status::Partial)
+    }
+
+    /// A reload may give an old name to another event.
+    pub fn is_same_as(&self, other: &Event) -> bool {
+        (&self.name, &self.input) == (&other.name, &other.input)
+            && self.counts_per_unit == other.counts_per_unit
+    }
+}
