@@ -80,8 +80,9 @@ def write_node(node):
 def test_the_pods_of_each_class_are_counted_under_their_names(tmp_path):
     write_node(tmp_path)
     files = [f"{tmp_path}:/node", "/lib/systemd/systemd:/lib/systemd/systemd", *FILES.glob("bin/*")]
-    guest = [REPOSITORY / "tests/rigs/x86-guest", "--cpu", "zen4", "--kernel", "6.1", "--cpus", "1"]
-    flags = ["--memory", "3072", "--timeout", "1200", *(word for file in files for word in ("--file", file))]
+    guest = [f"{REPOSITORY}/tests/rigs/x86-guest", "--cpu", "zen4", "--kernel", "6.1", "--cpus", "1"]
+    flags = ["--memory", "3072", "--timeout", "1200"]
+    flags += [word for file in files for word in ("--file", str(file))]
     result = subprocess.run([*guest, *flags, "--", "/node/kubelet-steps"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     seen = dict(re.findall(r"^@@ (\S+)\n(.*?)(?=^@@|\Z)", result.stdout, re.M | re.S))

@@ -78,8 +78,8 @@ def seen(tmp_path_factory):
         (bundle / "paranoid").write_text(str(paranoid))
         (bundle / "work").write_text("".join(work) if name in COUNTING else "")
 
-    guest = [REPOSITORY / "tests/rigs/x86-guest", "--cpu", "zen4", "--kernel", "6.1", "--cpus", "1"]
-    files = ["--file", f"{node}:/node", "--file", runtime / "usr/sbin/runc"]
+    guest = [f"{REPOSITORY}/tests/rigs/x86-guest", "--cpu", "zen4", "--kernel", "6.1", "--cpus", "1"]
+    files = ["--file", f"{node}:/node", "--file", f"{runtime}/usr/sbin/runc"]
     command = [*guest, *files, "--timeout", "600", "--", "/node/steps"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -9,7 +10,13 @@ from kube import NODE, NODE_IP, create_secret, eventually
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 
+class Receiver(ThreadingHTTPServer):
+    pushes: list[tuple[Message, ExportMetricsServiceRequest]]
+
+
 class Handler(BaseHTTPRequestHandler):
+    server: Receiver
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.headers["Content-Encoding"] == "gzip":
@@ -23,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def receiver():
-    with ThreadingHTTPServer((NODE_IP, 0), Handler) as server:
+    with Receiver((NODE_IP, 0), Handler) as server:
         server.pushes = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
