@@ -2,7 +2,7 @@ use super::{Cgroup, Outcome, command};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 /// The emulated guest has no compiler, and brings the program.
@@ -12,7 +12,8 @@ pub static SPIN: LazyLock<PathBuf> = LazyLock::new(|| {
         return "spin".into();
     }
     let program = std::env::current_exe().unwrap().with_file_name("spin");
-    Outcome::of(command("cc").args(["-O2", "-o"]).arg(&program).arg(source)).succeeded();
+    // Without a turn: the test that has it may be waiting for this program.
+    Outcome::of(Command::new("cc").args(["-O2", "-o"]).arg(&program).arg(source)).succeeded();
     program
 });
 
