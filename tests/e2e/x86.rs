@@ -42,12 +42,9 @@ impl Counting {
 }
 
 pub fn is_multiplexed(rise: &Scrape) -> bool {
-    /// Where the two times come from two clocks, the emulator now and then has them 20 µs apart.
-    const SKEW_SECONDS: f64 = 50e-6;
     rise.samples().iter().any(|((name, labels), enabled)| {
         let running = (name.replace("_enabled_", "_running_"), labels.clone());
-        name.starts_with("pmu_coverage_")
-            && rise.samples()[&running] < enabled * 0.999 - SKEW_SECONDS
+        name.starts_with("pmu_coverage_") && rise.samples()[&running] < enabled * 0.999
     })
 }
 

@@ -1,7 +1,7 @@
 //! What a switch between cgroups does to the counter registers, on `tests/rigs/x86-tests`' machines.
 
 use crate::support::*;
-use crate::x86::assert_right_or_absent;
+use crate::x86::{assert_right_or_absent, is_multiplexed};
 
 const ROUND_TRIPS: u64 = 5000;
 
@@ -24,4 +24,20 @@ fn top_down_is_read_once_in_a_switch_and_no_slot_is_lost() {
     assert!((4.0..5.0).contains(&writes));
     assert!(rise.label_values("pmu_event_status", "status").iter().all(|s| *s == "counting"));
     assert_right_or_absent(&rise, 0.5);
+}
+
+/// While both CPUs are busy the emulator stops each for 20 µs at a time, as a hypervisor may.
+#[test]
+#[ignore = "needs the x86 guest"]
+fn a_cpu_that_is_held_up_in_a_switch_does_not_seem_to_multiplex() {
+    let parent = Cgroup::counted_by("bpf");
+    let [a, b, elsewhere] = ["a", "b", "elsewhere"].map(|name| parent.child(name));
+    let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", "instructions", ""));
+    let hog = Task::stopped("instructions", 1, &elsewhere);
+    for _ in 0..10 {
+        let switch = || drop(finish(start_spin("pingpong", 300, 0, &[&a, &b])));
+        let rise = exporter.measure(|| run_during(&[&hog], switch));
+        assert!(rise.value("pmu_coverage_cgroup_enabled_seconds_total", &a.label()) > 0.0);
+        assert!(!is_multiplexed(&rise), "{:?}", rise.samples());
+    }
 }

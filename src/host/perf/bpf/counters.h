@@ -55,16 +55,26 @@ INLINE void find_addresses(struct cpu_state *state)
 /*
  * Some stable kernels, Linux 6.12.122 among them, have lost the helper that gives a counter's times.
  * There the slot of a group's running time has a clock that runs only while the group does.
+ *
+ * A hypervisor or an interrupt can come between the readings of two clocks, and the delay would pass for
+ * time without counters. So the system's clock is read before and after, and of the times between those
+ * two the one is taken that has the group lose no time since its last reading, if it had one.
  */
-INLINE long read_leader(void *array, u64 slot, struct perf_reading *into)
+INLINE long read_leader(void *array, u64 slot, const struct total *times, int is_first, struct perf_reading *into)
 {
+	u64 before, unbroken;
+
 	if (!uses_clocks)
 		return perf_read_with_times(array, slot + FIRST_COUNTER_WORD, into, sizeof *into);
 	into->value = perf_read(array, slot + FIRST_COUNTER_WORD);
+	before = get_nanoseconds();
 	into->running = perf_read(array, slot + RUNNING_WORD);
 	into->enabled = get_nanoseconds();
+	unbroken = times[ENABLED_WORD].last + into->running - times[RUNNING_WORD].last;
 	if (into->running >= FIRST_ERRNO)
 		into->running = into->enabled;
+	else if (!is_first)
+		into->enabled = MIN(MAX(unbroken, before), into->enabled);
 	return into->value >= FIRST_ERRNO;
 }
 
@@ -102,7 +112,7 @@ INLINE void add_rises(struct cpu_state *state, u64 *row)
 		struct perf_reading leader;
 
 		/* The read fails for a group that this type of core lacks. */
-		if (!read_leader(array, slot, &leader)) {
+		if (!read_leader(array, slot, total, !state->owner, &leader)) {
 			advance(total++, leader.enabled, sum++);
 			advance(total++, leader.running, sum++);
 			advance(total++, leader.value, sum++);
