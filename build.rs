@@ -12,10 +12,8 @@ const JSON_START: &str = r#"{"name":""#;
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=data");
     let (mut files, uncore) = (read(&FOLDERS)?, read(&UNCORE_FOLDERS)?);
-    let core_stems = stems(&files, |line| Some(line.strip_prefix(JSON_START)?.to_uppercase()));
-    let uncore_stems = stems(&uncore, |line| {
-        Some(line.trim_start_matches(JSON_START).to_lowercase().replace('-', "_"))
-    });
+    let core_stems = stems(&files, |line| line.strip_prefix(JSON_START));
+    let uncore_stems = stems(&uncore, |line| Some(line.trim_start_matches(JSON_START)));
     files.extend([("stems".into(), core_stems), ("uncore-stems".into(), uncore_stems)]);
     files.extend(uncore);
 
@@ -41,14 +39,14 @@ fn read(folders: &[&str]) -> io::Result<BTreeMap<String, String>> {
     Ok(files)
 }
 
-/// A line for each native name up to its first `.`, followed by the tables that have it.
+/// A line for each native name up to its first `.`, folded, followed by the tables that have it.
 /// `from_name` gives an event's line from its name on.
-fn stems(files: &BTreeMap<String, String>, from_name: fn(&str) -> Option<String>) -> String {
+fn stems(files: &BTreeMap<String, String>, from_name: fn(&str) -> Option<&str>) -> String {
     let mut tables = BTreeMap::<String, BTreeSet<&str>>::new();
     for (table, text) in files {
         for line in text.lines().filter_map(from_name) {
             let stem = line.split(['"', '.', ' ']).next().unwrap_or_default();
-            tables.entry(stem.to_owned()).or_default().insert(table);
+            tables.entry(stem.to_lowercase().replace('-', "_")).or_default().insert(table);
         }
     }
     let line = |(stem, tables)| format!("{stem} {}\n", Vec::from_iter(tables).join(" "));

@@ -3,7 +3,7 @@
 use super::CpuType;
 use super::counters::{Counters, Demand, is_metric};
 use super::limits::Limits;
-use super::native::{Layout, LookupError, Natives};
+use super::native::{Layout, LookupError, Native, Natives};
 use super::portable::{self, Feature, Portable, Rule};
 use super::sysfs;
 use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent, intel};
@@ -86,15 +86,7 @@ impl Core {
     /// Asks the core's tables, and then the names that its PMU lists in sysfs. Describes it too.
     pub(super) fn native(&self, name: &str) -> Result<(Encoding, String), LookupError> {
         match self.natives.encode(name) {
-            Ok(native) => {
-                let mut attr = self.raw(native.code.config);
-                attr.config[1] = native.code.config1;
-                let terms = vec![Term::new(&native.name, attr)];
-                Ok((
-                    Encoding::new(terms, native.code.departure()),
-                    native.describe(self.natives.layout),
-                ))
-            }
+            Ok(native) => Ok(self.describe_encoding(&native, None)),
             Err(error) if self.pmu.events.keys().any(|listed| text::same_name(listed, name)) => {
                 let listed = sysfs::encode(&self.pmu, &[(name.to_owned(), None)], |_| None);
                 let term = Term::new(name, listed.map_err(|_| error)?.0);
@@ -102,6 +94,18 @@ impl Core {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// `difference` is from the vendor's table, and goes before another departure.
+    pub(super) fn describe_encoding(
+        &self,
+        native: &Native,
+        difference: Option<String>,
+    ) -> (Encoding, String) {
+        let mut attr = self.raw(native.code.config);
+        attr.config[1] = native.code.config1;
+        let (terms, departure) = (vec![Term::new(&native.name, attr)], native.code.departure());
+        (Encoding::new(terms, difference.or(departure)), native.describe(self.natives.layout))
     }
 
     pub(super) fn has(&self, feature: Feature) -> bool {

@@ -8,6 +8,11 @@ pub fn read(name: &str) -> Option<String> {
     String::from_utf8(miniz_oxide::inflate::decompress_to_vec(FILES[index].1).ok()?).ok()
 }
 
+/// A file that is always there.
+pub fn packed(name: &str) -> String {
+    read(name).unwrap_or_else(|| panic!("build.rs packs {name}"))
+}
+
 pub fn exists(name: &str) -> bool {
     FILES.binary_search_by_key(&name, |file| file.0).is_ok()
 }
@@ -16,6 +21,11 @@ pub fn exists(name: &str) -> bool {
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let numbered = (1..).zip(text.lines().map(str::trim));
     numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// The [`columns`] of each of the [`lines`].
+pub fn rows<const N: usize>(text: &str) -> impl Iterator<Item = ([&str; N], &str)> {
+    lines(text).map(|(_, line)| columns(line))
 }
 
 /// Splits `N` words off a line, and returns them and the rest.

@@ -53,11 +53,11 @@ impl Catalog {
         let mut targets = lead.targets.clone();
         for (pmu, sum) in &taken {
             let is_new = targets.iter().all(|target| target.pmu != *pmu);
-            targets.extend(target_on(sum, pmu).filter(|_| is_new).cloned());
+            targets.extend(sum.target_on(pmu).filter(|_| is_new).cloned());
         }
         for target in &mut targets {
             let sum = taken.iter().find(|(pmu, _)| *pmu == target.pmu).map(|(_, sum)| sum);
-            let own = sum.and_then(|sum| target_on(sum, &target.pmu)).cloned();
+            let own = sum.and_then(|sum| sum.target_on(&target.pmu)).cloned();
             *target = own.unwrap_or_else(|| with_all_reasons(&sums, target));
         }
         let name = entries.join(" or ");
@@ -86,25 +86,13 @@ impl Catalog {
             return Err(format!("{a} and {b} are of different kinds, so they cannot be added"));
         }
         require_one_unit(&events)?;
-        let add_up = |own: &Target| {
-            let operands = events.iter().map(|event| match target_on(event, &own.pmu) {
-                Some(target) => target.encoding.clone(),
-                None => event.targets[0].encoding.clone().and_then(|_| {
-                    let (pmu, name) = (&own.pmu, &event.input);
-                    Err(State::unsupported(format!("the PMU {pmu} does not count {name}")))
-                }),
-            });
-            let encoding = (operands.collect::<Result<Vec<_>, _>>())
-                .and_then(|operands| formula.encode(&operands).map_err(State::unsupported));
-            Target { encoding, ..own.clone() }
-        };
         let is_alike =
             |event: &Event| (event.mode, event.guest_filter) == (first.mode, first.guest_filter);
         let (mode, guest_filter) = match events.iter().all(is_alike) {
             true => (first.mode, first.guest_filter),
             false => (Mode::All, GuestFilter::All),
         };
-        let targets = first.targets.iter().map(add_up).collect();
+        let targets = formula.add_up(&events);
         let sysctl = events.iter().find_map(|event| event.sysctl.clone());
         Ok(Event { input: text.to_owned(), mode, guest_filter, targets, sysctl, ..first.clone() })
     }
@@ -124,7 +112,7 @@ fn take_entries<'a>(
     for sum in sums {
         for target in sum.targets.iter().filter(|target| target.encoding.is_ok()) {
             let may_join = taken.first().is_none_or(|(_, lead)| {
-                target_on(lead, &target.pmu).is_some()
+                lead.target_on(&target.pmu).is_some()
                     || [lead.class(), target.class] == [PmuClass::Core; 2]
             });
             let is_free = taken.iter().all(|(pmu, _)| *pmu != target.pmu);
@@ -137,17 +125,13 @@ fn take_entries<'a>(
 
 /// For the PMU of `own`, on which no entry resolves.
 fn with_all_reasons(sums: &[Event], own: &Target) -> Target {
-    let on_pmu = sums.iter().filter_map(|sum| target_on(sum, &own.pmu));
-    let elsewhere = sums.iter().filter(|sum| target_on(sum, &own.pmu).is_none());
+    let on_pmu = sums.iter().filter_map(|sum| sum.target_on(&own.pmu));
+    let elsewhere = sums.iter().filter(|sum| sum.target_on(&own.pmu).is_none());
     let all = on_pmu.chain(elsewhere.map(|sum| &sum.targets[0]));
     let states = Vec::from_iter(all.filter_map(|target| target.encoding.clone().err()));
     let reasons = Vec::from_iter(states.iter().map(State::reason)).join("; ");
     let state = State { status: states[0].status, ..State::unsupported(reasons) };
     Target { encoding: Err(state), ..own.clone() }
-}
-
-fn target_on<'a>(event: &'a Event, pmu: &str) -> Option<&'a Target> {
-    event.targets.iter().find(|target| target.pmu == pmu)
 }
 
 fn is_counted(event: &Event) -> bool {

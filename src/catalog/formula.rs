@@ -1,6 +1,6 @@
 //! Arithmetic on events, as definitions and `first_of` write it.
 
-use crate::model::{Encoding, Expression, Node, Operator, Term};
+use crate::model::{Encoding, Event, Expression, Node, Operator, State, Target, Term};
 
 const MAX_TERMS: usize = 32;
 /// Once other definitions have taken the place of their names.
@@ -57,6 +57,23 @@ impl Formula {
             Formula::Sum(terms) => terms.iter().map(|(_, name)| name.as_str()).collect(),
             Formula::Expression(expression) => expression.names.iter().map(|n| &**n).collect(),
         }
+    }
+
+    /// On each PMU of the first of `events`, which are those of its [names](Self::names).
+    pub fn add_up(&self, events: &[Event]) -> Vec<Target> {
+        let add_up = |own: &Target| {
+            let operands = events.iter().map(|event| match event.target_on(&own.pmu) {
+                Some(target) => target.encoding.clone(),
+                None => event.targets[0].encoding.clone().and_then(|_| {
+                    let (pmu, name) = (&own.pmu, &event.input);
+                    Err(State::unsupported(format!("the PMU {pmu} does not count {name}")))
+                }),
+            });
+            let encoding = (operands.collect::<Result<Vec<_>, _>>())
+                .and_then(|operands| self.encode(&operands).map_err(State::unsupported));
+            Target { encoding, ..own.clone() }
+        };
+        events[0].targets.iter().map(add_up).collect()
     }
 
     /// `operands` has the encoding of each of its [names](Self::names), all on one PMU.

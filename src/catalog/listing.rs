@@ -1,13 +1,12 @@
 //! The lists of `pmu-exporter events`.
 
-use super::native::{Code, Native, index};
+use super::native::{Code, Native};
+use super::stems::stem;
 use super::{Catalog, generic, portable, sysfs, tracepoints, uncore};
-use crate::host::SysfsEvent;
 use crate::model::text::{fold, same_name};
-use crate::model::{Component, PmuClass, TYPE_SOFTWARE};
+use crate::model::{Component, Encoding, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
-use std::hash::Hash;
 
 /// The starts of the names of those whose events are all in sysfs.
 const PMUS_WITHOUT_TABLE: [&str; 3] = ["msr", "power", "cstate_"];
@@ -63,11 +62,12 @@ impl Catalog {
                 if is_shadowed || !seen.insert(fold(&name)) {
                     continue;
                 }
-                let twin = twins.of(&name, code.words()).filter(|_| !core.natives.is_perfs(&name));
+                let twin =
+                    twins.of(&name, &code.to_string()).filter(|_| !core.natives.is_perfs(&name));
                 if let Some(twin) = twin {
                     entries[twin].1.aliases.push(name);
                 } else if let Some(entry) = self.native_entry(name) {
-                    twins.add(&entry.name, code.words(), entries.len());
+                    twins.add(&entry.name, &code.to_string(), entries.len());
                     let number = core.natives.layout.event_number(code.config);
                     entries.push(((number, code.words()), entry));
                 }
@@ -78,9 +78,7 @@ impl Catalog {
             let names = core.pmu.events.iter().filter(|(name, _)| !seen.contains(&fold(name)));
             let names = names.filter(|(name, _)| portable::find(name).is_none());
             names.map(|(name, event)| {
-                let words =
-                    core.native(name).ok().map(|(encoding, _)| encoding.terms[0].attr.config);
-                let code = words.map(|words| words_as_code(words).to_string());
+                let code = core.native(name).ok().map(|(encoding, _)| code_of(&encoding));
                 Entry { code, ..sysfs_entry(&core.name, name, &event.terms, Component::Cpu) }
             })
         });
@@ -111,9 +109,7 @@ impl Catalog {
 
     /// The portable events, those of sysfs once for each kind of PMU, and then those of the tables.
     pub fn uncore_entries(&self) -> Vec<Entry> {
-        let mut entries = self.uncore_entries_before_tables();
-        entries.extend(self.uncore_table_entries(None));
-        entries
+        [self.uncore_entries_before_tables(), self.uncore_table_entries(None)].concat()
     }
 
     /// The same, but without the tables' thousands where no PMU could count one, as in a virtual machine.
@@ -128,11 +124,8 @@ impl Catalog {
     fn uncore_entries_before_tables(&self) -> Vec<Entry> {
         let pmus = self.others.iter().filter(|pmu| pmu.class == PmuClass::Uncore);
         let events = pmus.flat_map(|pmu| {
-            let family = sysfs::family(&pmu.name);
-            let entry = move |(name, event): (&String, &SysfsEvent)| {
-                sysfs_entry(family, name, &event.terms, Component::Uncore)
-            };
-            pmu.events.iter().map(entry)
+            let (family, events) = (sysfs::family(&pmu.name), pmu.events.iter());
+            events.map(|(name, event)| sysfs_entry(family, name, &event.terms, Component::Uncore))
         });
         let mut seen = HashSet::new();
         let in_sysfs = events.filter(|entry| seen.insert(entry.name.clone()));
@@ -144,29 +137,25 @@ impl Catalog {
         let (mut entries, mut seen) = (Vec::<Entry>::new(), HashSet::new());
         let mut twins = Twins::default();
         for name in self.uncore_tables().names() {
-            let stem = index::stem(&name);
+            let stem = stem(&name);
             let is_wanted = event.is_none_or(|event| stem != name && same_name(event, stem));
             if !is_wanted || !seen.insert(fold(&name)) {
                 continue;
             }
-            let Ok(native) = self.find_uncore(&name) else { continue };
-            // The events of a system on a chip are in the tables of every Arm CPU.
-            if native.identifier.is_some() && self.other_pmus(&native.pmu).is_empty() {
-                continue;
-            }
-            let encoding = self.uncore_targets(&native).swap_remove(0).encoding;
-            // Many of libpfm4's masks count nothing without a second one.
-            let has_pmu = || !self.other_pmus(&native.pmu).is_empty();
-            if event.is_none() && native.is_libpfms() && encoding.is_err() && has_pmu() {
-                continue;
-            }
-            let words = encoding.as_ref().ok().map(|encoding| encoding.terms[0].attr.config);
-            let code = words.map(|words| words_as_code(words).to_string());
-            let key = (native.pmu.clone(), code.clone().unwrap_or_else(|| flat(&name)));
-            match twins.of(&name, key.clone()).filter(|_| native.is_libpfms()) {
+            let Ok(native) = self.uncore_tables().find(&name, None) else { continue };
+            let code = self.uncore_targets(&native)[0].encoding.as_ref().ok().map(code_of);
+            let is_noise = match self.other_pmus(&native.pmu).is_empty() {
+                // The events of a system on a chip are in the tables of every Arm CPU.
+                true => native.identifier.is_some(),
+                // Many of libpfm4's masks count nothing without a second one.
+                false => event.is_none() && native.is_libpfms() && code.is_none(),
+            };
+            let key = format!("{} {}", native.pmu, code.clone().unwrap_or_else(|| flat(&name)));
+            match twins.of(&name, &key).filter(|_| native.is_libpfms()) {
+                _ if is_noise => {}
                 Some(twin) => entries[twin].aliases.push(name),
                 None => {
-                    twins.add(&name, key, entries.len());
+                    twins.add(&name, &key, entries.len());
                     let entry = Entry::plain(name, Component::Uncore, native.describe());
                     entries.push(Entry { code, ..entry });
                 }
@@ -180,7 +169,7 @@ impl Catalog {
             self.cores.iter().filter_map(|core| core.natives.unit_masks(event)).collect();
         if lists.is_empty() {
             let of_uncore = self.uncore_table_entries(Some(event));
-            if !of_uncore.is_empty() || self.find_uncore(event).is_ok() {
+            if !of_uncore.is_empty() || self.uncore_tables().find(event, None).is_ok() {
                 return Ok(of_uncore);
             }
             let targets = self.resolve(event)?.targets;
@@ -233,36 +222,26 @@ impl Catalog {
             let code = super::syntax::code(wanted)?.to_string();
             entries.iter().rposition(|entry| entry.code.as_ref() == Some(&code))
         };
-        match by_name(wanted).or_else(by_code) {
-            Some(index) => Ok(index),
-            None => {
-                by_name(&self.resolve(wanted)?.name).ok_or(format!("{wanted} is not in this list"))
-            }
-        }
+        by_name(wanted).or_else(by_code).map(Ok).unwrap_or_else(|| {
+            by_name(&self.resolve(wanted)?.name).ok_or(format!("{wanted} is not in this list"))
+        })
     }
 }
 
-/// Where in a list each code stands.
-struct Twins<Code> {
-    by_code: HashMap<Code, usize>,
-    by_spelling: HashMap<(String, Code), usize>,
-}
+/// Where in a list each code first stands, and where it stands with each spelling.
+#[derive(Default)]
+struct Twins(HashMap<(String, Option<String>), usize>);
 
-impl<Code> Default for Twins<Code> {
-    fn default() -> Self {
-        Twins { by_code: HashMap::new(), by_spelling: HashMap::new() }
-    }
-}
-
-impl<Code: Clone + Eq + Hash> Twins<Code> {
-    fn add(&mut self, name: &str, code: Code, index: usize) {
-        self.by_code.entry(code.clone()).or_insert(index);
-        self.by_spelling.insert((flat(name), code), index);
+impl Twins {
+    fn add(&mut self, name: &str, code: &str, index: usize) {
+        self.0.entry((code.to_owned(), None)).or_insert(index);
+        self.0.insert((code.to_owned(), Some(flat(name))), index);
     }
 
     /// The entry with this code, and of several the one that is spelt alike.
-    fn of(&self, name: &str, code: Code) -> Option<usize> {
-        self.by_spelling.get(&(flat(name), code.clone())).or(self.by_code.get(&code)).copied()
+    fn of(&self, name: &str, code: &str) -> Option<usize> {
+        let at = |spelling| self.0.get(&(code.to_owned(), spelling)).copied();
+        at(Some(flat(name))).or_else(|| at(None))
     }
 }
 
@@ -271,8 +250,8 @@ pub(super) fn flat(name: &str) -> String {
     fold(name).replace([':', '.'], "_")
 }
 
-pub(super) fn words_as_code([config, config1, ..]: [u64; 5]) -> Code {
-    Code { config, config1, ..Default::default() }
+fn code_of(encoding: &Encoding) -> String {
+    Code::of(&encoding.terms[0].attr).to_string()
 }
 
 fn portable_uncore_entries() -> impl Iterator<Item = Entry> {

@@ -12,6 +12,7 @@ mod formula;
 mod generic;
 mod limits;
 mod listing;
+mod modifiers;
 mod native;
 #[cfg(test)]
 mod oracle_tests;
@@ -19,6 +20,7 @@ mod other_tools;
 mod portable;
 mod resolve;
 mod sets;
+mod stems;
 mod syntax;
 mod sysfs;
 #[cfg(test)]
@@ -35,14 +37,14 @@ pub use declared::DeclaredEvent;
 pub use generic::{CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name};
 pub use listing::Entry;
 pub use native::perf_json;
-pub use other_tools::{advice as metric_advice, name_term_hints};
+pub use other_tools::advice as metric_advice;
 pub use sets::{set_members, set_names};
+pub use syntax::name_term_hints;
 pub use sysfs::BY_TYPE;
 pub use topics::Topics;
 
 use crate::host::{CpuId, Host, Pmu, Tracefs};
 use crate::model::{Event, PmuClass};
-use native::index::EventIndex;
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
@@ -58,11 +60,9 @@ pub struct Catalog {
     procfs: PathBuf,
     /// The events of `first_of` whose entries have been chosen by more than their names.
     chosen: Vec<Event>,
-    index: EventIndex,
     /// It answers for another CPU, whose PMUs are not there to be read.
     is_assumed: bool,
     uncore: OnceCell<uncore::Tables>,
-    uncore_index: uncore::UncoreIndex,
 }
 
 impl Catalog {
@@ -87,10 +87,8 @@ impl Catalog {
             tracefs: host.tracefs.clone(),
             procfs: host.procfs.clone(),
             chosen: Vec::new(),
-            index: EventIndex::default(),
             is_assumed: false,
             uncore: OnceCell::new(),
-            uncore_index: uncore::UncoreIndex::default(),
         }
     }
 

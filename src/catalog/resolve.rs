@@ -1,12 +1,11 @@
 //! The order in which a name is looked up.
 
 use super::generic::{self, Generic};
-use super::native::{Code, Layout, LookupError, ambiguous_modifier};
-use super::other_tools::{self, Respelled};
+use super::native::{Code, Layout, LookupError};
 use super::portable::{self, PAPI_CODES, Portable};
 use super::syntax::{self, Form};
-use super::unknown::Unknown;
-use super::{Catalog, Core, filters, sysfs, tracepoints, uncore};
+use super::unknown::{self, Unknown};
+use super::{Catalog, Core, filters, modifiers, other_tools, sysfs, tracepoints, uncore};
 use crate::host::Pmu;
 use crate::model::text::{same_name, snake_case};
 use crate::model::*;
@@ -23,14 +22,17 @@ impl Found {
     pub fn count(name: &str, description: impl Into<String>, targets: Vec<Target>) -> Found {
         Found { name: name.to_owned(), description: description.into(), unit: Unit::COUNT, targets }
     }
+
+    pub fn uncore(text: &str, targets: Vec<Target>) -> Found {
+        Found::count(text, format!("The uncore event {text}"), targets)
+    }
 }
 
 impl Catalog {
     /// Fails for a name that is malformed or that no CPU knows. A name that only this CPU lacks
     /// resolves to targets that say so.
     pub fn resolve(&self, input: &str) -> Result<Event, String> {
-        let Respelled { name, settings } = self.respell(input)?;
-        let name = syntax::parse(&name)?;
+        let name = self.parse(input)?;
         let mut found = match &name.form {
             Form::Sysfs { pmu, terms } => self.sysfs_event(&name.text, pmu, terms),
             Form::Raw(Code { config, config1: 0, .. })
@@ -42,16 +44,13 @@ impl Catalog {
             Form::Word => self.named_event(&name.text)?,
         };
         let is_code = matches!(name.form, Form::Raw(_)) && found.name == name.text;
-        self.apply_settings(&settings, &mut found)?;
+        self.apply_settings(&name.settings, &mut found)?;
         let Found { name: base, description, unit, mut targets } = found;
         for target in &mut targets {
             let core = self.cores.iter().find(|core| core.name == target.pmu);
             filters::apply_mode(target, name.mode);
-            filters::apply_guest_filter(
-                target,
-                name.guest_filter,
-                core.map(|c| c.pmu.findings.guest_support),
-            );
+            let support = core.map(|core| core.pmu.findings.guest_support);
+            filters::apply_guest_filter(target, name.guest_filter, support);
         }
         let mode = if name.mode == Mode::All { "" } else { name.mode.into() };
         let (side, description) = match name.guest_filter {
@@ -116,15 +115,11 @@ impl Catalog {
 
     pub(super) fn named_event(&self, text: &str) -> Result<Found, String> {
         portable::refuse_rate(text)?;
-        if let Some(found) = self.portable_or_generic(text) {
-            return Ok(found);
-        }
-        if let Some(found) = self.ambiguous_event(text) {
+        if let Some(found) = self.portable_or_generic(text).or_else(|| self.ambiguous_event(text)) {
             return Ok(found);
         }
         let outcomes: Vec<_> = self.cores.iter().map(|core| native(core, text)).collect();
-        let errors: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
-        if errors.len() < outcomes.len() {
+        if outcomes.iter().any(Result::is_ok) {
             return Ok(self.native_event(text, outcomes, ""));
         }
         let uncore_error = match self.uncore_event(text) {
@@ -134,27 +129,21 @@ impl Catalog {
         if let Some(found) = self.likwid_event(text) {
             return found;
         }
-        let (mut unknown, advice) = (self.classify(text, &errors), other_tools::advice(text));
-        let also = advice
-            .as_ref()
-            .map(|advice| format!("; in another sense, {advice}"))
-            .unwrap_or_default();
-        if let Unknown::OnOtherCpu(cpu) = unknown {
+        let advice = other_tools::advice(text);
+        let also = advice.as_ref().map_or(String::new(), |it| format!("; in another sense, {it}"));
+        let own_reason = outcomes.iter().find_map(|outcome| outcome.as_ref().err()?.reason());
+        let of_core = self.classify(text, own_reason);
+        if let Unknown::OnOtherCpu(cpu) = of_core {
             return Ok(self.native_event(text, outcomes, &format!("; it exists on {cpu}{also}")));
         }
-        match self.classify_uncore(text, &uncore_error) {
-            Unknown::OnOtherCpu(cpu) => {
-                return Ok(self.foreign_uncore(text, &uncore_error, &format!("{cpu}{also}")));
-            }
-            Unknown::Malformed(reason) if matches!(unknown, Unknown::OnNoCpu) => {
-                unknown = Unknown::Malformed(reason)
-            }
-            _ => {}
-        }
-        if let Some(event) = generic::find_respelled(text) {
+        let of_uncore = unknown::among_uncores(text).or_here(uncore_error.reason());
+        if let Unknown::OnOtherCpu(cpu) = of_uncore {
+            return Ok(self.foreign_uncore(text, &uncore_error, &format!("{cpu}{also}")));
+        } else if let Some(event) = generic::find_respelled(text) {
             return Ok(self.generic_event(event));
-        }
-        if let Unknown::Malformed(reason) = unknown {
+        } else if let (Unknown::Malformed(reason), _) | (_, Unknown::Malformed(reason)) =
+            (of_core, of_uncore)
+        {
             return Err(reason + &also);
         }
         if let Some(advice) = advice {
@@ -172,12 +161,11 @@ impl Catalog {
     }
 
     fn uncore_event(&self, text: &str) -> Result<Found, LookupError> {
-        let description = format!("The uncore event {text}");
         if let Some(event) = uncore::alias(text, &self.cores[0]) {
             let Event { unit, targets, .. } = self.resolve(event).map_err(LookupError::Rejected)?;
-            return Ok(Found { unit, ..Found::count(text, description, targets) });
+            return Ok(Found { unit, ..Found::uncore(text, targets) });
         }
-        Ok(Found::count(text, description, self.uncore_targets(&self.find_uncore(text)?)))
+        Ok(Found::uncore(text, self.uncore_targets(&self.uncore_tables().find(text, None)?)))
     }
 
     /// An uncore event that `cpu` has, and of which this CPU makes `error`.
@@ -190,16 +178,13 @@ impl Catalog {
             }
             None => self.cores[0].lacks(&format!("event {text}; it exists on {cpu}")),
         };
-        let target = Target {
-            is_misused: matches!(error, LookupError::Conflict(_) | LookupError::Rejected(_)),
-            ..on_every_cpu(PmuClass::Uncore, Err(State::unsupported(reason)))
-        };
-        Found::count(text, format!("The uncore event {text}"), vec![target])
+        let target = on_every_cpu(PmuClass::Uncore, Err(State::unsupported(reason)));
+        Found::uncore(text, vec![Target { is_misused: error.is_misuse(), ..target }])
     }
 
     /// A name in perf's spelling with a modifier that perf and libpfm4 read differently.
     fn ambiguous_event(&self, text: &str) -> Option<Found> {
-        let (name, reason) = ambiguous_modifier(text)?;
+        let (name, reason) = modifiers::ambiguous(text)?;
         let is_perfs =
             |core: &Core| core.natives.layout != Layout::Arm && core.natives.is_perfs(name);
         self.cores.iter().find(|core| is_perfs(core))?;
@@ -220,8 +205,7 @@ impl Catalog {
         let description = outcomes.iter().flatten().map(|(_, description)| description).next();
         let description = description.cloned().unwrap_or_else(|| format!("The event {text}"));
         let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| {
-            let is_misused =
-                matches!(outcome, Err(LookupError::Conflict(_) | LookupError::Rejected(_)));
+            let is_misused = outcome.as_ref().is_err_and(LookupError::is_misuse);
             let encoding = outcome.map(|(encoding, _)| encoding).map_err(|error| {
                 State::unsupported(match error.reason() {
                     Some(reason) => format!("on {}, {reason}", core.cpu_type.name),
@@ -248,7 +232,7 @@ impl Catalog {
         let encoding = (self.tracefs.lookup(subsystem, name))
             .map(|(name, id)| Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id))))
             // A misspelt native name has the shape of a tracepoint.
-            .map_err(|state| match self.near_stems(text)[..] {
+            .map_err(|state| match unknown::near_stems(text)[..] {
                 [] => state,
                 _ => State {
                     status: state.status,
@@ -262,9 +246,9 @@ impl Catalog {
     fn sysfs_event(&self, text: &str, wanted: &str, terms: &[(String, Option<u64>)]) -> Found {
         let mut unit = Unit::COUNT;
         let mut encode = |pmu: &Pmu, core: Option<&Core>| {
-            if let Some(sum) = uncore::sum_for(self.cores[0].cpu_type, pmu, terms) {
-                unit = sum.unit;
-                return sum.encode(pmu, terms).map_err(State::unsupported);
+            if let Some((its_unit, sum)) = uncore::sum_for(self.cores[0].cpu_type, pmu, terms) {
+                unit = its_unit;
+                return sum.map_err(State::unsupported);
             }
             if pmu.class == PmuClass::Uncore
                 && let Some(encoding) = self.uncore_between_slashes(pmu, terms)
@@ -295,8 +279,7 @@ impl Catalog {
 
     /// What `name` comes to between the slashes of `cpu_core/name/`.
     fn single_attr(&self, core: &Core, name: &str) -> Option<Attr> {
-        let targets = self.resolve(name).ok()?.targets;
-        let encoding = targets.into_iter().find(|target| target.pmu == core.name)?.encoding.ok()?;
+        let encoding = self.resolve(name).ok()?.target_on(&core.name)?.encoding.clone().ok()?;
         (encoding.formula() == "N0").then(|| encoding.terms[0].attr)
     }
 }
@@ -328,18 +311,14 @@ fn keep_one_kind(targets: &mut Vec<Target>) {
 }
 
 /// An encoding and its description.
-type NativeOutcome = Result<(Encoding, String), LookupError>;
+pub(super) type NativeOutcome = Result<(Encoding, String), LookupError>;
 
 /// Marks a code of libpfm4's that Intel's own table contradicts.
 fn native(core: &Core, text: &str) -> NativeOutcome {
-    let (mut encoding, description) = core.native(text)?;
-    if let Ok(native) = core.natives.encode(text) {
-        encoding.departure =
-            core.natives.differs_from_intel(text, &native.code).or(encoding.departure);
-    }
-    Ok((encoding, description))
+    let Ok(native) = core.natives.encode(text) else { return core.native(text) };
+    Ok(core.describe_encoding(&native, core.natives.differs_from_intel(text, native.code)))
 }
 
-fn on_every_cpu(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
+pub(super) fn on_every_cpu(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
     Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
 }

@@ -4,7 +4,7 @@ use super::{data, other_tools};
 use crate::model::text::same_name;
 
 fn all() -> impl Iterator<Item = ([&'static str; 1], &'static str)> {
-    data::lines(include_str!("../../data/sets.txt")).map(|(_, line)| data::columns(line))
+    data::rows(include_str!("../../data/sets.txt"))
 }
 
 pub fn set_names() -> Vec<&'static str> {

@@ -1,24 +1,24 @@
-//! The shape of an event name, before any table is asked.
+//! The parts of an event's name, before it is looked up.
 
+use super::modifiers::{self, Dialect, Meaning, Setting};
 use super::native::Code;
-use crate::model::text::{parse_hex, parse_number, snake_case};
-use crate::model::{GuestFilter, Mode};
+use super::{Catalog, other_tools};
+use crate::model::text::{fold, parse_hex, parse_number, same_name, snake_case};
+use crate::model::{Event, GuestFilter, Mode};
+use std::collections::{BTreeSet, HashMap};
 
 const MAX_NAME_BYTES: usize = 2048;
-/// The one letter whose case cannot be passed over.
-const LOWER_CASE_H: &str = "the modifier :h is perf's for the hypervisor's privilege level, which \
-    is not offered; for the host's work without that of its virtual machines, write :H";
 
-#[derive(Debug, PartialEq)]
 pub struct Name {
-    /// The name without `:u`, `:k`, `:G` and `:H`.
+    /// The event, with the masks and modifiers that its table reads.
     pub text: String,
+    pub form: Form,
     pub mode: Mode,
     pub guest_filter: GuestFilter,
-    pub form: Form,
+    /// Other tools' modifiers, to be applied to what `text` resolves to.
+    pub settings: Vec<Setting>,
 }
 
-#[derive(Debug, PartialEq)]
 pub enum Form {
     /// `pmu/event/` or `pmu/term=1,.../`.
     Sysfs { pmu: String, terms: Vec<(String, Option<u64>)> },
@@ -28,46 +28,118 @@ pub enum Form {
     Word,
 }
 
-/// The input without the spaces around it, unless it is too long or has a stray character.
-pub fn checked(input: &str) -> Result<&str, String> {
-    let input = input.trim();
-    if input.len() > MAX_NAME_BYTES {
-        return Err(format!("an event's name is past the limit of {MAX_NAME_BYTES} bytes"));
+impl Catalog {
+    /// The tables are asked only whether a word that is spelt like a modifier is a mask.
+    pub(super) fn parse(&self, input: &str) -> Result<Name, String> {
+        let input = input.trim();
+        if input.len() > MAX_NAME_BYTES {
+            return Err(format!("an event's name is past the limit of {MAX_NAME_BYTES} bytes"));
+        } else if let Some(stray) = input.chars().find(|&c| !c.is_ascii_graphic() && c != ' ') {
+            return Err(format!("{input:?} holds {stray:?}, which is in no event's name"));
+        }
+        // Intel's older files spell an offcore event's masks as modifiers.
+        let dotted = input.replace(":request=", ".").replace(":response=", ".");
+        let (head, words) = split(&dotted);
+        let (mut kept, mut settings, mut switches) = (Vec::new(), Vec::new(), HashMap::new());
+        for (position, word) in words.into_iter().enumerate() {
+            match self.other_tools_modifier(head, position, word).or(modifiers::filter(word)) {
+                None => kept.push(word),
+                Some(Meaning::Filters(letters, on)) => {
+                    switches.extend(fold(&letters).chars().map(|letter| (letter, on)))
+                }
+                Some(Meaning::Sets(setting)) => settings.push(setting),
+                Some(Meaning::Refused(why)) => return Err(format!("the modifier :{word} {why}")),
+            }
+        }
+        if !settings.is_empty() {
+            kept.retain(|word| {
+                Dialect::Mixed.setting(word).map(|own| settings.push(own)).is_none()
+            });
+        }
+        other_tools::check_settings(head, &settings)?;
+        let has_mask = kept.iter().any(|word| !word.contains('='));
+        let head = other_tools::alias(head).filter(|_| !has_mask).unwrap_or(Ok(head))?;
+        let (text, form) =
+            text_and_form(head, &kept).map_err(|what| format!("{input:?} {what}"))?;
+        let mode = choose(&switches, [('u', Mode::User), ('k', Mode::Kernel)], Mode::All)
+            .ok_or_else(|| format!("{input:?} turns no privilege level on; write :u or :k"))?;
+        let sides = [('g', GuestFilter::Guest), ('h', GuestFilter::Host)];
+        let guest_filter = choose(&switches, sides, GuestFilter::All).ok_or_else(|| {
+            format!("{input:?} turns neither guests nor the host on; write :G or :H")
+        })?;
+        Ok(Name { text, form, mode, guest_filter, settings })
     }
-    if let Some(stray) = input.chars().find(|&c| !c.is_ascii_graphic() && c != ' ') {
-        return Err(format!("{input:?} holds {stray:?}, which is in no event's name"));
-    }
-    Ok(input)
 }
 
-pub fn parse(input: &str) -> Result<Name, String> {
-    let input = checked(input)?;
-    let name = match input.split_once('/') {
-        Some((pmu, rest)) => sysfs(input, pmu, rest)?,
-        None => word_or_code(input)?,
+/// The event, with its prefix or its slashes, and the words that follow it.
+fn split(name: &str) -> (&str, Vec<&str>) {
+    if name.contains('/') {
+        let end = name.match_indices('/').nth(1).map_or(name.len(), |(at, _)| at + 1);
+        return (&name[..end], name[end..].split(':').filter(|word| !word.is_empty()).collect());
+    }
+    let start = name.find("::").map_or(0, |at| at + 2);
+    match name[start..].find(':') {
+        Some(at) => (&name[..start + at], name[start + at + 1..].split(':').collect()),
+        None => (name, Vec::new()),
+    }
+}
+
+/// What a pair of letters selects. `None` where one is turned off and none on.
+fn choose<T: Copy>(switches: &HashMap<char, bool>, each: [(char, T); 2], both: T) -> Option<T> {
+    match each.map(|(letter, _)| switches.get(&letter)) {
+        [None, None] | [Some(true), Some(true)] => Some(both),
+        [Some(true), _] => Some(each[0].1),
+        [_, Some(true)] => Some(each[1].1),
+        _ => None,
+    }
+}
+
+/// An error is a predicate about the name.
+fn text_and_form(head: &str, words: &[&str]) -> Result<(String, Form), String> {
+    let (text, form) = match (head.split_once('/'), words) {
+        (Some((pmu, rest)), []) => sysfs(pmu, rest)?,
+        (Some(_), [word, ..]) => {
+            let hint = "only modifiers, such as u, k, G and H, may follow the `/`";
+            return Err(format!("ends in {word:?}; {hint}"));
+        }
+        (None, _) if !starts_word(head) => return Err("does not start with an event's name".into()),
+        (None, _) => {
+            let text = [&[head], words].concat().join(":");
+            let form = code(&text).map_or(Form::Word, Form::Raw);
+            (text, form)
+        }
     };
     // Its metric is named after these.
-    if snake_case(&name.text).is_empty() {
-        return Err(format!("{input:?} has no letter or digit in its name"));
+    match snake_case(&text).is_empty() {
+        true => Err("has no letter or digit in its name".into()),
+        false => Ok((text, form)),
     }
-    Ok(name)
 }
 
-fn word_or_code(input: &str) -> Result<Name, String> {
-    let mut parts = input.split(':');
-    let mut kept = vec![parts.next().unwrap_or_default()];
-    let mut filters = Filters::default();
-    for part in parts {
-        if !filters.take(part)? {
-            kept.push(part);
-        }
+fn sysfs(pmu: &str, rest: &str) -> Result<(String, Form), &'static str> {
+    const MALFORMED: &str = "is not of the form pmu/event/ or pmu/term=number,.../";
+    let body = (rest.strip_suffix('/'))
+        .ok_or("lacks its closing `/`; inside a YAML [list], a name with commas needs quotes")?;
+    // These say how perf prints a count, and are no part of the metric's name.
+    let kept = body.split(',').filter(|term| !has_key(term, &["percore", "metric-id"]));
+    let mut terms = Vec::new();
+    // perf's own label and sampling period do not change what is counted.
+    for term in kept.clone().filter(|term| !has_key(term, &["name", "period"])) {
+        // A name in libpfm4's spelling keeps its masks and modifiers.
+        let setting = term.split_once('=').filter(|(key, _)| !key.contains(':'));
+        let value = setting.map(|(_, value)| parse_number(value.trim()).ok_or(MALFORMED));
+        terms.push((setting.map_or(term, |(key, _)| key).trim().to_owned(), value.transpose()?));
     }
-    let text = kept.join(":");
-    if !text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') {
-        return Err(format!("{input:?} does not start with an event's name"));
+    let has_names = terms.iter().all(|(key, _)| is_word(&key.replace([':', '='], ".")));
+    if terms.is_empty() || !has_names || !is_word(&pmu.replace(['*', '?', '[', ']'], "_")) {
+        return Err(MALFORMED);
     }
-    let form = code(&text).map_or(Form::Word, Form::Raw);
-    filters.name(input, text, form)
+    let text = format!("{pmu}/{}/", Vec::from_iter(kept).join(","));
+    Ok((text, Form::Sysfs { pmu: pmu.to_owned(), terms }))
+}
+
+fn has_key(term: &str, keys: &[&str]) -> bool {
+    keys.iter().any(|key| same_name(key, modifiers::key(term).trim()))
 }
 
 pub fn code(text: &str) -> Option<Code> {
@@ -80,112 +152,31 @@ pub fn code(text: &str) -> Option<Code> {
     Some(Code { config: config?, config1: hex(config1)?, ..Default::default() })
 }
 
-/// Whether `word` is such as `u`, `kG` or `k=0`.
-pub fn is_filter(word: &str) -> bool {
-    Filters::default().take(word) != Ok(false)
-}
-
 /// The two halves of a well-formed `subsystem:name`.
 pub fn tracepoint(text: &str) -> Option<(&str, &str)> {
     text.split_once(':').filter(|(subsystem, name)| is_word(subsystem) && is_word(name))
 }
 
-fn is_word(text: &str) -> bool {
+fn starts_word(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
 }
 
-fn sysfs(input: &str, pmu: &str, rest: &str) -> Result<Name, String> {
-    let Some((body, modifiers)) = rest.split_once('/') else {
-        let hint = "inside a YAML [list], a name with commas needs quotes";
-        return Err(format!("{input:?} lacks its closing `/`; {hint}"));
+fn is_word(text: &str) -> bool {
+    starts_word(text) && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+}
+
+/// What to tell someone who expects perf's `name=` to name a metric, once for each such event that
+/// `name:` has not renamed.
+pub fn name_term_hints<'a>(events: impl IntoIterator<Item = &'a Event>) -> BTreeSet<String> {
+    let hint = |Event { input, name, metric, .. }: &Event| {
+        let term = name.split('/').nth(1)?.split(',').find(|term| has_key(term, &["name"]))?;
+        let wanted = snake_case(term.split_once('=')?.1);
+        metric.starts_with(&snake_case(name.rsplit_once('/')?.0)).then(|| {
+            format!(
+                "{input} is published as {metric}, because name= does not name a metric; \
+                 write {{event: {input:?}, name: {wanted}}}"
+            )
+        })
     };
-    let mut filters = Filters::default();
-    for part in modifiers.split(':').filter(|part| !part.is_empty()) {
-        if !filters.take(part)? {
-            return Err(format!(
-                "{input:?} ends in {part:?}; only modifiers, such as u, k, G and H, may follow the `/`"
-            ));
-        }
-    }
-    let malformed = || format!("{input:?} is not of the form pmu/event/ or pmu/term=number,.../");
-    let mut terms = Vec::new();
-    for term in body.split(',') {
-        // A name in libpfm4's spelling keeps its masks and modifiers.
-        let setting = term.split_once('=').filter(|(key, _)| !key.contains(':'));
-        let (key, value) = setting.map_or((term, None), |(k, v)| (k, Some(v.trim())));
-        let is_name = |key: &&str| is_word(&key.replace([':', '='], "."));
-        let key = Some(key.trim()).filter(is_name).ok_or_else(malformed)?;
-        // perf's own label and sampling period do not change what is counted.
-        if !["name", "period"].iter().any(|ignored| ignored.eq_ignore_ascii_case(key)) {
-            let value = value.map(|value| parse_number(value).ok_or_else(malformed)).transpose()?;
-            terms.push((key.to_owned(), value));
-        }
-    }
-    if !is_word(&pmu.replace(['*', '?', '[', ']'], "_")) || terms.is_empty() {
-        return Err(malformed());
-    }
-    let form = Form::Sysfs { pmu: pmu.to_owned(), terms };
-    filters.name(input, format!("{pmu}/{body}/"), form)
-}
-
-/// The privilege levels, and the sides of a hypervisor, that a name turns on or off.
-#[derive(Default)]
-struct Filters {
-    user: Option<bool>,
-    kernel: Option<bool>,
-    guest: Option<bool>,
-    host: Option<bool>,
-}
-
-impl Filters {
-    /// Takes perf's letters, such as `u` and `kG`, or libpfm4's `k=0` and `mg`. False for anything
-    /// else.
-    fn take(&mut self, part: &str) -> Result<bool, String> {
-        let (letters, value) = part.split_once('=').unwrap_or((part, "1"));
-        let on = match value.to_ascii_lowercase().as_str() {
-            "1" | "y" | "t" => true,
-            "0" | "n" | "f" => false,
-            _ => return Ok(false),
-        };
-        let letters = match letters.to_ascii_lowercase().as_str() {
-            "mg" => "G",
-            "mh" => "H",
-            _ => letters,
-        };
-        if !(1..=4).contains(&letters.len()) || !letters.chars().all(|c| "ukghUKGH".contains(c)) {
-            return Ok(false);
-        }
-        for letter in letters.chars() {
-            *match letter {
-                'u' | 'U' => &mut self.user,
-                'k' | 'K' => &mut self.kernel,
-                'g' | 'G' => &mut self.guest,
-                'H' => &mut self.host,
-                _ => return Err(LOWER_CASE_H.to_owned()),
-            } = Some(on);
-        }
-        Ok(true)
-    }
-
-    fn name(&self, input: &str, text: String, form: Form) -> Result<Name, String> {
-        let mode = choose([self.user, self.kernel], [Mode::User, Mode::Kernel], Mode::All)
-            .ok_or_else(|| format!("{input:?} turns no privilege level on; write :u or :k"))?;
-        let sides = [GuestFilter::Guest, GuestFilter::Host];
-        let guest_filter =
-            choose([self.guest, self.host], sides, GuestFilter::All).ok_or_else(|| {
-                format!("{input:?} turns neither guests nor the host on; write :G or :H")
-            })?;
-        Ok(Name { text, mode, guest_filter, form })
-    }
-}
-
-/// What a pair of switches selects. `None` where one is turned off and none on.
-fn choose<T: Copy>(switches: [Option<bool>; 2], each: [T; 2], both: T) -> Option<T> {
-    match switches {
-        [None, None] | [Some(true), Some(true)] => Some(both),
-        [Some(true), _] => Some(each[0]),
-        [_, Some(true)] => Some(each[1]),
-        _ => None,
-    }
+    events.into_iter().filter_map(hint).collect()
 }

@@ -124,11 +124,9 @@ pub fn format(pmu: &Pmu, term: &str) -> Option<Format> {
 
 fn set(pmu: &Pmu, attr: &mut Attr, term: &str, value: u64) -> Result<(), String> {
     let format = format(pmu, term).ok_or_else(|| lacks(pmu, "term", term))?;
-    if value > format.max() {
-        return Err(format!("{term} is at most {:#x} on the PMU {}", format.max(), pmu.name));
-    }
-    attr.config[format.word] = attr.config[format.word] & !format.mask | format.spread(value);
-    Ok(())
+    format
+        .write(attr, value)
+        .map_err(|most| format!("{term} is at most {most:#x} on the PMU {}", pmu.name))
 }
 
 fn set_event(

@@ -1,7 +1,7 @@
 //! The topics by which `events PATTERN` finds an event: its sets, perf's topics, and our own.
 
 use super::listing::flat;
-use super::native::index;
+use super::stems::stem;
 use super::{Entry, data, set_members, set_names};
 use crate::model::text::{fold, same_name};
 use std::collections::HashSet;
@@ -17,12 +17,9 @@ pub struct Topics {
 
 impl Topics {
     pub fn matching(is_wanted: impl Fn(&str) -> bool) -> Topics {
-        let read = |file| data::read(file).expect("build.rs packs the topics");
-        let (perfs, own) = (read("topics/perf"), read("topics/own"));
-        let split = |(_, line)| data::columns::<1>(line);
-        let stems =
-            data::lines(&perfs).map(split).filter(|(_, all)| all.split(' ').any(&is_wanted));
-        let words = data::lines(&own).map(split).filter(|([topic], _)| is_wanted(topic));
+        let (perfs, own) = (data::packed("topics/perf"), data::packed("topics/own"));
+        let stems = data::rows(&perfs).filter(|(_, all)| all.split(' ').any(&is_wanted));
+        let words = data::rows(&own).filter(|([topic], _)| is_wanted(topic));
         let sets = set_names().into_iter().filter(|set| is_wanted(set));
         Topics {
             members_of_sets: sets.flat_map(set_members).flatten().collect(),
@@ -34,7 +31,7 @@ impl Topics {
     pub fn has(&self, entry: &Entry) -> bool {
         let name = flat(&entry.name);
         self.members_of_sets.iter().any(|member| same_name(member, &entry.name))
-            || self.stems.contains(&fold(index::stem(&entry.name)))
+            || self.stems.contains(&fold(stem(&entry.name)))
             || self.words.iter().any(|word| name.contains(word))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Findings;
 use super::files::{entries, read_parsed, read_trimmed};
-use crate::model::{CONFIG_FIELDS, CpuList, PmuClass};
+use crate::model::{Attr, CONFIG_FIELDS, CpuList, PmuClass};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
@@ -46,6 +46,14 @@ pub struct Format {
 impl Format {
     pub fn max(self) -> u64 {
         u64::MAX >> self.mask.count_zeros()
+    }
+
+    /// Replaces the term's bits. Fails with the most that they hold.
+    pub fn write(self, attr: &mut Attr, value: u64) -> Result<(), u64> {
+        let word = &mut attr.config[self.word];
+        (value <= self.max())
+            .then(|| *word = *word & !self.mask | self.spread(value))
+            .ok_or(self.max())
     }
 
     /// Spreads `value`, which is at most [`Self::max`], over the bits.

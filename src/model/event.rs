@@ -213,6 +213,10 @@ impl Event {
         self.entries.iter().find(|(own, _)| own == pmu).map(|(_, entry)| entry.as_str())
     }
 
+    pub fn target_on(&self, pmu: &str) -> Option<&Target> {
+        self.targets.iter().find(|target| target.pmu == pmu)
+    }
+
     pub fn class(&self) -> PmuClass {
         self.targets[0].class
     }

@@ -2,7 +2,7 @@
 
 use super::perf_json::{FIRST_FIXED, Register};
 use crate::host::{AMD, CpuId, HYGON};
-use crate::model::CpuList;
+use crate::model::{Attr, CpuList};
 use std::fmt;
 
 pub const EDGE: u64 = 1 << 18;
@@ -62,6 +62,10 @@ impl fmt::Display for Code {
 }
 
 impl Code {
+    pub fn of(attr: &Attr) -> Code {
+        Code { config: attr.config[0], config1: attr.config[1], ..Default::default() }
+    }
+
     pub fn words(&self) -> (u64, u64) {
         (self.config, self.config1)
     }

@@ -2,16 +2,14 @@
 //! rules here against the library itself.
 
 use super::code::{EDGE, THRESHOLD};
+use super::fields::{Modifiers, field};
 use super::libpfm_table::{LibpfmEvent, Mask};
-use super::modifiers::Modifiers;
 use super::perf_json::Register;
 use super::{Code, LookupError, Native, listed};
 use crate::model::text::{parse_number, same_name};
 
 const DEFAULT_LATENCY: u64 = 3;
 const DEFAULT_BUBBLES: u64 = 1;
-const BUBBLES_SHIFT: u32 = 8;
-const BUBBLES: u64 = 0xfff << BUBBLES_SHIFT;
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split([':', '.'])
@@ -29,46 +27,37 @@ pub fn find<'a>(
 }
 
 pub fn encode(table: &[LibpfmEvent], text: &str) -> Result<Native, LookupError> {
-    let request = request(table, text)?;
-    let code = request.code(&request.defaults()?)?;
-    Ok(Native { name: text.to_owned(), code, description: None, is_deprecated: false })
+    Ok(Native::new(text, request(table, text)?.code()?))
 }
 
-/// The masks that `text` names, and the defaults that join them.
-pub fn masks<'a>(table: &'a [LibpfmEvent], text: &str) -> Result<[Vec<&'a Mask>; 2], LookupError> {
-    let request = request(table, text)?;
-    let defaults = request.defaults()?;
-    Ok([request.masks, defaults])
-}
-
-fn request<'a>(table: &'a [LibpfmEvent], text: &str) -> Result<Request<'a>, LookupError> {
+pub fn request<'a>(table: &'a [LibpfmEvent], text: &'a str) -> Result<Request<'a>, LookupError> {
     let mut given = words(text);
     let (event, implied) =
         given.next().and_then(|name| find(table, name)).ok_or(LookupError::NoEvent)?;
     let modifiers = Modifiers::new(&event.name, &event.modifiers);
-    let mut request = Request { event, masks: Vec::new(), raw_mask: None, modifiers };
-    implied.into_iter().try_for_each(|word| request.take(word))?;
-    given.try_for_each(|word| request.take(word))?;
+    let (masks, defaults) = Default::default();
+    let mut request = Request { event, masks, defaults, raw_mask: None, modifiers };
+    implied.chain(given).try_for_each(|word| request.take(word))?;
     request.check_masks()?;
-    Ok(request)
+    Ok(Request { defaults: request.choose_defaults()?, ..request })
 }
 
 pub fn with_code(table: &[LibpfmEvent], code: (u64, u64)) -> Vec<Native> {
     let may_match = |event: &&LibpfmEvent| {
         event.config.0 as u8 == code.0 as u8 || event.masks.iter().any(|mask| mask.event.is_some())
     };
-    let names = table.iter().filter(may_match).flat_map(|event| {
-        let singles = event.masks.iter().map(|mask| format!("{}:{}", event.name, mask.name));
-        singles.chain([event.name.clone()])
-    });
+    let events = table.iter().filter(may_match);
+    let names = events.flat_map(|event| event.with_each_mask().chain([event.name.clone()]));
     let natives = names.filter_map(|name| encode(table, &name).ok());
     natives.filter(|native| native.code.words() == code).collect()
 }
 
-struct Request<'a> {
-    event: &'a LibpfmEvent,
+pub struct Request<'a> {
+    pub event: &'a LibpfmEvent,
     /// With aliases spelled out.
-    masks: Vec<&'a Mask>,
+    pub masks: Vec<&'a Mask>,
+    /// The default masks of the groups from which none was given.
+    pub defaults: Vec<&'a Mask>,
     raw_mask: Option<u64>,
     modifiers: Modifiers<'a>,
 }
@@ -84,10 +73,9 @@ impl<'a> Request<'a> {
             }
         } else if let Some(bits) = parse_number(word).filter(|_| event.raw_mask_bits > 0) {
             if bits >> event.raw_mask_bits != 0 {
-                let (name, width) = (&event.name, event.raw_mask_bits);
-                return Err(LookupError::Rejected(format!(
-                    "a mask of {name} has at most {width} bits"
-                )));
+                let reason =
+                    format!("a mask of {} has at most {} bits", event.name, event.raw_mask_bits);
+                return Err(LookupError::Rejected(reason));
             }
             if self.raw_mask.replace(bits).is_some() {
                 return Err(self.conflict("two numbers"));
@@ -124,8 +112,7 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
-    /// The default masks of the groups from which none was given.
-    fn defaults(&self) -> Result<Vec<&'a Mask>, LookupError> {
+    fn choose_defaults(&self) -> Result<Vec<&'a Mask>, LookupError> {
         let event = self.event;
         let mut added = Vec::<&Mask>::new();
         if self.raw_mask.is_some() || event.one_group_only && !self.masks.is_empty() {
@@ -151,10 +138,12 @@ impl<'a> Request<'a> {
         Ok(added)
     }
 
-    fn code(&self, defaults: &[&Mask]) -> Result<Code, LookupError> {
-        let Request { event, masks, modifiers, .. } = self;
+    pub fn code(&self) -> Result<Code, LookupError> {
+        let Request { event, masks, defaults, modifiers, .. } = self;
         let union = |masks: &[&Mask]| masks.iter().fold(0, |bits, mask| bits | mask.bits.0);
-        self.check_presets(event.config.0 & 0xff00 | union(masks))?;
+        for given in modifiers.given.iter().filter(|given| field(&given.term).word == 0) {
+            self.check_preset(&given.term, event.config.0 & 0xff00 | union(masks))?;
+        }
         let mut code = Code {
             config: modifiers.apply(event.config.0),
             config1: 0,
@@ -171,7 +160,12 @@ impl<'a> Request<'a> {
             None => code.config |= bits | raw << 8,
         }
         if masks.iter().any(|mask| mask.takes_bubbles) {
-            code.config1 = self.with_bubbles(code.config1)?;
+            // The front-end event's threshold, unless its mask has one.
+            let (field, given) = (field("fe_thres"), modifiers.value("fe_thres"));
+            match code.config1 & field.mask {
+                0 => code.config1 |= field.spread(given.unwrap_or(DEFAULT_BUBBLES)),
+                _ => self.check_preset("fe_thres", code.config1)?,
+            }
         }
         match (masks.iter().any(|mask| mask.takes_latency), modifiers.value("ldlat")) {
             (true, latency) => {
@@ -191,34 +185,17 @@ impl<'a> Request<'a> {
         Ok(code)
     }
 
-    fn is_preset(&self, modifier: &str) -> bool {
-        self.masks.iter().any(|mask| mask.presets.split(' ').any(|preset| preset == modifier))
-    }
-
-    fn check_presets(&self, bits: u64) -> Result<(), LookupError> {
-        for (modifier, value) in self.modifiers.given.iter().filter(|m| self.is_preset(m.0.name)) {
-            if let Some(preset) = modifier.field(bits).filter(|preset| preset != value) {
-                return Err(already_set(modifier.name, preset));
+    /// Fails where a modifier contradicts what a mask has put into `bits`.
+    fn check_preset(&self, term: &str, bits: u64) -> Result<(), LookupError> {
+        let is_preset = self.masks.iter().any(|mask| mask.presets.split(' ').any(|p| p == term));
+        let preset = (bits & field(term).mask) >> field(term).mask.trailing_zeros();
+        match is_preset && self.modifiers.value(term).is_some_and(|given| given != preset) {
+            true => {
+                Err(LookupError::Rejected(format!("its unit mask already sets {term}={preset}")))
             }
-        }
-        Ok(())
-    }
-
-    /// Sets the front-end event's threshold, unless its mask has one.
-    fn with_bubbles(&self, config1: u64) -> Result<u64, LookupError> {
-        let given = self.modifiers.value("fe_thres");
-        match (config1 & BUBBLES) >> BUBBLES_SHIFT {
-            0 => Ok(config1 | given.unwrap_or(DEFAULT_BUBBLES) << BUBBLES_SHIFT),
-            preset if self.is_preset("fe_thres") && given.is_some_and(|given| given != preset) => {
-                Err(already_set("fe_thres", preset))
-            }
-            _ => Ok(config1),
+            false => Ok(()),
         }
     }
-}
-
-fn already_set(modifier: &str, preset: u64) -> LookupError {
-    LookupError::Rejected(format!("its unit mask already sets {modifier}={preset}"))
 }
 
 impl Mask {

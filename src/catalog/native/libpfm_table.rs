@@ -59,6 +59,11 @@ pub struct Mask {
 }
 
 impl LibpfmEvent {
+    /// `EVENT:MASK` for each mask.
+    pub fn with_each_mask(&self) -> impl Iterator<Item = String> {
+        self.masks.iter().map(|mask| format!("{}:{}", self.name, mask.name))
+    }
+
     pub fn mask_names(&self) -> Vec<&str> {
         self.masks.iter().map(|mask| mask.name.as_str()).collect()
     }

@@ -1,7 +1,7 @@
 //! An event's unit masks, one by one and in every legal combination.
 
 use super::libpfm_table::LibpfmEvent;
-use super::{Events, LookupError, Natives, libpfm, perf};
+use super::{LookupError, Natives, libpfm, perf};
 use crate::model::text::same_name;
 
 impl Natives {
@@ -57,24 +57,17 @@ impl Natives {
     }
 
     fn libpfm_masks(&self, event: &str) -> Option<(&[LibpfmEvent], Vec<&str>)> {
-        let (mut tables, name) = self.search(event);
-        tables.find_map(|events| match events {
-            Events::Libpfm(table) => Some((&table[..], libpfm::find(table, name)?.0.mask_names())),
-            Events::Perf(_) => None,
-        })
+        let (tables, name) = self.search(event);
+        let mut tables = tables.into_iter().map(|table| table.libpfm());
+        tables.find_map(|table| Some((table, libpfm::find(table, name)?.0.mask_names())))
     }
 
     /// perf's tables list names, and do not say which masks go together.
     fn perf_only_masks(&self, event: &str) -> Vec<String> {
         let mut seen = self.libpfm_masks(event).unwrap_or_default().1;
         let first_new = seen.len();
-        for events in self.search(event).0 {
-            let Events::Perf(table) = events else { continue };
-            for mask in perf::masks(table, event) {
-                if !seen.iter().any(|known| same_name(known, mask)) {
-                    seen.push(mask);
-                }
-            }
+        for mask in self.search(event).0.iter().flat_map(|table| perf::masks(table.perf(), event)) {
+            seen.extend((!seen.iter().any(|known| same_name(known, mask))).then_some(mask));
         }
         seen[first_new..].iter().map(|mask| format!("{event}.{mask}")).collect()
     }

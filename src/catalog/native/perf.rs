@@ -1,8 +1,7 @@
 //! Names in Linux perf's spelling, such as `MEM_LOAD_RETIRED.L3_MISS`.
 
-use super::modifiers::Modifiers;
 use super::perf_json::PerfEvent;
-use super::{Code, Layout, LookupError, Native, listed};
+use super::{Code, Layout, LookupError, Native};
 use crate::model::text::same_name;
 use std::cmp::Reverse;
 
@@ -15,49 +14,30 @@ pub fn encode(table: &[PerfEvent], text: &str, layout: Layout) -> Result<Native,
             (rest.is_empty() || rest.starts_with('.')) && same_name(&event.name, start)
         })
     };
-    let longest = (table.iter().filter(starts_it).min_by_key(|event| Reverse(event.name.len())))
-        .map(|event| (event, &words[event.name.split('.').count()..]));
-    let no_mask = |word: &str| LookupError::no_mask(words[0], word, &masks(table, words[0]));
-    let Some((event, rest)) = longest else {
-        return Err(match (&masks(table, words[0])[..], &words[1..]) {
-            ([], _) => LookupError::NoEvent,
-            (masks, []) => {
-                LookupError::NoMask(format!("{text} needs a unit mask{}", listed(masks)))
-            }
-            (_, rest) => no_mask(&rest.join(".")),
+    let masks = || masks(table, words[0]);
+    let Some(event) = table.iter().filter(starts_it).min_by_key(|event| Reverse(event.name.len()))
+    else {
+        return Err(match &masks()[..] {
+            [] => LookupError::NoEvent,
+            masks => LookupError::not_listed(&dotted, masks),
         });
     };
-    let mut modifiers =
-        Modifiers::new(&event.name, if layout == Layout::Arm { "" } else { "c i e" });
-    for word in rest {
-        if modifiers.take(word)? {
-            continue;
-        }
-        let is_mask = masks(table, words[0]).iter().any(|mask| same_name(mask, word));
-        return Err(match is_mask {
-            true => LookupError::NoMask(format!(
-                "perf's table does not say which masks of {} go together; \
-                 write the code as cpu/event=...,umask=.../",
-                words[0]
-            )),
-            false => no_mask(word),
-        });
-    }
-    let mut native = native(event);
-    native.name += &modifiers.spelled();
-    native.code.config = modifiers.apply(native.code.config);
-    native.description.take_if(|_| !rest.is_empty());
-    Ok(native)
+    let refuse = |word: &str| match masks().iter().any(|mask| same_name(mask, word)) {
+        true => LookupError::NoMask(format!(
+            "perf's table does not say which masks of {} go together; \
+             write the code as cpu/event=...,umask=.../",
+            words[0]
+        )),
+        false => LookupError::no_mask(words[0], word, &masks()),
+    };
+    let allowed = if layout == Layout::Arm { "" } else { "c i e" };
+    native(event).modified(allowed, &words[event.name.split('.').count()..], refuse)
 }
 
 /// What follows `event.` in the table's names.
 pub fn masks<'a>(table: &'a [PerfEvent], event: &str) -> Vec<&'a str> {
     let split = table.iter().filter_map(|known| known.name.split_once('.'));
     split.filter(|(stem, _)| same_name(stem, event)).map(|(_, mask)| mask).collect()
-}
-
-pub fn with_code(table: &[PerfEvent], code: (u64, u64)) -> Vec<Native> {
-    table.iter().filter(|event| (event.config.0, event.config1.0) == code).map(native).collect()
 }
 
 pub fn native(event: &PerfEvent) -> Native {

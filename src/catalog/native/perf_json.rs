@@ -1,6 +1,7 @@
 //! Reads the JSON event files of Linux perf and of Intel. The built-in tables are made with this
 //! code too, so they and `--event-dir` cannot disagree.
 
+use crate::model::text::parse_number;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use std::io::Read;
@@ -32,7 +33,7 @@ impl Serialize for Hex {
 impl<'de> Deserialize<'de> for Hex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Hex, D::Error> {
         let text = <&str>::deserialize(deserializer)?;
-        number(text).map(Hex).ok_or_else(|| serde::de::Error::custom("not a number"))
+        parse_number(text).map(Hex).ok_or_else(|| serde::de::Error::custom("not a number"))
     }
 }
 
@@ -141,14 +142,6 @@ fn read_json(file: &Path) -> Result<Value, String> {
     serde_json::from_str(&text).map_err(|error| error.to_string())
 }
 
-fn number(text: &str) -> Option<u64> {
-    let text = text.trim();
-    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
-    }
-}
-
 struct JsonEntry<'a>(&'a Value);
 
 impl JsonEntry<'_> {
@@ -159,7 +152,8 @@ impl JsonEntry<'_> {
     /// 0 where the key is absent. Of a list such as `0xB7, 0xBB`, the first.
     fn number(&self, key: &str, bits: u32) -> Result<u64, String> {
         let Some(value) = self.0.get(key) else { return Ok(0) };
-        let parsed = value.as_u64().or_else(|| number(value.as_str()?.split(',').next()?));
+        let parsed =
+            value.as_u64().or_else(|| parse_number(value.as_str()?.split(',').next()?.trim()));
         let fits = |n: &u64| n.checked_shr(bits).unwrap_or(0) == 0;
         parsed.filter(fits).ok_or_else(|| format!("{key} is {value}, not a number of {bits} bits"))
     }
@@ -167,7 +161,7 @@ impl JsonEntry<'_> {
     /// `None` for a metric, an uncore event, or an event that perf too finds incomplete.
     fn event(&self, is_x86: bool, standard: &[PerfEvent]) -> Result<Option<PerfEvent>, String> {
         let pmu = self.text("Unit").filter(|unit| *unit != "cpu");
-        let lacks_value = self.text("MSRIndex").is_some_and(|index| number(index) != Some(0))
+        let lacks_value = self.text("MSRIndex").is_some_and(|index| parse_number(index) != Some(0))
             && self.0.get("MSRValue").is_none();
         if pmu.is_some_and(|unit| !unit.starts_with("cpu_")) || lacks_value {
             return Ok(None);

@@ -183,8 +183,8 @@ fn each_row_is_reached_by_its_id_and_name_and_each_table_by_a_row() {
 #[test]
 fn a_known_name_decodes_only_the_tables_that_it_needs() {
     let catalog = catalog_of("cascadelakex");
-    let decoded =
-        || catalog.cores[0].natives.tables.iter().filter(|t| t.events.get().is_some()).count();
+    let is_decoded = |table: &&Table| table.perf.get().is_some() || table.libpfm.get().is_some();
+    let decoded = || catalog.cores[0].natives.tables.iter().filter(is_decoded).count();
     assert_eq!(decoded(), 0);
     catalog.resolve("MEM_LOAD_RETIRED.L3_MISS").unwrap();
     assert_eq!(decoded(), 1);
@@ -277,7 +277,7 @@ fn letter_case_dashes_and_the_order_of_modifiers_do_not_matter() {
         let backwards: String = modifiers.iter().rev().copied().collect();
         let respelled = format!("{}{backwards}", name.to_lowercase().replace('_', "-"));
         let encode = |text: &str| {
-            let name = crate::catalog::syntax::parse(text).unwrap();
+            let name = catalog.parse(text).unwrap();
             Some((catalog.cores[0].natives.encode(&name.text).ok()?.code, name.mode))
         };
         prop_assert_eq!(encode(&respelled), encode(&format!("{name}{}", modifiers.concat())));

@@ -1,15 +1,14 @@
 //! likwid's names. Most are the vendor's with `_` for the dot, and `data/other-tools/likwid.txt` has
 //! the others.
 
-use crate::catalog::native::{LookupError, Native};
-use crate::catalog::resolve::Found;
-use crate::catalog::{Catalog, Core, data, generic, syntax};
+use crate::catalog::native::{LookupError, Native, disagreement};
+use crate::catalog::resolve::{Found, NativeOutcome};
+use crate::catalog::unknown::Unknown;
+use crate::catalog::{Catalog, Core, data, generic, stems, syntax, unknown};
 use crate::model::text::same_name;
-use crate::model::{Encoding, Term};
 use std::sync::LazyLock;
 
-static TABLE: LazyLock<String> =
-    LazyLock::new(|| data::read("other-tools/likwid").expect("build.rs packs the table"));
+static TABLE: LazyLock<String> = LazyLock::new(|| data::packed("other-tools/likwid"));
 
 /// `likwid::NAME` reaches likwid's event where the name alone is another's.
 pub fn without_prefix(text: &str) -> Option<&str> {
@@ -18,8 +17,8 @@ pub fn without_prefix(text: &str) -> Option<&str> {
 
 /// Each code that the table has for `name`, and the CPUs on which it has it.
 fn rows(name: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let rows = data::lines(&TABLE).map(|(_, line)| data::columns(line));
-    rows.filter(move |([known, _], _)| same_name(known, name)).map(|([_, code], cpus)| (code, cpus))
+    let rows = data::rows(&TABLE).filter(move |([known, _], _)| same_name(known, name));
+    rows.map(|([_, code], cpus)| (code, cpus))
 }
 
 fn code_on(core: &Core, name: &str) -> Option<&'static str> {
@@ -37,7 +36,8 @@ impl Catalog {
         if name.contains('.') || bare != name && !modifiers.split(':').all(is_modifier) {
             return None;
         }
-        let is_on_other_cpu = || self.index.find(text, &self.cores).is_ok();
+        let is_on_other_cpu =
+            || matches!(unknown::among_cores(text, &self.cores), Unknown::OnOtherCpu(_));
         if generic::find_respelled(text).is_some() && !is_on_other_cpu() {
             return None;
         }
@@ -57,10 +57,7 @@ impl Catalog {
             return (!is_on_other_cpu()).then(|| Err(reason.to_owned()));
         }
         let listed = rows(name).find_map(|(_, cpus)| data::list(cpus).next());
-        let cpu = listed.or_else(|| self.cpu_with_vendor_name(name))?;
-        if is_on_other_cpu() {
-            return None;
-        }
+        let cpu = listed.or_else(|| cpu_with_vendor_name(name)).filter(|_| !is_on_other_cpu())?;
         // Where the name is also a native event's, that says more about what is wrong with it.
         let own_outcomes = self.cores.iter().map(|core| core.native(text)).collect();
         Some(Ok(self.native_event(text, own_outcomes, &format!("; it exists on {cpu}"))))
@@ -80,41 +77,25 @@ impl Catalog {
             return Some(Ok(self.foreign_uncore(text, &LookupError::NoEvent, cpu)));
         };
         own.contains('/').then(|| match modifiers {
-            "" => Ok(Found::count(
-                text,
-                format!("The uncore event {text}"),
-                self.resolve(own)?.targets,
-            )),
+            "" => Ok(Found::uncore(text, self.resolve(own)?.targets)),
             _ => Err(format!("{name} takes no modifiers; add their terms to {own}")),
-        })
-    }
-
-    fn cpu_with_vendor_name(&self, name: &str) -> Option<&'static str> {
-        name.match_indices(['_', '-']).find_map(|(at, _)| {
-            let mut others = self.index.natives_with(&name[..at]);
-            others.find(|(_, natives)| natives.with_underscore(name).is_some()).map(|(cpu, _)| cpu)
         })
     }
 }
 
-fn encode(core: &Core, name: &str, modifiers: &str) -> Result<(Encoding, String), LookupError> {
+fn cpu_with_vendor_name(name: &str) -> Option<&'static str> {
+    let mut cpus =
+        name.match_indices(['_', '-']).flat_map(|(at, _)| stems::natives_with(&name[..at]));
+    cpus.find(|(_, natives)| natives.with_underscore(name).is_some()).map(|(cpu, _)| cpu)
+}
+
+fn encode(core: &Core, name: &str, modifiers: &str) -> NativeOutcome {
     let vendors = core.natives.with_underscore(name);
-    let own = code_on(core, name).and_then(syntax::code).map(|code| Native {
-        name: name.to_owned(),
-        code: core.natives.with_constraints(code),
-        description: None,
-        is_deprecated: false,
+    let own =
+        code_on(core, name).and_then(syntax::code).map(|code| core.natives.with_constraints(code));
+    let difference = own.zip(vendors.as_ref()).and_then(|(own, vendors)| {
+        disagreement(["likwid", "the vendor"], [own, vendors.code], &vendors.name)
     });
-    let difference = own.as_ref().zip(vendors.as_ref()).and_then(|(own, vendors)| {
-        let (code, theirs, name) = (own.code, vendors.code, &vendors.name);
-        (code.words() != theirs.words()).then(|| {
-            format!("has likwid's code {code}, where the vendor's table has {theirs}; {name} counts that")
-        })
-    });
-    let native = core.natives.modified(own.or(vendors).ok_or(LookupError::NoEvent)?, modifiers)?;
-    let mut attr = core.raw(native.code.config);
-    attr.config[1] = native.code.config1;
-    let departure = difference.or(native.code.departure());
-    let encoding = Encoding::new(vec![Term::new(&native.name, attr)], departure);
-    Ok((encoding, native.describe(core.natives.layout)))
+    let native = own.map(|code| Native::new(name, code)).or(vendors).ok_or(LookupError::NoEvent)?;
+    Ok(core.describe_encoding(&core.natives.modified(native, modifiers)?, difference))
 }

@@ -8,8 +8,7 @@ use std::sync::LazyLock;
 /// More than the levels of the top-down hierarchy.
 const MOST_ANCESTORS: usize = 8;
 
-static KNOWN: LazyLock<String> =
-    LazyLock::new(|| data::read("other-tools/metric-names").expect("build.rs packs the names"));
+static KNOWN: LazyLock<String> = LazyLock::new(|| data::packed("other-tools/metric-names"));
 
 /// A line of `data/other-tools/metrics.txt`.
 pub struct Lead {
@@ -20,10 +19,8 @@ pub struct Lead {
 }
 
 pub fn leads() -> impl Iterator<Item = Lead> {
-    data::lines(include_str!("../../../data/other-tools/metrics.txt")).map(|(_, line)| {
-        let ([sets, events, ratio], names) = data::columns(line);
-        Lead { sets, events, ratio, names }
-    })
+    let rows = data::rows(include_str!("../../../data/other-tools/metrics.txt"));
+    rows.map(|([sets, events, ratio], names)| Lead { sets, events, ratio, names })
 }
 
 /// toplev's names are perf's without the prefix.
@@ -32,13 +29,13 @@ fn is_named(known: &str, name: &str) -> bool {
 }
 
 fn lead(name: &str) -> Option<Lead> {
-    let is_event = aliases::find(name).is_some();
+    let is_event = aliases::alias(name).is_some();
     leads().find(|lead| !is_event && lead.names.split(' ').any(|known| is_named(known, name)))
 }
 
 /// What `name` is, and the metric that it is a part of.
 pub fn known(name: &str) -> Option<(&'static str, &'static str)> {
-    let rows = || data::lines(&KNOWN).map(|(_, line)| data::columns(line));
+    let rows = || data::rows(&KNOWN);
     let exact = rows().find(|([known, _], _)| *known == name);
     let ([_, kind], parent) =
         exact.or_else(|| rows().find(|([known, _], _)| is_named(known, name)))?;

@@ -2,14 +2,12 @@
 
 mod aliases;
 mod likwid;
+mod masks;
 mod metrics;
-mod modifiers;
-mod respell;
 mod settings;
-mod terms;
 #[cfg(test)]
 mod tests;
 
+pub use aliases::alias;
 pub use metrics::{advice, members_for};
-pub use respell::Respelled;
-pub use terms::name_term_hints;
+pub use settings::check_settings;

@@ -1,71 +1,58 @@
 //! Applies the modifiers that change a core event's code, such as `:c1` and `:u0xfc`.
 
-use super::modifiers::Field;
 use crate::catalog::counters::is_metric;
-use crate::catalog::native::Layout;
+use crate::catalog::modifiers::{self, Setting};
+use crate::catalog::native::{Layout, field};
 use crate::catalog::resolve::Found;
+use crate::catalog::stems::stem;
 use crate::catalog::{Catalog, Core};
+use crate::host::Format;
+use crate::model::text::fold;
 use crate::model::{Attr, PmuClass, State, TYPE_CACHE, TYPE_HARDWARE, Target};
 
-#[derive(Debug)]
-pub struct Setting {
-    /// As it was written.
-    pub word: String,
-    pub field: Field,
-    pub value: u64,
+/// Fails where no CPU could count `head` with them.
+pub fn check_settings(head: &str, settings: &[Setting]) -> Result<(), String> {
+    let name = fold(stem(head));
+    let has = |term| settings.iter().any(|setting| setting.term == term);
+    let is_blank = name.starts_with("offcore_response_") && name.ends_with("_options");
+    if is_blank && !has("config1") && !(has("request") && has("response")) {
+        return Err(format!("{head} counts nothing without both :MATCH0= and :MATCH1="));
+    }
+    modifiers::check(settings)
 }
 
-impl Setting {
-    pub fn new(word: &str, field: Field, value: u64) -> Setting {
-        Setting { word: word.to_owned(), field, value }
+fn apply(
+    Setting { word, term, value }: &Setting,
+    core: &Core,
+    attr: &mut Attr,
+) -> Result<(), String> {
+    let (layout, cpu, config) = (core.natives.layout, core.cpu_type.name, attr.config[0]);
+    let is_intel = layout == Layout::Intel;
+    // A fixed counter's own event has the number 0.
+    if is_intel && (is_metric(config) || config & 0xff == 0 && config <= 0x700) && term != "t" {
+        return Err(format!("this event has a fixed counter, which cannot apply :{word}"));
     }
-
-    /// Replaces `bits` bits of `word`, from `shift` on.
-    fn write(&self, word: &mut u64, shift: u32, bits: u32) -> Result<(), String> {
-        let most = u64::MAX >> (64 - bits);
-        if self.value > most {
-            return Err(format!("the number in :{} is at most {most:#x}", self.word));
-        }
-        *word = *word & !(most << shift) | self.value << shift;
-        Ok(())
-    }
-
-    fn apply(&self, core: &Core, attr: &mut Attr) -> Result<(), String> {
-        let (layout, word, cpu) = (core.natives.layout, &self.word, core.cpu_type.name);
-        let is_intel = layout == Layout::Intel;
-        let is_x86 = is_intel || layout == Layout::Amd;
-        let [config, config1, ..] = &mut attr.config;
-        // A fixed counter's own event has the number 0.
-        let is_fixed = is_intel && (is_metric(*config) || *config & 0xff == 0 && *config <= 0x700);
-        if is_fixed && self.field != Field::AnyThread {
-            return Err(format!("this event has a fixed counter, which cannot apply :{word}"));
-        }
-        let has_register = || is_intel && core.natives.has_register(*config);
-        let request_bits =
-            if ["nehalem", "westmere"].iter().any(|old| cpu.starts_with(old)) { 8 } else { 16 };
-        match self.field {
-            Field::UnitMask if is_x86 => self.write(config, 8, 8),
-            Field::Edge if is_x86 => self.write(config, 18, 1),
-            Field::Invert if is_x86 => self.write(config, 23, 1),
-            Field::Threshold if is_x86 => self.write(config, 24, 8),
-            // The cores with top-down metrics no longer have this bit.
-            Field::AnyThread if is_intel && (self.value == 0 || !core.has_metrics()) => {
-                self.write(config, 21, 1)
-            }
-            Field::InTransaction if is_intel => self.write(config, 32, 1),
-            Field::NotAborted if is_intel => self.write(config, 33, 1),
-            Field::Equal if is_intel && core.natives.has_later_fields() => {
-                self.write(config, 36, 1)
-            }
-            Field::Config1 if layout == Layout::Arm || has_register() => self.write(config1, 0, 64),
-            Field::Request if has_register() => self.write(config1, 0, request_bits),
-            Field::Response if has_register() => {
-                self.write(config1, request_bits, 64 - request_bits)
-            }
-            Field::Config1 | Field::Request | Field::Response => Err(format!(
-                "this event has no second register on {cpu}, so :{word} would be ignored"
-            )),
-            _ => Err(format!("the cores of {cpu} have nothing that :{word} could set")),
+    let exists = match term.as_str() {
+        "umask" | "e" | "i" | "c" => is_intel || layout == Layout::Amd,
+        // The cores with top-down metrics no longer have this bit.
+        "t" => is_intel && (*value == 0 || !core.has_metrics()),
+        "intx" | "intxcp" => is_intel,
+        "eq" => is_intel && core.natives.has_later_fields(),
+        "config1" if layout == Layout::Arm => true,
+        _ => is_intel && core.natives.has_register(config),
+    };
+    let has_short_request = ["nehalem", "westmere"].iter().any(|old| cpu.starts_with(old));
+    let format = match term.as_str() {
+        "request" if has_short_request => Format { word: 1, mask: 0xff },
+        "response" if has_short_request => Format { word: 1, mask: !0xff },
+        term => field(term),
+    };
+    match format.word {
+        _ if exists => (format.write(attr, *value))
+            .map_err(|most| format!("the number in :{word} is at most {most:#x}")),
+        0 => Err(format!("the cores of {cpu} have nothing that :{word} could set")),
+        _ => {
+            Err(format!("this event has no second register on {cpu}, so :{word} would be ignored"))
         }
     }
 }
@@ -95,7 +82,7 @@ impl Catalog {
             let (Some(core), Ok(mut encoding)) = (core, target.encoding.clone()) else { continue };
             let term = &mut encoding.terms[0];
             term.native += &spelled;
-            *target = match settings.iter().try_for_each(|s| s.apply(core, &mut term.attr)) {
+            *target = match settings.iter().try_for_each(|s| apply(s, core, &mut term.attr)) {
                 // The new code may have bits that this host's kernel would drop.
                 Ok(()) => core.target(Ok(encoding)),
                 Err(why) => {

@@ -1,6 +1,6 @@
-use super::{aliases, metrics, name_term_hints};
+use super::{aliases, metrics};
 use crate::catalog::cpu_type::CPU_TYPES;
-use crate::catalog::{Catalog, data, set_members, set_names};
+use crate::catalog::{Catalog, data, modifiers, name_term_hints, set_members, set_names};
 use crate::model::Mode;
 use crate::testing::{Fixture, catalog_of, codes};
 
@@ -144,10 +144,10 @@ fn no_built_in_mask_is_taken_for_a_modifier() {
         let catalog = catalog_of(cpu.name);
         for name in catalog.cores.iter().flat_map(|core| core.natives.names()) {
             let mask = name.split_once([':', '.']).map_or("", |(_, mask)| mask);
-            assert!(aliases::find(&name).is_none(), "{name}");
-            if super::modifiers::meaning(mask, false).is_some() {
+            assert!(aliases::alias(&name).is_none(), "{name}");
+            if modifiers::of_other_tools(mask, false).is_some() {
                 let name = name.replace('.', ":");
-                assert_eq!(catalog.respell(&name).unwrap().name, name, "{}", cpu.name);
+                assert_eq!(catalog.parse(&name).unwrap().text, name, "{}", cpu.name);
                 checked += 1;
             }
         }

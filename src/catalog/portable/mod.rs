@@ -35,11 +35,14 @@ pub struct Portable {
 }
 
 pub static ALL: LazyLock<Vec<Portable>> = LazyLock::new(|| {
-    let read = |(_, line)| {
-        let ([name, code, aliases], meaning) = data::columns(line);
-        Portable { name, papi_code: parse_number(code), aliases, meaning }
-    };
-    data::lines(include_str!("../../../data/events.txt")).map(read).collect()
+    let rows = data::rows(include_str!("../../../data/events.txt"));
+    rows.map(|([name, code, aliases], meaning)| Portable {
+        name,
+        papi_code: parse_number(code),
+        aliases,
+        meaning,
+    })
+    .collect()
 });
 
 impl Portable {

@@ -2,8 +2,7 @@ use super::rules::{Action, Definition};
 use super::*;
 use crate::catalog::cpu_type::CPU_TYPES;
 use crate::catalog::formula::Formula;
-use crate::catalog::native::index::EventIndex;
-use crate::catalog::{Catalog, Core, generic};
+use crate::catalog::{Catalog, Core, generic, stems};
 use crate::model::text::fold;
 use crate::testing::{catalog_of, codes};
 use std::collections::{BTreeMap, HashSet};
@@ -40,10 +39,9 @@ fn no_name_is_used_twice_or_hides_a_native_event_of_another_meaning() {
     for name in ALL.iter().flat_map(Portable::names).chain(generics) {
         assert!(seen.insert(fold(name)), "{name}");
     }
-    let index = EventIndex::default();
-    let hidden: Vec<_> = index.stems().filter(|stem| find(stem).is_some()).collect();
+    let hidden: Vec<_> = stems::CORE.stems().filter(|stem| find(stem).is_some()).collect();
     let alike = "BRANCHES BUS_CYCLES CPU_CYCLES L3_CACHE_MISSES LLC_MISSES STALLED_CYCLES_BACKEND STALLED_CYCLES_FRONTEND";
-    assert_eq!(hidden.join(" "), alike);
+    assert_eq!(hidden.join(" ").to_uppercase(), alike);
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! Puts a table's event into the fields that a PMU lists in sysfs. It fails where the kernel would
 //! drop a bit, since the counter would then count another event without a word.
 
-use super::Native;
 use super::known_pmus::KnownPmu;
-use super::modifiers::ONE_UNIT;
+use super::{Native, ONE_UNIT};
 use crate::catalog::sysfs;
 use crate::host::{Format, Pmu};
 use crate::model::text::parse_number;
@@ -35,8 +34,8 @@ pub fn encode(native: &Native, pmu: &Pmu, known: Option<&KnownPmu>) -> Result<At
             None => needed.push(term),
         }
     }
-    for (term, value) in native.modifiers.iter().filter(|(term, _)| term != ONE_UNIT) {
-        encoder.set(term, *value)?;
+    for setting in native.modifiers.iter().filter(|setting| setting.term != ONE_UNIT) {
+        encoder.set(&setting.term, setting.value)?;
     }
     if let Some(term) = needed.iter().find(|term| !encoder.is_set(term)) {
         return Err(format!("{} counts only what a filter matches; add :{term}=N", native.name));
@@ -102,16 +101,10 @@ impl Encoder<'_> {
     }
 
     fn set(&mut self, term: &str, value: u64) -> Result<(), String> {
-        let format = self.format(term)?;
-        let most = format.max();
-        if value > most {
-            let pmu = &self.pmu.name;
-            return Err(format!("{term} is {value:#x}, and at most {most:#x} on the PMU {pmu}"));
-        }
         self.filters_thread |= ["tf", "cf", "filter_tid"].contains(&term);
-        let word = &mut self.attr.config[format.word];
-        *word = *word & !format.mask | format.spread(value);
-        Ok(())
+        self.format(term)?.write(&mut self.attr, value).map_err(|most| {
+            format!("{term} is {value:#x}, and at most {most:#x} on the PMU {}", self.pmu.name)
+        })
     }
 
     /// Sets what the hardware needs beside a filter, as libpfm4 does.

@@ -21,17 +21,21 @@ pub struct KnownPmu {
     facts: Vec<&'static str>,
 }
 
-fn lines_of(keyword: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    data::lines(TEXT).filter_map(move |(_, line)| {
-        let ([first, name], rest) = data::columns(line);
-        (first == keyword).then_some((name, rest))
-    })
+/// The second word and the rest of each line that starts with `keyword`.
+fn starting_with<'a>(
+    keyword: &str,
+    lines: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let rows = lines.map(data::columns);
+    rows.filter_map(move |([first, second], rest)| (first == keyword).then_some((second, rest)))
 }
 
 pub fn known_pmus(id: &CpuId) -> Vec<KnownPmu> {
     let cpu = CpuType::of(id);
     let is_among = |cpus| cpu.is_among(cpus, id);
-    let family = lines_of("libpfm4").find(|(_, cpus)| is_among(cpus)).map(|(name, _)| name);
+    let family = starting_with("libpfm4", TEXT.lines())
+        .find(|(_, cpus)| is_among(cpus))
+        .map(|(name, _)| name);
     let (mut pmus, mut applies) = (Vec::<KnownPmu>::new(), false);
     for (_, line) in data::lines(TEXT) {
         match data::columns(line) {
@@ -58,7 +62,7 @@ pub fn assumed_pmus(id: &CpuId) -> Vec<Pmu> {
 fn add_formats(fields: &'static str, formats: &mut BTreeMap<String, Format>) {
     for field in fields.split_whitespace() {
         let Some((term, place)) = field.split_once('=') else {
-            let group = lines_of("fields").find(|(name, _)| *name == field);
+            let group = starting_with("fields", TEXT.lines()).find(|(name, _)| *name == field);
             add_formats(group.expect("uncore-pmus.txt defines its fields").1, formats);
             continue;
         };
@@ -82,10 +86,7 @@ impl KnownPmu {
     }
 
     fn facts(&self, keyword: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.facts.iter().filter_map(move |line| {
-            let ([first, second], rest) = data::columns(line);
-            (first == keyword).then_some((second, rest))
-        })
+        starting_with(keyword, self.facts.iter().copied())
     }
 
     /// The bits of `config` and `config1` that the driver clears for the event `config`, though

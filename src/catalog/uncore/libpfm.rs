@@ -3,13 +3,13 @@
 
 use super::Native;
 use super::perf_table::is_flat_name;
+use crate::catalog::native::libpfm::{self, Request};
 use crate::catalog::native::libpfm_table::LibpfmEvent;
-use crate::catalog::native::{LookupError, index, libpfm, listed};
+use crate::catalog::native::{LookupError, listed};
 
 pub fn find(table: &[LibpfmEvent], name: &str, pmu: String) -> Result<Native, LookupError> {
-    let config = libpfm::encode(table, name)?.code.config;
-    let (event, _) = libpfm::find(table, index::stem(name)).ok_or(LookupError::NoEvent)?;
-    let [given, defaults] = libpfm::masks(table, name)?;
+    let request = libpfm::request(table, name)?;
+    let (config, Request { event, masks: given, defaults, .. }) = (request.code()?.config, request);
     for (mask, group) in given.iter().filter_map(|mask| Some((mask, mask.needs_group?))) {
         if given.iter().all(|other| other.group != group) {
             let partners = event.masks.iter().filter(|other| other.group == group);
@@ -29,9 +29,7 @@ pub fn find(table: &[LibpfmEvent], name: &str, pmu: String) -> Result<Native, Lo
 
 /// The events with one mask that likwid's `name` may stand for.
 pub fn flat_matches(table: &[LibpfmEvent], name: &str, pmu: &str) -> Vec<Native> {
-    let names = table
-        .iter()
-        .flat_map(|event| event.masks.iter().map(|mask| format!("{}:{}", event.name, mask.name)));
+    let names = table.iter().flat_map(LibpfmEvent::with_each_mask);
     let matching = names.filter(|own| is_flat_name(name, own));
     matching.filter_map(|own| find(table, &own, pmu.to_owned()).ok()).collect()
 }

@@ -1,9 +1,11 @@
 //! The portable events of `data/uncore.txt`.
 
 use super::sums::in_bytes;
+use crate::catalog::formula::Formula;
+use crate::catalog::resolve::on_every_cpu;
 use crate::catalog::{Catalog, data};
 use crate::model::text::same_name;
-use crate::model::{Event, PmuClass, State, Target, Unit};
+use crate::model::{PmuClass, State, Target, Unit};
 use std::sync::LazyLock;
 
 pub struct UncoreEvent {
@@ -24,8 +26,7 @@ struct Way {
 
 pub static ALL: LazyLock<Vec<UncoreEvent>> = LazyLock::new(|| {
     let mut events = Vec::<UncoreEvent>::new();
-    for (_, line) in data::lines(include_str!("../../../data/uncore.txt")) {
-        let ([first], rest) = data::columns(line);
+    for ([first], rest) in data::rows(include_str!("../../../data/uncore.txt")) {
         match events.last_mut().filter(|_| !first.starts_with(char::is_alphabetic)) {
             Some(event) => {
                 let ([cpus], rest) = data::columns(rest);
@@ -48,9 +49,8 @@ impl UncoreEvent {
         let has_unit = |(unit, _): &(Unit, _)| self.name.ends_with(&format!("-{}", unit.name));
         let found = self.ways_on(catalog).find_map(|way| way.resolve(catalog).filter(has_unit));
         found.unwrap_or_else(|| {
-            let (pmu, class) = (PmuClass::Uncore.to_string(), PmuClass::Uncore);
             let encoding = Err(State::unsupported(self.why_absent(catalog)));
-            (Unit::COUNT, vec![Target { pmu, class, cpus: None, encoding, is_misused: false }])
+            (Unit::COUNT, vec![on_every_cpu(PmuClass::Uncore, encoding)])
         })
     }
 
@@ -83,13 +83,13 @@ impl Way {
         }
         let (mut unit, mut targets) = (Unit::COUNT, Vec::new());
         for (channel, names) in self.events.split(" | ").enumerate() {
-            let mut event = sum(names, catalog)?;
+            let mut own;
+            (unit, own) = sum(names, catalog)?;
             // A series and a group for each, so that they can take turns on too few counters.
-            for target in event.targets.iter_mut().filter(|_| names != self.events) {
+            for target in own.iter_mut().filter(|_| names != self.events) {
                 target.pmu += &format!("_channel_{channel}");
             }
-            unit = event.unit;
-            targets.extend(event.targets);
+            targets.extend(own);
         }
         if let Some(reason) = self.departure {
             let encodings = targets.iter_mut().flat_map(|target| &mut target.encoding);
@@ -100,29 +100,19 @@ impl Way {
 }
 
 /// `None` unless the same PMUs have each of the events. It is in the finest of their units.
-fn sum(names: &str, catalog: &Catalog) -> Option<Event> {
-    let words: Vec<_> = ["+"].into_iter().chain(names.split(' ')).collect();
-    let parts = words.chunks(2).map(|pair| Some((pair[0], catalog.resolve(pair.get(1)?).ok()?)));
-    let mut parts = parts.collect::<Option<Vec<_>>>()?;
-    let finest = parts.iter().map(|(_, event)| event.unit.counts_per_unit).fold(0.0, f64::max);
-    for (sign, event) in &mut parts {
-        let size = (finest / event.unit.counts_per_unit).round() as i64;
-        for target in &mut event.targets {
-            for term in &mut target.encoding.as_mut().ok()?.terms {
-                term.weight *= if *sign == "-" { -size } else { size };
-            }
-        }
+fn sum(text: &str, catalog: &Catalog) -> Option<(Unit, Vec<Target>)> {
+    let Ok(Formula::Sum(mut terms)) = Formula::read_sum(text) else { return None };
+    let events = terms.iter().map(|(_, name)| catalog.resolve(name).ok());
+    let events = events.collect::<Option<Vec<_>>>()?;
+    let finest = events.iter().map(|event| event.unit.counts_per_unit).fold(0.0, f64::max);
+    for ((weight, _), event) in terms.iter_mut().zip(&events) {
+        *weight *= (finest / event.unit.counts_per_unit).round() as i64;
     }
-    let mut events = parts.into_iter().map(|(_, event)| event);
-    let mut total = events.next()?;
-    total.unit.counts_per_unit = finest;
-    for event in events {
-        if !total.targets.iter().map(|t| &t.pmu).eq(event.targets.iter().map(|t| &t.pmu)) {
-            return None;
-        }
-        for (sum, target) in total.targets.iter_mut().zip(event.targets) {
-            sum.encoding.as_mut().ok()?.terms.extend(target.encoding.ok()?.terms);
-        }
+    let mut targets = Formula::Sum(terms).add_up(&events);
+    // The halves of a sum depart in the same way, so the first speaks for both.
+    for (sum, first) in targets.iter_mut().zip(&events[0].targets) {
+        sum.encoding.as_mut().ok()?.departure = first.encoding.as_ref().ok()?.departure.clone();
     }
-    Some(total)
+    let unit = Unit { counts_per_unit: finest, ..events[0].unit };
+    events.iter().all(|event| event.targets.len() == targets.len()).then_some((unit, targets))
 }

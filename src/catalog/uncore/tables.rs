@@ -1,10 +1,12 @@
 //! One CPU's uncore tables, each of which is decoded when a name first needs it.
 
 use super::known_pmus::{KnownPmu, known_pmus};
-use super::perf_table::PerfTable;
-use super::{Native, UncoreIndex, libpfm, modifiers};
+use super::perf_table::{self, is_flat_name, without_unit};
+use super::{Native, libpfm};
+use crate::catalog::modifiers::{self, Dialect};
 use crate::catalog::native::libpfm_table::LibpfmEvent;
-use crate::catalog::native::{LookupError, index, read_table, split_prefix};
+use crate::catalog::native::{LookupError, read_table, split_prefix};
+use crate::catalog::stems::{self, stem};
 use crate::catalog::{CpuType, data, sysfs};
 use crate::host::{CpuId, Pmu};
 use crate::model::text::fold;
@@ -15,12 +17,23 @@ const HBM_PMUS: [&str; 2] = ["uncore_hbm", "uncore_m2hbm"];
 
 #[derive(Debug)]
 pub struct Tables {
-    perf: Vec<(String, OnceCell<PerfTable>)>,
+    perf: Vec<(String, OnceCell<Vec<Native>>)>,
     known: Vec<(KnownPmu, OnceCell<Vec<LibpfmEvent>>)>,
 }
 
 fn libpfm_file(pmu: &KnownPmu) -> Option<String> {
     Some(format!("libpfm4-uncore/{}", pmu.libpfm.as_ref()?)).filter(|file| data::exists(file))
+}
+
+/// The tables that may have `stem` in any spelling. In likwid's, the mask is a part of it, and the
+/// unit seldom is.
+pub fn files_for(stem: &str) -> Vec<&'static str> {
+    let wanted = fold(stem);
+    let starts_it = |known: &str| {
+        wanted.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+    };
+    let is_part = |known: &&str| starts_it(known) || without_unit(known).is_some_and(starts_it);
+    stems::UNCORE.stems().filter(is_part).flat_map(|own| stems::UNCORE.files_with(own)).collect()
 }
 
 /// The first that succeeds, or else the first error that is about more than the event's name.
@@ -64,51 +77,63 @@ impl Tables {
         self.known.iter().map(|(known, _)| known).find(|known| known.is(pmu))
     }
 
-    fn perf_tables(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &PerfTable> {
-        let wanted = self.perf.iter().filter(move |(file, _)| is_wanted(file));
-        wanted.map(|(file, table)| table.get_or_init(|| PerfTable::read(file)))
+    fn perf_tables(&self, files: &[impl AsRef<str>]) -> impl Iterator<Item = &[Native]> {
+        let wanted = self.perf.iter().filter(|(file, _)| files.iter().any(|f| f.as_ref() == file));
+        wanted.map(|(file, table)| &table.get_or_init(|| perf_table::read(file))[..])
     }
 
     fn libpfm_tables(
         &self,
-        is_wanted: impl Fn(&str) -> bool,
+        files: &[impl AsRef<str>],
     ) -> impl Iterator<Item = (&KnownPmu, &[LibpfmEvent])> {
-        self.known.iter().filter_map(move |(pmu, table)| {
-            let file = libpfm_file(pmu).filter(|file| is_wanted(file))?;
+        self.known.iter().filter_map(|(pmu, table)| {
+            let file = libpfm_file(pmu).filter(|file| files.iter().any(|f| f.as_ref() == file))?;
             Some((pmu, &table.get_or_init(|| read_table(&file))[..]))
         })
     }
 
     /// Every event with at most one mask, perf's first. Not all of libpfm4's encode.
     pub fn names(&self) -> Vec<String> {
-        let perfs = self.perf_tables(|_| true).flat_map(PerfTable::names);
-        let mut names: Vec<_> = perfs.map(str::to_owned).collect();
-        for LibpfmEvent { name, masks, .. } in self.libpfm_tables(|_| true).flat_map(|t| t.1) {
-            names.extend(masks.iter().map(|mask| format!("{name}:{}", mask.name)));
-            names.push(name.clone());
-        }
-        names
+        let files = self.files();
+        let perfs = self.perf_tables(&files).flatten().map(|event| event.name.clone());
+        let events = self.libpfm_tables(&files).flat_map(|(_, table)| table);
+        perfs
+            .chain(events.flat_map(|event| event.with_each_mask().chain([event.name.clone()])))
+            .collect()
     }
 
     /// `on` is the PMU, where the name stands between slashes.
-    pub fn find(
-        &self,
-        text: &str,
-        on: Option<&str>,
-        index: &UncoreIndex,
-    ) -> Result<Native, LookupError> {
+    pub fn find(&self, text: &str, on: Option<&str>) -> Result<Native, LookupError> {
         let (prefix, text) = split_prefix(text);
-        let search = Search { tables: self, index, files: index.files_with(index::stem(text)), on };
-        modifiers::look_up(text, |name| match prefix {
-            Some(prefix) => search.with_prefix(prefix, name),
-            None => search.in_any_spelling(name),
-        })
+        let search = Search { tables: self, files: stems::UNCORE.files_with(stem(text)), on };
+        let (valued, mut words): (Vec<_>, Vec<_>) = text.split(':').partition(|w| w.contains('='));
+        let mut modifiers = Vec::new();
+        // A word such as `LOC` is a mask wherever it can be one.
+        let native = loop {
+            let outcome = match prefix {
+                Some(prefix) => search.with_prefix(prefix, &words.join(":")),
+                None => search.in_any_spelling(&words.join(":")),
+            };
+            let mut candidates = words.iter().enumerate().skip(1).rev();
+            match candidates.find_map(|(at, word)| Some((at, Dialect::Uncore.setting(word)?))) {
+                Some((at, modifier)) if outcome.is_err() => {
+                    words.remove(at);
+                    modifiers.push(modifier);
+                }
+                _ => break outcome?,
+            }
+        };
+        for word in valued {
+            let malformed = format!("write {}=N, with a number for N", modifiers::key(word));
+            modifiers.push(Dialect::Uncore.setting(word).ok_or(LookupError::Rejected(malformed))?);
+        }
+        modifiers::check(&modifiers).map_err(LookupError::Conflict)?;
+        Ok(Native { modifiers, ..native })
     }
 }
 
 struct Search<'a> {
     tables: &'a Tables,
-    index: &'a UncoreIndex,
     /// Those that have the name in their own spelling.
     files: Vec<&'a str>,
     on: Option<&'a str>,
@@ -127,12 +152,12 @@ impl Search<'_> {
         first_found(order.into_iter().map(|find| find(self, name)))
     }
 
-    fn perf_tables(&self) -> impl Iterator<Item = &PerfTable> {
-        self.tables.perf_tables(|file| self.files.contains(&file))
+    fn on_any_pmu(&self, name: &str) -> Result<Native, LookupError> {
+        first_found(self.tables.perf_tables(&self.files).map(|table| perf_table::find(table, name)))
     }
 
     fn in_perfs(&self, name: &str) -> Result<Native, LookupError> {
-        let found = first_found(self.perf_tables().map(|table| table.find(name)))?;
+        let found = self.on_any_pmu(name)?;
         if self.counts(&found.pmu) { Ok(found) } else { Err(LookupError::NoEvent) }
     }
 
@@ -156,14 +181,12 @@ impl Search<'_> {
         name: &str,
         choose: impl Fn(&KnownPmu) -> Option<String>,
     ) -> Result<Native, LookupError> {
-        let tables = self.tables.libpfm_tables(|file| self.files.contains(&file));
-        let tables = tables.filter(|(pmu, _)| self.counts(&pmu.family()));
+        let tables =
+            self.tables.libpfm_tables(&self.files).filter(|(pmu, _)| self.counts(&pmu.family()));
         let outcomes =
             tables.filter_map(|(pmu, table)| Some(libpfm::find(table, name, choose(pmu)?)));
         let native = first_found(outcomes)?;
-        let Ok(twin) = first_found(self.perf_tables().map(|table| table.find(name))) else {
-            return Ok(native);
-        };
+        let Ok(twin) = self.on_any_pmu(name) else { return Ok(native) };
         // libpfm4 has a programmable counter's code 0 for these.
         let runs_freely = twin.pmu.contains("free_running");
         let misplaced = || format!("libpfm4 has no code for {name}; write {}", twin.name);
@@ -173,11 +196,11 @@ impl Search<'_> {
     }
 
     fn in_likwids(&self, name: &str) -> Result<Native, LookupError> {
-        let files = self.index.files_for(name);
-        let tables = self.tables.perf_tables(|file| files.contains(&file));
-        let mut found: Vec<_> = tables.flat_map(|table| table.flat_matches(name)).collect();
+        let files = files_for(name);
+        let perfs = self.tables.perf_tables(&files).flatten();
+        let mut found = Vec::from_iter(perfs.filter(|own| is_flat_name(name, &own.name)).cloned());
         if found.is_empty() {
-            for (pmu, table) in self.tables.libpfm_tables(|file| files.contains(&file)) {
+            for (pmu, table) in self.tables.libpfm_tables(&files) {
                 found.extend(libpfm::flat_matches(table, name, &pmu.family()));
             }
         }

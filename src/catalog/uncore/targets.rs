@@ -1,10 +1,9 @@
 //! Which of the machine's PMUs count an uncore event, and with which code.
 
 use super::encode::encode;
-use super::modifiers::{ONE_UNIT, term_of};
-use super::{Native, Tables};
-use crate::catalog::listing::words_as_code;
-use crate::catalog::native::LookupError;
+use super::{Native, ONE_UNIT, Tables};
+use crate::catalog::modifiers::Dialect;
+use crate::catalog::native::{Code, disagreement};
 use crate::catalog::{Catalog, sysfs};
 use crate::host::Pmu;
 use crate::model::text::did_you_mean;
@@ -14,10 +13,6 @@ use std::borrow::Cow;
 impl Catalog {
     pub(in crate::catalog) fn uncore_tables(&self) -> &Tables {
         self.uncore.get_or_init(|| Tables::of(&self.cores[0].id))
-    }
-
-    pub(in crate::catalog) fn find_uncore(&self, text: &str) -> Result<Native, LookupError> {
-        self.uncore_tables().find(text, None, &self.uncore_index)
     }
 
     /// Of another CPU only the first PMU of each kind is assumed, and it stands for any number.
@@ -51,7 +46,7 @@ impl Catalog {
 
     pub(in crate::catalog) fn uncore_targets(&self, native: &Native) -> Vec<Target> {
         let mut pmus = self.other_pmus(&native.pmu);
-        if native.modifiers.iter().any(|(term, value)| term == ONE_UNIT && *value != 0) {
+        if native.modifiers.iter().any(|setting| setting.term == ONE_UNIT && setting.value != 0) {
             pmus.truncate(1);
         }
         if pmus.is_empty() {
@@ -67,13 +62,13 @@ impl Catalog {
         terms: &[(String, Option<u64>)],
     ) -> Option<Result<Encoding, State>> {
         let name = sysfs::unlisted_event(pmu, terms)?;
-        let mut native = match self.uncore_tables().find(name, Some(&pmu.name), &self.uncore_index)
-        {
+        let mut native = match self.uncore_tables().find(name, Some(&pmu.name)) {
             Ok(native) => native,
             Err(error) => return error.reason().map(|reason| Err(State::unsupported(reason))),
         };
-        let settings = terms.iter().filter(|(key, _)| key != name);
-        native.modifiers.extend(settings.map(|(key, value)| (term_of(key), value.unwrap_or(1))));
+        let others = terms.iter().filter(|(key, _)| key != name);
+        let words = others.map(|(key, value)| format!("{key}={}", value.unwrap_or(1)));
+        native.modifiers.extend(words.filter_map(|word| Dialect::Uncore.setting(&word)));
         Some(self.encode_uncore(&native, pmu))
     }
 
@@ -82,11 +77,8 @@ impl Catalog {
         let attr = encode(native, pmu, known).map_err(State::unsupported)?;
         let departure = native.twin.as_deref().and_then(|twin| {
             let twin = Native { modifiers: native.modifiers.clone(), ..twin.clone() };
-            let theirs = encode(&twin, pmu, known).ok().filter(|theirs| *theirs != attr)?;
-            let (ours, theirs, name) = (words_as_code(attr.config), words_as_code(theirs.config), twin.name);
-            Some(format!(
-                "has libpfm4's code {ours}, where the vendor's table has {theirs}; {name} counts that"
-            ))
+            let codes = [attr, encode(&twin, pmu, known).ok()?].map(|attr| Code::of(&attr));
+            disagreement(["libpfm4", "the vendor"], codes, &twin.name)
         });
         Ok(Encoding::new(vec![Term::new(&native.name, attr)], departure))
     }

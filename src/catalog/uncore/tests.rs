@@ -328,10 +328,10 @@ fn the_data_files_name_only_what_exists() {
             ["cpus ", "libpfm4 "].iter().find(|word| line.starts_with(*word))?;
             line.rsplit(' ').next()
         });
-    for cpus in sections.chain(aliases::all().map(|[_, cpus, _]| cpus)) {
+    for cpus in sections.chain(aliases().map(|([_, cpus], _)| cpus)) {
         assert!(cpus.contains('*') || cpus.split(',').all(is_type), "{cpus}");
     }
-    for [name, cpus, _] in aliases::all().filter(|[_, cpus, _]| !cpus.contains('*')) {
+    for ([name, cpus], _) in aliases().filter(|([_, cpus], _)| !cpus.contains('*')) {
         for cpu in cpus.split(',') {
             assert_eq!(codes(&catalog_of(cpu), name).map(drop), Ok(()), "{cpu} {name}");
         }
