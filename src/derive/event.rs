@@ -1,6 +1,6 @@
 //! An event of a scope, as the JSON of the routes has it.
 
-use crate::model::{self, Cause, EventReport, MetricKind};
+use crate::model::{self, Cause, EventReport};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -10,6 +10,9 @@ pub struct Event {
     input: String,
     pub name: String,
     kind: String,
+    /// Of a histogram's buckets, in counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Vec<u64>>,
     unit: String,
     pub counts_per_unit: f64,
     pub status: String,
@@ -38,7 +41,8 @@ impl Event {
         Event {
             input: event.input.clone(),
             name: event.metric.clone(),
-            kind: if event.kind() == MetricKind::Gauge { "gauge" } else { "counter" }.into(),
+            kind: <&str>::from(event.kind()).into(),
+            bounds: event.kind().bounds().map(Vec::from),
             unit: event.unit.name.into(),
             counts_per_unit: event.unit.counts_per_unit,
             status: state.status.to_string(),

@@ -59,32 +59,33 @@ fn encode_family(family: Family, encoder: &mut DescriptorEncoder) -> fmt::Result
     if all_series.peek().is_none() {
         return Ok(());
     }
-    let kind = if family.kind == Kind::Counter { MetricType::Counter } else { MetricType::Gauge };
+    let kind = match family.kind {
+        Kind::Counter => MetricType::Counter,
+        Kind::Gauge => MetricType::Gauge,
+        Kind::Histogram(_) => MetricType::Histogram,
+    };
     // The OpenMetrics encoder writes help as it is, and help can hold a user's text.
     let help = family.help.replace(|c: char| c.is_ascii_control() || c == '\\' || c == '"', " ");
     let mut encoder = encoder.encode_descriptor(&family.name, &help, None, kind)?;
     all_series.try_for_each(|series| {
-        encode_value(family.kind, series.value, &mut encoder.encode_family(&series)?)
+        encode_value(family.kind, &series.value, &mut encoder.encode_family(&series)?)
     })
 }
 
-fn encode_value(kind: Kind, value: Value, encoder: &mut MetricEncoder) -> fmt::Result {
+fn encode_value(kind: Kind, value: &Value, encoder: &mut MetricEncoder) -> fmt::Result {
     match (kind, value) {
-        (Kind::Counter, Value::Whole(n)) => encoder.encode_counter::<NoLabelSet, _, u64>(&n, None),
-        (Kind::Counter, Value::Real(x)) => encoder.encode_counter::<NoLabelSet, _, u64>(&x, None),
-        (Kind::Gauge, Value::Whole(n)) => encoder.encode_gauge(&n),
-        (Kind::Gauge, Value::Real(x)) => encoder.encode_gauge(&x),
+        (Kind::Counter, Value::Whole(n)) => encoder.encode_counter::<NoLabelSet, _, u64>(n, None),
+        (Kind::Counter, Value::Real(x)) => encoder.encode_counter::<NoLabelSet, _, u64>(x, None),
+        (_, Value::Whole(n)) => encoder.encode_gauge(n),
+        (_, Value::Real(x)) => encoder.encode_gauge(x),
+        (_, Value::Histogram { sum, count, buckets }) => {
+            encoder.encode_histogram::<NoLabelSet>(*sum, *count, buckets, None)
+        }
     }
 }
 
 impl EncodeLabelSet for Series<'_> {
     fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        // A scrape spends half of its time here, and these loops are faster than `labels()`.
-        for labels in self.label_sets().into_iter().flatten() {
-            for label in labels.iter() {
-                label.encode(encoder.encode_label())?;
-            }
-        }
-        Ok(())
+        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
     }
 }

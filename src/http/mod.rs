@@ -18,6 +18,8 @@ mod tls;
 pub use access::AccessControl;
 pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;
+#[cfg(test)]
+pub use status::encode as encode_status;
 
 use crate::derive::ratios::Ratio;
 use crate::export::Reporter;

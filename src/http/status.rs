@@ -46,7 +46,7 @@ struct ScopeJson<'a> {
     rows: &'a Rows,
 }
 
-fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_json::Result<()> {
+pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_json::Result<()> {
     let scopes = report.snapshot.scopes.iter().map(|scope| ScopeJson {
         scope: scope.scope,
         events: scope.events.iter().map(derive::Event::of_report).collect(),
@@ -100,13 +100,17 @@ fn write_rows<S: Serializer>(rows: &Rows, serializer: S) -> Result<S::Ok, S::Err
         ended: bool,
         counts: Vec<Option<u128>>,
         coverage: Vec<Option<[u128; 2]>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        buckets: Option<Vec<Option<Vec<u128>>>>,
     }
+    let has_histogram = rows.shape.buckets.iter().any(|columns| !columns.is_empty());
     serializer.collect_seq(rows.iter().map(|row| RowJson {
         labels: labels_of(row),
         since: unix_time(row.since()),
         ended: row.has_ended(),
         counts: row.counts().collect(),
         coverage: row.coverage().map(|time| time.map(|t| [t.enabled, t.running])).collect(),
+        buckets: has_histogram.then(|| row.buckets().collect()),
     }))
 }
 

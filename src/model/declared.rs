@@ -2,10 +2,30 @@
 
 use super::Unit;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum MetricKind {
     Counter,
     Gauge,
+    /// With each bucket's upper bound, in counts and rising. One more bucket takes the rest. Where
+    /// a counter has its total, this has the sum of all that was observed.
+    #[cfg_attr(not(test), allow(dead_code, reason = "no source has one yet"))]
+    Histogram(&'static [u64]),
+}
+
+impl MetricKind {
+    pub fn bounds(self) -> Option<&'static [u64]> {
+        if let MetricKind::Histogram(bounds) = self { Some(bounds) } else { None }
+    }
+
+    pub fn buckets(self) -> usize {
+        self.bounds().map_or(0, |bounds| bounds.len() + 1)
+    }
+
+    /// A histogram also has its count.
+    pub fn series(self) -> usize {
+        1 + self.buckets() + usize::from(self.buckets() > 0)
+    }
 }
 
 /// To the user it is an event, which is counted only per cgroup.

@@ -1,8 +1,9 @@
 //! A scope's series. Each slow client keeps a snapshot alive, so they are small: the labels are shared
 //! with the store, and the values lie in one flat list.
 
-use super::{Coverage, Labels};
+use super::{Coverage, Labels, MetricKind};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -19,6 +20,34 @@ pub struct RowStart {
     pub born: Instant,
 }
 
+/// A row has a value for each event, then each group's enabled and running time, and then the
+/// buckets of the histograms.
+#[derive(Clone, Debug, Default)]
+pub struct RowShape {
+    pub events: usize,
+    pub groups: usize,
+    /// For each event, the columns of its buckets.
+    pub buckets: Vec<Range<usize>>,
+    pub width: usize,
+}
+
+impl RowShape {
+    pub fn new(kinds: impl ExactSizeIterator<Item = MetricKind>, groups: usize) -> RowShape {
+        let (events, mut buckets) = (kinds.len(), Vec::new());
+        let mut width = events + 2 * groups;
+        for kind in kinds {
+            buckets.push(width..width + kind.buckets());
+            width += kind.buckets();
+        }
+        RowShape { events, groups, buckets, width }
+    }
+
+    /// The column of a group's enabled time. Its running time is the next.
+    pub fn times(&self, group: usize) -> usize {
+        self.events + 2 * group
+    }
+}
+
 /// For each row: the labels of its cgroup, its own, and its start. Snapshots that follow each
 /// other mostly have the same rows, and then share this list.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +58,8 @@ pub struct Rows {
     /// The first `len` are in use.
     pub heads: RowHeads,
     len: usize,
-    /// For each row: a value for each event, then each group's enabled and running time.
+    pub shape: RowShape,
+    /// Row by row.
     values: Vec<u64>,
     /// By their index in `values`.
     large: BTreeMap<usize, u128>,
@@ -37,8 +67,6 @@ pub struct Rows {
     shifts: BTreeMap<usize, i128>,
     /// The rows of cgroups that have been removed, in rising order.
     ended: Vec<usize>,
-    events: usize,
-    width: usize,
 }
 
 /// The series that share one set of labels.
@@ -49,18 +77,9 @@ pub struct Row<'a> {
 }
 
 impl Rows {
-    pub fn new(events: usize, groups: usize, earlier: RowHeads) -> Rows {
-        let width = events + 2 * groups;
-        Rows {
-            values: Vec::with_capacity(earlier.0.len() * width),
-            heads: earlier,
-            len: 0,
-            large: BTreeMap::new(),
-            shifts: BTreeMap::new(),
-            ended: Vec::new(),
-            events,
-            width,
-        }
+    pub fn new(shape: RowShape, earlier: RowHeads) -> Rows {
+        let values = Vec::with_capacity(earlier.0.len() * shape.width);
+        Rows { values, shape, heads: earlier, ..Rows::default() }
     }
 
     /// A row with no value at all is left out, and then false is returned.
@@ -99,7 +118,7 @@ impl Rows {
 
     /// For each value of the last row that was pushed: how much more Prometheus gets.
     pub fn shift_for_prometheus(&mut self, shifts: &[i128]) {
-        let of_last_row = self.values.len() - self.width..self.values.len();
+        let of_last_row = self.values.len() - self.shape.width..self.values.len();
         self.shifts.extend(of_last_row.zip(shifts.iter().copied()).filter(|(_, by)| *by != 0));
     }
 
@@ -114,10 +133,10 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
-    /// `event` is an index into [`super::ScopeReport::events`]; each group's enabled and running time
-    /// follow those. `None` was not counted.
+    /// `event` is an index into [`super::ScopeReport::events`], or a later column of [`RowShape`].
+    /// `None` was not counted.
     pub fn count(self, event: usize) -> Option<u128> {
-        let index = self.index * self.rows.width + event;
+        let index = self.index * self.rows.shape.width + event;
         match self.rows.values[index] {
             ELSEWHERE => self.rows.large.get(&index).copied(),
             small => Some(small.into()),
@@ -127,20 +146,27 @@ impl<'a> Row<'a> {
     /// The same for a counter, as Prometheus gets it while those born after `released` are held at 0.
     pub fn count_for_prometheus(self, event: usize, released: Instant) -> Option<u128> {
         let count = self.count(event)?;
-        let shift = self.rows.shifts.get(&(self.index * self.rows.width + event));
+        let shift = self.rows.shifts.get(&(self.index * self.rows.shape.width + event));
         let is_held = self.start().born > released;
         Some(if is_held { 0 } else { count.saturating_add_signed(shift.copied().unwrap_or(0)) })
     }
 
     pub fn counts(self) -> impl Iterator<Item = Option<u128>> {
-        (0..self.rows.events).map(move |event| self.count(event))
+        (0..self.rows.shape.events).map(move |event| self.count(event))
     }
 
     /// In the order of [`super::ScopeReport::groups`].
     pub fn coverage(self) -> impl Iterator<Item = Option<Coverage>> {
-        (self.rows.events..self.rows.width).step_by(2).map(move |column| {
+        (0..self.rows.shape.groups).map(move |group| {
+            let column = self.rows.shape.times(group);
             Some(Coverage { enabled: self.count(column)?, running: self.count(column + 1)? })
         })
+    }
+
+    /// For each event, the counts of its buckets.
+    pub fn buckets(self) -> impl Iterator<Item = Option<Vec<u128>>> {
+        let counts = move |columns: &Range<usize>| columns.clone().map(|n| self.count(n)).collect();
+        self.rows.shape.buckets.iter().map(counts)
     }
 
     pub fn index(self) -> usize {

@@ -59,7 +59,7 @@ pub fn cost(
     let (mut per_aggregate, mut pairs) = (series(&per_cgroup, |_, _| Labels::default()), 0);
     for source in in_use(plan) {
         let own = source.cost_in(plan, &config.cgroups);
-        let series = source.counted(plan).len();
+        let series: usize = source.counted(plan).iter().map(|(e, _)| e.kind().series()).sum();
         let is_per_cpu = source.open.is_none() && config.cgroups.per_cpu;
         cost.series_per_cgroup += series * if is_per_cpu { watched.iter().count() } else { 1 };
         per_aggregate += series;

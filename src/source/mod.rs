@@ -27,10 +27,12 @@ macro_rules! register {
     };
 }
 
-// Users see this order, so a new source comes last.
+// Users see this order, so a new source comes after the others.
 register! {
     waits,
     resctrl,
+    #[cfg(test)]
+    declaration_tests,
 }
 
 #[cfg(test)]
@@ -58,7 +60,7 @@ use std::sync::Arc;
 /// every cgroup that has flushed counts has its series by the time that they are drained.
 pub trait Source: Send {
     /// Takes from the kernel what it has counted up to now.
-    fn flush(&mut self);
+    fn flush(&mut self) {}
 
     /// Gives the id of each cgroup whose own tasks have run in what has been flushed, and for how
     /// many nanoseconds. An id may come more than once.
@@ -68,7 +70,7 @@ pub trait Source: Send {
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport;
 
     /// Forgets what has been counted up to now, since the source that it replaces has that.
-    fn discard(&mut self);
+    fn discard(&mut self) {}
 
     fn cgroup_counters(&mut self) -> Option<&mut dyn CgroupCounters> {
         None

@@ -1,26 +1,26 @@
 //! Sums of the cgroups that share some labels. A sum takes its members' rises, so it does not fall
 //! when one of them goes.
 
-use super::LastSnapshot;
 use super::cgroups::{CgroupRecord, CgroupRecords, Retention};
 use super::hold::Hold;
-use super::table::{RowIndex, ScopeTable, Visibility};
+use super::table::{Table, Visibility};
+use super::{LastSnapshot, ScopeTotals};
 use crate::config::AggregateConfig;
-use crate::model::{Labels, RowStart, Rows};
+use crate::model::{Labels, RowHeads, RowStart, Rows};
 use foldhash::HashMap;
 use std::time::{Instant, SystemTime};
 
 #[derive(Default)]
 pub struct Aggregates {
     pub config: AggregateConfig,
-    /// It has the columns of the cgroups' table.
-    pub table: ScopeTable,
+    /// Of the last snapshot.
+    heads: RowHeads,
     all: HashMap<Labels, Aggregate>,
 }
 
 #[derive(Default)]
 struct Aggregate {
-    rows: RowIndex,
+    rows: Table,
     /// Since the last snapshot.
     members: Members,
     /// When a snapshot last found it to have a member.
@@ -43,7 +43,7 @@ impl Aggregate {
     /// That of a sum which begins with what no snapshot has shown of `member`.
     fn start_by(
         member: &CgroupRecord,
-        cgroups: &ScopeTable,
+        cgroups: &ScopeTotals,
         last: Option<LastSnapshot>,
     ) -> RowStart {
         let (time, now) = (SystemTime::now(), Instant::now());
@@ -53,7 +53,7 @@ impl Aggregate {
                 RowStart { time, counted_from: flushed, born }
             }
             None => {
-                let counted_from = cgroups.counted_from(&member.rows).or(cgroups.flushed);
+                let counted_from = member.rows.counted_from().or(cgroups.flushed);
                 let born = member.born.unwrap_or(now);
                 RowStart { time, counted_from: counted_from.unwrap_or(time), born }
             }
@@ -68,20 +68,29 @@ impl Aggregates {
         self.config = config.clone();
     }
 
+    pub fn tables(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.all.values_mut().map(|aggregate| &mut aggregate.rows)
+    }
+
     /// For a cgroup that is losing its series. Between two snapshots there can be any number of those.
     pub fn has_room_for(&self, member: &CgroupRecord, limits: &Retention) -> bool {
         let is_full = self.all.len() >= limits.most_running + 2 * limits.most_ended;
         member.aggregate.as_ref().is_some_and(|labels| !is_full || self.all.contains_key(labels))
     }
 
-    /// Adds what no snapshot has shown of `member`, whose totals are in `cgroups`.
-    pub fn add(&mut self, member: &CgroupRecord, cgroups: &ScopeTable, last: Option<LastSnapshot>) {
+    /// Adds what no snapshot has shown of `member`.
+    pub fn add(
+        &mut self,
+        member: &CgroupRecord,
+        cgroups: &ScopeTotals,
+        last: Option<LastSnapshot>,
+    ) {
         let Some(labels) = &member.aggregate else { return };
         let aggregate = self.all.entry(labels.clone()).or_default();
         let members = if member.is_running() { Members::Running } else { Members::Ended };
         // A sum is absent while no running member is counted. Else it would seem to stand still.
         if members == Members::Running && aggregate.members < members {
-            self.table.withhold(Some(&aggregate.rows));
+            aggregate.rows.withhold();
         }
         let shows = members >= aggregate.members;
         (aggregate.members, aggregate.is_hidden) = (members.max(aggregate.members), false);
@@ -91,23 +100,23 @@ impl Aggregates {
             aggregate.born = aggregate.born.into_iter().chain([start.born]).min();
         }
         if aggregate.last_member.is_none() {
-            self.table.count_from_no_later_than(&aggregate.rows, start.counted_from);
+            aggregate.rows.count_from_no_later_than(start.counted_from);
         }
-        let totals = self.table.only_row(&mut aggregate.rows, start);
-        for (column, amount, own) in cgroups.unpublished(&member.rows, member.is_running()) {
+        let totals = aggregate.rows.row(&Labels::default(), &cgroups.columns, start);
+        for (column, amount, own) in member.rows.unpublished(&cgroups.columns, member.is_running())
+        {
             totals[column].add_part(amount, if shows { own } else { Visibility::Absent });
         }
     }
 
-    /// An aggregate stays for the retention time after it has lost its last member. The remainder is
-    /// in `of_cgroups`.
+    /// An aggregate stays for the retention time after it has lost its last member.
     pub fn publish(
         &mut self,
-        has_counts: &[bool],
-        (members, of_cgroups): (&CgroupRecords, &mut ScopeTable),
-        (hold, now): (&Hold, Instant),
-        into: &mut Rows,
-    ) {
+        members: &CgroupRecords,
+        ScopeTotals { columns, own: remainder, .. }: &mut ScopeTotals,
+        hold: &Hold,
+        now: Instant,
+    ) -> Rows {
         let mut without_members = Vec::new();
         for aggregate in self.all.values_mut() {
             match aggregate.members {
@@ -124,20 +133,19 @@ impl Aggregates {
         };
         for aggregate in self.all.values_mut().filter(|a| a.is_hidden || is_over(a)) {
             if aggregate.born.take_if(|born| hold.holds(*born)).is_some() && self.config.only {
-                of_cgroups.add_unscraped_to_remainder(&self.table.take_unscraped(&aggregate.rows));
+                aggregate.rows.hand_over_unscraped(columns, remainder);
             }
         }
-        for (_, aggregate) in self.all.extract_if(|_, aggregate| is_over(aggregate)) {
-            self.table.free_rows(aggregate.rows);
-        }
+        self.all.retain(|_, aggregate| !is_over(aggregate));
+        let mut rows = Rows::new(columns.shape.clone(), std::mem::take(&mut self.heads));
         for (labels, aggregate) in &mut self.all {
             let has_gauges = std::mem::take(&mut aggregate.members) == Members::Running;
             if !aggregate.is_hidden {
-                let Aggregate { rows, born, .. } = aggregate;
-                self.table.publish(rows, labels, has_counts, has_gauges, *born, into);
+                aggregate.rows.publish(columns, labels, has_gauges, aggregate.born, &mut rows);
             }
-            self.table.clear_gauges(&aggregate.rows);
+            aggregate.rows.clear_gauges(columns);
         }
-        self.table.finish_snapshot();
+        self.heads = rows.heads.clone();
+        rows
     }
 }

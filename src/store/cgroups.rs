@@ -1,6 +1,6 @@
 //! Which cgroups have a series, and for how long after their end.
 
-use super::table::RowIndex;
+use super::table::Table;
 use crate::config::AggregateConfig;
 use crate::model::Labels;
 use foldhash::HashMap;
@@ -33,7 +33,7 @@ pub struct CgroupRecord {
     pub has_outdated_labels: bool,
     /// The labels of the aggregate that it adds to.
     pub aggregate: Option<Labels>,
-    pub rows: RowIndex,
+    pub rows: Table,
     pub is_in_ancestor: bool,
     pub was_published: bool,
     /// When it got its labels. If it is hidden before Prometheus has had its count, it is born anew.
@@ -63,7 +63,7 @@ impl CgroupRecord {
     }
 }
 
-/// Series that are gone, whose rows the caller must free.
+/// Series that are gone, whose last counts the caller must pass on.
 pub type Removed = Vec<CgroupRecord>;
 
 #[derive(Default)]
@@ -107,10 +107,6 @@ impl CgroupRecords {
         series.is_in_ancestor && above.any(|other| other.aggregate == series.aggregate)
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &CgroupRecord> {
-        self.series.values().filter(|series| series.is_running())
-    }
-
     /// How many are running with labels, running without, and ended with labels.
     pub fn count(&self) -> [usize; 3] {
         let mut counts = [0; 3];
@@ -137,7 +133,7 @@ impl CgroupRecords {
             labels: None,
             has_outdated_labels: false,
             aggregate: None,
-            rows: RowIndex::default(),
+            rows: Table::default(),
             is_in_ancestor,
             was_published: false,
             born: None,

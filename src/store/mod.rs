@@ -7,6 +7,7 @@
 
 mod aggregates;
 mod cgroups;
+mod columns;
 mod health;
 mod hold;
 mod pairs;
@@ -22,13 +23,13 @@ use crate::config::AggregateConfig;
 use crate::model::*;
 use aggregates::Aggregates;
 use cgroups::{CgroupRecord, CgroupRecords, Removed};
+use columns::Columns;
 use hold::{Hold, LONGEST_HOLD};
-use pairs::{AggregateSides, CgroupSides, Pairs};
-use std::collections::BTreeMap;
+use pairs::Pairs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use table::{Metric, ScopeTable};
+use table::Table;
 
 /// What one source measures.
 #[derive(Clone, Debug)]
@@ -51,7 +52,7 @@ pub enum Subject {
 
 /// Where one source's [`Metrics`] lie in the store, until the next [`Store::declare`].
 #[derive(Clone, Copy, Debug)]
-pub struct Columns {
+pub struct Place {
     scope: Scope,
     first_event: usize,
     first_group: usize,
@@ -59,12 +60,25 @@ pub struct Columns {
 
 #[derive(Default)]
 pub struct Store {
-    tables: BTreeMap<Scope, ScopeTable>,
+    /// By [`Scope`].
+    scopes: [ScopeTotals; 3],
     cgroups: CgroupRecords,
     aggregates: Aggregates,
-    pairs: (Pairs<CgroupSides>, Pairs<AggregateSides>),
+    /// Of cgroups, and of aggregates.
+    pairs: (Pairs, Pairs),
     hold: Hold,
     last_snapshot: Option<LastSnapshot>,
+}
+
+#[derive(Default)]
+struct ScopeTotals {
+    columns: Columns,
+    /// The machine's rows; in the cgroup scope, the remainder's one.
+    own: Table,
+    /// The sources have given all that was counted before this.
+    flushed: Option<SystemTime>,
+    /// Of the last snapshot.
+    heads: RowHeads,
 }
 
 /// The last one that had the cgroups.
@@ -91,50 +105,48 @@ pub struct CgroupExtras {
 }
 
 impl Store {
-    /// Says what the sources of a new plan measure, and returns the columns of each. A metric that
+    /// Says what the sources of a new plan measure, and returns the place of each. A metric that
     /// an earlier plan had goes on from its total. A series is absent until a source shows it.
     /// The sources have nothing from before `now`.
-    pub fn declare(&mut self, sources: &[&Metrics], now: SystemTime) -> Vec<Columns> {
-        let mut metrics = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        let place = |source: &&Metrics| {
-            let (events, groups) = metrics.entry(source.scope).or_default();
-            let (first_event, first_group) = (events.len(), groups.len() / 2);
-            events.extend(source.events.iter().map(Metric::of_event));
-            groups.extend(source.groups.iter().flat_map(|group| Metric::of_group(group)));
-            Columns { scope: source.scope, first_event, first_group }
-        };
-        let columns = sources.iter().map(place).collect();
-        metrics.keys().for_each(|scope| _ = self.tables.entry(*scope).or_default());
-        for (scope, table) in &mut self.tables {
-            let (events, groups) = metrics.remove(scope).unwrap_or_default();
-            if *scope == Scope::Cgroup {
-                self.aggregates.table.set_metrics(events.clone(), groups.clone(), now);
+    pub fn declare(&mut self, sources: &[&Metrics], now: SystemTime) -> Vec<Place> {
+        for scope in [Scope::Host, Scope::Cgroup, Scope::Uncore] {
+            let ScopeTotals { columns, own, flushed, .. } = &mut self.scopes[scope as usize];
+            let origins = columns.set(&Metrics::joined(scope, sources), now);
+            own.rearrange(&origins);
+            own.withhold();
+            *flushed = Some(now);
+            if scope == Scope::Cgroup {
+                self.aggregates.tables().for_each(|table| table.rearrange(&origins));
+                self.cgroups.iter_mut().for_each(|series| series.rows.rearrange(&origins));
+                // No source will speak of an ended cgroup again, so its final values stay.
+                let running = self.cgroups.iter_mut().filter(|series| series.is_running());
+                running.for_each(|series| series.rows.withhold());
             }
-            table.set_metrics(events, groups, now);
-            // No source will speak of an ended cgroup again, so its final values stay.
-            let running = self.cgroups.running().filter(|_| *scope == Scope::Cgroup);
-            running.for_each(|series| table.withhold(Some(&series.rows)));
-            table.withhold(None);
         }
-        columns
+        let place = |index: usize| {
+            let Metrics { scope, events, groups } =
+                Metrics::joined(sources[index].scope, &sources[..index]);
+            Place { scope, first_event: events.len(), first_group: groups.len() }
+        };
+        (0..sources.len()).map(place).collect()
     }
 
     /// A total cannot go on in another unit, and starting it anew would make it fall.
     pub fn would_change_unit(&self, scope: Scope, event: &Event) -> bool {
-        self.tables.get(&scope).is_some_and(|table| table.has_in_other_unit(event))
+        self.scopes[scope as usize].columns.has_in_other_unit(event)
     }
 
-    pub fn writer(&mut self, columns: Columns, now: SystemTime) -> Writer<'_> {
-        let table = self.tables.entry(columns.scope).or_default();
-        let counted_from = table.flushed.unwrap_or(now);
+    pub fn writer(&mut self, place: Place, now: SystemTime) -> Writer<'_> {
+        let scope = &mut self.scopes[place.scope as usize];
+        let counted_from = scope.flushed.unwrap_or(now);
         let start = RowStart { time: now, counted_from, born: Instant::now() };
         let Store { cgroups, pairs, last_snapshot, .. } = self;
-        Writer { table, cgroups, pairs, columns, start, last_snapshot: *last_snapshot }
+        Writer { scope, cgroups, pairs, place, start, last_snapshot: *last_snapshot }
     }
 
     /// The scope's sources have given all that was counted before `flushed`.
     pub fn finish_drain(&mut self, scope: Scope, flushed: SystemTime) {
-        self.tables.entry(scope).or_default().flushed = Some(flushed);
+        self.scopes[scope as usize].flushed = Some(flushed);
     }
 
     pub fn keep_undelivered(&mut self, since: Option<Instant>) {
@@ -165,11 +177,7 @@ impl Store {
         let id = self.cgroups.start(path, is_in_ancestor);
         self.make_publishable(id);
         // An earlier plan may have left it series that this one does not count.
-        if let (Some(table), Some(series)) =
-            (self.tables.get_mut(&Scope::Cgroup), self.cgroups.get(id))
-        {
-            table.withhold(Some(&series.rows));
-        }
+        self.cgroups.get_mut(id).into_iter().for_each(|series| series.rows.withhold());
         id
     }
 
@@ -232,17 +240,16 @@ impl Store {
     }
 
     fn free(&mut self, removed: Removed) {
-        let Some(table) = self.tables.get_mut(&Scope::Cgroup) else { return };
+        let scope = &mut self.scopes[Scope::Cgroup as usize];
         for mut series in removed {
             let is_aggregated = !series.is_in_ancestor
                 && self.aggregates.has_room_for(&series, &self.cgroups.retention);
             if is_aggregated {
-                self.aggregates.add(&series, table, self.last_snapshot);
+                self.aggregates.add(&series, scope, self.last_snapshot);
             }
             let is_in_other_series =
                 series.is_in_ancestor || is_aggregated && self.aggregates.config.only;
-            unattribute(&mut series, is_in_other_series, table, &self.hold);
-            table.free_rows(series.rows);
+            unattribute(&mut series, is_in_other_series, scope, &self.hold);
         }
     }
 
@@ -256,12 +263,12 @@ impl Store {
     /// For the host or the uncore scope. `metrics` has the events and groups of all of the scope's
     /// sources, with their present states.
     pub fn publish_machine(&mut self, metrics: Metrics) -> ScopeReport {
-        let table = self.tables.entry(metrics.scope).or_default();
-        let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
-        table.publish_own_rows(&metrics.has_counts(), &mut rows);
-        table.finish_snapshot();
-        table.heads = rows.heads.clone();
-        ScopeReport { rows, since: table.start_times(), ..metrics.without_series() }
+        let ScopeTotals { columns, own, heads, .. } = &mut self.scopes[metrics.scope as usize];
+        columns.start_snapshot(&metrics.events);
+        let mut rows = Rows::new(columns.shape.clone(), std::mem::take(heads));
+        own.publish(columns, &Labels::default(), true, None, &mut rows);
+        *heads = rows.heads.clone();
+        ScopeReport { rows, since: columns.start_times(), ..metrics.without_series() }
     }
 
     /// Takes the series of cgroups whose retention time has passed. Call it only right before a
@@ -275,51 +282,42 @@ impl Store {
         &mut self,
         metrics: Metrics,
         now: Instant,
-    ) -> (ScopeReport, CgroupExtras) {
-        let has_counts = metrics.has_counts();
-        let table = self.tables.entry(Scope::Cgroup).or_default();
-        let Store { cgroups, aggregates, hold, .. } = self;
+        extras: &mut CgroupExtras,
+    ) -> ScopeReport {
+        let Store { scopes, cgroups, aggregates, hold, .. } = self;
+        let scope = &mut scopes[Scope::Cgroup as usize];
+        scope.columns.start_snapshot(&metrics.events);
 
         for series in cgroups.iter().filter(|series| series.aggregate.is_some()) {
             if !cgroups.is_aggregated_above(series) {
-                aggregates.add(series, table, self.last_snapshot);
+                aggregates.add(series, scope, self.last_snapshot);
             }
         }
-        let mut sums = metrics.new_rows(std::mem::take(&mut aggregates.table.heads));
-        aggregates.publish(&has_counts, (cgroups, table), (hold, now), &mut sums);
-        aggregates.table.heads = sums.heads.clone();
+        let sums = aggregates.publish(cgroups, scope, hold, now);
 
-        let mut rows = metrics.new_rows(std::mem::take(&mut table.heads));
+        let mut rows = Rows::new(scope.columns.shape.clone(), std::mem::take(&mut scope.heads));
         for series in cgroups.iter_mut() {
             if series.is_hidden() {
                 // One that was evicted has now given its aggregate the last counts.
                 let is_aggregated = series.aggregate.take().is_some() && aggregates.config.only;
-                unattribute(series, series.is_in_ancestor || is_aggregated, table, hold);
+                unattribute(series, series.is_in_ancestor || is_aggregated, scope, hold);
             } else if let Some(labels) = &series.labels {
                 let (is_running, first) = (series.is_running(), rows.iter().len());
-                table.publish(
-                    &series.rows,
-                    labels,
-                    &has_counts,
-                    is_running,
-                    series.born,
-                    &mut rows,
-                );
+                series.rows.publish(&scope.columns, labels, is_running, series.born, &mut rows);
                 if !is_running {
                     rows.mark_ended(first);
                 }
                 series.was_published = true;
             }
         }
-        let mut unattributed = metrics.new_rows(RowHeads::default());
-        table.publish_own_rows(&has_counts, &mut unattributed);
-        table.finish_snapshot();
-        table.heads = rows.heads.clone();
+        scope.heads = rows.heads.clone();
+        let mut unattributed = Rows::new(scope.columns.shape.clone(), RowHeads::default());
+        scope.own.publish(&scope.columns, &Labels::default(), true, None, &mut unattributed);
 
         let time = SystemTime::now();
-        self.last_snapshot = Some(LastSnapshot { at: now, flushed: table.flushed.unwrap_or(time) });
+        self.last_snapshot = Some(LastSnapshot { at: now, flushed: scope.flushed.unwrap_or(time) });
         let contention = self.pairs.1.publish(cgroups, time);
-        let extras = CgroupExtras {
+        *extras = CgroupExtras {
             contention: self.pairs.0.publish(cgroups, time),
             aggregates: (!aggregates.config.by.is_empty()).then_some(AggregateReport {
                 rows: sums,
@@ -327,29 +325,31 @@ impl Store {
                 contention,
             }),
         };
-        let since = table.start_times();
-        (ScopeReport { rows, unattributed, since, ..metrics.without_series() }, extras)
+        let since = scope.columns.start_times();
+        ScopeReport { rows, unattributed, since, ..metrics.without_series() }
     }
 }
 
 /// For a cgroup that has lost its series. What a client has not had of it goes to that client's
 /// remainder, unless another series has it too.
-fn unattribute(series: &mut CgroupRecord, is_in_other: bool, table: &mut ScopeTable, hold: &Hold) {
-    table.unattribute(&series.rows, is_in_other);
+fn unattribute(series: &mut CgroupRecord, is_in_other: bool, scope: &mut ScopeTotals, hold: &Hold) {
+    series.rows.unattribute(&scope.columns, (!is_in_other).then_some(&mut scope.own));
     let was_held = series.born.take_if(|born| hold.holds(*born)).is_some();
     if was_held && series.was_published && !is_in_other {
-        let unscraped = table.take_unscraped(&series.rows);
-        table.add_unscraped_to_remainder(&unscraped);
+        series.rows.hand_over_unscraped(&scope.columns, &mut scope.own);
     }
 }
 
 impl Metrics {
-    fn has_counts(&self) -> Vec<bool> {
-        self.events.iter().map(|event| event.state.status.has_counts()).collect()
+    /// Those of all `sources` in one scope.
+    pub fn joined(scope: Scope, sources: &[&Metrics]) -> Metrics {
+        let sources = || sources.iter().filter(|source| source.scope == scope);
+        let events = sources().flat_map(|source| source.events.clone()).collect();
+        Metrics { scope, events, groups: sources().flat_map(|s| s.groups.clone()).collect() }
     }
 
-    fn new_rows(&self, earlier: RowHeads) -> Rows {
-        Rows::new(self.events.len(), self.groups.len(), earlier)
+    pub fn shape(&self) -> RowShape {
+        RowShape::new(self.events.iter().map(|report| report.event.kind()), self.groups.len())
     }
 
     pub fn without_series(self) -> ScopeReport {

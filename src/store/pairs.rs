@@ -2,9 +2,8 @@
 
 use super::cgroups::{CgroupRecords, SeriesId};
 use crate::model::text::path_text;
-use crate::model::{Labels, RowHeads, RowStart, Rows};
+use crate::model::{Labels, MetricKind, RowHeads, RowShape, RowStart, Rows};
 use foldhash::HashMap;
-use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -25,71 +24,40 @@ const CANDIDATES: usize = 4;
 pub type Neighbour = Option<Arc<Path>>;
 
 /// Who has waited, and behind whom.
-pub trait Sides: Eq + Hash {
-    fn can_have_series(&self, cgroups: &CgroupRecords) -> bool;
-
-    /// The waiter's, and the neighbour's if it has any. `None` while the waiter has no series, or names
-    /// are awaited.
-    fn labels<'a>(&'a self, cgroups: &'a CgroupRecords)
-    -> Option<(&'a Labels, Option<&'a Labels>)>;
-
-    fn neighbour(&self) -> &Neighbour;
+#[derive(PartialEq, Eq, Hash)]
+pub enum Sides {
+    Cgroups(SeriesId, Neighbour),
+    /// The labels of two aggregates. A neighbour that is in none has its path instead.
+    Aggregates(Labels, Option<Labels>, Neighbour),
 }
 
-pub type CgroupSides = (SeriesId, Neighbour);
-
-impl Sides for CgroupSides {
-    fn can_have_series(&self, cgroups: &CgroupRecords) -> bool {
-        cgroups.get(self.0).is_some()
-    }
-
+impl Sides {
+    /// The waiter's, and the neighbour's if it has any. `None` while the waiter has no series, or names
+    /// are awaited.
     fn labels<'a>(
         &'a self,
         cgroups: &'a CgroupRecords,
     ) -> Option<(&'a Labels, Option<&'a Labels>)> {
-        let of_neighbour = match self.1.as_ref().and_then(|path| cgroups.at(path)) {
+        let (waiter, neighbour) = match self {
+            Sides::Cgroups(waiter, neighbour) => (cgroups.get(*waiter)?, neighbour),
+            Sides::Aggregates(waiter, neighbour, _) => return Some((waiter, neighbour.as_ref())),
+        };
+        let of_neighbour = match neighbour.as_ref().and_then(|path| cgroups.at(path)) {
             // Under its path alone, a pod that waits for its names would get a second series later.
             Some(series) => Some(series.labels.as_ref()?),
             None => None,
         };
-        let waiter = cgroups.get(self.0).filter(|series| !series.is_hidden())?;
-        Some((waiter.labels.as_ref()?, of_neighbour))
-    }
-
-    fn neighbour(&self) -> &Neighbour {
-        &self.1
+        Some((waiter.labels.as_ref().filter(|_| !waiter.is_hidden())?, of_neighbour))
     }
 }
 
-/// The labels of two aggregates. A neighbour that is in none has its path instead.
-pub type AggregateSides = (Labels, Option<Labels>, Neighbour);
-
-impl Sides for AggregateSides {
-    fn can_have_series(&self, _: &CgroupRecords) -> bool {
-        true
-    }
-
-    fn labels<'a>(&'a self, _: &'a CgroupRecords) -> Option<(&'a Labels, Option<&'a Labels>)> {
-        Some((&self.0, self.1.as_ref()))
-    }
-
-    fn neighbour(&self) -> &Neighbour {
-        &self.2
-    }
-}
-
-pub struct Pairs<S> {
-    all: HashMap<S, Pair>,
+#[derive(Default)]
+pub struct Pairs {
+    all: HashMap<Sides, Pair>,
     limit: usize,
     /// A reload that lowers the limit must not make room by forgetting totals.
     highest_limit: usize,
     weighed: Option<SystemTime>,
-}
-
-impl<S> Default for Pairs<S> {
-    fn default() -> Pairs<S> {
-        Pairs { all: HashMap::default(), limit: 0, highest_limit: 0, weighed: None }
-    }
 }
 
 struct Pair {
@@ -103,7 +71,7 @@ struct Pair {
     published: Option<SystemTime>,
 }
 
-impl<S: Sides> Pairs<S> {
+impl Pairs {
     pub fn set_limit(&mut self, limit: usize) {
         (self.limit, self.highest_limit) = (limit, limit.max(self.highest_limit));
     }
@@ -113,7 +81,7 @@ impl<S: Sides> Pairs<S> {
     }
 
     /// `start` is that of a new pair, and has the present time.
-    pub fn add(&mut self, sides: S, nanoseconds: u64, start: RowStart) {
+    pub fn add(&mut self, sides: Sides, nanoseconds: u64, start: RowStart) {
         if !self.is_on() {
             return;
         }
@@ -151,7 +119,8 @@ impl<S: Sides> Pairs<S> {
         self.all.retain(|sides, pair| {
             pair.weight *= kept;
             let was_shown = pair.published.is_some_and(|time| age(time) < TOTAL_KEPT);
-            sides.can_have_series(cgroups) && (was_shown || !is_idle(pair))
+            let has_gone = matches!(sides, Sides::Cgroups(id, _) if cgroups.get(*id).is_none());
+            !has_gone && (was_shown || !is_idle(pair))
         });
 
         let mut ranked = Vec::new();
@@ -159,11 +128,13 @@ impl<S: Sides> Pairs<S> {
             let has_series = pair.published.is_some() && pair.published == last_snapshot;
             let advantage = if has_series { ADVANTAGE } else { 1.0 };
             if let Some(labels) = sides.labels(cgroups) {
-                ranked.push((pair.weight * advantage, labels, sides.neighbour(), pair));
+                let (Sides::Cgroups(_, behind) | Sides::Aggregates(.., behind)) = sides;
+                ranked.push((pair.weight * advantage, labels, behind, pair));
             }
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let mut rows = Rows::new(1, 0, RowHeads::default());
+        let mut rows =
+            Rows::new(RowShape::new([MetricKind::Counter].into_iter(), 0), RowHeads::default());
         for (_, (labels, of_neighbour), behind, pair) in ranked.into_iter().take(self.limit) {
             pair.published = Some(now);
             pair.labels.take_if(|[known, _]| of_neighbour.is_some_and(|now| now != known));
@@ -185,7 +156,7 @@ mod tests {
 
     struct World {
         cgroups: CgroupRecords,
-        pairs: Pairs<CgroupSides>,
+        pairs: Pairs,
         waiter: SeriesId,
         now: SystemTime,
     }
@@ -210,7 +181,7 @@ mod tests {
             let start = RowStart { time: self.now, counted_from: self.now, born };
             for (neighbour, wait) in waits {
                 let path = Path::new(&neighbour.to_string()).into();
-                self.pairs.add((self.waiter, Some(path)), wait, start);
+                self.pairs.add(Sides::Cgroups(self.waiter, Some(path)), wait, start);
             }
             let rows = self.pairs.publish(&self.cgroups, self.now);
             let series = rows.iter().map(|row| {

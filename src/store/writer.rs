@@ -1,17 +1,17 @@
 //! How a source adds to the totals.
 
 use super::cgroups::{CgroupRecords, SeriesId};
-use super::pairs::{AggregateSides, CgroupSides, Neighbour, Pairs};
-use super::table::{RowIndex, ScopeTable, Total, Visibility};
-use super::{Columns, LastSnapshot, Subject};
-use crate::model::{Labels, RowStart};
+use super::pairs::{Neighbour, Pairs, Sides};
+use super::table::{Total, Visibility};
+use super::{LastSnapshot, Place, ScopeTotals, Subject};
+use crate::model::{Labels, RowShape, RowStart};
 
 /// One source's way into the store.
 pub struct Writer<'a> {
-    pub(super) table: &'a mut ScopeTable,
+    pub(super) scope: &'a mut ScopeTotals,
     pub(super) cgroups: &'a mut CgroupRecords,
-    pub(super) pairs: &'a mut (Pairs<CgroupSides>, Pairs<AggregateSides>),
-    pub(super) columns: Columns,
+    pub(super) pairs: &'a mut (Pairs, Pairs),
+    pub(super) place: Place,
     /// That of a row which this drain makes.
     pub(super) start: RowStart,
     pub(super) last_snapshot: Option<LastSnapshot>,
@@ -37,54 +37,64 @@ impl Writer<'_> {
                 None => Some(Labels::default()),
             };
             let path = behind.clone().filter(|_| neighbour.is_none());
-            of_aggregates.add((labels.clone(), neighbour, path), nanoseconds, start);
+            of_aggregates.add(
+                Sides::Aggregates(labels.clone(), neighbour, path),
+                nanoseconds,
+                start,
+            );
         }
-        of_cgroups.add((waiter, behind), nanoseconds, start);
+        of_cgroups.add(Sides::Cgroups(waiter, behind), nanoseconds, start);
     }
 
     /// The series of a subject that it [`has`](Self::has), with `labels` after the subject's own.
     pub fn row(&mut self, subject: Subject, labels: &Labels) -> RowWriter<'_> {
-        let index: Option<&mut RowIndex> = match subject {
-            Subject::Cgroup(id) => {
-                Some(&mut self.cgroups.get_mut(id).expect("it has a series").rows)
-            }
-            Subject::Machine | Subject::Unattributed => None,
+        let ScopeTotals { columns, own, .. } = self.scope;
+        let table = match subject {
+            Subject::Cgroup(id) => &mut self.cgroups.get_mut(id).expect("it has a series").rows,
+            Subject::Machine | Subject::Unattributed => own,
         };
-        let (events, times) = self.table.row(index, labels, self.start);
-        RowWriter {
-            events: &mut events[self.columns.first_event..],
-            times: &mut times[2 * self.columns.first_group..],
-        }
+        let totals = table.row(labels, columns, self.start);
+        RowWriter { totals, shape: &columns.shape, place: self.place }
     }
 }
 
-/// `event` and `group` are indexes into the source's own [`Metrics`].
+/// `event` and `group` are indexes into the source's own [`super::Metrics`].
 pub struct RowWriter<'a> {
-    events: &'a mut [Total],
-    times: &'a mut [Total],
+    totals: &'a mut [Total],
+    shape: &'a RowShape,
+    place: Place,
 }
 
 impl RowWriter<'_> {
     /// Adds to a counter. After a negative `delta`, the series holds its value until it has caught
     /// up. Unless `is_complete`, it is absent until a later call says otherwise.
     pub fn add(&mut self, event: usize, delta: i128, is_complete: bool) {
-        self.events[event].add(delta, is_complete);
+        self.totals[self.place.first_event + event].add(delta, is_complete);
     }
 
     /// For an event that some CPUs lack, while the subject has not run on the others. Its series
     /// stays if it has ever been counted, and does not start.
     pub fn add_unmeasured(&mut self, event: usize, delta: i128) {
-        self.events[event].add_part(delta, Visibility::AboveZero);
+        self.totals[self.place.first_event + event].add_part(delta, Visibility::AboveZero);
     }
 
     /// Sets a gauge, or takes its series away.
     pub fn set(&mut self, event: usize, level: Option<u64>) {
-        self.events[event].set(level);
+        self.totals[self.place.first_event + event].set(level);
+    }
+
+    /// Adds to a histogram: the sum of what has been observed, and how often it fell in each bucket.
+    #[cfg_attr(not(test), allow(dead_code, reason = "no source has one yet"))]
+    pub fn observe(&mut self, event: usize, sum: u64, buckets: &[u64]) {
+        self.add(event, sum.into(), true);
+        let columns = self.shape.buckets[self.place.first_event + event].clone();
+        columns.zip(buckets).for_each(|(column, &n)| self.totals[column].add(n.into(), true));
     }
 
     /// Adds a group's enabled and running time, or takes their series away.
     pub fn add_coverage(&mut self, group: usize, times: Option<[i128; 2]>) {
-        for (total, time) in self.times[2 * group..].iter_mut().zip(times.unwrap_or_default()) {
+        let first = self.shape.times(self.place.first_group + group);
+        for (total, time) in self.totals[first..].iter_mut().zip(times.unwrap_or_default()) {
             total.add(time, times.is_some());
         }
     }

@@ -5,8 +5,7 @@ use super::status_log::StatusLog;
 use crate::model::*;
 use crate::source::Source;
 use crate::source::inventory::{Inventory, UpdateContext};
-use crate::store::{CgroupExtras, Columns, HealthTotals, Metrics, Scrape, Store};
-use std::collections::BTreeMap;
+use crate::store::{CgroupExtras, HealthTotals, Metrics, Place, Scrape, Store};
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,7 +15,7 @@ pub struct Collector {
     inventory: Inventory,
     sources: SourceSet,
     /// For each of the sources.
-    columns: Vec<Columns>,
+    places: Vec<Place>,
     status_log: StatusLog,
     read_errors: u64,
     health: HealthTotals,
@@ -32,7 +31,7 @@ impl Collector {
             store: Store::default(),
             inventory: Inventory::new(container_logs),
             sources,
-            columns: Vec::new(),
+            places: Vec::new(),
             status_log: StatusLog::default(),
             read_errors: 0,
             health: HealthTotals::default(),
@@ -91,7 +90,7 @@ impl Collector {
     fn start_sources(&mut self, counted_from: SystemTime) {
         self.plans_started += 1;
         let metrics: Vec<_> = self.sources.entries.iter().map(|entry| &entry.metrics).collect();
-        self.columns = self.store.declare(&metrics, counted_from);
+        self.places = self.store.declare(&metrics, counted_from);
         let SourceSet { entries, cgroups, config, pairs, .. } = &mut self.sources;
         self.store.set_aggregation(&config.cgroups.aggregate);
         self.store.limit_pairs(*pairs);
@@ -180,11 +179,10 @@ impl Collector {
         if with_cgroups {
             self.update_inventory(true);
         }
-        let (now, entries) =
-            (SystemTime::now(), self.sources.entries.iter_mut().zip(&self.columns));
-        for (entry, &columns) in entries.filter(|(entry, _)| entry.is_read(with_cgroups)) {
+        let (now, entries) = (SystemTime::now(), self.sources.entries.iter_mut().zip(&self.places));
+        for (entry, &place) in entries.filter(|(entry, _)| entry.is_read(with_cgroups)) {
             let Some(source) = &mut entry.source else { continue };
-            let report = source.drain(&self.inventory, &mut self.store.writer(columns, now));
+            let report = source.drain(&self.inventory, &mut self.store.writer(place, now));
             (entry.is_starved, entry.is_multiplexed) = (report.is_starved, report.is_multiplexed);
             self.read_errors += report.read_errors;
             self.health.add(entry.health, report.health);
@@ -236,24 +234,18 @@ impl Collector {
         if with_cgroups {
             self.store.expire(Instant::now());
         }
-        let mut by_scope = BTreeMap::<Scope, Metrics>::new();
-        for SourceEntry { metrics, .. } in &self.sources.entries {
-            let empty = Metrics { scope: metrics.scope, events: Vec::new(), groups: Vec::new() };
-            let of_scope = by_scope.entry(metrics.scope).or_insert(empty);
-            of_scope.events.extend_from_slice(&metrics.events);
-            of_scope.groups.extend_from_slice(&metrics.groups);
+        let sources = Vec::from_iter(self.sources.entries.iter().map(|entry| &entry.metrics));
+        let (mut scopes, mut extras) = (Vec::new(), CgroupExtras::default());
+        for scope in [Scope::Host, Scope::Uncore, Scope::Cgroup] {
+            let metrics = Metrics::joined(scope, &sources);
+            scopes.push(match scope {
+                _ if metrics.events.is_empty() => continue,
+                Scope::Cgroup if !with_cgroups => metrics.without_series(),
+                Scope::Cgroup => self.store.publish_cgroups(metrics, Instant::now(), &mut extras),
+                _ => self.store.publish_machine(metrics),
+            });
         }
-        let of_machine = [Scope::Host, Scope::Uncore].map(|scope| by_scope.remove(&scope));
-        let of_machine = of_machine.into_iter().flatten().map(|m| self.store.publish_machine(m));
-        let mut scopes = Vec::from_iter(of_machine);
-        let (of_cgroups, extras) = (by_scope.remove(&Scope::Cgroup))
-            .map(|metrics| match with_cgroups {
-                true => self.store.publish_cgroups(metrics, Instant::now()),
-                false => (metrics.without_series(), CgroupExtras::default()),
-            })
-            .unzip();
-        scopes.extend(of_cgroups);
-        let CgroupExtras { contention, aggregates } = extras.unwrap_or_default();
+        let CgroupExtras { contention, aggregates } = extras;
         let health = self.sources.entries.iter().flat_map(|entry| entry.health);
         let read_at = Instant::now();
         Snapshot {

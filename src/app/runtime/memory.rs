@@ -24,7 +24,7 @@ const UNCOUNTED_CGROUP: usize = 1600;
 const DESCRIPTOR: usize = 600;
 /// For each row: in the store and in the sources' sums, and then in a snapshot.
 const ROW: [usize; 2] = [200, 48];
-/// The same for each of its values. A new plan copies the store's totals.
+/// The same for each of its values.
 const VALUE: [usize; 2] = [112, 8];
 /// For each row and each group of hardware counters.
 const ESTIMATOR: usize = 450;
@@ -57,7 +57,7 @@ struct Footprint {
 
 impl Footprint {
     fn add_rows(&mut self, rows: usize, layout: &ScopeLayout) {
-        let values = layout.metrics.events.len() + 2 * layout.metrics.groups.len();
+        let values = layout.metrics.shape().width;
         let hardware = layout.groups.iter().filter(|group| group.is_hardware());
         let estimators: usize =
             hardware.map(|group| ESTIMATOR + usize::from(group.takes_turns) * MEASUREMENT).sum();

@@ -19,7 +19,7 @@ use crate::host::perf::{ErrorContext, Linux, TaskKernel};
 use crate::model::{Engine, Labels, PmuClass, Scope, Snapshot, State};
 use crate::plan::{self, CountedEntries, Plan};
 use crate::source::{Environment, ScopeLayout, TaskSeries, TaskSource};
-use crate::store::{Columns, Store};
+use crate::store::{Place, Store};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -33,7 +33,7 @@ struct TaskCounting {
     errors: ErrorContext,
     source: TaskSource,
     store: Store,
-    columns: Columns,
+    place: Place,
     own_ratios: Arc<[Ratio]>,
     started: (SystemTime, Instant),
     series_started: u64,
@@ -70,13 +70,13 @@ impl TaskCounting {
         let layout = ScopeLayout::new(Scope::Cgroup, &plan);
         let source = TaskSource::new(layout, environment, &host.online(), kernel.is_user_only);
         let (mut store, started) = (Store::default(), (SystemTime::now(), Instant::now()));
-        let columns = store.declare(&[source.metrics()], started.0)[0];
+        let place = store.declare(&[source.metrics()], started.0)[0];
         Ok(TaskCounting {
             kernel,
             errors,
             source,
             store,
-            columns,
+            place,
             own_ratios,
             started,
             series_started: 0,
@@ -101,14 +101,14 @@ impl TaskCounting {
     fn read<'a>(&mut self, scope: &str, all: impl Iterator<Item = &'a mut TaskSeries>) -> Status {
         let (taken, now) = (SystemTime::now(), Instant::now());
         self.store.expire(now);
-        let metrics = self.source.drain(all, &mut self.store.writer(self.columns, taken));
+        let metrics = self.source.drain(all, &mut self.store.writer(self.place, taken));
         let snapshot = Snapshot {
             read_at: now,
             taken,
             started: self.started.0,
             uptime: now - self.started.1,
             min_read_interval: Duration::ZERO,
-            scopes: vec![self.store.publish_cgroups(metrics, now).0],
+            scopes: vec![self.store.publish_cgroups(metrics, now, &mut Default::default())],
             cpus: Arc::default(),
             cgroups: None,
             contention: Default::default(),

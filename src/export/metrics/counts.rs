@@ -71,10 +71,14 @@ fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Fami
     let events = report.events.iter().enumerate().filter(|_| rows.iter().len() > 0);
     events.map(move |(index, EventReport { event, .. })| {
         let kind = event.kind();
-        let released = released.filter(|_| kind == Kind::Counter);
+        let released = released.filter(|_| kind != Kind::Gauge);
         let series = rows.iter().filter_map(move |row| {
             let count = shown(row, index, released)?;
-            Some(Series::of_row(row, Value::in_unit(count, event.unit)))
+            let Kind::Histogram(bounds) = kind else {
+                return Some(Series::of_row(row, Value::in_unit(count, event.unit)));
+            };
+            let counts = rows.shape.buckets[index].clone().map(|n| shown(row, n, released));
+            Some(Series::of_row(row, histogram(count, bounds, counts, event.unit)?))
         });
         let help = match event.mode {
             Mode::All => [&event.description, ".", note].concat(),
@@ -86,6 +90,20 @@ fn counts<'a>(table: Table<'a>, note: &'static str) -> impl Iterator<Item = Fami
     })
 }
 
+fn histogram(
+    sum: u128,
+    bounds: &[u64],
+    counts: impl Iterator<Item = Option<u128>>,
+    unit: Unit,
+) -> Option<Value> {
+    let bounds = bounds.iter().map(|&bound| bound as f64 / unit.counts_per_unit);
+    let all = bounds.chain([f64::INFINITY]).zip(counts);
+    let buckets: Box<[_]> =
+        all.map(|(bound, n)| Some((bound, n? as u64))).collect::<Option<_>>()?;
+    let count = buckets.iter().map(|(_, count)| count).sum();
+    Some(Value::Histogram { sum: sum as f64 / unit.counts_per_unit, count, buckets })
+}
+
 fn coverage(Table { report, name, rows, released }: Table<'_>) -> [Family<'_>; 2] {
     let family = |which: &str, help: &'static str, offset: usize| {
         let label = |group| Labels::from([("group", group)]);
@@ -93,7 +111,7 @@ fn coverage(Table { report, name, rows, released }: Table<'_>) -> [Family<'_>; 2
         let series = rows.iter().flat_map(move |row| {
             let groups = groups.clone();
             (0..groups.len()).filter_map(move |group| {
-                let time = shown(row, report.events.len() + 2 * group + offset, released)?;
+                let time = shown(row, rows.shape.times(group) + offset, released)?;
                 Some(Series {
                     value: Value::in_unit(time, Unit::NANOSECONDS),
                     labels: Some(groups[group].clone()),

@@ -64,10 +64,16 @@ pub struct Series<'a> {
     pub value: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Whole(u64),
     Real(f64),
+    /// Each bucket has its upper bound, and the count above the bound before it.
+    Histogram {
+        sum: f64,
+        count: u64,
+        buckets: Box<[(f64, u64)]>,
+    },
 }
 
 impl Value {
@@ -116,13 +122,9 @@ impl<'a> Series<'a> {
         Series { labels: None, row: Some(row), group_since: None, value }
     }
 
-    pub fn label_sets(&self) -> [Option<&Labels>; 3] {
-        let of_row = self.row.map(Row::label_sets);
-        [self.labels.as_ref(), of_row.map(|sets| &sets[0]), of_row.map(|sets| &sets[1])]
-    }
-
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.label_sets().into_iter().flatten().flat_map(Labels::iter)
+        let of_row = self.row.into_iter().flat_map(Row::label_sets);
+        self.labels.iter().chain(of_row).flat_map(Labels::iter)
     }
 
     /// It never falls within a family, and is the same for one cgroup in all families of counts.

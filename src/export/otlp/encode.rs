@@ -9,6 +9,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value as Number;
 use opentelemetry_proto::tonic::metrics::v1::*;
 use opentelemetry_proto::tonic::resource::v1::Resource;
+use prost::Message;
 use std::ops::RangeInclusive;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -22,12 +23,14 @@ pub fn empty_resource(resource: Resource) -> ResourceMetrics {
 
 pub fn empty_metric(family: &Family) -> Metric {
     let aggregation_temporality = AggregationTemporality::Cumulative.into();
-    let data_points = Vec::new();
     let data = match family.kind {
         Kind::Counter => {
-            Data::Sum(Sum { data_points, aggregation_temporality, is_monotonic: true })
+            Data::Sum(Sum { data_points: Vec::new(), aggregation_temporality, is_monotonic: true })
         }
-        Kind::Gauge => Data::Gauge(Gauge { data_points }),
+        Kind::Gauge => Data::Gauge(Gauge::default()),
+        Kind::Histogram(_) => {
+            Data::Histogram(Histogram { data_points: Vec::new(), aggregation_temporality })
+        }
     };
     Metric {
         name: family.name.replacen('_', ".", if family.name.starts_with("pmu_") { 2 } else { 1 }),
@@ -38,21 +41,35 @@ pub fn empty_metric(family: &Family) -> Metric {
     }
 }
 
-pub fn add_point(metric: &mut Metric, point: NumberDataPoint) {
-    let Some(Data::Sum(Sum { data_points, .. }) | Data::Gauge(Gauge { data_points })) =
-        &mut metric.data
-    else {
-        unreachable!("`empty_metric` makes only sums and gauges")
-    };
-    data_points.push(point);
+pub enum DataPoint {
+    Number(NumberDataPoint),
+    Histogram(HistogramDataPoint),
+}
+
+impl DataPoint {
+    pub fn encoded_len(&self) -> usize {
+        match self {
+            DataPoint::Number(point) => point.encoded_len(),
+            DataPoint::Histogram(point) => point.encoded_len(),
+        }
+    }
+}
+
+pub fn add_point(metric: &mut Metric, point: DataPoint) {
+    match (&mut metric.data, point) {
+        (Some(Data::Sum(sum)), DataPoint::Number(point)) => sum.data_points.push(point),
+        (Some(Data::Gauge(gauge)), DataPoint::Number(point)) => gauge.data_points.push(point),
+        (Some(Data::Histogram(all)), DataPoint::Histogram(point)) => all.data_points.push(point),
+        _ => unreachable!("a series has the kind of its family"),
+    }
 }
 
 /// The translation to Prometheus adds a unit that the name lacks, unless it stands in braces.
 fn unit(family: &Family) -> String {
     let is_in_name = family.name.split('_').any(|word| word == family.unit);
     match (family.unit, family.kind) {
-        ("", Kind::Gauge) => String::new(),
         ("", Kind::Counter) => "{event}".into(),
+        ("", _) => String::new(),
         ("seconds", _) if is_in_name => "s".into(),
         ("bytes", _) if is_in_name => "By".into(),
         ("joules", _) if is_in_name => "J".into(),
@@ -66,10 +83,10 @@ pub fn point(
     series: &Series,
     resources: Resources,
     lifetime: RangeInclusive<SystemTime>,
-) -> NumberDataPoint {
+) -> DataPoint {
     let (started, taken) = lifetime.into_inner();
     let since = series.since().max(family.since).unwrap_or(started).min(taken);
-    let since = (family.kind == Kind::Counter).then_some(since);
+    let since = (family.kind != Kind::Gauge).then_some(since);
     // A back end that drops resources must still tell the series apart. `cgroup` does that, but a
     // sum of cgroups has only its names.
     let names_are_in_resource =
@@ -87,22 +104,35 @@ pub fn point(
             number.map_or_else(|| Value::StringValue(text.into()), Value::IntValue),
         ))
     };
+    // To Prometheus an empty label is the same as none.
+    let attributes = series.labels().filter(|(_, text)| !text.is_empty()).filter_map(label);
+    let nanoseconds =
+        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    let (start_time_unix_nano, time_unix_nano) = (since.map_or(0, nanoseconds), nanoseconds(taken));
     let value = match series.value {
         metrics::Value::Whole(n) => n.try_into().map_or(Number::AsDouble(n as f64), Number::AsInt),
         metrics::Value::Real(x) => Number::AsDouble(x),
+        metrics::Value::Histogram { sum, count, ref buckets } => {
+            let (mut explicit_bounds, bucket_counts): (Vec<_>, _) = buckets.iter().copied().unzip();
+            // OTLP leaves the last bound, infinity, unsaid.
+            explicit_bounds.pop();
+            return DataPoint::Histogram(HistogramDataPoint {
+                attributes: attributes.collect(),
+                start_time_unix_nano,
+                time_unix_nano,
+                count,
+                sum: Some(sum),
+                bucket_counts,
+                explicit_bounds,
+                ..Default::default()
+            });
+        }
     };
-    let nanoseconds =
-        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    NumberDataPoint {
-        // To Prometheus an empty label is the same as none.
-        attributes: series
-            .labels()
-            .filter(|(_, text)| !text.is_empty())
-            .filter_map(label)
-            .collect(),
-        start_time_unix_nano: since.map_or(0, nanoseconds),
-        time_unix_nano: nanoseconds(taken),
+    DataPoint::Number(NumberDataPoint {
+        attributes: attributes.collect(),
+        start_time_unix_nano,
+        time_unix_nano,
         value: Some(value),
         ..Default::default()
-    }
+    })
 }

@@ -8,6 +8,9 @@ mod requests;
 mod resource;
 mod transport;
 
+#[cfg(test)]
+pub use requests::requests;
+
 use super::Reporter;
 use crate::config::OtlpConfig;
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use crate::config::{OtlpConfig, Resources};
 use crate::export::metrics::{self, Family, Report, Series};
 use foldhash::HashMap;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use opentelemetry_proto::tonic::metrics::v1::{Metric, NumberDataPoint, ResourceMetrics};
+use opentelemetry_proto::tonic::metrics::v1::{Metric, ResourceMetrics};
 use prost::Message;
 use std::iter::Peekable;
 use std::time::SystemTime;
@@ -75,7 +75,7 @@ fn in_push_order<'a>(
 struct Point {
     owner: Owner,
     family: usize,
-    data: NumberDataPoint,
+    data: encode::DataPoint,
 }
 
 struct Request<'a> {

@@ -222,8 +222,6 @@ impl Source for ResctrlSource {
         DrainReport { states, health: health.into(), ..DrainReport::default() }
     }
 
-    fn discard(&mut self) {}
-
     fn wait_on(&self) -> Option<BorrowedFd<'_>> {
         Some(self.timer.as_fd())
     }

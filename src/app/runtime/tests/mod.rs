@@ -1,6 +1,7 @@
 //! The runtime against a scripted kernel, for what real hardware does only rarely.
 
 mod counting;
+mod kinds;
 mod law;
 mod replanning;
 mod spanning;

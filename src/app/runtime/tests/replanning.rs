@@ -120,10 +120,6 @@ fn an_event_that_is_back_before_the_next_snapshot_does_not_fall_however_many_cam
 struct Levels(u64);
 
 impl Source for Levels {
-    fn flush(&mut self) {}
-
-    fn discard(&mut self) {}
-
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         for &series in inventory.started() {
             store.row(Subject::Cgroup(series), &Labels::default()).set(0, Some(self.0));
