@@ -115,11 +115,6 @@ impl Group {
         self.members.first().map_or(PmuClass::Software, |member| member.class)
     }
 
-    /// How many it takes on all of its CPUs.
-    pub fn descriptors(&self) -> usize {
-        self.attrs().len() * self.cpus.iter().count()
-    }
-
     pub fn is_hardware(&self) -> bool {
         self.members.iter().any(Member::is_hardware)
     }

@@ -185,6 +185,12 @@ impl Estimator {
     }
 }
 
+/// `count` times a fraction, to the nearest whole number.
+pub fn part_of(count: u64, numerator: u64, denominator: u64) -> u64 {
+    scale(count, numerator, denominator.max(1), &mut (1 << 31))
+}
+
+/// `fraction` is what rounding has left over, in 2^-32.
 fn scale(count: u64, enabled: u64, running: u64, fraction: &mut u32) -> u64 {
     let (product, running) = (u128::from(count) * u128::from(enabled), u128::from(running));
     let carry;
@@ -199,18 +205,7 @@ mod tests {
 
     /// Feeds intervals of (count, enabled, running), with the times in microseconds.
     fn run(intervals: &[(u64, u64, u64)]) -> Vec<(i128, Progress)> {
-        let group = GroupLayout {
-            pmu: "cpu".into(),
-            class: crate::model::PmuClass::Core,
-            cpus: Default::default(),
-            attrs: Vec::new(),
-            outputs: Vec::new(),
-            is_pinned: false,
-            coverage: Some(0),
-            least_share: 0.05,
-            takes_turns: true,
-        };
-        let mut estimator = Estimator::default();
+        let (group, mut estimator) = (GroupLayout::example(true), Estimator::default());
         let estimate = |&(count, enabled, running): &(u64, u64, u64)| {
             let (enabled, running) = (enabled * 1000, running * 1000);
             let mut delta = Delta { enabled, running, estimated: 0, values: vec![count] };

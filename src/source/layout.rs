@@ -136,6 +136,10 @@ impl ScopeLayout {
         !self.cpus.is_empty()
     }
 
+    pub fn events_in_groups(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().flat_map(GroupLayout::events)
+    }
+
     /// Those of the plan.
     pub fn states(&self) -> Vec<State> {
         self.metrics.events.iter().map(|event| event.state.clone()).collect()
@@ -161,6 +165,14 @@ impl ScopeLayout {
 }
 
 impl GroupLayout {
+    /// One hardware counter, which serves no event.
+    #[cfg(test)]
+    pub fn example(takes_turns: bool) -> GroupLayout {
+        let plan = crate::testing::Fixture::skylake().plan("events: [r1]").unwrap();
+        let group = ScopeLayout::new(Scope::Host, &plan).groups.remove(0);
+        GroupLayout { outputs: Vec::new(), takes_turns, ..group }
+    }
+
     pub fn events(&self) -> impl Iterator<Item = usize> {
         self.outputs.iter().map(|output| output.event)
     }

@@ -4,7 +4,7 @@
 //! that is scaled by the CPU's times would then be too low, since the rest of its time may be idle.
 
 use super::counter::Delta;
-use super::estimate::{STARVED_AFTER_NS, is_enough};
+use super::estimate::{STARVED_AFTER_NS, is_enough, part_of};
 use super::layout::{GroupLayout, ScopeLayout};
 use crate::host::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
 use crate::model::Attr;
@@ -49,15 +49,11 @@ impl Missed {
             self.is_starved |= lost >= STARVED_AFTER_NS;
             return false;
         }
-        let share = lost as f64 / part.running as f64;
-        self.counts.add([0, 0], &Vec::from_iter(part.values.iter().map(|&n| part_of(n, share))));
+        let counts = part.values.iter().map(|&count| part_of(count, lost, part.running));
+        self.counts.add([0, 0], &Vec::from_iter(counts));
         self.counts.estimated += lost;
         true
     }
-}
-
-fn part_of(count: u64, share: f64) -> u64 {
-    (count as f64 * share).round() as u64
 }
 
 impl MissedCounts {
@@ -98,9 +94,9 @@ impl MissedCounts {
         }
         // The host may have been read without the cgroups, and has then estimated some of it.
         let time = lost.min(missed.counts.estimated);
-        let share = time as f64 / missed.counts.estimated.max(1) as f64;
         let places = group.attrs.iter().filter_map(|attr| place(&missed, attr));
-        let counts = places.map(|n| part_of(missed.counts.value(n) as u64, share));
+        let counts =
+            places.map(|n| part_of(missed.counts.value(n) as u64, time, missed.counts.estimated));
         delta.add([0, time], &Vec::from_iter(counts));
     }
 }
@@ -113,17 +109,7 @@ mod tests {
 
     /// The CPU's running time and count, given each owner's times in milliseconds and its count.
     fn filled_in(owners: &[(u64, [u64; 3])]) -> (u64, i128) {
-        let group = GroupLayout {
-            pmu: "cpu".into(),
-            class: crate::model::PmuClass::Core,
-            cpus: Default::default(),
-            attrs: vec![Attr::new(4, 1)],
-            outputs: Vec::new(),
-            is_pinned: false,
-            coverage: Some(0),
-            least_share: 0.05,
-            takes_turns: false,
-        };
+        let group = GroupLayout::example(false);
         let words = Vec::from_iter(owners.iter().map(|&(id, [e, r, n])| (id, [e * MS, r * MS, n])));
         let missed = Missed::of(&group, words.iter().map(|(id, words)| (*id, &words[..])));
         let all = MissedCounts(Mutex::new(HashMap::from_iter([(0, vec![missed])])));

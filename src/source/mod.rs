@@ -39,7 +39,7 @@ register! {
 pub use cgroup_bpf::Attribution;
 pub use cgroup_bpf::{BPF_HEALTH, BpfSource};
 pub use cgroup_perf::PerfSource;
-pub use cost::{Cost, cost};
+pub use cost::{Cost, cost, descriptors};
 pub use declaration::{Declaration, SourceCost, declared_events, in_use, plan, tidy_up};
 pub use engine::{EngineChoice, choose_engine};
 #[cfg(test)]

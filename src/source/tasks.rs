@@ -107,7 +107,7 @@ impl TaskSource {
     ) -> Metrics {
         self.update.forget_ended(store);
         all.for_each(|series| self.drain_series(series, store));
-        self.layout.groups.iter().for_each(|group| self.health.note_open(group.events()));
+        self.health.note_open(self.layout.events_in_groups());
         let mut metrics = self.layout.metrics.clone();
         let states = self.health.finish(&self.layout).states;
         metrics.events.iter_mut().zip(states).for_each(|(event, state)| event.state = state);

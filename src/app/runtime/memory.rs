@@ -9,7 +9,7 @@ use crate::host::perf::bpf::Sizes;
 use crate::model::{Engine, Scope};
 use crate::plan::Plan;
 use crate::source::inventory::{count_followed, find_root};
-use crate::source::{BpfSource, ScopeLayout, in_use};
+use crate::source::{BpfSource, ScopeLayout, descriptors, in_use};
 
 /// The heap at rest, stacks, page tables, and the code that is in use.
 const PROCESS: usize = 7 << 20;
@@ -69,13 +69,10 @@ impl Footprint {
 
 impl MemoryEstimate {
     pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
-        let mut fixed = Footprint { lasting: PROCESS, ..Footprint::default() };
-        let mut of_cgroup = Footprint { lasting: CGROUP, ..Footprint::default() };
-        for group in &plan.groups {
-            let is_per_cgroup = engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup;
-            let footprint = if is_per_cgroup { &mut of_cgroup } else { &mut fixed };
-            footprint.lasting += DESCRIPTOR * group.descriptors();
-        }
+        let [fds, fds_per_cgroup] = descriptors(plan, engine, config);
+        let lasting = |lasting| Footprint { lasting, ..Footprint::default() };
+        let mut fixed = lasting(PROCESS + DESCRIPTOR * fds);
+        let mut of_cgroup = lasting(CGROUP + DESCRIPTOR * fds_per_cgroup);
         for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, plan)) {
             fixed.add_rows(layout.cpus.iter().count(), &layout);
         }
@@ -86,8 +83,8 @@ impl MemoryEstimate {
         of_cgroup.add_rows(aggregates, &layout);
         for source in in_use(plan) {
             let cost = source.cost_in(plan, config);
-            fixed.lasting += cost.bytes + DESCRIPTOR * cost.descriptors;
-            of_cgroup.lasting += cost.bytes_per_cgroup + DESCRIPTOR * cost.descriptors_per_cgroup;
+            fixed.lasting += cost.bytes;
+            of_cgroup.lasting += cost.bytes_per_cgroup;
             if source.open.is_some() {
                 let layout = ScopeLayout::new(Scope::Cgroup, &source.part_of(plan));
                 of_cgroup.add_rows(1 + aggregates, &layout);

@@ -17,7 +17,7 @@ use crate::store::{Subject, Writer};
 use foldhash::HashMap;
 use idle::{IdleClocks, ROOT_CGROUP, idle_times};
 use nesting::{Account, InnerSum};
-use remainder::Remainder;
+pub use remainder::Remainder;
 use rustix::fs::{self, Mode, OFlags};
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -179,13 +179,10 @@ impl PerfSource {
             if cgroup.slots.iter().any(|s| s.counter.is_none() && self.hotplug.is_online(s.cpu))
                 && let Err(cause) = self.opener.open_closed(path, cgroup.id, &mut cgroup.slots)
             {
-                layout
-                    .groups
-                    .iter()
-                    .for_each(|group| self.health.note_problem(group.events(), &cause));
+                self.health.note_problem(layout.events_in_groups(), &cause);
             }
         }
-        layout.groups.iter().for_each(|group| self.health.note_open(group.events()));
+        self.health.note_open(layout.events_in_groups());
     }
 }
 
@@ -214,12 +211,8 @@ impl Opener {
                     (&self.layout.groups[slot.group], GroupKind::Cgroup(fd.as_fd()));
                 let clocks = idle.get(&slot.cpu).and_then(|&idle| IdleClocks::among(group, idle));
                 slot.idle_clocks = clocks.map(Box::new);
-                match self
-                    .environment
-                    .kernel
-                    .open(&group.attrs, slot.cpu, kind)
-                    .map_err(|e| e.errno)
-                {
+                let opened = self.environment.kernel.open(&group.attrs, slot.cpu, kind);
+                match opened.map_err(|error| error.errno) {
                     Ok(group) => slot.counter = Some(OpenGroup::new(group)),
                     // The CPU is offline.
                     Err(Errno::NODEV) => {}
@@ -255,6 +248,11 @@ impl CountedCgroup {
 
     fn flush(&mut self, opener: &Opener) -> u64 {
         if std::mem::replace(&mut self.is_flushed, true) { 0 } else { self.read(opener) }
+    }
+
+    fn discard(&mut self) {
+        self.is_flushed = false;
+        self.accounts.iter_mut().for_each(|account| account.flushed.clear());
     }
 }
 
@@ -327,9 +325,8 @@ impl Source for PerfSource {
         let awaited: HashMap<_, _> = inventory.awaited().map(|c| (c.id, c)).collect();
         // This also closes one that was opened ahead of its plan, and then not tracked.
         self.cgroups.retain(|_, cgroup| {
-            cgroup.is_flushed = false;
+            cgroup.discard();
             cgroup.is_awaited = awaited.contains_key(&cgroup.id);
-            cgroup.accounts.iter_mut().for_each(|account| account.flushed.clear());
             inventory.get(cgroup.id).is_some_and(|known| known.exists && known.series.is_some())
                 || cgroup.is_awaited
         });
@@ -341,10 +338,7 @@ impl Source for PerfSource {
     fn discard(&mut self) {
         self.flush();
         self.remainder.discard();
-        for cgroup in self.cgroups.values_mut() {
-            cgroup.is_flushed = false;
-            cgroup.accounts.iter_mut().for_each(|account| account.flushed.clear());
-        }
+        self.cgroups.values_mut().for_each(CountedCgroup::discard);
     }
 
     fn cgroup_counters(&mut self) -> Option<&mut dyn CgroupCounters> {
