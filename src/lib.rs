@@ -25,6 +25,10 @@ mod testing;
 #[doc(hidden)]
 pub use catalog::perf_json;
 
+/// For `tests/page`, which shows the page what is derived from recorded readings.
+#[doc(hidden)]
+pub use derive::{Overview, Status};
+
 /// For `fuzz/`.
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

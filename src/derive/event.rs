@@ -69,4 +69,8 @@ impl Event {
         (&self.name, &self.input) == (&other.name, &other.input)
             && self.counts_per_unit == other.counts_per_unit
     }
+
+    pub fn is_in_group(&self, group: &str) -> bool {
+        self.placements.iter().any(|placement| placement.group == group)
+    }
 }

@@ -155,4 +155,12 @@ impl ScopeInterval {
         };
         self.ratios.iter().map(value).collect()
     }
+
+    /// The enabled and the running time of these groups, in all rows together.
+    pub fn times_of(&self, groups: &[usize]) -> Option<[f64; 2]> {
+        let rows = || self.rows.iter().chain(&self.unattributed);
+        let of_group = |&group: &usize| sum_times(rows().map(|row| row.times[group]));
+        let times = Vec::from_iter(groups.iter().map(of_group));
+        sum_times(times.iter().copied()).filter(|_| !times.contains(&None))
+    }
 }

@@ -5,6 +5,7 @@ mod event;
 mod figures;
 mod interval;
 mod names;
+mod overview;
 pub mod ratios;
 mod status;
 #[cfg(test)]
@@ -14,4 +15,5 @@ pub use event::Event;
 pub use figures::Figures;
 pub use interval::{Interval, Row, ScopeInterval, Wait};
 pub use names::{display_name, short_labels};
+pub use overview::Overview;
 pub use status::{Pair, Status, labels_of, unix_time};

@@ -1,11 +1,13 @@
 //! The HTTP server, and its routes.
 
 mod access;
+mod baselines;
 mod body;
 mod connections;
 mod downloads;
 mod events;
 mod failure_log;
+mod interval;
 mod lookups;
 mod metrics;
 mod negotiate;
@@ -24,12 +26,13 @@ pub use status::encode as encode_status;
 use crate::derive::ratios::Ratio;
 use crate::export::Reporter;
 use crate::export::metrics::Report;
-use crate::model::ReadRequest;
+use crate::model::{ReadRequest, Snapshot};
 use access::Allowance;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
+use baselines::Baselines;
 use downloads::Downloads;
 use lookups::Lookups;
 use std::collections::BTreeMap;
@@ -48,6 +51,7 @@ pub struct AppState {
     telemetry_path: String,
     ratios: RatiosInUse,
     downloads: Downloads,
+    baselines: Mutex<Baselines<Snapshot>>,
     lookups: Lookups,
 }
 
@@ -62,7 +66,8 @@ impl AppState {
         json: JsonSource,
     ) -> AppState {
         let (downloads, lookups) = (Downloads::default(), Lookups::new(json));
-        AppState { reporter, telemetry_path, ratios, downloads, lookups }
+        let baselines = Mutex::new(Baselines::new());
+        AppState { reporter, telemetry_path, ratios, downloads, baselines, lookups }
     }
 
     async fn report(&self, request: ReadRequest) -> Result<Report, HttpError> {
@@ -73,6 +78,7 @@ impl AppState {
         let of_page = [
             page::document(&self.telemetry_path),
             ("/api/v1/status", get(status::get)),
+            ("/api/v1/interval", get(interval::get)),
             ("/api/v1/info", get(lookups::info)),
             ("/api/v1/catalog", get(lookups::catalog)),
             ("/api/v1/search", get(lookups::search)),

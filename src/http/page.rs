@@ -18,8 +18,8 @@ macro_rules! files {
 /// The path and the text of each that the document loads.
 const FILES: &[(&str, &str)] = files! {
     "page.css" "alerts.js" "api.js" "cgroups.js" "cpu.js" "elements.js" "events.js"
-    "figures.js" "formulas.js" "heat-map.js" "host.js" "menus.js" "names.js" "page.js"
-    "polling.js" "rates.js" "ratios.js" "search.js" "sparkline.js" "summary.js" "uncore.js" "waits.js"
+    "figures.js" "heat-map.js" "host.js" "menus.js" "page.js"
+    "polling.js" "ratios.js" "search.js" "sparkline.js" "summary.js" "uncore.js" "waits.js"
 };
 
 pub fn document(telemetry_path: &str) -> Route {

@@ -1,4 +1,4 @@
-//! `/api/v1/status`: one reading, for the status page and the commands that take `--url`.
+//! `/api/v1/status`: one reading, for the commands that take `--url`.
 
 use super::downloads::{Client, Content};
 use super::{AppState, HttpError};
@@ -59,7 +59,7 @@ pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_
     serde_json::to_writer(into, &StatusJson { summary, scopes: scopes.collect(), contention })
 }
 
-fn summary(Report { snapshot, service, .. }: &Report) -> Value {
+pub fn summary(Report { snapshot, service, .. }: &Report) -> Value {
     let cgroups = snapshot.cgroups.as_ref();
     let by_state =
         cgroups.map(|c| Value::from_iter(c.by_state.map(|(state, n)| (state.to_string(), n))));

@@ -20,6 +20,7 @@ mod half_close;
 mod hardware;
 mod http;
 mod install;
+mod interval;
 mod logging;
 mod memory;
 mod moves;

@@ -11,6 +11,8 @@ import { chromium } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
+/** The route that the page polls. */
+export const INTERVAL = /\/api\/v1\/interval\b/;
 const PATIENCE_MS = 60000;
 /** @param {string} pod @param {string} id Both are eight hexadecimal digits. */
 export const containerPath = (pod, id) => `/kubepods/pod${pod.repeat(4)}/${id.repeat(8)}`;

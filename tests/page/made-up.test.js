@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { cells, loadPaused } from "./harness.js";
+import { deriveFrom } from "./replay.js";
 import { PHONE, overflow, row, scenario, text } from "./scenario.js";
 
 /** A made-up hybrid machine with 512 CPUs, `age` seconds after its exporter started. @param {number} time @param {number} age */
@@ -38,11 +39,11 @@ function madeUp(time, age, started = 1) {
 }
 
 scenario("made-up hardware, and readings that give no rate", { tab: PHONE, expected: /503/ }, async (page) => {
-  /** @type {object | undefined} */
+  /** @type {ReturnType<typeof madeUp> | undefined} */
   let json = madeUp(1000, 10);
-  await page.route("**/status", (route) => route.fulfill(json ? { json } : { status: 503 }));
+  await deriveFrom(page, () => json);
   const poll = await loadPaused(page);
-  /** @param {object | undefined} reading @returns The cgroup's figures after it. */
+  /** @param {ReturnType<typeof madeUp> | undefined} reading @returns The cgroup's figures after it. */
   const feed = async (reading) => {
     json = reading;
     await poll();
@@ -88,7 +89,7 @@ scenario("a gauge is shown as it stands, and its fall is no restart", {}, async 
     return reading;
   };
   let json = withGauge(10, 9e6);
-  await page.route("**/status", (route) => route.fulfill({ json }));
+  await deriveFrom(page, () => json);
   const poll = await loadPaused(page);
   json = withGauge(12, 2e6);
   await poll();
@@ -97,7 +98,7 @@ scenario("a gauge is shown as it stands, and its fall is no restart", {}, async 
 
 scenario("counts from before the last reading are no rate of this interval", {}, async (page) => {
   let json = madeUp(1000, 10);
-  await page.route("**/status", (route) => route.fulfill({ json }));
+  await deriveFrom(page, () => json);
   const poll = await loadPaused(page);
   json = madeUp(1002, 12);
   const { rows } = json.scopes[1];

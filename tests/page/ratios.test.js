@@ -1,8 +1,9 @@
-// The page must work out the same ratios as `stat` and the recording rules.
+// The page must show the same ratios as `stat` and the recording rules.
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { cells, eventually, loadPaused } from "./harness.js";
+import { deriveFrom } from "./replay.js";
 import { HOSTILE, PHONE, overflow, scenario } from "./scenario.js";
 
 /** @import {Page} from "playwright-core" */
@@ -21,11 +22,11 @@ const eventsNamed = (names) => names.map((name) => ({ event: "page-faults", name
  * Shows the page two readings of the real exporter, with the counts of a case in place of its own.
  * @param {Page} page
  * @param {Pick<Case, "labels" | "rates" | "partial">} known
- * @returns {Promise<import("./api.js").Scope[]>}
+ * @returns {Promise<import("./replay.js").Scope[]>}
  */
 async function showCase(page, { labels, rates, partial }) {
   const json = await eventually(async () => {
-    /** @type {import("./api.js").Reading} */
+    /** @type {import("./replay.js").Status} */
     const reading = await (await page.request.get("/api/v1/status")).json();
     assert.deepEqual(reading.scopes[0].events.map(({ name }) => name), Object.keys(rates));
     return reading;
@@ -45,7 +46,7 @@ async function showCase(page, { labels, rates, partial }) {
     }
   };
   advance(8);
-  await page.route("**/status", (route) => route.fulfill({ json }));
+  await deriveFrom(page, () => json);
   const poll = await loadPaused(page);
   advance(12);
   await poll();

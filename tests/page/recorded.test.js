@@ -36,6 +36,7 @@ scenario("a hybrid CPU: IPC, partial events and each type of core", NO_WORK, asy
 
   await next();
   assert(await page.locator("#heat").isHidden());
+  assert.deepEqual(await page.locator("#lines strong").allInnerTexts(), ["…", "not counted"]);
   assert.deepEqual(await page.locator("#lines .note").allInnerTexts(), ["All CPUs (cpu_atom)", "All CPUs (cpu_core)"]);
 });
 

@@ -1,7 +1,30 @@
-// Shows the page a recording in place of the exporter's answers.
+// Shows the page what the server derives from readings that are recorded or made up.
 
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import { loadPaused } from "./harness.js";
+import { INTERVAL, loadPaused } from "./harness.js";
+
+/**
+ * @typedef {{labels: Record<string, string>, since: number, ended: boolean, counts: (number | null)[], coverage: number[][]}} Row
+ * @typedef {{scope: string, events: {name: string}[], ratios: import("./api.js").Ratio[], rows: Row[], unattributed: Row[]}} Scope
+ * @typedef {{started: number, uptime: number, scopes: Scope[]}} Status An answer of `/api/v1/status`.
+ */
+
+/**
+ * Answers the page as an exporter would whose readings `read` gives. Without one, the answer is a proxy's error.
+ * @param {import("playwright-core").Page} page
+ * @param {() => {started: number, uptime: number} | undefined} read
+ */
+export async function deriveFrom(page, read) {
+  const given = new Map();
+  await page.route(INTERVAL, (route) => {
+    const [now, query] = [structuredClone(read()), new URL(route.request().url()).searchParams];
+    if (!now) return route.fulfill({ status: 503 });
+    const input = JSON.stringify([given.get(`${query.get("started")} ${query.get("since")}`), now, query.get("cgroup")]);
+    given.set(`${now.started} ${now.uptime}`, now);
+    return route.fulfill({ json: { ...now, ...JSON.parse(execFileSync(String(process.env.OVERVIEW), { input, encoding: "utf8" })) } });
+  });
+}
 
 /**
  * Plays it up to the reading after the work, which took `seconds`.
@@ -9,11 +32,11 @@ import { loadPaused } from "./harness.js";
  * @param {string} machine
  */
 export async function replay(page, machine) {
-  /** @type {{info: object, statuses: import("./api.js").Reading[]}} */
+  /** @type {{info: object, statuses: Status[]}} */
   const { info, statuses } = JSON.parse(fs.readFileSync(`recordings/${machine}.json`, "utf8"));
   let position = 0;
   await page.route("**/info", (route) => route.fulfill({ json: info }));
-  await page.route("**/status", (route) => route.fulfill({ json: statuses[position] }));
+  await deriveFrom(page, () => statuses[position]);
   const again = await loadPaused(page);
   const next = () => {
     position++;

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { after, before, test } from "node:test";
-import { CONTAINER, Exporter, cells, eventually, launch, openTab } from "./harness.js";
+import { CONTAINER, Exporter, INTERVAL, cells, eventually, launch, openTab } from "./harness.js";
 
 /**
  * @import {Page} from "playwright-core"
@@ -72,7 +72,7 @@ export function assertNear(actual, expected, tolerance = 0.05) {
 
 /** Polls, and returns the uptime of the reading. @param {Page} page @param {() => Promise<void>} poll */
 export async function timed(page, poll) {
-  const [response] = await Promise.all([page.waitForResponse("**/status"), poll()]);
+  const [response] = await Promise.all([page.waitForResponse(INTERVAL), poll()]);
   return Number((await response.json()).uptime);
 }
 

@@ -122,3 +122,15 @@ scenario("with a long min_read_interval, it says why there are no rates", { conf
   await poll();
   assert.match(await text(page, "#summary"), /Rates\s+none yet\s+They need a second reading, and min_read_interval allows one every 3,600 s/);
 });
+
+scenario("the cgroup whose ratios are shown stays, though others become busier", { config: { ...WORKLOADS, ratios: { twice: "2 * page_faults" } }, cgroups: ["/z.service"] }, async (page, exporter) => {
+  const poll = await loadPaused(page);
+  await page.selectOption("#ratio-subject", "/z.service");
+  const others = Array.from({ length: 16 }, (_, i) => `/${i}.service`);
+  others.forEach((cgroup) => exporter.addCgroup(cgroup));
+  await Promise.all(others.map((cgroup) => exporter.spin("faults", 100, cgroup)));
+  await poll();
+  assert.doesNotMatch(await text(page, "#cgroup-rates"), /z\.service/);
+  assert.match(await text(page, "#ratio-name"), /^z\.service/);
+  assert.deepEqual(await cells(page, "ratio-table"), [["twice", "0", "2 * page_faults"]]);
+});

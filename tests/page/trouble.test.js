@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { get } from "node:http";
-import { delayOf, eventually, fire, loadPaused } from "./harness.js";
+import { INTERVAL, delayOf, eventually, fire, loadPaused } from "./harness.js";
 import { CONFIG, PHONE, pollUntil, scenario, serve, text } from "./scenario.js";
 
 /** The hash of `secret`. */
@@ -76,7 +76,7 @@ scenario("a password in the URL works, and a hidden tab is quiet", { web: { basi
   const rates = await text(page, "#lines");
   assert.match(rates, /\d [kM]?\/s/);
   let requests = 0;
-  page.on("request", (request) => (requests += Number(request.url().endsWith("/status"))));
+  page.on("request", (request) => (requests += Number(INTERVAL.test(request.url()))));
   /** @param {boolean} value */
   const setHidden = (value) =>
     page.evaluate((value) => {
@@ -107,7 +107,7 @@ scenario("a proxy's refusals are named, and its limit doubles the pause", { expe
   const poll = await loadPaused(page);
   /** @param {number} status @returns The pause, and the alert. */
   const refused = async (status) => {
-    await page.route("**/status", (route) => route.fulfill({ status, contentType: "text/html", body: "<p>Sign in" }), { times: 1 });
+    await page.route(INTERVAL, (route) => route.fulfill({ status, contentType: "text/html", body: "<p>Sign in" }), { times: 1 });
     await poll();
     return `${await delayOf(page, "poll")} ${await text(page, "#lost")}`;
   };

@@ -5,14 +5,16 @@
  * @typedef {{pmu: string, group: string, native: string, config: string, departure: string | null}} Placement
  * @typedef {{input: string, name: string, kind: string, unit: string, counts_per_unit: number, status: string,
  *   reason: string | null, placements: Placement[]}} PmuEvent
- * @typedef {number | string | {event: number}} Step A number, an operator, or an index into the ratio's `events`.
  * @typedef {{name: string, title: string, meaning: string | null, unit: string, formula: string, events: number[],
- *   steps: Step[], part_of: string | null, topdown: boolean, workloads_only: boolean, uneven: boolean}} Ratio
- * @typedef {{labels: Labels, since: number, ended: boolean, counts: (number | null)[], coverage: (number[] | null)[]}} Row
- * @typedef {{scope: string, events: PmuEvent[], groups: string[], ratios: Ratio[], unattributed: Row[], rows: Row[]}} Scope
- * @typedef {{labels: Labels, seconds: number, since: number}} Pair
- * @typedef {{version: string, time: number, started: number, uptime: number, min_read_interval: number,
- *   engine: string | null, engine_fallback_reason: string | null, scopes: Scope[], contention: Pair[],
+ *   part_of: string | null, topdown: boolean, uneven: boolean}} Ratio
+ * @typedef {number | "pending" | null} Rate Null if not counted. A gauge has its level in place of a rate.
+ * @typedef {{id: string, labels: Labels, name: string, short_name: string, ended: boolean, rates: Rate[], ratios: (number | null)[]}} Line
+ * @typedef {{scope: string, events: PmuEvent[], counted: number[], coverage: (number | "whole" | "pending" | "idle")[], ratios: Ratio[]}} Scope
+ * @typedef {Scope & {rows: Line[], totals: Rate[], wholes: [string, Line["ratios"]][]}} Machine
+ * @typedef {Scope & {cgroups: Record<number, Line>, unattributed: Line | null, busiest: number[][], all: number, ended: number,
+ *   waiting: {event: number, all: number | null, longest: [number, [string, number][]][]} | null}} Cgroups
+ * @typedef {{version: string, time: number, started: number, uptime: number, seconds: number | null, min_read_interval: number,
+ *   engine: string | null, engine_fallback_reason: string | null, scopes: (Machine | Cgroups)[],
  *   cgroups: {tracked: number, waiting: number, ended: number, dropped: number} | null,
  *   cgroups_error: string | null, cgroups_drop_reason: string | null, reload_errors: Labels,
  *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null, warning?: string | null} | null}} Reading
@@ -61,6 +63,9 @@ export async function get(path) {
     throw new Error(isTimeout ? "The exporter does not answer." : `The exporter cannot be reached (${messageOf(error)}).`, { cause: error });
   }
 }
+
+/** @param {PmuEvent} event */
+export const isCounting = ({ status }) => status === "counting" || status === "partial";
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

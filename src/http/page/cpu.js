@@ -1,8 +1,7 @@
 // The section that describes the CPU and its PMUs.
 
 import { Refusal, get, messageOf } from "./api.js";
-import { $, el, fact, fill, prose, table } from "./elements.js";
-import { grouped } from "./rates.js";
+import { $, el, fact, fill, grouped, prose, table } from "./elements.js";
 
 /** @import {Info} from "./api.js" */
 

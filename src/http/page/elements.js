@@ -69,3 +69,11 @@ export function table(titles, rows, firstNumber = Infinity) {
 
 /** @param {string} term @param {Child} value @param {Child} [detail] */
 export const fact = (term, value, detail) => value && el("div", el("dt", term), el("dd", value, detail && el("small", detail)));
+
+/** For the items that share a row. @template T @param {Iterable<T>} items @param {(item: T) => string} key */
+export function grouped(items, key) {
+  /** @type {Map<string, T[]>} */
+  const groups = new Map();
+  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
+  return groups;
+}

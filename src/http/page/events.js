@@ -1,37 +1,30 @@
 // The section of the configured events: their status, native codes and coverage.
 
-import { $, el, fill, table, titled } from "./elements.js";
+import { isCounting } from "./api.js";
+import { $, el, fill, grouped, table, titled } from "./elements.js";
 import { bar, threeDigits } from "./figures.js";
-import { grouped, isCounting, total } from "./rates.js";
 
-/**
- * @import {Placement, PmuEvent} from "./api.js"
- * @import {Child} from "./elements.js"
- * @import {Interval} from "./rates.js"
- */
+/** @import {Placement, PmuEvent, Scope} from "./api.js" */
 
-/** @param {PmuEvent} event @param {Interval} interval @returns {Child[]} */
-function coverageOf(event, { coverage }) {
-  const groups = [...new Set(event.placements.map(({ group }) => group))].filter((group) => coverage.has(group));
-  if (groups.length === 0) return [el("span.absent", isCounting(event) ? "never multiplexed" : "not counted")];
-  const times = groups.map((group) => coverage.get(group));
-  const [enabled, running] = [0, 1].map((i) => total(times.map((pair) => pair?.[i])));
-  if (typeof enabled !== "number" || typeof running !== "number") return [el("span.absent", isCounting(event) ? "…" : "not counted")];
-  if (enabled === 0) return [el("span.absent", "idle")];
-  return [bar(running, enabled), `${threeDigits.format((100 * running) / enabled)}%`];
+const WITHOUT_SHARE = { whole: "never multiplexed", pending: "…" };
+
+/** @param {PmuEvent} event @param {Scope["coverage"][number]} share */
+function coverageOf(event, share) {
+  if (typeof share === "number") return el("div", bar(share, 1), `${threeDigits.format(100 * share)}%`);
+  return el("div", el("span.absent", share === "idle" ? share : isCounting(event) ? WITHOUT_SHARE[share] : "not counted"));
 }
 
-/** @param {Interval[]} intervals */
-export function showEvents(intervals) {
+/** @param {Scope[]} all */
+export function showEvents(all) {
   // Scopes in which an event fares alike share a row.
-  /** @type {Map<string, {event: PmuEvent, scopes: Interval[]}>} */
+  /** @type {Map<string, {event: PmuEvent, scopes: {scope: string, share: Scope["coverage"][number]}[]}>} */
   const alike = new Map();
   /** @type {Map<string, Set<string>>} */
   const reasons = new Map();
-  for (const interval of intervals) {
-    for (const event of interval.events) {
+  for (const { scope, events, coverage } of all) {
+    for (const [i, event] of events.entries()) {
       const key = JSON.stringify(event);
-      alike.set(key, { event, scopes: [...(alike.get(key)?.scopes ?? []), interval] });
+      alike.set(key, { event, scopes: [...(alike.get(key)?.scopes ?? []), { scope, share: coverage[i] }] });
       if (event.reason) reasons.set(event.reason, (reasons.get(event.reason) ?? new Set()).add(event.input));
     }
   }
@@ -39,7 +32,7 @@ export function showEvents(intervals) {
   const rows = [...byInput.values()].flat().map(({ event, scopes }) => {
     /** @param {(placement: Placement) => string | null} part @param {string} tag */
     const lines = (part, tag = "div") => [...new Set(event.placements.map(part))].map((text) => text && titled(el(tag, text), text));
-    const coverages = scopes.map((interval) => el("div", ...coverageOf(event, interval)));
+    const coverages = scopes.map(({ share }) => coverageOf(event, share));
     const differ = coverages.some((node) => !node.isEqualNode(coverages[0]));
     if (differ) coverages.forEach((node, i) => node.append(el("span.note", ` ${scopes[i].scope}`)));
     return [

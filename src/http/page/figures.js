@@ -2,10 +2,7 @@
 
 import { el, shaded } from "./elements.js";
 
-/**
- * @import {Labels, PmuEvent, Ratio} from "./api.js"
- * @import {Rate} from "./rates.js"
- */
+/** @import {Labels, PmuEvent, Rate, Ratio} from "./api.js" */
 
 export const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const exactlyThreeDigits = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3, useGrouping: false });
@@ -15,7 +12,7 @@ const PER_SECOND = { "": "/s", seconds: "s/s", bytes: "B/s", joules: "W" };
 /** @param {Rate} rate @param {PmuEvent} event */
 export function spell(rate, { unit, kind }) {
   if (rate === null) return "not counted";
-  if (rate === undefined) return "…";
+  if (rate === "pending") return "…";
   const rounded = Number(rate.toPrecision(3));
   const power = unit === "seconds" ? 0 : Math.max(0, Math.min(5, Math.floor(Math.log10(rounded) / 3)));
   const digits = unit === "seconds" ? rate.toFixed(3) : threeDigits.format(rounded / 1000 ** power);
@@ -25,6 +22,9 @@ export function spell(rate, { unit, kind }) {
 
 /** @param {Rate} rate @param {PmuEvent} event */
 export const figure = (rate, event) => el(typeof rate === "number" ? "span" : "span.absent", spell(rate, event));
+
+/** The end of a scale. @param {(Rate | undefined)[]} rates */
+export const highest = (rates) => rates.filter((rate) => typeof rate === "number").reduce((a, b) => Math.max(a, b), 0);
 
 /** @param {Rate} part @param {number} whole */
 export const bar = (part, whole) => typeof part === "number" && shaded(el("span.bar"), part, whole);

@@ -2,7 +2,7 @@
 
 import { $, el, fill, shaded, titled } from "./elements.js";
 
-/** @typedef {{short: string, text: string, rate: import("./rates.js").Rate}} Cell */
+/** @typedef {{short: string, text: string, rate: import("./api.js").Rate}} Cell */
 
 /** One stop for the Tab key, however many CPUs there are. */
 const list = Object.assign(el("ul.heat"), { role: "listbox", tabIndex: 0, ariaLabel: "Rate of each CPU" });

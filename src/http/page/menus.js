@@ -2,7 +2,6 @@
 
 import { control, el, fill } from "./elements.js";
 import { eventTitle } from "./figures.js";
-import { counted } from "./rates.js";
 
 /**
  * Offers the choices, and returns the reader's, or else the first favourite that is among them.
@@ -21,7 +20,7 @@ export function choose(id, choices, favourites = []) {
   return chosen;
 }
 
-/** @param {string} id @param {import("./rates.js").Interval} interval @param {string[]} favourites */
-export function chooseEvent(id, interval, favourites) {
-  return choose(id, counted(interval).map((choice) => ({ ...choice, key: choice.event.name, name: eventTitle(choice.event) })), favourites);
+/** @param {string} id @param {import("./api.js").Scope} scope @param {string[]} favourites */
+export function chooseEvent(id, { events, counted }, favourites) {
+  return choose(id, counted.map((column) => ({ column, event: events[column], key: events[column].name, name: eventTitle(events[column]) })), favourites);
 }

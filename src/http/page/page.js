@@ -1,4 +1,4 @@
-// The status page: asks the exporter for readings, and gives each section what was counted between them.
+// The status page: asks the exporter for readings, and gives each section what was counted since the last one.
 
 import { showProblems } from "./alerts.js";
 import { get } from "./api.js";
@@ -8,47 +8,44 @@ import { $ } from "./elements.js";
 import { showEvents } from "./events.js";
 import { rememberHost, showHost } from "./host.js";
 import { keepPolling } from "./polling.js";
-import { between } from "./rates.js";
-import { showRatios } from "./ratios.js";
+import { chosenCgroup, showRatios } from "./ratios.js";
 import { startSearch } from "./search.js";
 import { showSummary } from "./summary.js";
 import { showUncore } from "./uncore.js";
 import { showWaits } from "./waits.js";
 
-/**
- * @import {Reading} from "./api.js"
- * @import {Interval, Rates} from "./rates.js"
- */
+/** @import {Cgroups, Machine, Reading} from "./api.js" */
 
-/** @type {(Rates & {reading: Reading}) | undefined} What is shown. */
+/** @type {Reading | undefined} What is shown. */
 let latest;
 /** A rate over all the time in which the tab was hidden would pass for a present one. */
 let wasHidden = false;
 
+/** @param {Reading} reading @param {string} name */
+const scopeOf = ({ scopes }, name) => scopes.find(({ scope, events }) => scope === name && events.length > 0);
+
 function showRates() {
   if (!latest) return;
-  const { reading, intervals, waits } = latest;
-  /** @param {string} scope */
-  const of = (scope) => intervals.find((interval) => interval.scope === scope && interval.events.length > 0);
-  /** @type {[string, Interval | undefined, (interval: Interval, reading: Reading) => void][]} */
-  const sections = [["host", of("host"), showHost], ["cgroups", of("cgroup"), showCgroups], ["uncore", of("uncore"), showUncore]];
-  for (const [id, interval, show] of sections) {
-    $(id).hidden = !interval;
-    if (interval) show(interval, reading);
-  }
-  showWaits(of("cgroup"), waits);
-  showRatios(intervals);
+  const [host, uncore] = /** @type {(Machine | undefined)[]} */ ([scopeOf(latest, "host"), scopeOf(latest, "uncore")]);
+  const cgroups = /** @type {Cgroups | undefined} */ (scopeOf(latest, "cgroup"));
+  for (const [id, scope] of Object.entries({ host, cgroups, uncore })) $(id).hidden = !scope;
+  if (host) showHost(host);
+  if (cgroups) showCgroups(cgroups, latest);
+  if (uncore) showUncore(uncore);
+  showWaits(cgroups);
+  showRatios(latest.scopes);
 }
 
-/** @param {Reading} reading */
-function accept(reading) {
-  const before = latest?.reading;
+async function update() {
+  const start = latest && !wasHidden && { started: `${latest.started}`, since: `${latest.uptime}` };
+  /** @type {Reading} */
+  const reading = await get(`interval?${new URLSearchParams({ ...start, ...chosenCgroup() })}`);
   // Requests within `min_read_interval` share a reading.
-  if (!latest || reading.started !== before?.started || reading.uptime !== before.uptime) {
-    latest = { reading, ...between(reading, wasHidden ? undefined : before) };
-    rememberHost(latest.intervals.find(({ scope }) => scope === "host"), latest.seconds !== undefined);
+  if (reading.started !== latest?.started || reading.uptime !== latest.uptime) {
+    latest = reading;
+    rememberHost(/** @type {Machine | undefined} */ (scopeOf(reading, "host")), reading.seconds !== null);
     showRates();
-    showEvents(latest.intervals);
+    showEvents(reading.scopes);
   }
   wasHidden = false;
   showSummary(reading, latest.seconds);
@@ -59,4 +56,4 @@ function accept(reading) {
 for (const menu of document.querySelectorAll("select")) menu.addEventListener("change", showRates);
 document.addEventListener("visibilitychange", () => (wasHidden = true));
 startSearch();
-keepPolling(async () => accept(await get("status")));
+keepPolling(update);

@@ -2,9 +2,9 @@
 
 import { svg } from "./elements.js";
 
-/** @import {Rate} from "./rates.js" */
+/** @import {Rate} from "./api.js" */
 
-/** Oldest first, with a gap for each missing rate. @param {Rate[]} rates @param {number} top */
+/** Oldest first, with a gap for each missing rate. @param {(Rate | undefined)[]} rates @param {number} top */
 export function sparkline(rates, top) {
   const step = 100 / Math.max(1, rates.length - 1);
   /** @type {string[][][]} */

@@ -1,8 +1,8 @@
 // The tiles at the top of the page.
 
+import { isCounting } from "./api.js";
 import { $, fact, fill } from "./elements.js";
 import { threeDigits, whole } from "./figures.js";
-import { isCounting } from "./rates.js";
 
 /** @import {PmuEvent, Reading} from "./api.js" */
 
@@ -16,14 +16,14 @@ function cgroupsTile({ cgroups, cgroups_error }) {
   return fact("Cgroups", value, others.map(([state, count]) => `${whole(count)} ${state}`).join(", "));
 }
 
-/** @param {Reading} reading @param {number | undefined} seconds Those that the rates cover. */
+/** @param {Reading} reading @param {number | null} seconds Those that the rates cover. */
 function ratesTile({ time, min_read_interval }, seconds) {
   if (seconds) return fact("Rates", `over ${threeDigits.format(seconds)} s`, `read at ${new Date(time * 1000).toLocaleTimeString()}`);
   const limit = `, and min_read_interval allows one every ${threeDigits.format(min_read_interval)} s`;
   return fact("Rates", "none yet", `They need a second reading${min_read_interval > 2 ? limit : ""}.`);
 }
 
-/** @param {Reading} reading @param {number | undefined} seconds */
+/** @param {Reading} reading @param {number | null} seconds */
 export function showSummary(reading, seconds) {
   const { version, engine, engine_fallback_reason, otlp, scopes } = reading;
   const events = scopes.flatMap((scope) => scope.events);

@@ -1,51 +1,28 @@
 // The section of the cgroups that wait for a CPU, and of the neighbours that had it.
 
+import { shortened, workload } from "./cgroups.js";
 import { $, el, fill, table } from "./elements.js";
-import { bar, figure, ratioFigure, whole } from "./figures.js";
-import { valueOf } from "./formulas.js";
-import { workload, workloadName } from "./names.js";
-import { busiestFirst, counted, grouped, highest } from "./rates.js";
+import { bar, figure, highest, ratioFigure, whole } from "./figures.js";
 
-/** @import {Interval, Wait} from "./rates.js" */
-
-const MOST_CGROUPS = 10;
-const MOST_NEIGHBOURS = 3;
-/** Less would be shown as 0.000 s/s. */
-const LEAST_WAIT = 0.0005;
-/** The whole wait, or else the part of it that the config has. */
-const WAIT_EVENTS = ["", "_others", "_throttled", "_self"].map((part) => `run_queue_wait${part}_seconds`);
-
-/** @param {Wait[]} waits @param {import("./api.js").PmuEvent} event */
-function neighbours(waits, event) {
-  const heaviest = waits.filter(({ rate }) => rate >= LEAST_WAIT).sort((a, b) => b.rate - a.rate).slice(0, MOST_NEIGHBOURS);
-  return heaviest.map(({ behind, rate }) =>
-    el("div.name.neighbour", el("span", behind.cgroup ? workloadName(behind) : "Outside cgroups.root"), " ", figure(rate, event)));
-}
-
-/** @param {Interval | undefined} interval Of the cgroups. @param {Wait[]} waits */
-export function showWaits(interval, waits) {
-  const choices = interval ? counted(interval) : [];
-  const choice = WAIT_EVENTS.map((name) => choices.find(({ event }) => event.name === name)).find(Boolean);
-  $("waits").hidden = !choice;
-  if (!interval || !choice) return;
-  const { event, column } = choice;
-  const all = busiestFirst(interval, column);
-  const waiting = all.filter(({ rates }) => rates[column]);
-  const [top, byCgroup] = [highest(waiting.map(({ rates }) => rates[column])), grouped(waits, ({ cgroup }) => cgroup)];
-  const ratios = interval.ratios.filter(({ name, part_of }) => name === "wait" || part_of === "wait");
-  const hasPairs = choices.some(({ event }) => event.name === "run_queue_wait_others_seconds");
-  const rows = waiting.slice(0, MOST_CGROUPS).map((cgroup) => [
-    workload(cgroup),
-    [bar(cgroup.rates[column], top), figure(cgroup.rates[column], event)],
-    ...ratios.map((ratio) => ratioFigure(ratio, valueOf(ratio, cgroup.parts))),
-    ...(hasPairs ? [neighbours(byCgroup.get(cgroup.labels.cgroup) ?? [], event)] : []),
+/** @param {import("./api.js").Cgroups | undefined} scope */
+export function showWaits(scope) {
+  $("waits").hidden = !scope?.waiting;
+  if (!scope?.waiting) return;
+  const { events, counted, cgroups, waiting: { event: column, all, longest } } = scope;
+  const [event, top] = [events[column], highest(longest.map(([number]) => cgroups[number].rates[column]))];
+  const ratios = [...scope.ratios.entries()].filter(([, { name, part_of }]) => name === "wait" || part_of === "wait");
+  const hasPairs = counted.some((column) => events[column].name === "run_queue_wait_others_seconds");
+  const rows = longest.map(([number, neighbours]) => [
+    workload(cgroups[number]),
+    [bar(cgroups[number].rates[column], top), figure(cgroups[number].rates[column], event)],
+    ...ratios.map(([i, ratio]) => ratioFigure(ratio, cgroups[number].ratios[i])),
+    ...(hasPairs ? [neighbours.map(([name, rate]) => el("div.name.neighbour", el("span", shortened(name)), " ", figure(rate, event)))] : []),
   ]);
-  const titles = ["Cgroup", event.name === WAIT_EVENTS[0] ? "Waited" : event.name, ...ratios.map(({ title }) => title), ...(hasPairs ? ["Behind whom"] : [])];
-  fill($("wait-rates"), table(titles, rows, 1));
-  const hasRates = all.some(({ rates }) => typeof rates[column] === "number");
+  const waited = event.name === "run_queue_wait_seconds" ? "Waited" : event.name;
+  fill($("wait-rates"), table(["Cgroup", waited, ...ratios.map(([, { title }]) => title), ...(hasPairs ? ["Behind whom"] : [])], rows, 1));
   const sentences = [
-    rows.length === 0 && (hasRates ? "No cgroup has waited." : "There are no rates yet."),
-    waiting.length > rows.length && `The ${rows.length} that waited longest, of ${whole(waiting.length)}.`,
+    rows.length === 0 && (all === null ? "There are no rates yet." : "No cgroup has waited."),
+    all !== null && all > rows.length && `The ${rows.length} that waited longest, of ${whole(all)}.`,
     rows.length > 0 && ratios.length > 0 && "A percentage is of the time in which the cgroup wanted a CPU.",
   ];
   fill($("wait-note"), sentences.filter(Boolean).join(" "));

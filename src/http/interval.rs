@@ -1,0 +1,67 @@
+//! `/api/v1/interval`: what the status page draws.
+
+use super::downloads::{Client, Content};
+use super::{AppState, HttpError, lock, status};
+use crate::derive::{Overview, Status, unix_time};
+use crate::model::{ReadRequest, ScopeReport, Snapshot};
+use axum::extract::{Query, State};
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// For so many seconds a reading waits for its page, and for twice the page's last pause besides,
+/// which a rate limit can make long.
+const PATIENCE: f64 = 90.0;
+const LONGEST_PAUSE: f64 = 3600.0;
+
+#[derive(Deserialize)]
+pub struct IntervalQuery {
+    /// The `started` and the `uptime` of the last answer, where the interval is to begin.
+    started: Option<f64>,
+    since: Option<f64>,
+    /// The `id` of a cgroup that the answer must have.
+    cgroup: Option<String>,
+}
+
+#[derive(Serialize)]
+struct IntervalJson {
+    #[serde(flatten)]
+    summary: Value,
+    #[serde(flatten)]
+    overview: Overview,
+}
+
+pub async fn get(
+    State(state): State<Arc<AppState>>,
+    client: Client,
+    Query(query): Query<IntervalQuery>,
+) -> Result<Response, HttpError> {
+    let (request, turn) = (ReadRequest::recent(), state.downloads.turn(client).await);
+    let report = state.report(request).await?;
+    let (now, uptime) = (&report.snapshot, report.snapshot.uptime.as_secs_f64());
+    let is_same_run = query.started == Some(unix_time(now.started));
+    let since = query.since.filter(|since| is_same_run && (0.0..=uptime).contains(since));
+    let before = since.and_then(|since| lock(&state.baselines).take(since));
+    let pause = since.map_or(0.0, |since| (uptime - since).min(LONGEST_PAUSE));
+    let time = Duration::from_secs_f64(PATIENCE + 2.0 * pause);
+    lock(&state.baselines).keep(now.clone(), uptime, rough_bytes(now), time);
+    let own_ratios = state.ratios.borrow().clone();
+    let read = |snapshot: &Snapshot| Status::of_snapshot(snapshot, &own_ratios);
+    turn.send(Content::OtherJson, |body| {
+        let before = before.as_deref().map(read);
+        let overview = Overview::new(before.as_ref(), &read(now), query.cgroup.as_deref());
+        serde_json::to_writer(body, &IntervalJson { summary: status::summary(&report), overview })
+    })
+    .await
+}
+
+fn rough_bytes(snapshot: &Snapshot) -> usize {
+    // A row's labels and start take as much as ten values.
+    let width = |scope: &ScopeReport| 10 + scope.events.len() + 2 * scope.groups.len();
+    let widest = snapshot.scopes.iter().map(width).max().unwrap_or(0);
+    let of_aggregates = snapshot.aggregates.iter().flat_map(|a| [&a.rows, &a.contention]);
+    let rows = snapshot.scopes.iter().map(|scope| &scope.rows).chain(of_aggregates);
+    8 * widest * rows.chain([&snapshot.contention]).map(|rows| rows.iter().len()).sum::<usize>()
+}
