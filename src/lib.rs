@@ -11,6 +11,7 @@ mod catalog;
 mod cli;
 mod config;
 mod derive;
+mod diagnose;
 mod export;
 mod host;
 mod http;

@@ -1,7 +1,7 @@
 //! A workload's figures and ratios, by their names. Pure.
 
 use super::ratios::{built_in, is_uneven};
-use super::{Event, Interval, ScopeInterval, Status};
+use super::{Event, Interval, Row, ScopeInterval, Status};
 
 /// A value for each event, in its unit.
 pub struct Figures<'a> {
@@ -23,6 +23,12 @@ impl Interval {
 
     pub fn cgroups(&self) -> Option<&ScopeInterval> {
         self.scopes.iter().find(|scope| scope.name == "cgroup")
+    }
+}
+
+impl ScopeInterval {
+    pub fn figures(&self, row: &Row) -> Figures<'_> {
+        Figures { events: &self.events, values: row.rises.clone() }
     }
 }
 

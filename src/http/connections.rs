@@ -1,10 +1,11 @@
 //! The open connections: their timeouts, and which one is closed when there are too many.
 
 use super::lock;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -23,6 +24,7 @@ pub struct Connection {
     pub last_write: Mutex<std::time::Instant>,
     phase: Mutex<(ConnectionPhase, Instant)>,
     changed: Notify,
+    socket: OnceLock<Weak<Mutex<TcpStream>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +48,13 @@ impl Connection {
 
     pub fn close(&self) {
         self.set_phase(ConnectionPhase::Closed);
+    }
+
+    /// Whether the client has closed its sending side, or the whole socket.
+    pub fn has_hung_up(&self) -> bool {
+        let Some(socket) = self.socket.get().and_then(Weak::upgrade) else { return true };
+        let now = Timespec::default();
+        poll(&mut [PollFd::new(&*lock(&socket), PollFlags::RDHUP)], Some(&now)) == Ok(1)
     }
 
     /// Returns when [`Self::close`] is called, or a timeout passes.
@@ -80,7 +89,8 @@ impl Connections {
         self.keep_at_most(self.limit - 1);
         let phase = Mutex::new((ConnectionPhase::ReadingRequest, Instant::now()));
         let (last_write, changed) = (Mutex::new(std::time::Instant::now()), Notify::new());
-        let connection = Arc::new(Connection { peer, last_write, phase, changed });
+        let connection =
+            Arc::new(Connection { peer, last_write, phase, changed, socket: OnceLock::new() });
         lock(&self.open).push(Arc::downgrade(&connection));
         connection
     }
@@ -104,15 +114,23 @@ impl Connections {
 }
 
 /// A socket that starts the header timeout when the first byte of a request arrives.
-pub struct TrackedStream(pub TcpStream, pub Arc<Connection>);
+pub struct TrackedStream(Arc<Mutex<TcpStream>>, Arc<Connection>);
+
+impl TrackedStream {
+    pub fn new(socket: TcpStream, connection: Arc<Connection>) -> TrackedStream {
+        let socket = Arc::new(Mutex::new(socket));
+        connection.socket.get_or_init(|| Arc::downgrade(&socket));
+        TrackedStream(socket, connection)
+    }
+}
 
 impl AsyncRead for TrackedStream {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context,
         into: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let outcome = Pin::new(&mut self.0).poll_read(cx, into);
+        let outcome = Pin::new(&mut *lock(&self.0)).poll_read(cx, into);
         if outcome.is_ready() && lock(&self.1.phase).0 == ConnectionPhase::BetweenRequests {
             self.1.set_phase(ConnectionPhase::ReadingRequest);
         }
@@ -131,20 +149,20 @@ impl AsyncWrite for TrackedStream {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.0).poll_write_vectored(cx, parts));
+        let written = ready!(Pin::new(&mut *lock(&self.0)).poll_write_vectored(cx, parts));
         *lock(&self.1.last_write) = std::time::Instant::now();
         Poll::Ready(written)
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut *lock(&self.0)).poll_flush(cx)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut *lock(&self.0)).poll_shutdown(cx)
     }
 }

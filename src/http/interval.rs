@@ -57,7 +57,7 @@ pub async fn get(
     .await
 }
 
-fn rough_bytes(snapshot: &Snapshot) -> usize {
+pub fn rough_bytes(snapshot: &Snapshot) -> usize {
     // A row's labels and start take as much as ten values.
     let width = |scope: &ScopeReport| 10 + scope.events.len() + 2 * scope.groups.len();
     let widest = snapshot.scopes.iter().map(width).max().unwrap_or(0);

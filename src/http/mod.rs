@@ -16,6 +16,7 @@ mod passwords;
 mod server;
 mod status;
 mod tls;
+mod why;
 
 pub use access::AccessControl;
 pub use lookups::{JsonSource, Lookup, Search};
@@ -53,6 +54,7 @@ pub struct AppState {
     downloads: Downloads,
     baselines: Mutex<Baselines<Snapshot>>,
     lookups: Lookups,
+    watchers: why::Watchers,
 }
 
 type HttpError = (StatusCode, String);
@@ -66,8 +68,8 @@ impl AppState {
         json: JsonSource,
     ) -> AppState {
         let (downloads, lookups) = (Downloads::default(), Lookups::new(json));
-        let baselines = Mutex::new(Baselines::new());
-        AppState { reporter, telemetry_path, ratios, downloads, baselines, lookups }
+        let (baselines, watchers) = (Mutex::new(Baselines::new()), why::Watchers::default());
+        AppState { reporter, telemetry_path, ratios, downloads, baselines, lookups, watchers }
     }
 
     async fn report(&self, request: ReadRequest) -> Result<Report, HttpError> {
@@ -82,6 +84,7 @@ impl AppState {
             ("/api/v1/info", get(lookups::info)),
             ("/api/v1/catalog", get(lookups::catalog)),
             ("/api/v1/search", get(lookups::search)),
+            ("/api/v1/why", get(why::get)),
         ];
         let (mut router, mut allowances) = (Router::new(), BTreeMap::new());
         for (allowance, routes) in [

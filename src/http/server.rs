@@ -34,6 +34,8 @@ const OTHER_DESCRIPTORS: usize = 32;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 type ConnectionResult = Result<(), Box<dyn Error + Send + Sync>>;
+/// It changes when the server is told to stop. Each request carries one.
+pub type Stopping = watch::Receiver<()>;
 
 pub struct Server {
     router: Router,
@@ -107,12 +109,12 @@ impl Server {
         &self,
         stream: TcpStream,
         connection: &Arc<Connection>,
-        stop: watch::Receiver<()>,
+        stop: Stopping,
     ) -> ConnectionResult {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
         SockRef::from(&stream).set_recv_buffer_size(MAX_UNREAD_BYTES)?;
-        let stream = TrackedStream(stream, connection.clone());
+        let stream = TrackedStream::new(stream, connection.clone());
         let Some(acceptor) = self.access.tls_acceptor() else {
             return self.serve_http(stream, false, connection, stop).await;
         };
@@ -131,10 +133,11 @@ impl Server {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         is_http2: bool,
         connection: &Arc<Connection>,
-        mut stop: watch::Receiver<()>,
+        mut stop: Stopping,
     ) -> ConnectionResult {
         let (router, connection) =
             (TowerToHyperService::new(self.router.clone()), connection.clone());
+        let stopping = stop.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
             let is_http2 = request.version() == Version::HTTP_2;
             connection.set_phase(if is_http2 {
@@ -143,6 +146,7 @@ impl Server {
                 ConnectionPhase::BetweenRequests
             });
             request.extensions_mut().insert(connection.clone());
+            request.extensions_mut().insert(stopping.clone());
             router.call(request)
         });
         let mut http = Builder::new(TokioExecutor::new());

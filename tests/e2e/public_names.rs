@@ -16,7 +16,7 @@ fn pinned(kind: &str) -> Names {
 
 /// Unless `is_complete`, some hosts have more.
 #[track_caller]
-fn assert_pinned(kind: &str, found: Names, is_complete: bool) {
+pub fn assert_pinned(kind: &str, found: Names, is_complete: bool) {
     let pinned = pinned(kind);
     let gone: Vec<_> = pinned.difference(&found).collect();
     assert!(gone.is_empty(), "these must keep working: {kind} {gone:#?}");
@@ -28,7 +28,7 @@ fn assert_pinned(kind: &str, found: Names, is_complete: bool) {
 }
 
 /// Every path of keys in a document.
-fn paths(prefix: &str, value: &Value) -> Names {
+pub fn paths(prefix: &str, value: &Value) -> Names {
     match value {
         Value::Array(items) => items.iter().flat_map(|item| paths(prefix, item)).collect(),
         Value::Object(map) => {

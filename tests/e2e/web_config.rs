@@ -87,6 +87,7 @@ fn every_route_but_the_probes_needs_the_password() {
         "/api/v1/status",
         "/api/v1/interval",
         "/api/v1/events",
+        "/api/v1/why?target=a",
         "/absent",
         "/-/healthy/",
     ] {
@@ -285,6 +286,7 @@ fn the_status_page_has_a_rate_limit_of_its_own_and_is_told_how_long_to_wait() {
     let paths =
         ["/", "/api/v1/status", "/api/v1/info", "/api/v1/search?q=a", "/metrics", "/metrics"];
     assert_eq!(paths.map(|path| exporter.get(path).0), [200, 200, 429, 429, 200, 200]);
+    assert_eq!(exporter.get("/api/v1/why").0, 429);
     let refusal = exporter.request("/api/v1/interval", &[]);
     let seconds: u32 = refusal.headers()["retry-after"].to_str().unwrap().parse().unwrap();
     assert!((1800..=3600).contains(&seconds), "{seconds}");

@@ -1,12 +1,46 @@
-//! `pmu-exporter why`, by itself and through a running exporter.
+//! `pmu-exporter why`, by itself and through a running exporter, and `/api/v1/why`.
 
+use crate::public_names::{assert_pinned, paths};
 use crate::support::*;
-use serde_json::Value;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
 
 fn why(args: &[&str]) -> Value {
     let answer = run(&[&["why", "--json", "--duration=1s"], args].concat()).succeeded().json();
     println!("{answer:#}");
     answer
+}
+
+fn route(target: &str, duration: &str) -> String {
+    format!("/api/v1/why?target={target}&duration={duration}")
+}
+
+fn ask(exporter: &Exporter, target: &str, duration: &str) -> Value {
+    let (status, body) = exporter.get(&route(target, duration));
+    println!("{body}");
+    assert_eq!(status, 200);
+    serde_json::from_str(&body).unwrap()
+}
+
+/// Returns the worst cause.
+#[track_caller]
+fn assert_held_back<'a>(answer: &'a Value, kind: &str, culprit: Option<&Cgroup>) -> &'a Value {
+    let cause = &answer["causes"][0];
+    assert_eq!([&answer["verdict"], &cause["kind"]], ["held-back", kind]);
+    assert_eq!(cause["culprit"], json!(culprit.map(|cgroup| json!({"cgroup": cgroup.path}))));
+    cause
+}
+
+/// Other programs on this machine may truly hold `task` back. This is the answer from a time in
+/// which, by the kernel's own count, they did not.
+fn undisturbed(task: &Task, ask: impl Fn() -> Value) -> Value {
+    let attempt = || {
+        let (before, answer) = (task.run_delay(), ask());
+        (task.run_delay() - before < 0.018 * answer["seconds"].as_f64().unwrap()).then_some(answer)
+    };
+    run_during(&[task], || wait_for("a quiet time", attempt))
 }
 
 fn says(answer: &Value, list: &str, words: &str) -> bool {
@@ -16,16 +50,18 @@ fn says(answer: &Value, list: &str, words: &str) -> bool {
 #[test]
 fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
     need_root!();
-    let parent = Cgroup::counted_by("bpf");
+    let (parent, _weight);
+    parent = Cgroup::counted_by("bpf");
     let name = format!("{}-web", &parent.path[1..]);
     let [victim, hog] =
         [format!("{name}.service"), "h\u{1b}og".into()].map(|name| parent.child(name));
     let tasks =
         [&victim, &hog, &hog, &hog].map(|cgroup| Task::hog(cpus()[cpus().len() - 1], cgroup));
+    _weight = favour(&parent, &tasks.each_ref());
     let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", "{set: contention}", ""));
     let url = format!("--url=http://{}/metrics", exporter.address);
     run_during(&tasks.each_ref(), || {
-        for answer in [why(&[&name]), why(&[&victim.path, &url])] {
+        for answer in [why(&[&name]), why(&[&victim.path, &url]), ask(&exporter, &name, "1s")] {
             assert_eq!(answer["target"], victim.path);
             assert_within(10.0, 0.75, answer["wait_share"].as_f64().unwrap(), "the wait's share");
             assert_eq!(answer["behind"][0]["labels"]["cgroup"], hog.path);
@@ -40,6 +76,11 @@ fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
                     && !says(&answer, "findings", "Nothing")
             );
             assert!(says(&answer, "not_seen", "`set: resctrl` is not in the config"));
+            let cause = assert_held_back(&answer, "neighbour", Some(&hog));
+            let [lost, watched] = [cause, &answer].map(|of| of["seconds"].as_f64().unwrap());
+            assert_within(10.0, 0.75 * watched, lost, "the time lost");
+            assert_within(10.0, 0.75, cause["share"].as_f64().unwrap(), "its share");
+            assert_pinned("why", paths("", &answer), false);
         }
         let text = run(&["why", &name, "--duration=300ms", &url]).succeeded().stdout;
         assert!(
@@ -52,14 +93,15 @@ fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
 #[test]
 fn it_tells_idle_from_well_from_throttled() {
     need_root!();
-    let (cgroup, _limit);
+    let (cgroup, _weight, _limit);
     cgroup = Cgroup::new();
     let task = Task::hog(cpus()[cpus().len() - 1], &cgroup);
     assert!(says(&why(&[&cgroup.path]), "findings", "It did not run"));
 
+    _weight = favour(&cgroup, &[&task]);
     // On a CPU with counters, the loop itself may be found to stall.
     let exporter = Exporter::start(&cgroup.config("{set: contention}", ""));
-    let answer = run_during(&[&task], || why(&[&cgroup.path, "--url", &exporter.address]));
+    let answer = undisturbed(&task, || why(&[&cgroup.path, "--url", &exporter.address]));
     let shares_a_core = says(&answer, "findings", "lowers its IPC");
     assert!(shares_a_core || says(&answer, "findings", "Nothing that was counted holds it back"));
 
@@ -70,6 +112,9 @@ fn it_tells_idle_from_well_from_throttled() {
     assert!(
         says(&answer, "findings", "throttling by its own CPU limit")
             && !says(&answer, "findings", "of that was behind")
+    );
+    assert!(
+        assert_held_back(&answer, "throttled", None)["remedy"].as_str().unwrap().contains("limit")
     );
 }
 
@@ -85,6 +130,7 @@ fn it_says_what_the_perf_engine_cannot_see() {
         answer["wait_share"].is_null() && says(&answer, "not_seen", "only the bpf engine"),
         "{answer:#}"
     );
+    assert_eq!(answer["verdict"], "unknown");
 }
 
 #[test]
@@ -108,4 +154,137 @@ fn a_wrong_target_or_url_is_an_error_that_names_the_cause() {
         );
         assert_eq!(outcome.status, status);
     }
+}
+
+#[test]
+fn its_own_threads_hold_it_back_and_nobody_is_blamed() {
+    need_root!();
+    let (cgroup, _weight);
+    cgroup = Cgroup::counted_by("bpf");
+    let tasks = [(); 4].map(|()| Task::hog(cpus()[0], &cgroup));
+    _weight = favour(&cgroup, &tasks.each_ref());
+    let exporter = Exporter::start(&cgroup.config("{set: contention}", ""));
+    let answer = run_during(&tasks.each_ref(), || ask(&exporter, &cgroup.path, "500ms"));
+    assert_held_back(&answer, "own-threads", None);
+}
+
+#[test]
+fn nothing_holds_back_a_lone_busy_task_or_a_sleeper() {
+    need_root!();
+    let (parent, _weight);
+    parent = Cgroup::counted_by("bpf");
+    let [busy, sleeper, idle] = ["busy", "sleeper", "idle"].map(|name| parent.child(name));
+    let tasks = [Task::hog(cpus()[0], &busy), Task::stopped("doze", cpus()[0], &sleeper)];
+    _weight = favour(&parent, &tasks.each_ref());
+    let exporter = Exporter::start(&parent.config("{set: contention}", ""));
+    assert_eq!(ask(&exporter, &idle.path, "1s")["verdict"], "asleep");
+    for (task, name, verdict) in [(&tasks[0], "busy", "running"), (&tasks[1], "sleeper", "asleep")]
+    {
+        let answer = undisturbed(task, || ask(&exporter, name, "500ms"));
+        // Without an IPC, it cannot tell what harm a busy sibling thread does.
+        let is_in_doubt = verdict == "running" && says(&answer, "findings", "lowers its IPC");
+        assert_eq!(answer["verdict"], if is_in_doubt { "unknown" } else { verdict });
+        assert_eq!(answer["causes"], json!([]));
+    }
+}
+
+#[test]
+fn without_the_waits_the_route_and_the_command_cannot_tell() {
+    need_root!();
+    let parent = Cgroup::new();
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let tasks = [&victim, &hog].map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let exporter = Exporter::start(&parent.config("task-clock", ""));
+    let both = || [why(&["victim", "--url", &exporter.address]), ask(&exporter, "victim", "200ms")];
+    let [command, route] = run_during(&tasks.each_ref(), both).map(|mut answer| {
+        answer["seconds"].take();
+        answer
+    });
+    assert_eq!([&route["verdict"], &route["causes"]], [&json!("unknown"), &json!([])]);
+    assert!(says(&route, "not_seen", "`set: contention` is not in the config"));
+    assert_eq!(command, route);
+}
+
+#[test]
+fn the_route_refuses_a_wrong_question_and_names_the_cause() {
+    need_root!();
+    let parent = Cgroup::new();
+    let _twins = ["a/web", "b/web"].map(|path| parent.descendant(path));
+    let config = parent.config("task-clock", "") + "\nmin_read_interval: 30s";
+    let exporter = Exporter::start_verbatim(command(BINARY), Some(&config));
+    let reading = || exporter.get("/api/v1/status").1;
+    let before = reading();
+    for (path, status, cause) in [
+        ("/api/v1/why".to_owned(), 400, "target is missing"),
+        (route("", "1m"), 400, "target is missing"),
+        (route("wen%0A", "1m"), 404, r#"is called "wen\n""#),
+        (route("web", "1m"), 400, "/b/web; name one of them"),
+        (route("a", "5"), 400, r#""5" is not a time from 1ms to 60s"#),
+        (route("a", "0s"), 400, "from 1ms to 60s"),
+        (route("a", "61s"), 400, "from 1ms to 60s"),
+        ("/api/v1/why?target=a".to_owned(), 400, "shorter than min_read_interval, which is 30s"),
+    ] {
+        let refusal = exporter.get(&path);
+        assert!(refusal.0 == status && refusal.1.contains(cause), "{path}: {refusal:?}");
+    }
+    assert_eq!(reading(), before, "it has forced a reading");
+}
+
+fn waiting_client(exporter: &Exporter, path: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(&exporter.address).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
+    stream
+}
+
+#[track_caller]
+fn assert_answer(mut client: TcpStream, status: u16, words: &str) {
+    let mut answer = String::new();
+    client.set_nonblocking(false).unwrap();
+    client.read_to_string(&mut answer).unwrap();
+    assert!(
+        answer.starts_with(&format!("HTTP/1.1 {status}")) && answer.contains(words),
+        "{answer}"
+    );
+}
+
+/// Sends one client more than `room`, and returns the others once that one has been refused.
+fn fill(exporter: &Exporter, target: &str, room: usize) -> Vec<TcpStream> {
+    let mut clients =
+        Vec::from_iter((0..=room).map(|_| waiting_client(exporter, &route(target, "1m"))));
+    clients.iter().for_each(|client| client.set_nonblocking(true).unwrap());
+    let refused = wait_for("a refusal", || clients.iter().position(|c| c.peek(&mut [0]).is_ok()));
+    assert_answer(clients.remove(refused), 503, &format!("at most {room} clients can wait"));
+    clients
+}
+
+#[test]
+fn waiting_clients_are_bounded_and_hold_nothing_up() {
+    need_root!();
+    let cgroup = Cgroup::new();
+    let mut exporter = Exporter::start(&cgroup.config("task-clock", ""));
+    let half_closed = waiting_client(&exporter, &route(&cgroup.path, "100ms"));
+    half_closed.shutdown(Shutdown::Write).unwrap();
+    assert_answer(half_closed, 200, "verdict");
+
+    let mut clients = fill(&exporter, &cgroup.path, 16);
+    exporter.scrape();
+    exporter.reload(&cgroup.config("task-clock, faults", ""));
+    assert_eq!(exporter.get(&route(&cgroup.path, "1ms")).0, 503);
+    drop(clients.pop());
+    assert_eq!(ask(&exporter, &cgroup.path, "1ms")["target"], cgroup.path);
+
+    exporter.process.signal(Signal::TERM);
+    clients.into_iter().for_each(|client| assert_answer(client, 503, "the exporter is stopping"));
+    assert!(exporter.process.child.wait().unwrap().success());
+}
+
+#[test]
+fn where_readings_are_large_fewer_clients_can_wait() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let _children = Vec::from_iter((0..4000).map(|n| parent.child(n.to_string())));
+    let config = parent.config(EIGHT_EVENTS, "limit: 5000") + "\nhost: {enabled: false}";
+    let exporter = Exporter::start(&config);
+    // A row has 80 bytes and eight values, so 8 MiB hold 14 readings.
+    fill(&exporter, &parent.path, 14);
 }

@@ -83,19 +83,34 @@ pub fn run_for(milliseconds: u64, tasks: &[&Task]) {
 /// Gives `limited` a fifth of a CPU, in which `tasks` are, or below which. Under cgroup v1 the limit
 /// is on a cgroup of that hierarchy, which is returned and must outlive them.
 pub fn limit_cpu(limited: &Cgroup, tasks: &[&Task]) -> Option<Cgroup> {
+    let in_v1 = [("cpu.cfs_period_us", "50000"), ("cpu.cfs_quota_us", "10000")];
+    control_cpu(limited, tasks, ("cpu.max", "10000 50000"), &in_v1)
+}
+
+/// The same with the highest weight, so that the machine's other programs hardly delay `tasks`.
+pub fn favour(top: &Cgroup, tasks: &[&Task]) -> Option<Cgroup> {
+    control_cpu(top, tasks, ("cpu.weight", "10000"), &[("cpu.shares", "262144")])
+}
+
+/// Each setting is a file and its text.
+fn control_cpu(
+    cgroup: &Cgroup,
+    tasks: &[&Task],
+    in_v2: (&str, &str),
+    in_v1: &[(&str, &str)],
+) -> Option<Cgroup> {
     let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
     let is_of_cpu =
         |line: &&str| line.contains(" cgroup ") && line.split([' ', ',']).any(|word| word == "cpu");
     let Some(mount) = mounts.lines().find(is_of_cpu) else {
-        let above = limited.dir.ancestors().skip(1).map(|up| up.join("cgroup.subtree_control"));
+        let above = cgroup.dir.ancestors().skip(1).map(|up| up.join("cgroup.subtree_control"));
         let above = Vec::from_iter(above.take_while(|file| file.exists()));
         above.iter().rev().for_each(|file| fs::write(file, "+cpu").unwrap());
-        fs::write(limited.dir.join("cpu.max"), "10000 50000").unwrap();
+        fs::write(cgroup.dir.join(in_v2.0), in_v2.1).unwrap();
         return None;
     };
     let of_v1 = Cgroup::under(Path::new(mount.split(' ').nth(1).unwrap()));
-    fs::write(of_v1.dir.join("cpu.cfs_period_us"), "50000").unwrap();
-    fs::write(of_v1.dir.join("cpu.cfs_quota_us"), "10000").unwrap();
+    in_v1.iter().for_each(|(file, text)| fs::write(of_v1.dir.join(file), text).unwrap());
     tasks.iter().for_each(|task| task.move_to(&of_v1));
     Some(of_v1)
 }

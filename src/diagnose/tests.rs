@@ -1,11 +1,12 @@
-use super::findings::{Answer, explain};
-use super::target::Target;
-use crate::derive::Interval;
-use crate::derive::Status;
+use super::waiting::PARTS;
+use super::{Answer, CPU_TIME, Target, WAIT, answer};
+use crate::derive::{Interval, Status};
 use serde_json::{Value, json};
 
-/// A cgroup's labels, and for some events the total at the first reading and the rise since.
-type Workload = (Value, &'static [(&'static str, f64, f64)]);
+/// An event, its total at the first reading, and the rise since.
+type Figure = (&'static str, f64, f64);
+/// A cgroup's labels and figures.
+type Workload<'a> = (Value, &'a [Figure]);
 
 fn container(namespace: &str, pod: &str, name: &str) -> Value {
     json!({"cgroup": format!("/pods/{namespace}-{pod}/{name}"), "namespace": namespace, "pod": pod, "container": name})
@@ -43,21 +44,14 @@ fn interval(
     Interval::of_cgroups(&first, &second)
 }
 
-fn why(name: &str, interval: &Interval) -> Answer {
-    explain(&Target::find(name, interval).unwrap(), interval, true)
+pub(super) fn why(name: &str, interval: &Interval) -> Answer {
+    answer(name, interval, true).unwrap()
 }
 
 #[test]
 fn a_pod_is_the_sum_of_its_containers_and_is_not_its_own_neighbour() {
-    let figures = &[
-        ("task_clock_seconds", 9.0, 1.5),
-        ("run_queue_wait_seconds", 9.0, 1.0),
-        ("run_queue_wait_others_seconds", 9.0, 1.0),
-        ("run_queue_wait_self_seconds", 0.0, 0.0),
-        ("run_queue_wait_throttled_seconds", 3.0, 0.0),
-        ("cycles", 1000.0, 100.0),
-        ("instructions", 1500.0, 149.0),
-    ];
+    let speed = [("cycles", 1000.0, 100.0), ("instructions", 1500.0, 149.0)];
+    let figures = [times([1.5, 1.0, 1.0, 0.0, 0.0]), speed.into()].concat();
     let [app, proxy, etl] =
         [("shop", "web", "app"), ("shop", "web", "proxy"), ("batch", "etl", "main")]
             .map(|(n, p, c)| container(n, p, c));
@@ -77,10 +71,6 @@ fn a_pod_is_the_sum_of_its_containers_and_is_not_its_own_neighbour() {
     );
     assert_eq!((answer.target.as_str(), answer.wait_share), ("shop/web", Some(0.4)));
     assert_eq!(json!(answer.behind), json!([{"labels": etl, "share": 0.75}]));
-    assert_eq!(
-        answer.not_seen[3],
-        "Memory traffic, cache occupancy: `set: resctrl` is not in the config."
-    );
     assert_eq!(why("shop/web/proxy", &interval).behind.len(), 2);
 }
 
@@ -117,16 +107,16 @@ fn a_neighbour_is_a_suspect_only_when_the_target_has_slowed_down() {
 }
 
 /// A cgroup with 100 slots, beside one that has all the cache misses.
-fn stalled(figures: &'static [(&'static str, f64, f64)]) -> Interval {
+pub(super) fn stalled(figures: &[Figure]) -> Interval {
     let hog: Workload = (plain("/hog"), &[("llc_misses", 0.0, 9.0)]);
     interval(&[(plain("/db"), figures), hog], &[], false)
 }
 
-const SLOTS: (&str, f64, f64) = ("topdown_slots", 0.0, 100.0);
-const BACKEND: (&str, f64, f64) = ("topdown_backend_bound_slots", 0.0, 60.0);
+pub(super) const SLOTS: Figure = ("topdown_slots", 0.0, 100.0);
+const BACKEND: Figure = ("topdown_backend_bound_slots", 0.0, 60.0);
 const MEMORY: &str = "topdown_memory_bound_slots";
 const CORE: &str = "topdown_core_bound_slots";
-const MISSES: (&str, f64, f64) = ("llc_misses", 0.0, 0.0);
+const MISSES: Figure = ("llc_misses", 0.0, 0.0);
 
 #[test]
 fn level_2_names_the_cause_and_only_memory_has_a_suspect() {
@@ -219,8 +209,9 @@ fn a_name_means_one_workload_or_the_error_says_which_there_are() {
     ];
     let interval =
         interval(&labels.map(|labels| (labels, &[("cycles", 0.0, 1.0)][..])), &[], false);
-    let find =
-        |name| Target::find(name, &interval).map_or_else(|error| error, |target| target.name);
+    let find = |name| {
+        Target::find(name, &interval).map_or_else(|error| error.to_string(), |target| target.name)
+    };
     assert_eq!(find("web"), r#""web" can mean blue/web, green/web; name one of them"#);
     assert_eq!(find("green/web"), "green/web");
     assert_eq!(["nginx", "nginx.service"].map(find), ["/system.slice/nginx.service"; 2]);
@@ -228,4 +219,78 @@ fn a_name_means_one_workload_or_the_error_says_which_there_are() {
     assert_eq!([&id[..12], "x", "/x/"].map(find), ["/docker/x", "/x", "/x"]);
     assert!(find("/docker").ends_with("these inside it have: /docker/x"));
     assert!(find("wen").contains("web"), "{}", find("wen"));
+}
+
+/// Of five seconds: on a CPU, waiting, and of that behind others, behind itself and
+/// throttled.
+fn times(seconds: [f64; 5]) -> Vec<Figure> {
+    let events = [CPU_TIME, WAIT].into_iter().chain(PARTS);
+    events.zip(seconds).map(|(event, seconds)| (event, 9.0, seconds)).collect()
+}
+
+/// The verdict on `/db`, and each cause. `others` have a path, their CPU time, and its wait behind them.
+fn judged(figures: &[Figure], others: &[(&str, f64, f64)]) -> String {
+    let db = plain("/db");
+    let others = Vec::from_iter(others.iter().map(|o| (plain(o.0), [(CPU_TIME, 0.0, o.1)], o.2)));
+    let waits = Vec::from_iter(others.iter().map(|(labels, _, wait)| (&db, labels, *wait)));
+    let mut all = Vec::from_iter(others.iter().map(|(labels, ran, _)| (labels.clone(), &ran[..])));
+    all.push((db.clone(), figures));
+    let answer = json!(why("/db", &interval(&all, &waits, false)));
+    let causes = answer["causes"].as_array().unwrap().iter().map(|cause| {
+        let [seconds, share] = ["seconds", "share"].map(|key| cause[key].as_f64().unwrap());
+        format!(", {} {seconds:.2} {share:.2} {}", cause["kind"], cause["culprit"]["cgroup"])
+    });
+    (answer["verdict"].to_string() + &String::from_iter(causes))
+        .replace('"', "")
+        .replace(" null", "")
+}
+
+#[test]
+fn a_wait_is_a_cause_only_if_it_is_large_and_only_most_of_it_makes_a_culprit() {
+    let crowd = ["/a", "/b", "/c"].map(|path| (path, 1.0, 1.0));
+    for (seconds, others, expected) in [
+        (
+            [2.0, 3.0, 3.0, 0.0, 0.0],
+            &[("/hog", 3.0, 2.0)][..],
+            "held-back, neighbour 3.00 0.60 /hog",
+        ),
+        ([2.0, 3.0, 3.0, 0.0, 0.0], &crowd, "held-back, neighbour 3.00 0.60"),
+        ([2.0, 3.0, 3.0, 0.0, 0.0], &[("", 3.0, 3.0)], "held-back, neighbour 3.00 0.60"),
+        ([1.0, 4.0, 0.1, 0.0, 3.9], &[("/hog", 4.0, 0.1)], "held-back, throttled 3.90 0.78"),
+        ([4.0, 6.0, 0.0, 1.0, 5.0], &[], "held-back, throttled 5.00 0.50, own-threads 1.00 0.10"),
+        ([0.05, 0.2, 0.0, 0.0, 0.2], &[], "held-back, throttled 0.20 0.80"),
+        ([0.008, 0.01, 0.01, 0.0, 0.0], &[("/hog", 5.0, 0.01)], "asleep"),
+        ([4.8, 0.2, 0.2, 0.0, 0.0], &[("/hog", 0.2, 0.2)], "running"),
+        ([2.0, 3.0, 0.0, 0.0, 0.0], &[], "unknown"),
+        ([0.0; 5], &[("/a", 0.1, 0.0), ("/", 9.0, 0.0)], "asleep"),
+        ([0.0; 5], &[("/hog", 5.0, 0.0)], "unknown"),
+    ] {
+        assert_eq!(judged(&times(seconds), others), expected, "{seconds:?} {others:?}");
+    }
+    for cpu_time in [0.0, 0.1, 5.0] {
+        assert_eq!(judged(&[(CPU_TIME, 0.0, cpu_time)], &[]), "unknown");
+    }
+    let root = interval(&[(plain("/"), &times([10.0, 0.0, 0.0, 0.0, 0.0]))], &[], false);
+    assert_eq!(json!(why("/", &root))["verdict"], "unknown");
+}
+
+#[test]
+fn the_cache_and_a_shared_core_are_causes_only_with_a_fall_in_ipc() {
+    let (cycles, shared) = (("cycles", 1e6, 1e5), ("smt_shared_time_seconds", 0.0, 4.0));
+    let [steady, slowed] = [2e5, 1.5e5].map(|rise| ("instructions", 2e6, rise));
+    let misses = ("llc_misses", 2e3, 2e3);
+    for (cpu_time, more, expected) in [
+        (5.0, &[cycles, slowed, misses][..], "held-back, cache 1.25 0.25"),
+        (5.0, &[cycles, steady, misses], "running"),
+        (5.0, &[cycles, slowed], "running"),
+        (0.1, &[cycles, slowed, misses], "asleep"),
+        (5.0, &[cycles, slowed, shared], "held-back, shared-core 1.25 0.25"),
+        (5.0, &[cycles, steady, shared], "running"),
+        (5.0, &[shared], "unknown"),
+        (5.0, &[SLOTS, BACKEND], "held-back, stalls 3.00 0.60"),
+        (5.0, &[SLOTS, (BACKEND.0, 0.0, 30.0)], "running"),
+    ] {
+        let figures = [&times([cpu_time, 0.0, 0.0, 0.0, 0.0]), more].concat();
+        assert_eq!(judged(&figures, &[("/hog", 5.0, 0.0)]), expected, "{more:?}");
+    }
 }

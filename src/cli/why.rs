@@ -1,22 +1,15 @@
 //! `pmu-exporter why`: watches one workload, and says what holds it back.
 
-mod findings;
-mod stalls;
-mod target;
-#[cfg(test)]
-mod tests;
-
 use super::args::WhyArgs;
 use super::reading::Feed;
 use super::{Error, Flags, output};
 use crate::app::setup::Job;
 use crate::config::ConfigFile;
 use crate::derive::Interval;
-use findings::Answer;
+use crate::diagnose::{self, Answer, Refusal, Target};
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
-use target::Target;
 
 const EVENTS: &str =
     "{set: contention}, {group: [cycles, instructions, llc-misses]}, {set: topdown-l2}";
@@ -59,15 +52,19 @@ fn job(target: &str, flags: &Flags) -> Result<Job, Error> {
 fn watch(args: &WhyArgs, feed: &mut Feed) -> Result<Answer, Error> {
     let before = feed.read()?;
     // A wrong name is refused before the wait.
-    Target::find(&args.target, &Interval::of_cgroups(&before, &before)).map_err(Error::Failed)?;
+    Target::find(&args.target, &Interval::of_cgroups(&before, &before)).map_err(failure)?;
     std::thread::sleep(args.duration);
     let interval = Interval::of_cgroups(&before, &feed.read()?);
-    if interval.seconds <= 0.0 {
-        let advice = "make --duration longer than its min_read_interval";
-        return Err(Error::Failed(format!("the exporter gave the same reading twice; {advice}")));
-    }
-    let target = Target::find(&args.target, &interval).map_err(Error::Failed)?;
-    Ok(findings::explain(&target, &interval, args.remote.url.is_some()))
+    diagnose::answer(&args.target, &interval, args.remote.url.is_some()).map_err(failure)
+}
+
+fn failure(refusal: Refusal) -> Error {
+    Error::Failed(match refusal {
+        Refusal::SameReading => {
+            format!("{refusal}; make --duration longer than its min_read_interval")
+        }
+        _ => refusal.to_string(),
+    })
 }
 
 fn print(answer: &Answer) -> std::io::Result<()> {

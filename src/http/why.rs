@@ -1,0 +1,143 @@
+//! `/api/v1/why`: watches one workload for a time, and answers as `why --json` does.
+
+use super::connections::Connection;
+use super::downloads::{Client, Content};
+use super::interval::rough_bytes;
+use super::server::Stopping;
+use super::{AppState, HttpError, internal_error, lock};
+use crate::derive::{Interval, Status};
+use crate::diagnose::{self, Answer, Refusal, Target};
+use crate::model::{ReadRequest, Snapshot};
+use axum::Extension;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use humantime::format_duration;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+/// Well within the time after which a connection counts as idle.
+const LONGEST: Duration = Duration::from_secs(60);
+const MAX_WATCHERS: usize = 16;
+/// Each watcher keeps its first reading. Where those are large, there is room for fewer.
+const MAX_KEPT_BYTES: usize = 8 << 20;
+
+#[derive(serde::Deserialize)]
+pub struct Question {
+    target: Option<String>,
+    duration: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Watchers {
+    places: Mutex<Vec<Weak<Place>>>,
+    /// One interval at a time, since it takes several times the memory of its readings.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+struct Place(Arc<Connection>);
+
+pub async fn get(
+    State(state): State<Arc<AppState>>,
+    client: Client,
+    Extension(connection): Extension<Arc<Connection>>,
+    Extension(mut stopping): Extension<Stopping>,
+    Query(question): Query<Question>,
+) -> Result<Response, HttpError> {
+    let answer = tokio::select! {
+        answer = watch(&state, connection, question) => answer?,
+        _ = stopping.changed() => return Err(unavailable("the exporter is stopping")),
+    };
+    let turn = state.downloads.turn(client).await;
+    turn.send(Content::OtherJson, |body| serde_json::to_writer(body, &answer)).await
+}
+
+async fn watch(
+    state: &AppState,
+    connection: Arc<Connection>,
+    question: Question,
+) -> Result<Answer, HttpError> {
+    let target = question.target.filter(|target| !target.is_empty());
+    let target = target
+        .ok_or(bad_request("target is missing: name a cgroup, unit, VM, pod or container"))?;
+    let duration = parse_duration(question.duration.as_deref().unwrap_or("5s"))?;
+    let first = state.report(ReadRequest::recent()).await?.snapshot;
+    if duration < first.min_read_interval {
+        let least = format_duration(first.min_read_interval);
+        return Err(bad_request(&format!(
+            "duration is shorter than min_read_interval, which is {least}"
+        )));
+    }
+    let _place = state.watchers.admit(connection, &first)?;
+    let end = tokio::time::sleep(duration);
+    // A wrong name is refused before the wait.
+    let name = target.clone();
+    let find = move |interval: &Interval| Target::find(&name, interval).map(drop);
+    judge(state, &first, async { Ok(first.clone()) }, find).await?;
+    end.await;
+    let second = async { Ok(state.report(ReadRequest::recent()).await?.snapshot) };
+    judge(state, &first, second, move |interval| diagnose::answer(&target, interval, true)).await
+}
+
+fn parse_duration(text: &str) -> Result<Duration, HttpError> {
+    let is_legal = |duration: &Duration| (Duration::from_millis(1)..=LONGEST).contains(duration);
+    humantime::parse_duration(text).ok().filter(is_legal).ok_or_else(|| {
+        let most = LONGEST.as_secs();
+        bad_request(&format!("duration: {text:?} is not a time from 1ms to {most}s, such as 5s"))
+    })
+}
+
+/// On another thread, so that thousands of cgroups hold up no other client. The `second` reading
+/// is taken only when it is this watcher's turn.
+async fn judge<T: Send + 'static>(
+    state: &AppState,
+    first: &Arc<Snapshot>,
+    second: impl Future<Output = Result<Arc<Snapshot>, HttpError>>,
+    work: impl FnOnce(&Interval) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, HttpError> {
+    let turn = state.watchers.turn.clone().lock_owned().await;
+    let readings = [first.clone(), second.await?];
+    let outcome = tokio::task::spawn_blocking(move || {
+        // The thread keeps the turn, even if the client has gone.
+        let _turn = turn;
+        let [first, second] = readings.map(|snapshot| Status::of_snapshot(&snapshot, &[]));
+        work(&Interval::of_cgroups(&first, &second))
+    });
+    outcome.await.map_err(internal_error)?.map_err(|refusal| match refusal {
+        Refusal::NoSuchTarget(cause) => (StatusCode::NOT_FOUND, cause + "\n"),
+        Refusal::Ambiguous(cause) => bad_request(&cause),
+        Refusal::SameReading => bad_request("duration is shorter than the new min_read_interval"),
+    })
+}
+
+impl Watchers {
+    fn admit(&self, connection: Arc<Connection>, kept: &Snapshot) -> Result<Arc<Place>, HttpError> {
+        let room = (MAX_KEPT_BYTES / rough_bytes(kept).max(1)).clamp(1, MAX_WATCHERS);
+        let mut places = lock(&self.places);
+        places.retain(|place| place.strong_count() > 0);
+        // A client that has gone looks like one that has closed only its sending side, and waits.
+        // So it is disconnected only when its place is needed.
+        let open = places.iter().filter_map(Weak::upgrade).enumerate();
+        let left = open.filter(|_| places.len() >= room).find(|(_, place)| place.0.has_hung_up());
+        if let Some((index, place)) = left {
+            place.0.close();
+            places.remove(index);
+        }
+        if places.len() >= room {
+            return Err(unavailable(&format!(
+                "at most {room} clients can wait at once; try again"
+            )));
+        }
+        let place = Arc::new(Place(connection));
+        places.push(Arc::downgrade(&place));
+        Ok(place)
+    }
+}
+
+fn bad_request(cause: &str) -> HttpError {
+    (StatusCode::BAD_REQUEST, format!("{cause}\n"))
+}
+
+fn unavailable(cause: &str) -> HttpError {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n"))
+}
