@@ -31,11 +31,11 @@ events:
 # Up to 64 ratios for `stat`, `top` and the status page, beside the built-in ones. Default: none.
 # A ratio's name starts with a letter, and has up to 64 letters, digits and `_`. It cannot be that of an
 # event, or of a label in a line of `stat`.
-# A formula has up to 1,024 bytes of names, numbers, + - * /, min(a, b), max(a, b) and brackets. Put
-# spaces around a minus. A name is an event of this config, as it is written here or in its metric, and
-# stands for its rate per second, or for a gauge's level. Give a `name` to an event with `/` or a comma.
-# All events of a ratio must be in one scope, and for `stat` on one uncore PMU. On a CPU that lacks one,
-# the ratio is absent.
+# A formula has up to 1,024 bytes of names, numbers, + - * /, min(a, b), max(a, b) and brackets, up to
+# 128 deep. Put spaces around a minus. A name is an event of this config, as it is written here or in its
+# metric, and stands for its rate per second, or for a gauge's level. Give a `name` to an event with `/`
+# or a comma. All events of a ratio must be in one scope, and for `stat` on one uncore PMU. On a CPU that
+# lacks one, the ratio is absent.
 ratios:
   faults_pki: 1000 * page_faults / instructions
 
