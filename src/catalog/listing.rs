@@ -21,6 +21,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Such tracepoints can all be counted, or none can.
+    pub fn is_plain_tracepoint(&self) -> bool {
+        self.component == Component::Tracepoint && !tracepoints::needs_sysctl(&self.name)
+    }
+
     fn plain(name: String, component: Component, description: String) -> Entry {
         Entry { name, aliases: Vec::new(), code: None, component, description }
     }

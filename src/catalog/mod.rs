@@ -61,7 +61,7 @@ pub struct Catalog {
     /// The events of `first_of` whose entries have been chosen by more than their names.
     chosen: Vec<Event>,
     /// It answers for another CPU, whose PMUs are not there to be read.
-    is_assumed: bool,
+    pub is_assumed: bool,
     uncore: OnceCell<uncore::Tables>,
 }
 

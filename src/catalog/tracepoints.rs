@@ -19,10 +19,13 @@ impl Catalog {
     /// See [`crate::model::Event::sysctl`].
     pub(super) fn sysctl_of(&self, target: &Target) -> Option<PathBuf> {
         let name = &target.encoding.as_ref().ok()?.terms[0].native;
-        let needs_it = TIMES[1..].iter().any(|(known, _)| known == name);
-        (needs_it && target.class == PmuClass::Tracepoint)
+        (needs_sysctl(name) && target.class == PmuClass::Tracepoint)
             .then(|| self.procfs.join("sys/kernel/sched_schedstats"))
     }
+}
+
+pub fn needs_sysctl(name: &str) -> bool {
+    TIMES[1..].iter().any(|(known, _)| *known == name)
 }
 
 pub fn describe(name: &str) -> String {

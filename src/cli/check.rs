@@ -120,7 +120,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
         catalog.assume_watchdog_off();
     }
     if let Some(id) = cpu {
-        assume_cpus(id, &config, &mut host, &mut catalog);
+        assume_cpus(id, config.cpus.as_ref(), &mut host, &mut catalog);
     }
     // Loading the program would open counters, so the kernel's type information stands for that.
     let choice = choose_engine(&config.cgroups, &host.mounts, || {
@@ -188,10 +188,10 @@ fn name_warnings(plan: &Plan) -> impl Iterator<Item = Check> {
 }
 
 /// Gives another CPU the config's `cpus`, or this host's, in equal parts to its types of core.
-fn assume_cpus(id: &CpuId, config: &Config, host: &mut Host, catalog: &mut Catalog) {
+pub fn assume_cpus(id: &CpuId, listed: Option<&CpuList>, host: &mut Host, catalog: &mut Catalog) {
     let types = catalog.cores.len();
     let at_least_one_each = || (0..host.cpus.len().max(types) as u32).collect();
-    let numbers: Vec<_> = config.cpus.clone().unwrap_or_else(at_least_one_each).iter().collect();
+    let numbers: Vec<_> = listed.cloned().unwrap_or_else(at_least_one_each).iter().collect();
     host.cpus = numbers
         .iter()
         .map(|&number| Cpu {

@@ -2,7 +2,7 @@
 
 use super::args::EventsArgs;
 use super::availability::Availability;
-use super::{Error, Flags, output};
+use super::{Error, Flags, check, output};
 use crate::catalog::{Catalog, Entry, Topics, metric_advice};
 use crate::host::perf::Linux;
 use crate::model::Component;
@@ -25,14 +25,17 @@ type Entries<'a> = Box<dyn Iterator<Item = Entry> + 'a>;
 
 pub fn run(args: &EventsArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let cpu = args.query.cpu.as_ref();
-    let host = if cpu.is_some() { flags.host() } else { flags.probed_host(&Linux::new(), None) }?;
-    let catalog = flags.catalog_with_warning(cpu, &host)?;
-    let mut availability =
-        Availability::new(&catalog, cpu.is_none().then_some(&host), args.available);
     // The list helps to mend a broken config, so it does without one.
-    if let Ok((_, config)) = flags.config() {
-        availability.cgroups = config.cgroups;
+    let config = flags.config().ok().map(|(_, config)| config);
+    let listed = config.as_ref().and_then(|config| config.cpus.as_ref());
+    let mut host =
+        if cpu.is_some() { flags.host() } else { flags.probed_host(&Linux::new(), listed) }?;
+    let mut catalog = flags.catalog_with_warning(cpu, &host)?;
+    if let Some(id) = cpu {
+        check::assume_cpus(id, listed, &mut host, &mut catalog);
     }
+    let mut availability = Availability::new(&catalog, &host, config);
+    availability.tracepoints.take_if(|_| args.available);
     let (entries, failure) = match select(args, &catalog, &availability) {
         Ok(entries) => (entries, None),
         Err(cause) => (Box::new(std::iter::empty()) as Entries, Some(cause)),

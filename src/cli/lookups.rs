@@ -4,6 +4,7 @@ use super::args::parse_pattern;
 use super::availability::Availability;
 use super::{Error, Flags, events, info};
 use crate::catalog::{Catalog, Entry};
+use crate::config::Config;
 use crate::host::perf::Linux;
 use crate::host::{Host, Pmu};
 use crate::http::{Lookup, Search};
@@ -37,10 +38,12 @@ struct Found {
 
 pub fn as_json(flags: &Flags, lookup: Lookup) -> Result<Vec<u8>, Error> {
     let Lookup::Events { search, no_waits } = lookup else { return info::as_json(flags) };
-    let listed = listed_cpus(flags)?;
-    let host = tried_host(flags, listed.as_ref())?;
+    let config = last_good_config(flags)?;
+    let host = tried_host(flags, config.cpus.as_ref())?;
     let catalog = flags.catalog(None, &host)?;
-    let availability = Availability::in_server(&catalog, &host, listed.as_ref(), no_waits);
+    let mut availability = Availability::new(&catalog, &host, Some(config));
+    // The server has tried its engine, and has logged any denial.
+    (availability.engine_refusal, availability.denial) = (no_waits.into(), ().into());
     let list = |entry| {
         let reason = availability.verdict(&entry).err();
         Listed { entry, available: reason.is_none(), reason }
@@ -52,12 +55,12 @@ pub fn as_json(flags: &Flags, lookup: Lookup) -> Result<Vec<u8>, Error> {
     Ok(json.map_err(std::io::Error::from)?)
 }
 
-/// The config's `cpus`, outside of which nothing may be opened. A file with a mistake changes nothing.
-fn listed_cpus(flags: &Flags) -> Result<Option<CpuList>, Error> {
-    static LAST_READ: Mutex<Option<Option<CpuList>>> = Mutex::new(None);
+/// Nothing may be opened outside its `cpus`. A file with a mistake changes nothing.
+fn last_good_config(flags: &Flags) -> Result<Config, Error> {
+    static LAST_READ: Mutex<Option<Config>> = Mutex::new(None);
     let mut last = LAST_READ.lock().expect("nothing panics while it is held");
     match flags.config() {
-        Ok((_, config)) => Ok(last.insert(config.cpus).clone()),
+        Ok((_, config)) => Ok(last.insert(config).clone()),
         Err(error) => last.clone().ok_or(error),
     }
 }

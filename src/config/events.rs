@@ -19,7 +19,7 @@ pub enum EventEntry {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct EventRequest {
     /// With `first_of`, this only names the entry in messages.
     pub event: String,

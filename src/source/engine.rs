@@ -1,7 +1,9 @@
 //! Chooses how cgroups are counted.
 
+use super::BpfSource;
 use crate::config::CgroupConfig;
-use crate::host::Mount;
+use crate::host::perf::ErrorContext;
+use crate::host::{Host, Mount};
 use crate::model::{Cause, Engine};
 use crate::source::inventory::{HybridRoots, find_root, is_v2};
 use std::path::PathBuf;
@@ -14,6 +16,13 @@ pub struct EngineChoice {
     pub root: Result<PathBuf, Cause>,
     /// Why `auto` is not the BPF engine.
     pub fallback_cause: Option<Cause>,
+}
+
+/// Loads the BPF program, and says why it cannot take the measurements that sources leave to it.
+pub fn try_engine(config: &CgroupConfig, host: &Host, errors: &ErrorContext) -> Option<Cause> {
+    let choice = choose_engine(config, &host.mounts, || BpfSource::try_waits(errors));
+    let of_perf = || Cause::of_missing_waits(choice.fallback_cause.as_ref());
+    choice.root.err().or((choice.engine == Engine::Perf).then(of_perf))
 }
 
 /// `try_bpf` is called where the config and the mounts allow that engine.

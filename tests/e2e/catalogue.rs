@@ -81,6 +81,30 @@ fn available_means_that_it_opens() {
 }
 
 #[test]
+fn the_list_agrees_with_check_on_what_a_cpu_can_count() {
+    // Sandy Bridge has the events that fp-operations adds up, but too few counters for them.
+    for cpu in ["sandybridge", "skylakex", "alderlake", "neoverse-n1"] {
+        let listed = events(&format!("--cpu {cpu} --component cpu"));
+        for chunk in listed.chunks(64) {
+            let list = Value::from_iter(chunk.iter().map(|event| event["name"].clone()));
+            let config = format!("events: {list}\ncgroups: {{enabled: false}}");
+            let plan = run_with(&config, &["check", "--json", "--cpu", cpu]).json();
+            for (index, event) in chunk.iter().enumerate() {
+                let is_planned = plan["events"][index]["expected_coverage"].is_number();
+                assert_eq!(event["available"], is_planned, "{cpu} {event}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_list_says_no_where_the_config_leaves_no_cpu() {
+    need_root!();
+    let listed = run_with("cpus: [4000]", &["events", "page-faults", "--json"]).succeeded().json();
+    assert_eq!(listed[0]["available"], false, "{listed}");
+}
+
+#[test]
 fn what_cannot_be_listed_is_whole_json_and_status_1() {
     for (args, cause) in [
         (["--after", "cylces"], "did you mean cycles"),

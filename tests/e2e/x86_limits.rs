@@ -136,10 +136,18 @@ mod filtered_pmu {
             assert_eq!(["sleep", "runtime"].map(status), ["unsupported", "counting"]);
             assert!(!scrape.has_prefix(METRIC));
         };
+        let is_listed = |name: &str| {
+            let list = run(&["events", "sched_stat", "--component", "tracepoint", "--json"]);
+            let list = list.succeeded().json();
+            let entry = list.as_array().unwrap().iter().find(|entry| entry["name"] == name);
+            entry.expect(name)["available"] == true
+        };
         assert_off();
+        assert!(is_listed("sched:sched_stat_runtime") && !is_listed("sched:sched_stat_sleep"));
         let plan = run_with(config, &["check"]);
         assert!(plan.status == 1 && plan.stdout.contains("sched_schedstats"), "{}", plan.stdout);
         set("1");
+        assert!(is_listed("sched:sched_stat_sleep"));
         let rise = exporter.measure(|| std::thread::sleep(std::time::Duration::from_millis(200)));
         set("0");
         assert!(rise.value(METRIC, &[]) >= 2e8);
@@ -231,6 +239,17 @@ mod skylake_smt {
         let recovery = if X86Model::of_guest().is_vm { "4 * 0x10d" } else { "2 * 0x20010d" };
         let expected = format!("0x10e - 0x2c2 + {recovery}");
         assert_eq!(codes(&rise, "topdown_bad_speculation_slots"), expected);
+    }
+
+    #[test]
+    #[ignore = "needs the x86 guest"]
+    fn a_formula_that_needs_several_groups_is_listed_as_available() {
+        const EVENT: &str = "topdown-memory-bound-slots";
+        let exporter = Exporter::start(&format!("events: [{EVENT}]\ncgroups: {{enabled: false}}"));
+        assert_eq!(exporter.scrape().status("topdown_memory_bound_slots", "host"), "counting");
+        let found = exporter.get(&format!("/api/v1/search?q={EVENT}")).1;
+        let found: serde_json::Value = serde_json::from_str(&found).unwrap();
+        assert!(found["events"][0]["available"] == true && is_available(EVENT), "{found}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::host::perf::{
     CounterGroup, Errno, ErrorContext, GroupKind, Kernel, MANY_TURNS, OpenError, Reading,
 };
 use crate::host::probe::switched_off;
-use crate::model::{Attr, Cause, CpuList, Event, Scope, Status};
+use crate::model::{Attr, Cause, CpuList, Event, Scope, State, Status};
 use crate::plan::{Group, Member, Plan};
 use crate::source::Environment;
 use std::collections::VecDeque;
@@ -27,7 +27,34 @@ pub struct Admitted {
 }
 
 /// Leaves out the events that the kernel refuses, and splits the groups that it will not run.
-pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
+pub fn admit(plan: Plan, environment: &Environment) -> Admitted {
+    admit_within(MOST_WAITED, plan, environment)
+}
+
+/// For a plan of one event, which one PMU is enough to count. It waits for no counter that others
+/// hold, and opens on an `isolated` CPU only where no other will do.
+pub fn admit_alone(
+    plan: &Plan,
+    isolated: &CpuList,
+    environment: &Environment,
+) -> Result<(), State> {
+    let mut refusal = plan.events[0].refusal.clone();
+    for groups in plan.groups.chunk_by(|a, b| a.pmu == b.pmu) {
+        let cpus =
+            CpuList::from_iter(groups[0].cpus.iter().min_by_key(|&cpu| isolated.contains(cpu)));
+        let groups =
+            groups.iter().map(|group| Group { cpus: cpus.clone(), ..group.clone() }).collect();
+        let on_one_cpu = Plan { events: plan.events.clone(), groups, cpus };
+        let mut admitted = admit_within(Duration::ZERO, on_one_cpu, environment).plan;
+        if admitted.is_placed(0) {
+            return switched_off(&plan.events[0].event).map_or(Ok(()), |cause| Err(cause.into()));
+        }
+        refusal = refusal.or(admitted.events.remove(0).refusal);
+    }
+    refusal.map_or(Ok(()), Err)
+}
+
+fn admit_within(patience: Duration, mut plan: Plan, environment: &Environment) -> Admitted {
     let (mut parked, mut pinned, mut waited) = (Vec::new(), Vec::new(), Duration::ZERO);
     // Pinned groups come last, since they must leave room for all the others.
     plan.groups.sort_by_key(|group| group.is_pinned);
@@ -49,7 +76,7 @@ pub fn admit(mut plan: Plan, environment: &Environment) -> Admitted {
                 Err(cause) => (group.cpus.clone(), cause),
             },
             // Where the trial cannot open its counters, the source will say why.
-            (true, false) if waited < MOST_WAITED => {
+            (true, false) if waited < patience => {
                 let starved = environment.kernel.starved_cpus(&attrs, &group.cpus, MANY_TURNS);
                 (starved.unwrap_or_default(), Cause::CountersHeld)
             }

@@ -11,7 +11,7 @@ mod status_log;
 mod tests;
 mod threads;
 
-pub use admit::{admit, may_count};
+pub use admit::{admit, admit_alone, may_count};
 pub use collector::Collector;
 pub use memory::MemoryEstimate;
 pub use planner::{Planner, Survey};
