@@ -5,7 +5,7 @@ use super::counters::{Counters, Demand, is_metric};
 use super::limits::Limits;
 use super::native::{Layout, LookupError, Native, Natives};
 use super::portable::{self, Feature, Portable, Rule};
-use super::sysfs;
+use super::{sysfs, uncore};
 use crate::host::{Cpu, CpuId, Host, Pmu, SysfsEvent, intel};
 use crate::model::*;
 
@@ -145,13 +145,7 @@ impl Core {
             }
             Ok(encoding)
         });
-        Target {
-            pmu: self.name.clone(),
-            class: PmuClass::Core,
-            cpus: self.cpus().cloned(),
-            encoding,
-            is_misused: false,
-        }
+        Target { cpus: self.cpus().cloned(), ..Target::new(&self.name, PmuClass::Core, encoding) }
     }
 
     /// `None` where every CPU is of this type.
@@ -216,42 +210,25 @@ fn usual_name(id: &CpuId) -> &'static str {
 }
 
 fn assumed_pmu(name: &str, id: &CpuId, cpu_type: &CpuType) -> Pmu {
-    let x86 = "umask config:8-15 edge config:18 inv config:23 cmask config:24-31";
-    let formats = match Layout::of(id) {
-        Layout::Arm => "event config:0-15 long config1:0".to_owned(),
-        Layout::Amd => {
-            format!("event config:0-7,32-35 {x86}")
-        }
-        Layout::Intel | Layout::Netburst => format!(
-            "event config:0-7 {x86} any config:21 \
-             offcore_rsp config1:0-63 ldlat config1:0-15 frontend config1:0-23"
-        ),
+    let x86 = "umask=8-15 edge=18 inv=23 cmask=24-31";
+    let fields = match Layout::of(id) {
+        Layout::Arm => "event=0-15 long=1:0".to_owned(),
+        Layout::Amd => format!("event=0-7,32-35 {x86}"),
+        _ => format!("event=0-7 {x86} any=21 offcore_rsp=1:0-63 ldlat=1:0-15 frontend=1:0-23"),
     };
-    let words: Vec<_> = formats.split(' ').collect();
-    let formats = words.chunks(2).filter_map(|pair| Some((pair[0].into(), pair[1].parse().ok()?)));
     // A core with the `slots` counter has the top-down metrics.
-    let level_1 = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"];
-    let level_2 =
-        ["topdown-heavy-ops", "topdown-br-mispredict", "topdown-fetch-lat", "topdown-mem-bound"];
+    let metrics = "retiring bad-spec fe-bound be-bound heavy-ops br-mispredict fetch-lat mem-bound";
     let has_level_2 = !cpu_type.portable_files().any(|file| file.contains("icelake-topdown"));
-    let names = level_1.into_iter().chain(level_2.into_iter().filter(|_| has_level_2));
-    let events =
-        names.zip(0x80..).chain([("slots", intel::FIXED_SLOTS >> 8)]).map(|(name, mask)| {
-            (
-                name.to_owned(),
-                SysfsEvent { terms: format!("event=0,umask={mask:#x}"), ..Default::default() },
-            )
-        });
+    let metrics = metrics.split(' ').take(if has_level_2 { 8 } else { 4 });
+    let masks = metrics.map(|metric| format!("topdown-{metric}")).zip(0x80..);
+    let events = masks.chain([("slots".into(), intel::FIXED_SLOTS >> 8)]).map(|(name, mask)| {
+        (name, SysfsEvent { terms: format!("event=0,umask={mask:#x}"), ..Default::default() })
+    });
+    let events = events.filter(|_| cpu_type.counters().1.contains(3)).collect();
     Pmu {
-        name: name.to_owned(),
-        kind: TYPE_RAW,
         class: PmuClass::Core,
         cpus: None,
-        formats: formats.collect(),
-        events: events.filter(|_| cpu_type.counters().1.contains(3)).collect(),
-        caps: Default::default(),
-        identifier: None,
-        fault: None,
-        findings: Default::default(),
+        events,
+        ..uncore::described_pmu(name, TYPE_RAW, &fields)
     }
 }

@@ -58,8 +58,7 @@ pub fn is_metric(config: u64) -> bool {
 impl Counters {
     /// On bare metal, with SMT and the watchdog on.
     pub fn assumed(id: &CpuId, cpu_type: &CpuType) -> Counters {
-        let (general, fixed) = cpu_type.counters();
-        Counters::new(id, cpu_type, general, fixed, true)
+        Counters::new(id, cpu_type, cpu_type.counters(), true)
     }
 
     pub fn of_host(id: &CpuId, cpu_type: &CpuType, pmu: &Pmu, host: &Host) -> Counters {
@@ -69,22 +68,12 @@ impl Counters {
         let may_have_fewer = processor.hypervisor.is_some() || !cpu_type.is_known();
         let fixed =
             processor.fixed_counters.filter(|_| may_have_fewer).map_or(fixed, |n| (0..n).collect());
-        Counters::new(
-            id,
-            cpu_type,
-            pmu.findings.general_counters.or(by_cpuid).unwrap_or(general),
-            fixed,
-            host.watchdog,
-        )
+        let general = pmu.findings.general_counters.or(by_cpuid).unwrap_or(general);
+        Counters::new(id, cpu_type, (general, fixed), host.watchdog)
     }
 
-    fn new(
-        id: &CpuId,
-        cpu_type: &CpuType,
-        general: u32,
-        fixed: CpuList,
-        watchdog: bool,
-    ) -> Counters {
+    fn new(id: &CpuId, cpu_type: &CpuType, counters: (u32, CpuList), watchdog: bool) -> Counters {
+        let (general, fixed) = counters;
         let names = if Layout::of(id) == Layout::Arm { &["cycles"][..] } else { &INTEL_FIXED };
         let free =
             |kind, index, counts| Counter { kind, index, counts, disposition: Disposition::Free };

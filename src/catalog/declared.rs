@@ -26,12 +26,6 @@ impl DeclaredEvent {
         let shown = Attr::new(self.source_number, index as u64);
         let term = Term::new(metric.native.unwrap_or(metric.name), shown);
         let encoding = self.refusal.clone().map_or(Ok(Encoding::single(term)), |c| Err(c.into()));
-        Target {
-            pmu: source.into(),
-            class: PmuClass::Source,
-            cpus: None,
-            encoding,
-            is_misused: false,
-        }
+        Target::new(source, PmuClass::Source, encoding)
     }
 }

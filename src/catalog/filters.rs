@@ -56,14 +56,10 @@ fn attrs_mut(encoding: &mut Encoding) -> impl Iterator<Item = &mut Attr> {
 #[cfg(test)]
 mod tests {
     use crate::catalog::Catalog;
+    use crate::catalog::tests::encoding;
     use crate::host::GuestSupport;
-    use crate::model::{Encoding, GuestFilter, Mode};
+    use crate::model::{GuestFilter, Mode};
     use crate::testing::Fixture;
-
-    fn encoding(catalog: &Catalog, name: &str) -> Result<Encoding, String> {
-        let target = catalog.resolve(name).unwrap().targets.remove(0);
-        target.encoding.map_err(|state| state.reason())
-    }
 
     /// The one filter that all of the event's counters have, and why it is approximate.
     fn filter(catalog: &Catalog, name: &str) -> (GuestFilter, Option<String>) {

@@ -130,8 +130,7 @@ fn with_all_reasons(sums: &[Event], own: &Target) -> Target {
     let all = on_pmu.chain(elsewhere.map(|sum| &sum.targets[0]));
     let states = Vec::from_iter(all.filter_map(|target| target.encoding.clone().err()));
     let reasons = Vec::from_iter(states.iter().map(State::reason)).join("; ");
-    let state = State { status: states[0].status, ..State::unsupported(reasons) };
-    Target { encoding: Err(state), ..own.clone() }
+    Target { encoding: Err(states[0].reworded(reasons)), ..own.clone() }
 }
 
 fn is_counted(event: &Event) -> bool {

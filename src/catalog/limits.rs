@@ -49,7 +49,7 @@ impl Limits {
 impl Catalog {
     /// For `info` and `doctor`.
     pub fn limit_notes(&self) -> Vec<Cause> {
-        let mut notes: Vec<_> = self.cores.iter().flat_map(Core::limit_notes).collect();
+        let mut notes: Vec<_> = self.cores.iter().flat_map(Core::limit_notes).map(cause).collect();
         notes.dedup();
         let pmus = self.cores.iter().map(|core| &core.pmu).chain(&self.others);
         notes.extend(pmus.filter_map(fault_of).map(Cause::NotInCatalog));
@@ -93,156 +93,112 @@ impl Core {
         if !self.is_present || !matches!(self.natives.layout, Layout::Intel | Layout::Amd) {
             return None;
         }
-        let (name, code) = (&term.native, self.code_of(term));
-        if self.counts_nothing() {
-            return Some(counts_nothing());
-        }
-        let event = code.map(|code| code & self.event_bits());
-        if event.is_some_and(|event| self.limits.missing_codes.contains(&event)) {
-            return Some(limit(format!("CPUID says that this PMU lacks {name}"), FULL_PMU));
-        }
-        let is_native = term.attr.kind == self.pmu.kind;
-        let by_driver = || match self.id.has_intel_events() {
-            true => self.intel_limit(term),
-            false => None,
+        let (name, event) = (&term.native, self.code_of(term).map(|code| code & self.event_bits()));
+        let is_among = |codes: &[u64]| event.is_some_and(|event| codes.contains(&event));
+        let limit = if self.counts_nothing() {
+            counts_nothing()
+        } else if is_among(&self.limits.missing_codes) {
+            (format!("CPUID says that this PMU lacks {name}"), FULL_PMU)
+        } else if let Some(limit) = self.intel_limit(term) {
+            limit
+        } else if is_among(&self.pmu.findings.silent_codes) {
+            (format!("{name} opens, but stays at 0 on a CPU that runs"), FULL_PMU)
+        } else {
+            self.dropped_bits(term)?
         };
-        let silent = || {
-            event.filter(|event| self.pmu.findings.silent_codes.contains(event))?;
-            Some(limit(format!("{name} opens, but stays at 0 on a CPU that runs"), FULL_PMU))
-        };
-        by_driver().or_else(silent).or_else(|| self.dropped_bits(term).filter(|_| is_native))
+        Some(cause(limit))
     }
 
-    fn limit_notes(&self) -> Vec<Cause> {
+    fn limit_notes(&self) -> Vec<Limit> {
         if self.counts_nothing() {
             return vec![counts_nothing()];
         }
         let mut notes = Vec::from_iter(self.why_only_architectural());
-        notes.extend(self.limits.generic_driver.as_ref().map(|driver| {
-            limit(
-                format!(
-                    "{}, so only events that any counter can take are counted",
-                    unknown_to(driver)
-                ),
-                NEWER_KERNEL,
-            )
-        }));
+        notes
+            .extend(self.of_generic_driver("so only events that any counter can take are counted"));
         let silent = self.pmu.findings.silent_codes.iter().filter(|&&code| self.should_have(code));
         let codes = std::collections::BTreeSet::from_iter(silent.chain(&self.limits.missing_codes));
-        let names: Vec<_> = codes
-            .into_iter()
-            .flat_map(|&code| self.natives.decode(code, 0).into_iter().next())
-            .collect();
-        if !names.is_empty() {
-            notes
-                .push(limit(format!("the PMU {} lacks {}", self.name, names.join(", ")), FULL_PMU));
-        }
+        let names =
+            codes.into_iter().flat_map(|&code| self.natives.decode(code, 0).into_iter().next());
+        let names = Vec::from_iter(names).join(", ");
+        notes.extend(
+            (!names.is_empty()).then(|| (format!("the PMU {} lacks {names}", self.name), FULL_PMU)),
+        );
         notes
     }
 
-    fn intel_limit(&self, term: &Term) -> Option<Cause> {
+    /// `None` where the kernel knows the CPU.
+    fn of_generic_driver(&self, effect: &str) -> Option<Limit> {
+        let driver = self.limits.generic_driver.as_ref()?;
+        let text = format!("the kernel does not know this CPU (its driver is {driver}), {effect}");
+        Some((text, NEWER_KERNEL))
+    }
+
+    fn intel_limit(&self, term: &Term) -> Option<Limit> {
         let (name, [config, config1, ..]) = (&term.native, term.attr.config);
-        let (event, findings) = (config & EVENT_AND_MASK, &self.pmu.findings);
-        if term.attr.kind == TYPE_HARDWARE {
-            return None;
-        }
-        let is_native = term.attr.kind == self.pmu.kind;
+        let (event, is_native) = (config & EVENT_AND_MASK, term.attr.kind == self.pmu.kind);
+        let is_generic = self.limits.generic_driver.is_some();
         let is_architectural = is_native
             && (intel::ARCHITECTURAL[..7].contains(&event) || event == intel::FIXED_REF_CYCLES);
-        if !is_architectural && let Some(reason) = self.why_only_architectural() {
-            return Some(reason);
-        }
-        if !is_native {
-            let driver = self.limits.generic_driver.as_ref()?;
-            return Some(limit(
-                format!("{}, and has no code for {name}", unknown_to(driver)),
-                NEWER_KERNEL,
-            ));
-        }
-        if config & intel::ANY_THREAD != 0 && !self.has_any_thread() {
-            return Some(limit(
-                format!("this PMU cannot count {name} for both threads of a core"),
-                "count it for each thread",
-            ));
-        }
-        if is_metric(config) {
+        let fits_any = || self.counters.all_general_are_in(self.natives.constraints(config).0);
+        if !self.id.has_intel_events() || term.attr.kind == TYPE_HARDWARE {
+            None
+        } else if !is_architectural && let Some(limit) = self.why_only_architectural() {
+            Some(limit)
+        } else if !is_native {
+            self.of_generic_driver(&format!("and has no code for {name}"))
+        } else if config & intel::ANY_THREAD != 0 && !self.has_any_thread() {
+            let text = format!("this PMU cannot count {name} for both threads of a core");
+            Some((text, "count it for each thread"))
+        } else if is_metric(config) {
             let umask = format!("umask={:#x}", config >> 8);
             let is_listed = self.pmu.events.values().any(|event| event.terms.ends_with(&umask));
-            return (!is_listed || !self.has_metrics()).then(|| {
-                limit(format!("this PMU lacks the top-down metric {name}"), "use the set topdown")
-            });
+            let text = format!("this PMU lacks the top-down metric {name}");
+            (!is_listed || !self.has_metrics()).then_some((text, "use the set topdown"))
+        } else if intel::FIXED_CODES.contains(&event) {
+            let index = (event >> 8) - 1;
+            let text =
+                format!("{name} needs fixed counter {index}, which this PMU or kernel lacks");
+            let remedy = "choose the event's form for a general counter";
+            (!self.has_fixed_counter(event)).then_some((text, remedy))
+        } else if is_generic && !is_architectural && !fits_any() {
+            self.of_generic_driver(&format!("and may put {name} on a counter that cannot count it"))
+        } else {
+            let is_ignored = is_generic || self.pmu.findings.codes_without_config1.contains(&event);
+            let text = format!("this kernel would count {name} without its config1");
+            (config1 != 0 && is_ignored).then_some((text, NEWER_KERNEL))
         }
-        if intel::FIXED_CODES.contains(&event) {
-            return (!self.has_fixed_counter(event)).then(|| {
-                limit(
-                    format!(
-                        "{name} needs fixed counter {}, which this PMU or kernel lacks",
-                        (event >> 8) - 1
-                    ),
-                    "choose the event's form for a general counter",
-                )
-            });
-        }
-        if let Some(driver) = &self.limits.generic_driver
-            && !is_architectural
-            && !self.counters.all_general_are_in(self.natives.constraints(config).0)
-        {
-            return Some(limit(
-                format!(
-                    "{}, and may put {name} on a counter that cannot count it",
-                    unknown_to(driver)
-                ),
-                NEWER_KERNEL,
-            ));
-        }
-        let is_ignored =
-            self.limits.generic_driver.is_some() || findings.codes_without_config1.contains(&event);
-        (config1 != 0 && is_ignored).then(|| {
-            limit(format!("this kernel would count {name} without its config1"), NEWER_KERNEL)
-        })
     }
 
     /// The driver clears the bits of `config` for which it lists no term.
-    fn dropped_bits(&self, Term { native, attr, .. }: &Term) -> Option<Cause> {
+    fn dropped_bits(&self, Term { native, attr, .. }: &Term) -> Option<Limit> {
         let formats = self.pmu.formats.values().filter(|format| format.word == 0);
         let known = formats.map(|format| format.mask).reduce(|all, mask| all | mask)?;
         let dropped = self.natives.layout.without_control_bits(attr.config[0]) & !known;
-        (dropped != 0).then(|| {
-            limit(
-                format!(
-                    "the PMU {} has no term for the bits {dropped:#x} of {native}, and \
-                 would count another event",
-                    self.name
-                ),
-                "check the code, or use a newer kernel",
-            )
-        })
+        let text = format!(
+            "the PMU {} has no term for the bits {dropped:#x} of {native}, and would count another event",
+            self.name
+        );
+        (dropped != 0 && attr.kind == self.pmu.kind)
+            .then_some((text, "check the code, or use a newer kernel"))
     }
 
-    fn why_only_architectural(&self) -> Option<Cause> {
+    fn why_only_architectural(&self) -> Option<Limit> {
         let is_silent = |code: &u64| {
             self.pmu.findings.silent_codes.contains(code)
                 && self.natives.decode(*code, 0).iter().any(|name| name.starts_with("MEM_"))
         };
-        if self.limits.has_mixed_cores {
-            Some(limit(
-                "the kernel has one PMU for this CPU's two types of core, whose codes \
-                 differ, so only architectural events are counted"
-                    .into(),
-                "use a newer kernel on bare metal",
-            ))
+        let (why, remedy) = if self.limits.has_mixed_cores {
+            let why = "the kernel has one PMU for this CPU's two types of core, whose codes differ";
+            (why, "use a newer kernel on bare metal")
         } else if self.limits.generic_driver.is_none()
             && intel::LOADS_AND_STORES.iter().all(is_silent)
         {
-            Some(limit(
-                "the hypervisor answers 0 for this CPU's own events, so only \
-                 architectural events are counted"
-                    .into(),
-                FULL_PMU,
-            ))
+            ("the hypervisor answers 0 for this CPU's own events", FULL_PMU)
         } else {
-            None
-        }
+            return None;
+        };
+        Some((format!("{why}, so only architectural events are counted"), remedy))
     }
 
     pub fn counts_nothing(&self) -> bool {
@@ -306,15 +262,14 @@ const BRANCH_PREDICTOR: usize = 5;
 const FULL_PMU: &str = "use an instance type or a hypervisor setting with the full PMU";
 const NEWER_KERNEL: &str = "use a newer kernel";
 
-fn limit(limit: String, remedy: &'static str) -> Cause {
+/// What is wrong, and what helps.
+type Limit = (String, &'static str);
+
+fn cause((limit, remedy): Limit) -> Cause {
     Cause::PmuLimit { limit, remedy }
 }
 
-fn counts_nothing() -> Cause {
+fn counts_nothing() -> Limit {
     let text = "the PMU's counters open, but stay at 0 on a CPU that runs";
-    limit(text.into(), "fix or turn off the hypervisor's virtual PMU")
-}
-
-fn unknown_to(driver: &str) -> String {
-    format!("the kernel does not know this CPU (its driver is {driver})")
+    (text.into(), "fix or turn off the hypervisor's virtual PMU")
 }

@@ -173,3 +173,23 @@ pub fn ambiguous(text: &str) -> Option<(&str, String)> {
     );
     letters.chars().all(|c| c == ':' || PERF_LETTERS.contains(c)).then_some((name, reason))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::native::field;
+
+    #[test]
+    fn each_spelling_reaches_its_own_line_and_each_core_term_has_a_field() {
+        for &(dialect, spelling, meaning) in SPELLINGS.iter() {
+            let word = spelling.replace(['#', '?', '*'], "1").replace('%', "x");
+            let fits =
+                |row: &&(Dialect, &str, &str)| row.0 == dialect && fit(row.1, &word).is_some();
+            assert_eq!(SPELLINGS.iter().find(fits).map(|row| row.2), Some(meaning), "{word}");
+            if let Some(Setting { term, .. }) = dialect.setting(&word) {
+                let has_field = term == "config1" || field(&term).mask != u64::MAX;
+                assert!(has_field || dialect == Dialect::Uncore, "{word}");
+            }
+        }
+    }
+}

@@ -170,15 +170,12 @@ impl Catalog {
 
     /// An uncore event that `cpu` has, and of which this CPU makes `error`.
     pub(super) fn foreign_uncore(&self, text: &str, error: &LookupError, cpu: &str) -> Found {
-        let own = self.cores[0].cpu_type;
-        let reason = match error.reason() {
-            Some(reason) => format!("on {}, {reason}", own.name),
-            None if own.is_known() => {
-                format!("{} has no event {text}; it exists on {cpu}", own.name)
-            }
-            None => self.cores[0].lacks(&format!("event {text}; it exists on {cpu}")),
-        };
-        let target = on_every_cpu(PmuClass::Uncore, Err(State::unsupported(reason)));
+        let (core, what) = (&self.cores[0], format!("event {text}; it exists on {cpu}"));
+        let state = core.refusal(error, || match core.cpu_type {
+            own if own.is_known() => format!("{} has no {what}", own.name),
+            _ => core.lacks(&what),
+        });
+        let target = Target::of_class(PmuClass::Uncore, Err(state));
         Found::uncore(text, vec![Target { is_misused: error.is_misuse(), ..target }])
     }
 
@@ -202,26 +199,29 @@ impl Catalog {
         outcomes: Vec<NativeOutcome>,
         hint: &str,
     ) -> Found {
-        let description = outcomes.iter().flatten().map(|(_, description)| description).next();
-        let description = description.cloned().unwrap_or_else(|| format!("The event {text}"));
-        let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| {
-            let is_misused = outcome.as_ref().is_err_and(LookupError::is_misuse);
-            let encoding = outcome.map(|(encoding, _)| encoding).map_err(|error| {
-                State::unsupported(match error.reason() {
-                    Some(reason) => format!("on {}, {reason}", core.cpu_type.name),
-                    None => core.lacks(&format!("event {text}")) + hint,
-                })
-            });
-            Target { is_misused, ..core.target(encoding) }
+        let described = outcomes.iter().flatten().next().map(|(_, text)| text.clone());
+        let targets = self.cores.iter().zip(outcomes).map(|(core, outcome)| match outcome {
+            Ok((encoding, _)) => core.target(Ok(encoding)),
+            Err(error) => {
+                let state = core.refusal(&error, || core.lacks(&format!("event {text}")) + hint);
+                Target { is_misused: error.is_misuse(), ..core.target(Err(state)) }
+            }
         });
-        Found::count(text, description, targets.collect())
+        Found::count(
+            text,
+            described.unwrap_or_else(|| format!("The event {text}")),
+            targets.collect(),
+        )
     }
 
     fn generic_event(&self, event: &Generic) -> Found {
         let single = |attr| Ok(Encoding::single(Term::new(&event.name, attr)));
         let targets = match event.kind {
             TYPE_SOFTWARE => {
-                vec![on_every_cpu(PmuClass::Software, single(Attr::new(event.kind, event.config)))]
+                vec![Target::of_class(
+                    PmuClass::Software,
+                    single(Attr::new(event.kind, event.config)),
+                )]
             }
             _ => self.on_each_core(|core| single(core.generic(event.kind, event.config))),
         };
@@ -229,17 +229,13 @@ impl Catalog {
     }
 
     fn tracepoint(&self, text: &str, subsystem: &str, name: &str) -> Found {
-        let encoding = (self.tracefs.lookup(subsystem, name))
-            .map(|(name, id)| Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id))))
+        let encoding = match self.tracefs.lookup(subsystem, name) {
+            Ok((name, id)) => Ok(Encoding::single(Term::new(name, Attr::new(TYPE_TRACEPOINT, id)))),
+            Err(state) if unknown::near_stems(text).is_empty() => Err(state),
             // A misspelt native name has the shape of a tracepoint.
-            .map_err(|state| match unknown::near_stems(text)[..] {
-                [] => state,
-                _ => State {
-                    status: state.status,
-                    ..State::unsupported(state.reason() + &self.nearest(text))
-                },
-            });
-        let targets = vec![on_every_cpu(PmuClass::Tracepoint, encoding)];
+            Err(state) => Err(state.reworded(state.reason() + &self.nearest(text))),
+        };
+        let targets = vec![Target::of_class(PmuClass::Tracepoint, encoding)];
         Found::count(text, tracepoints::describe(text), targets)
     }
 
@@ -284,6 +280,14 @@ impl Catalog {
     }
 }
 
+impl Core {
+    /// `lacks` says that the event itself is not there.
+    fn refusal(&self, error: &LookupError, lacks: impl FnOnce() -> String) -> State {
+        let on_cpu = |reason| format!("on {}, {reason}", self.cpu_type.name);
+        State::unsupported(error.reason().map_or_else(lacks, on_cpu))
+    }
+}
+
 /// Where there is no PMU to read, an Arm core has each name that the kernel may give it.
 fn names_core(wanted: &str, core: &Core) -> bool {
     let own = ["armv8", "armv9"].map(|version| format!("{version}_{}", core.cpu_type.name));
@@ -317,8 +321,4 @@ pub(super) type NativeOutcome = Result<(Encoding, String), LookupError>;
 fn native(core: &Core, text: &str) -> NativeOutcome {
     let Ok(native) = core.natives.encode(text) else { return core.native(text) };
     Ok(core.describe_encoding(&native, core.natives.differs_from_intel(text, native.code)))
-}
-
-pub(super) fn on_every_cpu(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
-    Target { pmu: class.to_string(), class, cpus: None, encoding, is_misused: false }
 }

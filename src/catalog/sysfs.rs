@@ -64,8 +64,7 @@ pub fn class_of_absent(pmu: &str) -> PmuClass {
 
 /// Of a PMU that is not a core's.
 pub fn target(pmu: &Pmu, encoding: Result<Encoding, State>) -> Target {
-    let (class, cpus) = (pmu.class, pmu.cpus.clone());
-    Target { pmu: pmu.name.clone(), class, cpus, encoding, is_misused: false }
+    Target { cpus: pmu.cpus.clone(), ..Target::new(&pmu.name, pmu.class, encoding) }
 }
 
 /// The one event that `terms` name, unless sysfs lists it.

@@ -1,15 +1,43 @@
 use super::*;
 use crate::model::*;
-use crate::testing::{Fixture, codes, seeded};
+use crate::testing::{Fixture, catalog_of, codes, seeded};
 use proptest::prelude::*;
 
-fn attr(catalog: &Catalog, name: &str) -> (u32, u64, u64) {
-    let attr = catalog.resolve(name).unwrap().targets[0].encoding.as_ref().unwrap().terms[0].attr;
-    (attr.kind, attr.config[0], attr.config[1])
+/// On the first PMU, of a name that does not stop the config.
+pub fn encoding(catalog: &Catalog, name: &str) -> Result<Encoding, String> {
+    catalog.resolve(name).unwrap().targets.remove(0).encoding.map_err(|state| state.reason())
 }
 
-fn lacking(catalog: &Catalog, name: &str) -> String {
-    catalog.resolve(name).unwrap().targets[0].encoding.clone().unwrap_err().reason()
+pub fn lacking(catalog: &Catalog, name: &str) -> String {
+    encoding(catalog, name).expect_err(name)
+}
+
+pub fn departure(catalog: &Catalog, name: &str) -> Option<String> {
+    encoding(catalog, name).unwrap().departure
+}
+
+/// Each case is a CPU, a name and its codes.
+pub fn assert_codes(cases: &[(&str, &str, &str)]) {
+    for (cpu, name, code) in cases {
+        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(*code), "{cpu} {name}");
+    }
+}
+
+/// Each case is a CPU, a name that stops the config, and a part of the cause.
+pub fn assert_errors(cases: &[(&str, &str, &str)]) {
+    for (cpu, name, cause) in cases {
+        let error = catalog_of(cpu).resolve(name).expect_err(name);
+        assert!(error.contains(cause), "{cpu} {name}: {error}");
+    }
+}
+
+pub fn every_core() -> impl Iterator<Item = Core> {
+    cpu_type::CPU_TYPES.iter().map(|cpu| Core::new(&cpu.example(), cpu, false))
+}
+
+fn attr(catalog: &Catalog, name: &str) -> (u32, u64, u64) {
+    let attr = encoding(catalog, name).unwrap().terms[0].attr;
+    (attr.kind, attr.config[0], attr.config[1])
 }
 
 #[test]

@@ -20,6 +20,11 @@ impl State {
         Cause::NotInCatalog(reason.into()).into()
     }
 
+    /// The same status, with another reason.
+    pub fn reworded(&self, reason: String) -> State {
+        State { status: self.status, ..State::unsupported(reason) }
+    }
+
     /// The cause and the remedy in one sentence. Empty while the event is counting.
     pub fn reason(&self) -> String {
         self.cause.as_ref().map(Cause::reason).unwrap_or_default()

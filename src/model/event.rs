@@ -170,6 +170,17 @@ pub struct Target {
     pub is_misused: bool,
 }
 
+impl Target {
+    pub fn new(pmu: impl ToString, class: PmuClass, encoding: Result<Encoding, State>) -> Target {
+        Target { pmu: pmu.to_string(), class, cpus: None, encoding, is_misused: false }
+    }
+
+    /// On every CPU, by the one PMU of its class.
+    pub fn of_class(class: PmuClass, encoding: Result<Encoding, State>) -> Target {
+        Target::new(class, class, encoding)
+    }
+}
+
 /// The base unit in which an event is published.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unit {

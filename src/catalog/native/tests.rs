@@ -1,13 +1,14 @@
 use super::*;
 use crate::catalog::Catalog;
 use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::tests::{assert_codes, assert_errors, departure};
 use crate::testing::{Fixture, catalog_of, codes, seeded};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 #[test]
 fn names_have_their_vocabularys_codes() {
-    for (cpu, name, code) in [
+    assert_codes(&[
         ("skx", "MEM_LOAD_RETIRED.L3_MISS", "0x20d1"),
         ("skx", "mem-load-retired:l3-miss:u", "0x20d1"),
         ("skx", "UOPS_RETIRED.STALL_CYCLES", "0x18002c2"),
@@ -38,14 +39,12 @@ fn names_have_their_vocabularys_codes() {
         ("GenuineIntel-6-FE", "LONGEST_LAT_CACHE.MISS", "0x412e"),
         ("AuthenticAMD-27-1", "RETIRED_INSTRUCTIONS", "0xc0"),
         ("0x410fdff0", "L1D_CACHE_REFILL", "0x3"),
-    ] {
-        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(code), "{cpu} {name}");
-    }
+    ]);
 }
 
 #[test]
 fn a_name_that_no_cpu_takes_is_an_error_with_the_cause() {
-    for (cpu, name, cause) in [
+    assert_errors(&[
         ("skx", "FP_ARITH_INST_RETIRED", "needs a unit mask (it has SCALAR_DOUBLE, "),
         ("skx", "ICACHE_64B:IFTAG_HIT:IFTAG_MISS", "cannot combine IFTAG_HIT and IFTAG_MISS"),
         ("skx", "UOPS_ISSUED:ANY:c=256", "from 0 to 255"),
@@ -58,10 +57,7 @@ fn a_name_that_no_cpu_takes_is_an_error_with_the_cause() {
         ("skx", "PAPI_L2_TMC", "did you mean PAPI_L2_TCM"),
         ("skx", "abacus::UOPS_ISSUED:ANY", "no CPU has"),
         ("neoverse-n1", "L2D_CACHE_REFILL:c=1", "no modifier c"),
-    ] {
-        let error = catalog_of(cpu).resolve(name).unwrap_err();
-        assert!(error.contains(cause), "{cpu} {name}: {error}");
-    }
+    ]);
 }
 
 #[test]
@@ -112,7 +108,7 @@ fn a_modifier_with_two_meanings_is_a_status_that_names_both() {
         let reason = codes(&catalog, name).unwrap_err();
         assert!(words.iter().all(|word| reason.contains(word)), "{name}: {reason}");
     }
-    for (cpu, name, code) in [
+    assert_codes(&[
         ("spr", "INST_RETIRED.ANY_P:c=1:I", "0x18000c0"),
         ("spr", "INST_RETIRED.ANY_P:c=1:e", "0x10400c0"),
         ("spr", "UOPS_ISSUED.CYCLES:i", "0x18001ae"),
@@ -120,9 +116,7 @@ fn a_modifier_with_two_meanings_is_a_status_that_names_both() {
         ("spr", "INST_RETIRED:ANY_P:I", "0x8000c0"),
         ("zen4", "RETIRED_INSTRUCTIONS:e", "0x400c0"),
         ("sandybridge", "L2_LINES_IN:I", "0x1f1"),
-    ] {
-        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(code), "{cpu} {name}");
-    }
+    ]);
     let elsewhere = codes(&catalog_of("neoverse-n1"), "INST_RETIRED.ANY_P:I").unwrap_err();
     assert!(elsewhere.contains("neoverse-n1"), "{elsewhere}");
 }
@@ -130,8 +124,7 @@ fn a_modifier_with_two_meanings_is_a_status_that_names_both() {
 #[test]
 fn a_code_of_libpfm4s_that_intel_contradicts_is_approximate() {
     let catalog = catalog_of("sapphirerapids");
-    let reason =
-        |name| catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure;
+    let reason = |name| departure(&catalog, name);
     assert_eq!(
         reason("spr::INT_MISC:UNKNOWN_BRANCH_CYCLES").unwrap(),
         "has libpfm4's code 0x7ad, where Intel's table has 0x40ad:0x7; \

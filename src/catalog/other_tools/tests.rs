@@ -1,14 +1,9 @@
 use super::{aliases, metrics};
 use crate::catalog::cpu_type::CPU_TYPES;
-use crate::catalog::{Catalog, data, modifiers, name_term_hints, set_members, set_names};
+use crate::catalog::tests::{assert_codes, departure, lacking};
+use crate::catalog::{data, modifiers, name_term_hints, set_members, set_names};
 use crate::model::Mode;
 use crate::testing::{Fixture, catalog_of, codes};
-
-fn assert_codes(cases: &[(&str, &str, &str)]) {
-    for (cpu, name, code) in cases {
-        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(*code), "{cpu} {name}");
-    }
-}
 
 /// The error, or else the reason why the event cannot be counted.
 fn assert_refused(cases: &[(&str, &str, &str)]) {
@@ -16,10 +11,6 @@ fn assert_refused(cases: &[(&str, &str, &str)]) {
         let reason = codes(&catalog_of(cpu), name).expect_err(name);
         assert!(reason.contains(cause), "{cpu} {name}: {reason}");
     }
-}
-
-fn departure(catalog: &Catalog, name: &str) -> Option<String> {
-    catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure
 }
 
 #[test]
@@ -224,8 +215,8 @@ fn likwids_name_for_another_cpu_is_a_status() {
         ("skx", "UNC_CPU_TO_DRAM_LOCAL_TO_1"),
         ("neoverse-n1", "UOPS_ISSUED_USED_CYCLES:EDGEDETECT"),
     ] {
-        let state = catalog_of(cpu).resolve(name).unwrap().targets.remove(0).encoding.unwrap_err();
-        assert!(state.reason().contains("; it exists on "), "{name}: {}", state.reason());
+        let reason = lacking(&catalog_of(cpu), name);
+        assert!(reason.contains("; it exists on "), "{name}: {reason}");
     }
     // An underscore stands for a dot only before a real mask.
     for name in ["UOPS_ISSUED_1", "UOPS_ISSUED_I"] {

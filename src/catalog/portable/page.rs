@@ -1,7 +1,7 @@
 //! Writes `docs/portable-events.md`. The test fails while the page is stale; `UPDATE=1` renews it.
 
 use super::{ALL, Portable};
-use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::tests::every_core;
 use crate::catalog::{Core, CpuType, uncore};
 use std::collections::BTreeMap;
 
@@ -17,30 +17,20 @@ The definitions come from PAPI and from the vendors' event tables. None was chec
 departs from its meaning.
 ";
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    wide_table(header.map(str::to_owned).into(), rows.into_iter().map(Vec::from))
-}
-
-fn wide_table(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let rule = vec!["---".to_owned(); header.len()];
-    [header, rule].into_iter().chain(rows).map(|row| format!("| {} |\n", row.join(" | "))).collect()
+fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {
+    let top = [header.join(" | "), vec!["---"; header.len()].join(" | ")];
+    top.into_iter().chain(rows).map(|row| format!("| {row} |\n")).collect()
 }
 
 fn meanings() -> String {
     let row = |event: &Portable| {
         let aliases: Vec<_> = event.aliases().map(|alias| format!("`{alias}`")).collect();
         let code = event.papi_code.map_or(String::new(), |code| format!("{code:#x}"));
-        [format!("`{}`", event.name), aliases.join(", "), code, event.meaning.to_owned()]
+        format!("`{}` | {} | {code} | {}", event.name, aliases.join(", "), event.meaning)
     };
-    let of_packages = uncore::ALL.iter().map(|event| {
-        [
-            format!("`{}`", event.name),
-            String::new(),
-            String::new(),
-            format!("{}; per package", event.meaning),
-        ]
-    });
-    table(["Event", "Aliases", "PAPI code", "Meaning"], ALL.iter().map(row).chain(of_packages))
+    let of_packages =
+        uncore::ALL.iter().map(|e| format!("`{}` |  |  | {}; per package", e.name, e.meaning));
+    table(&["Event", "Aliases", "PAPI code", "Meaning"], ALL.iter().map(row).chain(of_packages))
 }
 
 fn label(cpu: &CpuType) -> String {
@@ -61,13 +51,13 @@ fn support(cores: &[Core]) -> String {
     }
     let width = columns.len().div_ceil(columns.len().div_ceil(COLUMNS_PER_TABLE));
     let tables = columns.chunks(width).map(|columns| {
-        let header = ["Event".to_owned()].into_iter().chain(columns.iter().map(|c| c.0.clone()));
+        let header = Vec::from_iter(["Event"].into_iter().chain(columns.iter().map(|c| &*c.0)));
         let rows = ALL.iter().enumerate().filter_map(|(index, event)| {
-            let marks: Vec<_> = columns.iter().map(|column| column.1[index].to_owned()).collect();
+            let marks = Vec::from_iter(columns.iter().map(|column| column.1[index]));
             (!marks.concat().is_empty())
-                .then(|| [vec![format!("`{}`", event.name)], marks].concat())
+                .then(|| format!("`{}` | {}", event.name, marks.join(" | ")))
         });
-        wide_table(header.collect(), rows)
+        table(&header, rows)
     });
     tables.collect::<Vec<_>>().join("\n")
 }
@@ -85,14 +75,14 @@ fn corrections(cores: &[Core]) -> String {
                 .push(label(core.cpu_type));
         }
     }
-    let rows = cpus
-        .into_iter()
-        .map(|((presets, why, here), cpus)| [presets, cpus.join(", "), here.into(), why]);
-    table(["Presets", "CPUs", "Here", "Why"], rows)
+    let rows = cpus.into_iter().map(|((presets, why, here), cpus)| {
+        format!("{presets} | {} | {here} | {why}", cpus.join(", "))
+    });
+    table(&["Presets", "CPUs", "Here", "Why"], rows)
 }
 
 fn page() -> String {
-    let cores: Vec<_> = CPU_TYPES.iter().map(|cpu| Core::new(&cpu.example(), cpu, false)).collect();
+    let cores: Vec<_> = every_core().collect();
     let mut page = format!("{INTRODUCTION}\n## Meanings\n\n{}", meanings());
     page += &format!("\n## Where PAPI's definition is not kept\n\n{}", corrections(&cores));
     page += "\n## Support by CPU\n\n● exact, ○ approximate, empty or no row: unsupported.\n";

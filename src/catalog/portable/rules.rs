@@ -148,6 +148,11 @@ fn read_definition(text: &str) -> Result<Definition, String> {
 }
 
 impl Rule {
+    /// Whether the rules before it no longer matter.
+    pub fn replaces(&self) -> bool {
+        matches!(self.action, Action::Define { only_if_missing: false, .. } | Action::Remove(_))
+    }
+
     fn holds_for(&self, core: &Core) -> bool {
         self.feature.is_none_or(|feature| core.has(feature))
     }
@@ -192,10 +197,7 @@ impl Reader<'_> {
             (rule.events.is_empty() || rule.events.iter().any(|e| e.name == event.name))
                 && rule.holds_for(core)
         };
-        let replaces = |rule: &Rule| {
-            matches!(rule.action, Action::Define { only_if_missing: false, .. } | Action::Remove(_))
-        };
-        let first = rules.iter().rposition(|rule| replaces(rule) && applies(rule)).unwrap_or(0);
+        let first = rules.iter().rposition(|rule| rule.replaces() && applies(rule)).unwrap_or(0);
         let mut found = Err(core.lacks(&format!("definition of {}", event.name)));
         for (index, rule) in rules.iter().enumerate().skip(first).filter(|(_, rule)| applies(rule))
         {

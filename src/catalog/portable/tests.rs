@@ -1,19 +1,11 @@
 use super::rules::{Action, Definition};
 use super::*;
-use crate::catalog::cpu_type::CPU_TYPES;
 use crate::catalog::formula::Formula;
-use crate::catalog::{Catalog, Core, generic, stems};
+use crate::catalog::tests::{departure, every_core};
+use crate::catalog::{Core, generic, stems};
 use crate::model::text::fold;
 use crate::testing::{catalog_of, codes};
 use std::collections::{BTreeMap, HashSet};
-
-fn every_core() -> impl Iterator<Item = Core> {
-    CPU_TYPES.iter().map(|cpu| Core::new(&cpu.example(), cpu, false))
-}
-
-fn departure(catalog: &Catalog, name: &str) -> Option<String> {
-    catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure
-}
 
 #[test]
 fn the_108_presets_round_trip_between_name_and_code() {
@@ -49,21 +41,15 @@ fn every_definition_resolves_and_every_optional_one_does_somewhere() {
     let (mut errors, mut used) = (Vec::new(), BTreeMap::<_, bool>::new());
     for core in every_core() {
         for (index, rule) in core.rules.iter().enumerate() {
-            errors.extend(
-                rule.check(&core.rules[..index], &core)
-                    .err()
-                    .map(|e| format!("{}: {e}", core.cpu_type.name)),
-            );
+            let error = rule.check(&core.rules[..index], &core).err();
+            errors.extend(error.map(|error| format!("{}: {error}", core.cpu_type.name)));
             let changes = |event| {
                 apply(&core.rules[..index], event, &core)
                     != apply(&core.rules[..=index], event, &core)
             };
             let is_used = used.entry(rule.place.clone()).or_default();
             *is_used = *is_used
-                || matches!(
-                    rule.action,
-                    Action::Define { only_if_missing: false, .. } | Action::Remove(_)
-                )
+                || rule.replaces()
                 || rule.events.iter().copied().any(changes)
                 || rule.events.is_empty() && ALL.iter().any(changes);
         }

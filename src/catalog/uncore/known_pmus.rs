@@ -4,7 +4,6 @@ use crate::catalog::{CpuType, data, sysfs};
 use crate::host::{CpuId, Format, Pmu, SysfsEvent};
 use crate::model::text::{parse_hex, parse_number};
 use crate::model::{CpuList, PmuClass};
-use std::collections::BTreeMap;
 
 const TEXT: &str = include_str!("../../../data/uncore-pmus.txt");
 /// The kernel numbers these PMUs at boot, from here on.
@@ -58,18 +57,26 @@ pub fn assumed_pmus(id: &CpuId) -> Vec<Pmu> {
     known_pmus(id).iter().zip(FIRST_DYNAMIC_TYPE..).map(|(pmu, kind)| pmu.assumed(kind)).collect()
 }
 
+/// A PMU on CPU 0, with `fields` as the file writes them, and no events.
+pub fn described_pmu(name: &str, kind: u32, fields: &str) -> Pmu {
+    let (name, class, cpus) = (name.to_owned(), PmuClass::Uncore, Some(CpuList::from_iter([0])));
+    let (events, caps, identifier, fault, findings) = Default::default();
+    let formats = formats(fields).into_iter().collect();
+    Pmu { name, kind, class, cpus, formats, events, caps, identifier, fault, findings }
+}
+
 /// A later field replaces an earlier one.
-fn add_formats(fields: &'static str, formats: &mut BTreeMap<String, Format>) {
-    for field in fields.split_whitespace() {
+fn formats(fields: &str) -> Vec<(String, Format)> {
+    let read = |field: &str| {
         let Some((term, place)) = field.split_once('=') else {
             let group = starting_with("fields", TEXT.lines()).find(|(name, _)| *name == field);
-            add_formats(group.expect("uncore-pmus.txt defines its fields").1, formats);
-            continue;
+            return formats(group.expect("uncore-pmus.txt defines its fields").1);
         };
         let (word, bits) = place.split_once(':').unwrap_or(("", place));
         let format = format!("config{word}:{bits}").parse();
-        formats.insert(term.to_owned(), format.expect("uncore-pmus.txt is well-formed"));
-    }
+        vec![(term.to_owned(), format.expect("uncore-pmus.txt is well-formed"))]
+    };
+    fields.split_whitespace().flat_map(read).collect()
 }
 
 impl KnownPmu {
@@ -105,8 +112,6 @@ impl KnownPmu {
     }
 
     fn assumed(&self, kind: u32) -> Pmu {
-        let mut formats = BTreeMap::new();
-        add_formats(self.fields, &mut formats);
         let events = self.facts("event").map(|(name, rest)| {
             let ([size], terms) = data::columns(rest);
             let (scale, unit) = match size.parse() {
@@ -117,17 +122,6 @@ impl KnownPmu {
             let (terms, unit) = (terms.to_owned(), unit.map(str::to_owned));
             (name.to_owned(), SysfsEvent { terms, scale, unit, snapshot: false })
         });
-        Pmu {
-            name: self.name.to_owned(),
-            kind,
-            class: PmuClass::Uncore,
-            cpus: Some(CpuList::from_iter([0])),
-            formats,
-            events: events.collect(),
-            caps: BTreeMap::new(),
-            identifier: None,
-            fault: None,
-            findings: Default::default(),
-        }
+        Pmu { events: events.collect(), ..described_pmu(self.name, kind, self.fields) }
     }
 }

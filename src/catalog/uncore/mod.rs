@@ -11,7 +11,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use known_pmus::assumed_pmus;
+pub use known_pmus::{assumed_pmus, described_pmu};
 pub use portable::{ALL, find};
 pub use sums::sum_for;
 pub use tables::{Tables, files_for};

@@ -2,7 +2,6 @@
 
 use super::sums::in_bytes;
 use crate::catalog::formula::Formula;
-use crate::catalog::resolve::on_every_cpu;
 use crate::catalog::{Catalog, data};
 use crate::model::text::same_name;
 use crate::model::{PmuClass, State, Target, Unit};
@@ -50,7 +49,7 @@ impl UncoreEvent {
         let found = self.ways_on(catalog).find_map(|way| way.resolve(catalog).filter(has_unit));
         found.unwrap_or_else(|| {
             let encoding = Err(State::unsupported(self.why_absent(catalog)));
-            (Unit::COUNT, vec![on_every_cpu(PmuClass::Uncore, encoding)])
+            (Unit::COUNT, vec![Target::of_class(PmuClass::Uncore, encoding)])
         })
     }
 

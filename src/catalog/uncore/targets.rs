@@ -40,8 +40,7 @@ impl Catalog {
             Some(kind) if self.is_assumed => format!("only a host knows which PMU has type {kind}"),
             _ => format!("{} has no PMU {wanted}{hint}", self.machine()),
         };
-        let encoding = Err(State::unsupported(reason));
-        Target { pmu: wanted.to_owned(), class, cpus: None, encoding, is_misused: false }
+        Target::new(wanted, class, Err(State::unsupported(reason)))
     }
 
     pub(in crate::catalog) fn uncore_targets(&self, native: &Native) -> Vec<Target> {

@@ -1,5 +1,6 @@
 use super::{ALL, aliases};
 use crate::catalog::cpu_type::CPU_TYPES;
+use crate::catalog::tests::{self, assert_codes, assert_errors, departure};
 use crate::catalog::{Catalog, data};
 use crate::model::{PmuClass, Unit};
 use crate::testing::{Fixture, catalog_of, codes};
@@ -10,18 +11,13 @@ fn pmus(catalog: &Catalog, name: &str) -> Vec<String> {
 
 /// Why a name that does not stop the config is not counted.
 fn lacking(catalog: &Catalog, name: &str) -> String {
-    let event = catalog.resolve(name).unwrap();
-    assert_eq!(event.class(), PmuClass::Uncore, "{name}");
-    event.targets[0].encoding.clone().expect_err(name).reason()
-}
-
-fn departure(catalog: &Catalog, name: &str) -> Option<String> {
-    catalog.resolve(name).unwrap().targets.remove(0).encoding.unwrap().departure
+    assert_eq!(catalog.resolve(name).unwrap().class(), PmuClass::Uncore, "{name}");
+    tests::lacking(catalog, name)
 }
 
 #[test]
 fn each_spelling_has_the_vendors_code() {
-    for (cpu, name, code) in [
+    assert_codes(&[
         ("skx", "UNC_M_CAS_COUNT.RD", "0x304"),
         ("skx", "unc_m_cas_count:rd", "0x304"),
         ("skx", "skx_unc_imc3::UNC_M_CAS_COUNT:WR:t=2:i", "0x2800c04"),
@@ -54,14 +50,12 @@ fn each_spelling_has_the_vendors_code() {
         ("kunpeng920", "hisi_sccl3_ddrc2::flux_rd", "0x1"),
         ("kunpeng920", "sdir-hit", "0x42"),
         ("thunderx2", "tx2_dmc1::UNC_DMC_READS", "0xf"),
-    ] {
-        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(code), "{cpu} {name}");
-    }
+    ]);
 }
 
 #[test]
 fn filters_reach_the_register_that_the_kernel_reads() {
-    for (cpu, name, code) in [
+    assert_codes(&[
         ("skx", "UNC_CHA_TOR_INSERTS.IA_MISS_DRD", "0x2135:0x4043300000000"),
         ("skx", "UNC_CHA_TOR_INSERTS.IA_MISS:filter1=0x40432", "0x2135:0x4043200000000"),
         ("skx", "UNC_CHA_TOR_INSERTS.IA_MISS", "0x2135:0x3b00000000"),
@@ -78,9 +72,7 @@ fn filters_reach_the_register_that_the_kernel_reads() {
         ("hsw_ep", "LLC_LOOKUP_ANY:STATE=0x1", "0x1134:0x20000"),
         ("jaketown", "UNC_C_TOR_OCCUPANCY.MISS_OPCODE:Match=0x182:c1", "0x1000336:0xc1000000"),
         ("jaketown", "UNC_P_FREQ_BAND1_CYCLES:ff=20", "0xc:0x1400"),
-    ] {
-        assert_eq!(codes(&catalog_of(cpu), name).as_deref(), Ok(code), "{cpu} {name}");
-    }
+    ]);
 }
 
 #[test]
@@ -162,16 +154,13 @@ fn a_name_of_another_cpu_is_a_status_and_a_mistake_is_an_error() {
         assert!(lacking(&catalog, name).contains("; it exists on "), "{name}");
     }
     assert_eq!(pmus(&catalog, "CAS_CMD_RD"), ["amd_umc_0", "amd_umc_1"]);
-    for (cpu, name, cause) in [
+    assert_errors(&[
         ("skx", "UNC_M_CAS_COUNT.RDD", "did you mean RD"),
         ("zen4", "UNC_M_CAS_COUNT:BOGUS", "has no unit mask BOGUS"),
         ("skx", "UNC_M_CAS_CONUT.RD", "did you mean UNC_M_CAS_COUNT.RD"),
         ("skx", "UNC_M_CAS_COUNT.RD:t=x", "with a number"),
         ("skx", "UNC_M_CAS_COUNT.RD:t=1:c=2", "both 1 and 2"),
-    ] {
-        let error = catalog_of(cpu).resolve(name).unwrap_err();
-        assert!(error.contains(cause), "{name}: {error}");
-    }
+    ]);
 }
 
 #[test]
