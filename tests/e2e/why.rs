@@ -93,7 +93,7 @@ fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
 #[test]
 fn it_tells_idle_from_well_from_throttled() {
     need_root!();
-    let (cgroup, _weight, _limit);
+    let (cgroup, _weight, limit);
     cgroup = Cgroup::new();
     let task = Task::hog(cpus()[cpus().len() - 1], &cgroup);
     assert!(says(&why(&[&cgroup.path]), "findings", "It did not run"));
@@ -105,7 +105,9 @@ fn it_tells_idle_from_well_from_throttled() {
     let shares_a_core = says(&answer, "findings", "lowers its IPC");
     assert!(shares_a_core || says(&answer, "findings", "Nothing that was counted holds it back"));
 
-    _limit = limit_cpu(&cgroup, &[&task]);
+    limit = limit_cpu(&cgroup, &[&task]);
+    // Under cgroup v1 it has left the cgroup with the weight.
+    limit.iter().for_each(|v1| std::fs::write(v1.dir.join("cpu.shares"), "262144").unwrap());
     let answer = run_during(&[&task], || why(&[&cgroup.path]));
     assert_within(10.0, 0.8, answer["wait_share"].as_f64().unwrap(), "the wait's share");
     // A hypervisor may be slow to wake the CPU, but nobody has had it.
