@@ -33,11 +33,6 @@ impl Labels {
         self.iter().map(|(name, value)| ([prefix, name].concat(), value)).collect()
     }
 
-    /// Whether one is a clone of the other. That is told without reading the text.
-    pub fn is_shared_with(&self, other: &Labels) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut rest = &*self.0;
         std::iter::from_fn(move || Some((take_part(&mut rest)?, take_part(&mut rest)?)))

@@ -23,7 +23,7 @@ pub use expression::{Expression, Node, Operator};
 pub use labels::Labels;
 pub use names::*;
 pub use perf_list::{perf_group, split_perf_list};
-pub use rows::{Row, RowHeads, RowShape, RowStart, Rows};
+pub use rows::{Row, RowHead, RowShape, RowStart, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;
 pub use sums::Sums;

@@ -4,7 +4,6 @@
 use super::{Coverage, Labels, MetricKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 /// Stands for a value that was not counted, or that is in [`Rows::large`].
@@ -48,25 +47,26 @@ impl RowShape {
     }
 }
 
-/// For each row: the labels of its cgroup, its own, and its start. Snapshots that follow each
-/// other mostly have the same rows, and then share this list.
-#[derive(Clone, Debug, Default)]
-pub struct RowHeads(Arc<Vec<([Labels; 2], RowStart)>>);
+/// All of a row but its values.
+#[derive(Debug)]
+pub struct RowHead {
+    /// Its cgroup's, and then its own. Either may be empty.
+    pub labels: [Labels; 2],
+    pub start: RowStart,
+    /// Its cgroup has been removed, so its totals are final.
+    pub has_ended: bool,
+    /// By column: how much more Prometheus gets than other clients. Mostly empty.
+    pub shifts: Box<[i128]>,
+}
 
 #[derive(Debug, Default)]
 pub struct Rows {
-    /// The first `len` are in use.
-    pub heads: RowHeads,
-    len: usize,
     pub shape: RowShape,
+    heads: Vec<RowHead>,
     /// Row by row.
     values: Vec<u64>,
     /// By their index in `values`.
     large: BTreeMap<usize, u128>,
-    /// By their index in `values`: how much more Prometheus gets than other clients.
-    shifts: BTreeMap<usize, i128>,
-    /// The rows of cgroups that have been removed, in rising order.
-    ended: Vec<usize>,
 }
 
 /// The series that share one set of labels.
@@ -77,18 +77,12 @@ pub struct Row<'a> {
 }
 
 impl Rows {
-    pub fn new(shape: RowShape, earlier: RowHeads) -> Rows {
-        let values = Vec::with_capacity(earlier.0.len() * shape.width);
-        Rows { values, shape, heads: earlier, ..Rows::default() }
+    pub fn new(shape: RowShape) -> Rows {
+        Rows { shape, ..Rows::default() }
     }
 
-    /// A row with no value at all is left out, and then false is returned.
-    pub fn push(
-        &mut self,
-        labels: [&Labels; 2],
-        start: RowStart,
-        values: impl Iterator<Item = Option<u128>>,
-    ) -> bool {
+    /// A row with no value at all is left out.
+    pub fn push(&mut self, head: RowHead, values: impl Iterator<Item = Option<u128>>) {
         let (first, mut has_value) = (self.values.len(), false);
         for value in values {
             let small = value.and_then(|value| value.try_into().ok()).unwrap_or(ELSEWHERE);
@@ -98,37 +92,14 @@ impl Rows {
             self.values.push(small);
             has_value |= value.is_some();
         }
-        if !has_value {
-            self.values.truncate(first);
-            return false;
+        match has_value {
+            true => self.heads.push(head),
+            false => self.values.truncate(first),
         }
-        let is_same = |(own, own_start): &([Labels; 2], _)| {
-            own[0].is_shared_with(labels[0])
-                && own[1].is_shared_with(labels[1])
-                && *own_start == start
-        };
-        if !self.heads.0.get(self.len).is_some_and(is_same) {
-            let heads = Arc::make_mut(&mut self.heads.0);
-            heads.truncate(self.len);
-            heads.push((labels.map(Labels::clone), start));
-        }
-        self.len += 1;
-        true
-    }
-
-    /// For each value of the last row that was pushed: how much more Prometheus gets.
-    pub fn shift_for_prometheus(&mut self, shifts: &[i128]) {
-        let of_last_row = self.values.len() - self.shape.width..self.values.len();
-        self.shifts.extend(of_last_row.zip(shifts.iter().copied()).filter(|(_, by)| *by != 0));
-    }
-
-    /// Marks the rows from `first` up to the last that was pushed.
-    pub fn mark_ended(&mut self, first: usize) {
-        self.ended.extend(first..self.len);
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        (0..self.len).map(|index| Row { rows: self, index })
+        (0..self.heads.len()).map(|index| Row { rows: self, index })
     }
 }
 
@@ -146,7 +117,7 @@ impl<'a> Row<'a> {
     /// The same for a counter, as Prometheus gets it while those born after `released` are held at 0.
     pub fn count_for_prometheus(self, event: usize, released: Instant) -> Option<u128> {
         let count = self.count(event)?;
-        let shift = self.rows.shifts.get(&(self.index * self.rows.shape.width + event));
+        let shift = self.rows.heads[self.index].shifts.get(event);
         let is_held = self.start().born > released;
         Some(if is_held { 0 } else { count.saturating_add_signed(shift.copied().unwrap_or(0)) })
     }
@@ -174,16 +145,15 @@ impl<'a> Row<'a> {
     }
 
     pub fn start(self) -> RowStart {
-        self.rows.heads.0[self.index].1
+        self.rows.heads[self.index].start
     }
 
     pub fn since(self) -> SystemTime {
         self.start().time
     }
 
-    /// Whether its cgroup has been removed, so that its totals are final.
     pub fn has_ended(self) -> bool {
-        self.rows.ended.binary_search(&self.index).is_ok()
+        self.rows.heads[self.index].has_ended
     }
 
     #[cfg(test)]
@@ -191,9 +161,8 @@ impl<'a> Row<'a> {
         self.labels().find(|label| label.0 == name).map(|label| label.1)
     }
 
-    /// Its cgroup's, and then its own. Either may be empty.
     pub fn label_sets(self) -> &'a [Labels; 2] {
-        &self.rows.heads.0[self.index].0
+        &self.rows.heads[self.index].labels
     }
 
     pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {

@@ -16,7 +16,10 @@ pub const SOURCE: Declaration = Declaration {
         metric("jobs-done", MetricKind::Counter, Unit::COUNT),
         metric("jobs-of-late", MetricKind::Gauge, Unit::COUNT),
     ],
-    health: &[HealthMetric::counter("job_files", "Files that were read.")],
+    health: &[
+        HealthMetric::counter("job_files", "Files that were read."),
+        HealthMetric::counter("job_numbers", "Numbers in them."),
+    ],
     cost: |_, _| SourceCost {
         descriptors_per_cgroup: 3,
         has_remainder: true,
@@ -34,16 +37,17 @@ struct Jobs(ScopeLayout, PathBuf);
 
 impl Source for Jobs {
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
-        let (Jobs(layout, hierarchy), mut files) = (self, 0);
+        let (Jobs(layout, hierarchy), mut health) = (self, vec![0, 0]);
         let cgroups = inventory.tracked_series().map(|(path, id)| (path, Subject::Cgroup(id)));
         for (path, subject) in cgroups.chain([(Path::new("/"), Subject::Unattributed)]) {
             let file = hierarchy.join(path.strip_prefix("/").unwrap()).join("jobs");
             let text = std::fs::read_to_string(&file).unwrap_or_default();
-            files += u64::from(std::fs::remove_file(file).is_ok());
+            health[0] += u64::from(std::fs::remove_file(file).is_ok());
             let times = text.split_whitespace().map(|ms| 1_000_000 * ms.parse::<u64>().unwrap());
             let (mut buckets, mut row) = ([0; 3], store.row(subject, &Labels::default()));
             times.clone().for_each(|ns| buckets[BOUNDS.partition_point(|&le| le < ns)] += 1);
             let jobs = times.clone().count() as u64;
+            health[1] += jobs;
             for &(event, metric) in &layout.declared {
                 match metric {
                     0 => row.observe(event, times.clone().sum(), &buckets),
@@ -52,7 +56,7 @@ impl Source for Jobs {
                 }
             }
         }
-        DrainReport { states: layout.states(), health: vec![files], ..Default::default() }
+        DrainReport { states: layout.states(), health, ..Default::default() }
     }
 }
 

@@ -6,15 +6,13 @@ use super::hold::Hold;
 use super::table::{Table, Visibility};
 use super::{LastSnapshot, ScopeTotals};
 use crate::config::AggregateConfig;
-use crate::model::{Labels, RowHeads, RowStart, Rows};
+use crate::model::{Labels, RowStart, Rows};
 use foldhash::HashMap;
 use std::time::{Instant, SystemTime};
 
 #[derive(Default)]
 pub struct Aggregates {
     pub config: AggregateConfig,
-    /// Of the last snapshot.
-    heads: RowHeads,
     all: HashMap<Labels, Aggregate>,
 }
 
@@ -137,15 +135,14 @@ impl Aggregates {
             }
         }
         self.all.retain(|_, aggregate| !is_over(aggregate));
-        let mut rows = Rows::new(columns.shape.clone(), std::mem::take(&mut self.heads));
+        let mut rows = Rows::new(columns.shape.clone());
         for (labels, aggregate) in &mut self.all {
-            let has_gauges = std::mem::take(&mut aggregate.members) == Members::Running;
+            let is_running = std::mem::take(&mut aggregate.members) == Members::Running;
             if !aggregate.is_hidden {
-                aggregate.rows.publish(columns, labels, has_gauges, aggregate.born, &mut rows);
+                aggregate.rows.publish(columns, labels, is_running, aggregate.born, &mut rows);
             }
             aggregate.rows.clear_gauges(columns);
         }
-        self.heads = rows.heads.clone();
         rows
     }
 }

@@ -77,8 +77,14 @@ struct ScopeTotals {
     own: Table,
     /// The sources have given all that was counted before this.
     flushed: Option<SystemTime>,
-    /// Of the last snapshot.
-    heads: RowHeads,
+}
+
+impl ScopeTotals {
+    fn publish_own(&mut self) -> Rows {
+        let mut rows = Rows::new(self.columns.shape.clone());
+        self.own.publish(&self.columns, &Labels::default(), true, None, &mut rows);
+        rows
+    }
 }
 
 /// The last one that had the cgroups.
@@ -263,12 +269,10 @@ impl Store {
     /// For the host or the uncore scope. `metrics` has the events and groups of all of the scope's
     /// sources, with their present states.
     pub fn publish_machine(&mut self, metrics: Metrics) -> ScopeReport {
-        let ScopeTotals { columns, own, heads, .. } = &mut self.scopes[metrics.scope as usize];
-        columns.start_snapshot(&metrics.events);
-        let mut rows = Rows::new(columns.shape.clone(), std::mem::take(heads));
-        own.publish(columns, &Labels::default(), true, None, &mut rows);
-        *heads = rows.heads.clone();
-        ScopeReport { rows, since: columns.start_times(), ..metrics.without_series() }
+        let scope = &mut self.scopes[metrics.scope as usize];
+        scope.columns.start_snapshot(&metrics.events);
+        let (rows, since) = (scope.publish_own(), scope.columns.start_times());
+        ScopeReport { rows, since, ..metrics.without_series() }
     }
 
     /// Takes the series of cgroups whose retention time has passed. Call it only right before a
@@ -295,24 +299,18 @@ impl Store {
         }
         let sums = aggregates.publish(cgroups, scope, hold, now);
 
-        let mut rows = Rows::new(scope.columns.shape.clone(), std::mem::take(&mut scope.heads));
+        let mut rows = Rows::new(scope.columns.shape.clone());
         for series in cgroups.iter_mut() {
             if series.is_hidden() {
                 // One that was evicted has now given its aggregate the last counts.
                 let is_aggregated = series.aggregate.take().is_some() && aggregates.config.only;
                 unattribute(series, series.is_in_ancestor || is_aggregated, scope, hold);
             } else if let Some(labels) = &series.labels {
-                let (is_running, first) = (series.is_running(), rows.iter().len());
+                let is_running = series.is_running();
                 series.rows.publish(&scope.columns, labels, is_running, series.born, &mut rows);
-                if !is_running {
-                    rows.mark_ended(first);
-                }
                 series.was_published = true;
             }
         }
-        scope.heads = rows.heads.clone();
-        let mut unattributed = Rows::new(scope.columns.shape.clone(), RowHeads::default());
-        scope.own.publish(&scope.columns, &Labels::default(), true, None, &mut unattributed);
 
         let time = SystemTime::now();
         self.last_snapshot = Some(LastSnapshot { at: now, flushed: scope.flushed.unwrap_or(time) });
@@ -325,7 +323,7 @@ impl Store {
                 contention,
             }),
         };
-        let since = scope.columns.start_times();
+        let (unattributed, since) = (scope.publish_own(), scope.columns.start_times());
         ScopeReport { rows, unattributed, since, ..metrics.without_series() }
     }
 }

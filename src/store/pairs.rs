@@ -2,7 +2,7 @@
 
 use super::cgroups::{CgroupRecords, SeriesId};
 use crate::model::text::path_text;
-use crate::model::{Labels, MetricKind, RowHeads, RowShape, RowStart, Rows};
+use crate::model::{Labels, MetricKind, RowHead, RowShape, RowStart, Rows};
 use foldhash::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -133,8 +133,7 @@ impl Pairs {
             }
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let mut rows =
-            Rows::new(RowShape::new([MetricKind::Counter].into_iter(), 0), RowHeads::default());
+        let mut rows = Rows::new(RowShape::new([MetricKind::Counter].into_iter(), 0));
         for (_, (labels, of_neighbour), behind, pair) in ranked.into_iter().take(self.limit) {
             pair.published = Some(now);
             pair.labels.take_if(|[known, _]| of_neighbour.is_some_and(|now| now != known));
@@ -143,7 +142,9 @@ impl Pairs {
                 let own = of_neighbour.cloned().unwrap_or(Labels::from([("cgroup", path)]));
                 [own.clone(), own.with_prefix("behind_")]
             });
-            rows.push([labels, prefixed], pair.start, [Some(pair.nanoseconds)].into_iter());
+            let (labels, shifts) = ([labels.clone(), prefixed.clone()], Box::default());
+            let head = RowHead { labels, start: pair.start, has_ended: false, shifts };
+            rows.push(head, [Some(pair.nanoseconds)].into_iter());
         }
         rows
     }

@@ -108,12 +108,12 @@ impl Table {
     pub fn unpublished(
         &self,
         columns: &Columns,
-        has_gauges: bool,
+        is_running: bool,
     ) -> impl Iterator<Item = (usize, i128, Visibility)> {
         let all = self.0.iter().flat_map(|row| row.totals.iter().zip(columns.in_use()).enumerate());
         all.filter_map(move |(index, (total, column))| {
             let amount = match column.is_gauge() {
-                true => has_gauges.then_some(total.sum)?,
+                true => is_running.then_some(total.sum)?,
                 false => (total.sum - total.published).max(0),
             };
             (total.visibility != Visibility::Absent).then_some((index, amount, total.visibility))
@@ -157,24 +157,24 @@ impl Table {
         }
     }
 
-    /// Each row gets `labels` before its own. `born` is that of the subject, if it has one.
+    /// Each row gets `labels` before its own. `born` is that of the subject, if it has one. Only
+    /// one that is running has gauges.
     pub fn publish(
         &mut self,
         columns: &Columns,
         labels: &Labels,
-        has_gauges: bool,
+        is_running: bool,
         born: Option<Instant>,
         into: &mut Rows,
     ) {
         for row in &mut self.0 {
             let values = row.totals.iter_mut().zip(columns.in_use()).map(|(total, column)| {
-                let is_stale = !has_gauges && column.is_gauge();
+                let is_stale = !is_running && column.is_gauge();
                 (column.has_counts && !is_stale).then(|| total.publish())?
             });
             let start = RowStart { born: born.unwrap_or(row.start.born), ..row.start };
-            if into.push([labels, &row.labels], start, values) {
-                into.shift_for_prometheus(&row.shifts);
-            }
+            let (labels, shifts) = ([labels.clone(), row.labels.clone()], row.shifts[..].into());
+            into.push(RowHead { labels, start, has_ended: !is_running, shifts }, values);
         }
     }
 }

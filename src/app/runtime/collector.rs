@@ -210,11 +210,6 @@ impl Collector {
         self.take_snapshot(true)
     }
 
-    /// The cgroup scope has no series in it, and the statuses that it had last.
-    pub fn read_without_cgroups(&mut self) -> Snapshot {
-        self.take_snapshot(false)
-    }
-
     pub fn keep_undelivered(&mut self, since: Option<Instant>) {
         self.store.keep_undelivered(since);
     }
@@ -228,7 +223,8 @@ impl Collector {
         snapshot.cgroups.as_ref().map(|cgroups| cgroups.released.get_or_init(release));
     }
 
-    fn take_snapshot(&mut self, with_cgroups: bool) -> Snapshot {
+    /// Without the cgroups, their scope has no series, and the statuses that it had last.
+    pub fn take_snapshot(&mut self, with_cgroups: bool) -> Snapshot {
         let started = Instant::now();
         self.flush_and_drain(with_cgroups);
         if with_cgroups {

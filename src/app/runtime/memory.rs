@@ -23,7 +23,7 @@ const UNCOUNTED_CGROUP: usize = 1600;
 /// A counter's file in the kernel, and the exporter's handle to it.
 const DESCRIPTOR: usize = 600;
 /// For each row: in the store and in the sources' sums, and then in a snapshot.
-const ROW: [usize; 2] = [200, 48];
+const ROW: [usize; 2] = [200, 112];
 /// The same for each of its values.
 const VALUE: [usize; 2] = [112, 8];
 /// For each row and each group of hardware counters.

@@ -46,8 +46,7 @@ impl Readings {
             let (begun, has_cgroups) =
                 (Instant::now(), request.needs_cgroups || interval > LONGEST_WAIT);
             collector.keep_undelivered(request.undelivered_since);
-            let read = if has_cgroups { Collector::read } else { Collector::read_without_cgroups };
-            let snapshot = Arc::new(read(collector));
+            let snapshot = Arc::new(collector.take_snapshot(has_cgroups));
             after_reading(collector);
             Reading { begun, plan, has_cgroups, snapshot }
         });

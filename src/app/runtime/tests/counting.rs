@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 /// The name of the first family, and the labels and value of each of its series.
 fn first_family(snapshot: Snapshot) -> (String, Vec<(String, Value)>) {
-    let service = Service::default();
-    let report = metrics::Report { snapshot: snapshot.into(), service, process: None };
+    let report = report(snapshot);
     let family = metrics::families(&report, &Default::default()).remove(0);
     let series = family.series.map(|s| (format!("{:?}", Vec::from_iter(s.labels())), s.value));
     (family.name.into(), series.collect())
@@ -57,10 +56,7 @@ fn a_group_without_a_counter_has_no_series_and_is_starved() {
 
 #[test]
 fn a_series_that_only_lags_does_not_show_that_a_starved_group_counts() {
-    let rig = Rig::new(
-        Fixture::skylake(),
-        "events: [r1]\ncpus: 0-1\nhost: {enabled: no}\ncgroups: {per_cpu: true}",
-    );
+    let rig = Rig::of_events("r1", "cpus: 0-1\nhost: {enabled: no}\ncgroups: {per_cpu: true}");
     rig.count(5);
     let snapshot =
         rig.advance_each(|group| (if group.cpu == 0 { SECOND } else { MS }, (0, [0; 3])));
@@ -96,8 +92,7 @@ fn one_bad_event_leaves_the_rest_of_its_group_counting() {
 #[test]
 fn a_group_that_the_kernel_rejects_is_split_where_meaning_allows() {
     // The planner sees four counters, and this kernel has room for three.
-    let start =
-        |events| Rig::new(Fixture::skylake(), &format!("events: [{events}]\n{HOST_ONLY}")).count(1);
+    let start = |events| Rig::of_events(events, HOST_ONLY).count(1);
     let split = start("r1, r2, {group: [r3, r4]}");
     assert_eq!(statuses(&split), [Status::Counting; 4]);
     assert_eq!(split.scopes[0].groups, ["r1", "r3"]);
@@ -110,8 +105,7 @@ fn a_group_that_the_kernel_rejects_is_split_where_meaning_allows() {
 #[test]
 fn cycles_that_stay_at_zero_are_not_called_counting() {
     for cycles in ["cycles", "cycles:k"] {
-        let rig =
-            Rig::new(Fixture::skylake(), &format!("events: ['{cycles}', branch-misses]\ncpus: 0"));
+        let rig = Rig::of_events(&format!("'{cycles}', branch-misses"), "cpus: 0");
         let step = |time, rise| {
             let snapshot = rig.advance(time, |_| (time, [rise, 0, 0]));
             let cycles = [0, 1].map(|scope| counts(&snapshot.scopes[scope], 0).pop());
@@ -189,7 +183,7 @@ fn uncore_counts_are_published_per_package_in_base_units() {
 #[test]
 fn totals_go_on_past_64_bits() {
     let energy = Rig::new(Fixture::sapphire_rapids(), "events: [energy-package-joules]");
-    let slots = Rig::new(Fixture::skylake(), &format!("events: [r1]\n{HOST_ONLY}"));
+    let slots = Rig::of_events("r1", HOST_ONLY);
     // The kernel's own total wraps on the way.
     for (rig, expected) in [(energy, 10.0 * 2f64.powi(30)), (slots, 10.0 * 2f64.powi(62))] {
         let last = (0..10).map(|_| rig.count(1 << 62)).last().unwrap();
@@ -242,17 +236,11 @@ fn an_outer_cgroup_that_takes_turns_with_an_inner_one_is_right_or_absent() {
 
 /// Counts `r1 - r2` on one CPU.
 fn difference() -> Rig {
-    Rig::scripted(
-        Fixture::skylake(),
-        "events: [r1]\ncpus: 0",
-        |_, _, _| None,
-        |plan| {
-            let subtracted = Term { weight: -1, ..Term::new("r2", Attr::new(TYPE_RAW, 2)) };
-            plan.groups
-                .iter_mut()
-                .for_each(|g| g.members[0].encoding.terms.push(subtracted.clone()));
-        },
-    )
+    let subtract = |plan: &mut Plan| {
+        let term = Term { weight: -1, ..Term::new("r2", Attr::new(TYPE_RAW, 2)) };
+        plan.groups.iter_mut().for_each(|g| g.members[0].encoding.terms.push(term.clone()));
+    };
+    Rig::scripted(Fixture::skylake(), "events: [r1]\ncpus: 0", |_, _, _| None, subtract)
 }
 
 #[test]

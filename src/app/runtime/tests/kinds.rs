@@ -1,7 +1,7 @@
 //! A counter, a gauge and a histogram of the tests' own source, on their way to each output.
 
 use super::*;
-use crate::export::metrics::{Report, View};
+use crate::export::metrics::View;
 use crate::export::otlp::requests;
 use crate::export::prometheus::{ExpositionFormat, encode};
 use crate::testing::needs;
@@ -14,10 +14,6 @@ const EVENTS: &str = "r1, job-latency, jobs-done, jobs-of-late";
 fn yaml(events: &str, keys: &str) -> String {
     let team = r"labels: ['^/(?<team>a)\w*\.service$'], aggregate: {by: [team]}";
     format!("events: [{events}]\n{CGROUPS_ONLY}\ncgroups: {{{team}, {keys}}}")
-}
-
-fn report(snapshot: Snapshot) -> Report {
-    Report { snapshot: snapshot.into(), service: Service::default(), process: None }
 }
 
 /// Two cgroups of one team, and the root, have done jobs.
@@ -33,9 +29,7 @@ fn after_jobs() -> (Rig, Report) {
 }
 
 fn text(report: &Report, released: Option<std::time::Instant>, format: ExpositionFormat) -> String {
-    let report =
-        Report { snapshot: report.snapshot.clone(), service: Service::default(), process: None };
-    let mut text = String::new();
+    let (report, mut text) = (super::report(report.snapshot.clone()), String::new());
     encode(report, View { released, ..View::default() }, format, &mut text).unwrap();
     text
 }

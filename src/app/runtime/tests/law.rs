@@ -118,7 +118,7 @@ impl World {
 
     fn with(is_bpf: bool, aggregates: bool) -> World {
         let mut world = World {
-            rig: Rig::new(Fixture::skylake(), &format!("events: [faults]\n{CGROUPS_ONLY}")),
+            rig: Rig::of_events("faults", CGROUPS_ONLY),
             program: Arc::default(),
             tasks: [""; 2],
             aggregates,

@@ -9,6 +9,7 @@ mod spanning;
 use super::planner::CollectorAccess;
 use super::*;
 use crate::config::{Config, ConfigFile};
+use crate::export::metrics::Report;
 use crate::host::perf::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Privileges, Reading};
 use crate::model::*;
 use crate::plan::Plan;
@@ -134,6 +135,10 @@ impl Rig {
         Rig::scripted(fixture, yaml, |_, _, _| None, |_| ())
     }
 
+    fn of_events(events: &str, keys: &str) -> Rig {
+        Rig::new(Fixture::skylake(), &format!("events: [{events}]\n{keys}"))
+    }
+
     fn scripted(fixture: Fixture, yaml: &str, refuse: Refusal, change: fn(&mut Plan)) -> Rig {
         std::fs::create_dir_all(fixture.path("cgroup/a.service")).unwrap();
         let kernel = Arc::new(ScriptedKernel {
@@ -184,6 +189,10 @@ impl Rig {
     fn count(&self, rise: u64) -> Snapshot {
         self.advance(MS, |_| (MS, [rise; 3]))
     }
+}
+
+fn report(snapshot: impl Into<Arc<Snapshot>>) -> Report {
+    Report { snapshot: snapshot.into(), service: Service::default(), process: None }
 }
 
 /// The values of an event's series.

@@ -1,11 +1,8 @@
 //! What becomes of the totals when the plan changes.
 
 use super::*;
-use crate::app::runtime::source_set::{SourceEntry, SourceSet};
+use crate::app::runtime::source_set::SourceSet;
 use crate::host::CpuEvents;
-use crate::source::inventory::Inventory;
-use crate::source::{BPF_HEALTH, DrainReport, Source};
-use crate::store::{Subject, Writer};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -30,8 +27,7 @@ impl Rig {
 #[test]
 fn a_group_that_stops_being_scheduled_is_split_and_keeps_its_totals() {
     for scope in [HOST_ONLY, CGROUPS_ONLY] {
-        let mut rig =
-            Rig::new(Fixture::skylake(), &format!("events: [r1, {{group: [r2, r3]}}]\n{scope}"));
+        let mut rig = Rig::of_events("r1, {group: [r2, r3]}", scope);
         rig.count(5);
         rig.kernel.unpinned.store(1, Relaxed);
         let one_counter =
@@ -50,8 +46,7 @@ fn a_group_that_stops_being_scheduled_is_split_and_keeps_its_totals() {
 
 #[test]
 fn a_trial_that_finds_no_descriptors_does_not_say_that_counters_are_free() {
-    let mut rig =
-        Rig::new(Fixture::skylake(), &format!("events: [{{group: [r2, r3]}}]\n{HOST_ONLY}"));
+    let mut rig = Rig::of_events("{group: [r2, r3]}", HOST_ONLY);
     rig.kernel.unpinned.store(1, Relaxed);
     rig.planner.plan_anew(&rig.collector, "a test");
     rig.kernel.lacks_descriptors.store(true, Relaxed);
@@ -116,39 +111,17 @@ fn an_event_that_is_back_before_the_next_snapshot_does_not_fall_however_many_cam
     assert_eq!(counts(&rig.count(1).scopes[0], 0), [1], "old totals are not kept without bound");
 }
 
-/// Gives each cgroup a level, and reports errors of the BPF program.
-struct Levels(u64);
-
-impl Source for Levels {
-    fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
-        for &series in inventory.started() {
-            store.row(Subject::Cgroup(series), &Labels::default()).set(0, Some(self.0));
-        }
-        let map_full = if inventory.started().is_empty() { 0 } else { self.0 };
-        let health = vec![map_full, 2 * map_full, 0, 0];
-        DrainReport { states: vec![State::COUNTING], health, ..Default::default() }
-    }
-}
-
 #[test]
-fn a_second_source_adds_a_gauge_to_the_same_cgroups_and_its_errors_add_up_over_plans() {
-    let yaml = format!("events: [cs]\n{CGROUPS_ONLY}");
-    let rig = Rig::new(Fixture::skylake(), &yaml);
-    for (level, switches, errors) in [(30, 1, 30), (20, 2, 50)] {
-        rig.switch(&yaml, |sources| {
-            let mut metrics = sources.entries[0].metrics.clone();
-            metrics.events[0].event =
-                rig.fixture.catalog().resolve("llc-occupancy-bytes").unwrap().into();
-            let entry = SourceEntry::new(metrics, Some(Box::new(Levels(level))));
-            sources.entries.push(SourceEntry { health: &BPF_HEALTH, ..entry });
-        });
+fn a_second_source_adds_a_gauge_to_the_same_cgroups_and_its_health_adds_up_over_plans() {
+    let yaml = format!("events: [cs, jobs-of-late]\n{CGROUPS_ONLY}");
+    let mut rig = Rig::new(Fixture::skylake(), &yaml);
+    for (level, plans, jobs) in [(3, 1, 3), (2, 2, 5)] {
+        rig.reload(&yaml);
+        rig.fixture.write("cgroup/a.service/jobs", &"1 ".repeat(level));
         let snapshot = rig.count(1);
-        assert_eq!(
-            [0, 1].map(|event| counts(&snapshot.scopes[0], event)),
-            [[switches], [level.into()]]
-        );
-        let health = Vec::from_iter(snapshot.health.iter().map(|(_, values)| values[0]));
-        assert_eq!(health, [errors, 2 * errors, 0, 0]);
+        let counted = [0, 1].map(|event| counts(&snapshot.scopes[0], event));
+        assert_eq!(counted, [[plans.into()], [level as u128]]);
+        assert_eq!([0, 1].map(|metric| snapshot.health[metric].1[0]), [plans, jobs]);
     }
     std::fs::remove_dir(rig.fixture.path("cgroup/a.service")).unwrap();
     let ended = &rig.read().scopes[0];
@@ -175,10 +148,8 @@ fn a_scrape_does_not_wait_for_a_new_plan() {
     let first_event = || {
         let (reply, snapshot) = mpsc::channel();
         handle.request(ReadRequest::fresh(), move |snapshot| reply.send(snapshot).unwrap());
-        snapshot.recv_timeout(Duration::from_secs(60)).unwrap().scopes[0].events[0]
-            .event
-            .metric
-            .clone()
+        let snapshot = snapshot.recv_timeout(Duration::from_secs(60)).unwrap();
+        snapshot.scopes[0].events[0].event.metric.clone()
     };
     handle.reload(ConfigFile::default(), config("events: [faults]"), move |done| {
         reply.send(done).unwrap()
