@@ -28,7 +28,7 @@ pub use catalog::perf_json;
 
 /// For `tests/page`, which shows the page what is derived from recorded readings.
 #[doc(hidden)]
-pub use derive::{Overview, Status};
+pub use derive::{Interval, Overview, Status};
 
 /// For `fuzz/`.
 #[cfg(feature = "fuzzing")]

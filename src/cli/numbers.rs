@@ -1,6 +1,6 @@
 //! Figures as text. One that is not 0 never looks like 0.
 
-use crate::model::text::same_name;
+use crate::model::text::{did_you_mean, same_name};
 
 /// Which of `names` the user means. The unit at the end of a name may be left off.
 pub fn find_figure<'a>(
@@ -10,6 +10,16 @@ pub fn find_figure<'a>(
     ["", "_seconds", "_%", "_hertz", "_bytes", "_joules"]
         .iter()
         .find_map(|unit| names.clone().position(|name| same_name(name, &format!("{wanted}{unit}"))))
+}
+
+/// The same for `--sort`, with what is said of a wrong name.
+pub fn sort_key<'a>(
+    name: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Result<usize, String> {
+    let hint = || did_you_mean(name, names.clone());
+    find_figure(name, names.clone())
+        .ok_or_else(|| format!("--sort: no counted event or ratio is called {name:?}{}", hint()))
 }
 
 /// As [`long`], with a comma between the thousands.

@@ -61,7 +61,7 @@ impl Wanted {
 }
 
 /// The globs of `--cgroup`, if there are any.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct CgroupFilter(pub Option<Globs>);
 
 impl CgroupFilter {

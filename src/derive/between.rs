@@ -15,9 +15,14 @@ impl Interval {
         subtract(is_same_run.then_some(first), second, seconds)
     }
 
-    /// What one reading says on its own: which events and rows there are, and the gauges' levels.
-    pub fn at(status: &Status) -> Interval {
-        subtract(None, status, 0.0)
+    /// Without an earlier reading of the same run it lasts no time, and has only what one reading
+    /// says: which events and rows there are, and the gauges' levels.
+    pub fn since(first: Option<&Status>, second: &Status) -> Interval {
+        match first.filter(|first| first.started == second.started && first.uptime < second.uptime)
+        {
+            Some(first) => Interval::between(first, second),
+            None => subtract(None, second, 0.0),
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Row {
     pub is_new: bool,
     /// Its cgroup has been removed.
     pub has_ended: bool,
-    /// The rows that it is the sum of, if it is one.
+    /// For a sum: the labels and rises of its parts. Those that count the same events are added up.
     pub parts: Vec<Row>,
 }
 
@@ -101,7 +101,21 @@ impl Row {
         }
         let times = |group| sum_times(parts.iter().map(|part: &Row| part.times[group]));
         sum.times = (0..parts[0].times.len()).map(times).collect();
-        Row { parts, ..sum }
+        for Row { labels, rises, .. } in parts {
+            let is_alike = |own: &&mut Row| {
+                own.rises.iter().map(Option::is_some).eq(rises.iter().map(Option::is_some))
+            };
+            match sum.parts.iter_mut().find(is_alike) {
+                Some(own) => own
+                    .rises
+                    .iter_mut()
+                    .flatten()
+                    .zip(rises.iter().flatten())
+                    .for_each(|(a, b)| *a += b),
+                None => sum.parts.push(Row { labels, rises, ..Row::default() }),
+            }
+        }
+        sum
     }
 }
 

@@ -7,6 +7,7 @@ mod interval;
 mod names;
 mod overview;
 pub mod ratios;
+mod snapshots;
 mod status;
 #[cfg(test)]
 pub mod tests;
@@ -16,4 +17,5 @@ pub use figures::Figures;
 pub use interval::{Interval, Row, ScopeInterval, Wait};
 pub use names::{display_name, short_labels};
 pub use overview::Overview;
-pub use status::{Pair, Status, labels_of, unix_time};
+pub use snapshots::{labels_of, unix_time};
+pub use status::{Pair, Status};

@@ -3,7 +3,7 @@
 
 use super::names::{place_names, workload_title};
 use super::ratios::ScopeRatio;
-use super::{Event, Interval, Row, ScopeInterval, Status, Wait};
+use super::{Event, Interval, Row, ScopeInterval, Wait};
 use crate::model::Labels;
 use foldhash::HashMap;
 use serde::Serialize;
@@ -108,9 +108,7 @@ enum Coverage {
 
 impl Overview {
     /// The cgroup with the id `chosen` is included, however little it has done.
-    pub fn new(before: Option<&Status>, now: &Status, chosen: Option<&str>) -> Overview {
-        let before = before.filter(|b| b.started == now.started && b.uptime < now.uptime);
-        let mut interval = before.map_or_else(|| Interval::at(now), |b| Interval::between(b, now));
+    pub fn new(mut interval: Interval, chosen: Option<&str>) -> Overview {
         let scopes = std::mem::take(&mut interval.scopes);
         let waits = interval.waits_by_cgroup();
         let of_scope = |mut scope: ScopeInterval| {
@@ -131,7 +129,7 @@ impl Overview {
             ScopeOverview { scope: name, events, counted, coverage, ratios, rows }
         };
         let scopes = scopes.into_iter().map(of_scope).collect();
-        Overview { seconds: before.map(|_| interval.seconds), scopes }
+        Overview { seconds: Some(interval.seconds).filter(|&seconds| seconds > 0.0), scopes }
     }
 }
 

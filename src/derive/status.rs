@@ -1,10 +1,9 @@
 //! One reading, from a snapshot of this process or from the JSON of `/api/v1/status`.
 
 use super::Event;
-use super::ratios::{self, Ratio, ScopeRatio};
-use crate::model::{Labels, Row, ScopeReport, Snapshot, Unit};
+use super::ratios::ScopeRatio;
+use crate::model::Labels;
 use serde::{Deserialize, Deserializer};
-use std::time::SystemTime;
 
 #[derive(Clone, Deserialize)]
 pub struct Status {
@@ -60,56 +59,7 @@ fn known_ratios<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ScopeRatio>, D
     Ok(listed.into_iter().flat_map(serde_json::from_value).collect())
 }
 
-pub fn unix_time(time: SystemTime) -> f64 {
-    time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
-}
-
-/// Most rows have only one set, which is then shared with the store.
-pub fn labels_of(row: Row) -> Labels {
-    match row.label_sets() {
-        [only, empty] | [empty, only] if empty.is_empty() => only.clone(),
-        _ => row.labels().collect(),
-    }
-}
-
-impl Pair {
-    pub fn of_row(row: Row) -> Pair {
-        let seconds = row.count(0).unwrap_or(0) as f64 / Unit::NANOSECONDS.counts_per_unit;
-        Pair { labels: labels_of(row), seconds, since: unix_time(row.since()) }
-    }
-}
-
 impl Status {
-    pub fn of_snapshot(snapshot: &Snapshot, own_ratios: &[Ratio]) -> Status {
-        let totals = |row: Row| Totals {
-            labels: labels_of(row),
-            since: Some(unix_time(row.since())),
-            ended: row.has_ended(),
-            counts: row.counts().map(|count| Some(count? as f64)).collect(),
-            coverage: row
-                .coverage()
-                .map(|t| Some([t?.enabled as f64, t?.running as f64]))
-                .collect(),
-        };
-        let scope = |report: &ScopeReport| Scope {
-            scope: report.scope.to_string(),
-            events: report.events.iter().map(Event::of_report).collect(),
-            groups: report.groups.clone(),
-            ratios: ratios::of_report(own_ratios, report),
-            rows: report.rows.iter().map(totals).collect(),
-            unattributed: report.unattributed.iter().map(totals).collect(),
-        };
-        Status {
-            time: unix_time(snapshot.taken),
-            started: Some(unix_time(snapshot.started)),
-            uptime: Some(snapshot.uptime.as_secs_f64()),
-            series_include_inner: snapshot.cgroups.as_ref().map(|cgroups| cgroups.is_recursive),
-            scopes: snapshot.scopes.iter().map(scope).collect(),
-            contention: snapshot.contention.iter().map(Pair::of_row).collect(),
-            notes: Vec::new(),
-        }
-    }
-
     pub fn scope(&self, name: &str) -> Option<&Scope> {
         self.scopes.iter().find(|scope| scope.scope == name)
     }

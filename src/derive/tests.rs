@@ -94,6 +94,15 @@ fn a_sum_over_cpus_needs_all_of_them() {
 }
 
 #[test]
+fn the_ratio_of_a_sum_is_that_of_the_cpus_that_have_all_its_events() {
+    let of_cpu = |(cpu, counts)| json!({"labels": {"cgroup": "/x", "cpu": cpu}, "counts": counts});
+    let rows = [("0", json!([1, 2])), ("1", json!([50, null])), ("2", json!([3, 8]))].map(of_cpu);
+    let at = |time, rows| status(time, &["cycles", "instructions"], rows, json!({}));
+    let scope = Interval::of_cgroups(&at(1.0, json!([])), &at(2.0, json!(rows))).scopes.remove(0);
+    assert_eq!(scope.ratio_values(&scope.rows), [Some(2.5)]);
+}
+
+#[test]
 fn what_is_not_measured_by_cpu_joins_the_sum_of_the_cpus() {
     let of_cpu = json!({"labels": {"cgroup": "/x", "cpu": "0"}, "counts": [1, null]});
     let rows = json!([{"labels": {"cgroup": "/x"}, "counts": [null, 7]}, of_cpu]);

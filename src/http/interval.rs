@@ -2,7 +2,7 @@
 
 use super::downloads::{Client, Content};
 use super::{AppState, HttpError, lock, status};
-use crate::derive::{Overview, Status, unix_time};
+use crate::derive::{Interval, Overview, unix_time};
 use crate::model::{ReadRequest, ScopeReport, Snapshot};
 use axum::extract::{Query, State};
 use axum::response::Response;
@@ -48,10 +48,9 @@ pub async fn get(
     let time = Duration::from_secs_f64(PATIENCE + 2.0 * pause);
     lock(&state.baselines).keep(now.clone(), uptime, rough_bytes(now), time);
     let own_ratios = state.ratios.borrow().clone();
-    let read = |snapshot: &Snapshot| Status::of_snapshot(snapshot, &own_ratios);
     turn.send(Content::OtherJson, |body| {
-        let before = before.as_deref().map(read);
-        let overview = Overview::new(before.as_ref(), &read(now), query.cgroup.as_deref());
+        let interval = Interval::of_snapshots(before.as_deref(), now, &own_ratios);
+        let overview = Overview::new(interval, query.cgroup.as_deref());
         serde_json::to_writer(body, &IntervalJson { summary: status::summary(&report), overview })
     })
     .await

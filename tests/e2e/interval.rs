@@ -6,14 +6,25 @@ use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-/// Asks as a page does whose `last` answer that was.
-fn after(exporter: &Exporter, last: &Value) -> Value {
-    let query = format!("started={}&since={}", last["started"], last["uptime"]);
-    serde_json::from_str(&exporter.get(&format!("/api/v1/interval?{query}")).1).unwrap()
+/// `started` and `uptime` stay text, since serde_json may change a number's last digit.
+fn ask(exporter: &Exporter, query: &str) -> Value {
+    let text = exporter.get(&format!("/api/v1/interval?{query}")).1;
+    let mut answer: Value = serde_json::from_str(&text).unwrap();
+    for key in ["started", "uptime"] {
+        let rest = text.split_once(&format!("\"{key}\":")).unwrap().1;
+        answer[key] = rest.split([',', '}']).next().into();
+    }
+    answer
 }
 
 fn first(exporter: &Exporter) -> Value {
-    serde_json::from_str(&exporter.get("/api/v1/interval").1).unwrap()
+    ask(exporter, "")
+}
+
+/// Asks as a page does whose `last` answer that was.
+fn after(exporter: &Exporter, last: &Value) -> Value {
+    let [started, since] = ["started", "uptime"].map(|key| last[key].as_str().unwrap());
+    ask(exporter, &format!("started={started}&since={since}"))
 }
 
 fn cgroups(answer: &Value) -> &Value {
@@ -91,4 +102,25 @@ fn each_page_has_its_own_interval_and_none_spans_a_restart() {
     stale["started"] = quick["started"].take();
     assert_eq!(after(&restarted, &stale)["seconds"], Value::Null);
     assert_eq!(restarted.get("/api/v1/interval?since=soon").0, 400);
+}
+
+#[test]
+fn every_cgroup_of_many_has_the_sum_of_its_cpus_and_only_the_busiest_are_sent() {
+    need_root!();
+    let top = Cgroup::new();
+    let children = Vec::from_iter((0..200).map(|n| top.child(format!("{n}.service"))));
+    let exporter = Exporter::start(&top.config("faults", "per_cpu: true"));
+    let mut page = first(&exporter);
+    // The second turn of a cgroup begins at totals that are not 0.
+    for job in [&children[0], &children[199], &children[99], &children[199]] {
+        [cpus()[0], cpus()[cpus().len() - 1]]
+            .into_iter()
+            .for_each(|cpu| spin("faults", 5000, cpu, job));
+        page = after(&exporter, &page);
+        let shown = cgroups(&page)["cgroups"].as_object().unwrap();
+        let own = shown.values().find(|row| row["labels"]["cgroup"] == job.path).unwrap();
+        let faults = own["rates"][0].as_f64().unwrap() * page["seconds"].as_f64().unwrap();
+        assert_within(3.0, 10_000.0, faults, &job.path);
+        assert_eq!((shown.len(), cgroups(&page)["all"].as_u64()), (15, Some(201)));
+    }
 }

@@ -7,13 +7,13 @@ mod tables;
 mod totals;
 
 use super::args::{StatArgs, StatBy};
+use super::numbers::sort_key;
 use super::reading::{Feed, exporter_warning};
 use super::tasks::{Chosen, follow_processes};
 use super::wanted::{CgroupFilter, Wanted};
 use super::{Error, Flags};
 use crate::derive::{Interval, ScopeInterval, Status};
 use crate::model::HostBy;
-use crate::model::text::did_you_mean;
 use lines::Sheet;
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
@@ -41,7 +41,7 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let mut before = feed.read()?;
     require_counts(&before)?;
     // What is wrong with the flags is said before the first wait.
-    check_sort(args, &sheets(args, &filter, Interval::at(&before))?)?;
+    check_sort(args, &sheets(args, &filter, Interval::since(None, &before))?)?;
     if !draws {
         warn(notes(&before));
     }
@@ -147,12 +147,10 @@ fn sum_host(scope: &mut ScopeInterval, by: StatBy) -> Result<(), Error> {
 }
 
 fn check_sort(args: &StatArgs, sheets: &[Sheet]) -> Result<(), Error> {
-    match &args.watch.sort {
-        Some(name) if sheets.iter().all(|sheet| sheet.position(name).is_none()) => {
-            let names = sheets.iter().flat_map(|sheet| &sheet.columns).map(|c| c.name.as_str());
-            let hint = did_you_mean(name, names);
-            Err(Error::Usage(format!("--sort: no counted event or ratio is called {name:?}{hint}")))
-        }
-        _ => Ok(()),
-    }
+    let names = sheets.iter().flat_map(|sheet| &sheet.columns).map(|column| column.name.as_str());
+    args.watch
+        .sort
+        .as_ref()
+        .map_or(Ok(()), |name| sort_key(name, names).map(drop))
+        .map_err(Error::Usage)
 }

@@ -55,6 +55,7 @@ pub struct Workload {
     pub has_ended: bool,
 }
 
+#[derive(Default)]
 pub struct Board {
     pub origin: String,
     filter: CgroupFilter,
@@ -72,18 +73,7 @@ pub struct Board {
 
 impl Board {
     pub fn new(origin: String, filter: CgroupFilter, rival: Option<String>) -> Board {
-        let (columns, workloads, notes) = Default::default();
-        Board {
-            origin,
-            filter,
-            rival,
-            columns,
-            workloads,
-            seconds: 0.0,
-            notes,
-            failure: None,
-            stale_seconds: None,
-        }
+        Board { origin, filter, rival, ..Board::default() }
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {

@@ -79,7 +79,7 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
             Message::Reading(Ok(now)) => {
                 board.failure = None;
                 let between = |before| Interval::between(before, &now);
-                let interval = before.as_ref().map_or_else(|| Interval::at(&now), between);
+                let interval = before.as_ref().map_or_else(|| Interval::since(None, &now), between);
                 if before.is_none() {
                     require_cgroups(&now)?;
                     board.update(interval, now.explanations());

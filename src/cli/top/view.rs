@@ -1,8 +1,7 @@
 //! What the user has chosen to see, and the keys that change it. Pure.
 
 use super::board::{Board, CPU, Workload};
-use crate::cli::numbers::find_figure;
-use crate::model::text::did_you_mean;
+use crate::cli::numbers::{find_figure, sort_key};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use std::ops::ControlFlow;
 
@@ -37,13 +36,10 @@ impl View {
         let Some(name) = name else { return Ok(()) };
         let names = board.columns.iter().map(|column| column.name.as_str());
         let is_cpu_time = find_figure(name, ["task_clock_seconds"].into_iter()).is_some();
-        let index =
-            find_figure(if is_cpu_time { CPU } else { name }, names.clone()).ok_or_else(|| {
-                format!(
-                    "--sort: no counted event or ratio is called {name:?}{}",
-                    did_you_mean(name, names)
-                )
-            })?;
+        let index = board
+            .position(CPU)
+            .filter(|_| is_cpu_time)
+            .map_or_else(|| sort_key(name, names), Ok)?;
         self.sort = board.columns[index].name.clone();
         Ok(())
     }
