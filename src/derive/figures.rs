@@ -10,15 +10,18 @@ pub struct Figures<'a> {
 }
 
 impl Interval {
-    /// With one row for each cgroup, in the order of their paths.
     pub fn of_cgroups(first: &Status, second: &Status) -> Interval {
-        let mut interval = Interval::between(first, second);
-        interval.scopes.retain(|scope| scope.name == "cgroup");
-        for scope in &mut interval.scopes {
+        Interval::between(first, second).only_cgroups()
+    }
+
+    /// With one row for each cgroup, in the order of their paths.
+    pub fn only_cgroups(mut self) -> Interval {
+        self.scopes.retain(|scope| scope.name == "cgroup");
+        for scope in &mut self.scopes {
             scope.sum_cpus();
             scope.rows.sort_by(|a, b| a.path().cmp(b.path()));
         }
-        interval
+        self
     }
 
     pub fn cgroups(&self) -> Option<&ScopeInterval> {

@@ -5,7 +5,7 @@ use super::downloads::{Client, Content};
 use super::interval::rough_bytes;
 use super::server::Stopping;
 use super::{AppState, HttpError, internal_error, lock};
-use crate::derive::{Interval, Status};
+use crate::derive::Interval;
 use crate::diagnose::{self, Answer, Refusal, Target};
 use crate::model::{ReadRequest, Snapshot};
 use axum::Extension;
@@ -96,12 +96,11 @@ async fn judge<T: Send + 'static>(
     work: impl FnOnce(&Interval) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, HttpError> {
     let turn = state.watchers.turn.clone().lock_owned().await;
-    let readings = [first.clone(), second.await?];
+    let (first, second) = (first.clone(), second.await?);
     let outcome = tokio::task::spawn_blocking(move || {
         // The thread keeps the turn, even if the client has gone.
         let _turn = turn;
-        let [first, second] = readings.map(|snapshot| Status::of_snapshot(&snapshot, &[]));
-        work(&Interval::of_cgroups(&first, &second))
+        work(&Interval::of_snapshots(Some(&first), &second, &[]).only_cgroups())
     });
     outcome.await.map_err(internal_error)?.map_err(|refusal| match refusal {
         Refusal::NoSuchTarget(cause) => (StatusCode::NOT_FOUND, cause + "\n"),
