@@ -37,8 +37,9 @@ impl Catalog {
         } else if let Some(stray) = input.chars().find(|&c| !c.is_ascii_graphic() && c != ' ') {
             return Err(format!("{input:?} holds {stray:?}, which is in no event's name"));
         }
+        let unspaced = Vec::from_iter(input.split(':').map(str::trim)).join(":");
         // Intel's older files spell an offcore event's masks as modifiers.
-        let dotted = input.replace(":request=", ".").replace(":response=", ".");
+        let dotted = unspaced.replace(":request=", ".").replace(":response=", ".");
         let (head, words) = split(&dotted);
         let (mut kept, mut settings, mut switches) = (Vec::new(), Vec::new(), HashMap::new());
         for (position, word) in words.into_iter().enumerate() {

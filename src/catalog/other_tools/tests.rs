@@ -295,3 +295,9 @@ fn perfs_name_term_keeps_its_metric_and_gets_a_hint() {
     event.metric = "mine".into();
     assert!(name_term_hints([&event, &catalog.resolve("cpu/event=0xc0/").unwrap()]).is_empty());
 }
+
+#[test]
+fn a_space_beside_a_colon_changes_nothing() {
+    let metric = |name| catalog_of("skx").resolve(name).unwrap().metric;
+    assert_eq!(["cycles :p", "cycles:u :p"].map(metric), ["cycles", "cycles_user"]);
+}
