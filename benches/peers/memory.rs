@@ -5,6 +5,7 @@
 use crate::programs::{binary, start_node_exporter, start_ours};
 use crate::report::{figure, verdict};
 use crate::{CGROUP_EVENTS, HOST_CONFIG};
+use serde_json::Value;
 use test_support::*;
 
 /// Far above every figure, so that the kernel reclaims nothing.
@@ -60,7 +61,8 @@ fn scrape_often(exporter: &Exporter) {
 }
 
 /// What is charged and what `check` estimates, in MiB. The pods have real names. Clients each stall on
-/// a reading of their own, and the config is reloaded while they do.
+/// a reading of their own. While they do, a status page is open, `why` is asked, and the config is
+/// reloaded.
 fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
     let (pods, cgroup) = (ManyPods::new(containers), memory_cgroup());
     let command = || {
@@ -75,7 +77,13 @@ fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
         exporter.stalled_client(path)
     };
     scrape_often(&exporter);
+    let json = |path: &str| serde_json::from_str::<Value>(&exporter.get(path).1).expect(path);
+    let page = json("/api/v1/interval");
     let _stalled = ["/metrics", "/api/v1/status", "/metrics", "/metrics"].map(stall);
+    let page =
+        json(&format!("/api/v1/interval?started={}&since={}", page["started"], page["uptime"]));
+    let why = json("/api/v1/why?target=payment-gateway-api-7d9f8b6c54-00000&duration=100ms");
+    assert!(page["seconds"].is_number() && why["verdict"].is_string());
     exporter.reload(&format!("host: {{by: host}}\n{}", pods.config(CGROUP_EVENTS, keys)));
     // This one waits for the first to be cut off, so the peak has all four.
     exporter.scrape();
