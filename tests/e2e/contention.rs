@@ -1,4 +1,5 @@
-//! `set: contention`: who waited, and behind whom. The kernel's `schedstat` has the true wait.
+//! `set: contention`: who waited, and behind whom. The kernel's `schedstat` has the true wait, and
+//! its trace has the true shares.
 
 use crate::support::*;
 
@@ -54,21 +55,23 @@ fn a_wait_is_divided_among_those_that_had_the_cpu() {
     let (here, there) = (cpus()[1], cpus()[0]);
     let hogs = [(here, &three), (here, &three), (here, &three), (here, &one), (there, &elsewhere)];
     let hogs = hogs.map(|(cpu, cgroup)| Task::hog(cpu, cgroup));
-    // A task that naps waits only at times, when the hogs need not have their usual shares.
-    for (work, more, tolerance) in [("cpu", "", 0.1), ("naps", "per_cpu: true", 0.2)] {
+    for (work, more) in [("cpu", ""), ("naps", "per_cpu: true")] {
         let (exporter, task) = (start(&parent, more), Task::stopped(work, here, &victim));
         let tasks = Vec::from_iter([&task].into_iter().chain(&hogs));
+        let trace = SchedulerTrace::start();
         let rise = measure(&exporter, &victim, &tasks, sleep(1500));
+        let traced = trace.shares(&task, [&hogs[..3], &hogs[3..4]]);
         let (wait, [own, others, throttled]) = waits(&rise, &victim);
         assert_eq!([own, throttled], [0.0; 2]);
         assert_share(1.0, 0.05, others, "behind others");
-        assert_share(0.75, tolerance, behind(&rise, &victim, &three) / wait, "behind three");
-        assert_share(0.25, tolerance, behind(&rise, &victim, &one) / wait, "behind one");
+        assert_share(traced[0], 0.02, behind(&rise, &victim, &three) / wait, "behind three");
+        assert_share(traced[1], 0.02, behind(&rise, &victim, &one) / wait, "behind one");
         assert_share(0.0, 0.02, behind(&rise, &victim, &elsewhere) / wait, "behind another CPU's");
         let pairs = rise.select(PAIRS, &victim.label()).iter().map(|series| series.1).sum();
         assert_within(0.1, wait * others, pairs, "the pairs' sum");
-        // How much of the CPU a task that naps gets depends on the scheduler.
+        // A task that naps falls into step with some of the hogs, so only hogs share evenly.
         if work == "cpu" {
+            assert_share(0.75, 0.1, behind(&rise, &victim, &three) / wait, "behind three of four");
             assert_share(0.5, 0.1, waits(&rise, &three).1[0], "behind itself");
         }
     }
@@ -103,15 +106,18 @@ fn a_wait_follows_a_task_that_is_moved_between_cpus() {
     let [victim, left, right] = ["victim", "left", "right"].map(|name| parent.child(name));
     let places = [(0, &victim), (0, &left), (0, &left), (1, &right), (1, &right)];
     let tasks = places.map(|(cpu, cgroup)| Task::hog(cpus()[cpu], cgroup));
-    let rise = measure(&start(&parent, ""), &victim, &tasks.each_ref(), || {
+    let (exporter, trace) = (start(&parent, ""), SchedulerTrace::start());
+    let rise = measure(&exporter, &victim, &tasks.each_ref(), || {
         for turn in 0..100 {
             tasks[0].pin_to(cpus()[turn % 2]);
             sleep(7)();
         }
     });
     let wait = waits(&rise, &victim).0;
-    for hog in [&left, &right] {
-        assert_share(0.5, 0.2, behind(&rise, &victim, hog) / wait, &hog.path);
+    let traced = trace.shares(&tasks[0], [&tasks[1..3], &tasks[3..]]);
+    for (hog, share) in [&left, &right].into_iter().zip(traced) {
+        assert!(share > 0.1, "it has hardly waited behind {}", hog.path);
+        assert_share(share, 0.05, behind(&rise, &victim, hog) / wait, &hog.path);
     }
 }
 
