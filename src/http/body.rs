@@ -4,6 +4,7 @@
 //! plain text needs no decompressor while it stalls.
 
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
+use std::sync::Mutex;
 use std::{fmt, io};
 
 /// The plain text of one block.
@@ -65,10 +66,7 @@ impl BodyWriter {
 
     pub fn finish(self) -> Body {
         let mut body = match self.gzip {
-            Some(mut gzip) => {
-                gzip.add_block(&self.plain, FlushCompress::Finish);
-                gzip.body
-            }
+            Some(gzip) => gzip.finish(&self.plain),
             None => Body { plain_length: self.plain.len(), bytes: self.plain, ..Body::default() },
         };
         body.bytes.shrink_to_fit();
@@ -94,6 +92,9 @@ impl io::Write for BodyWriter {
     }
 }
 
+/// The last body's. A new one takes a large aligned block, which glibc seldom reuses once it is free.
+static SPARE_COMPRESSOR: Mutex<Option<Compress>> = Mutex::new(None);
+
 struct GzipWriter {
     compressor: Compress,
     /// It has room for a block that does not compress at all.
@@ -103,7 +104,9 @@ struct GzipWriter {
 
 impl GzipWriter {
     fn new() -> GzipWriter {
-        let compressor = Compress::new_gzip(Compression::fast(), WINDOW_BITS);
+        let spare = SPARE_COMPRESSOR.lock().unwrap().take();
+        let compressor =
+            spare.unwrap_or_else(|| Compress::new_gzip(Compression::fast(), WINDOW_BITS));
         let packed = Vec::with_capacity(2 * BLOCK_BYTES);
         let mut writer = GzipWriter { compressor, packed, body: Body::default() };
         writer.add_block(&[], FlushCompress::Full);
@@ -116,6 +119,13 @@ impl GzipWriter {
         body.bytes.append(packed);
         body.block_ends.push(body.bytes.len());
         body.plain_length += text.len();
+    }
+
+    fn finish(mut self, last_text: &[u8]) -> Body {
+        self.add_block(last_text, FlushCompress::Finish);
+        self.compressor.reset();
+        *SPARE_COMPRESSOR.lock().unwrap() = Some(self.compressor);
+        self.body
     }
 }
 
