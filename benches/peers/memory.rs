@@ -2,10 +2,9 @@
 //! the kernel's memory for maps, watches and sockets. It lacks the program's code, which the page
 //! cache already has, and which the kernel can take back.
 
-use crate::programs::{binary, start_node_exporter, start_ours};
+use crate::programs::{NODE_EXPORTER, binary, start_node_exporter, start_ours};
 use crate::report::{figure, verdict};
 use crate::{CGROUP_EVENTS, HOST_CONFIG};
-use serde_json::Value;
 use test_support::*;
 
 /// Far above every figure, so that the kernel reclaims nothing.
@@ -13,6 +12,10 @@ const LIMIT_MIB: usize = 1024;
 const SCRAPES: usize = 50;
 
 fn memory_cgroup() -> MemoryCgroup {
+    // Whoever brings a file into the page cache is charged for it.
+    for program in [binary(), find_program(NODE_EXPORTER).unwrap()] {
+        std::fs::read(program).unwrap();
+    }
     MemoryCgroup::new(LIMIT_MIB).expect("the benchmark needs the memory controller")
 }
 
@@ -61,7 +64,7 @@ fn scrape_often(exporter: &Exporter) {
 }
 
 /// What is charged and what `check` estimates, in MiB. The pods have real names. Clients each stall on
-/// a reading of their own. While they do, a status page is open, `why` is asked, and the config is
+/// a reading of their own. While they do, status pages are open, `why` is asked, and the config is
 /// reloaded.
 fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
     let (pods, cgroup) = (ManyPods::new(containers), memory_cgroup());
@@ -77,16 +80,12 @@ fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
         exporter.stalled_client(path)
     };
     scrape_often(&exporter);
-    let json = |path: &str| serde_json::from_str::<Value>(&exporter.get(path).1).expect(path);
-    let page = json("/api/v1/interval");
-    let _stalled = ["/metrics", "/api/v1/status", "/metrics", "/metrics"].map(stall);
-    let page =
-        json(&format!("/api/v1/interval?started={}&since={}", page["started"], page["uptime"]));
-    let why = json("/api/v1/why?target=payment-gateway-api-7d9f8b6c54-00000&duration=100ms");
-    assert!(page["seconds"].is_number() && why["verdict"].is_string());
-    exporter.reload(&format!("host: {{by: host}}\n{}", pods.config(CGROUP_EVENTS, keys)));
-    // This one waits for the first to be cut off, so the peak has all four.
-    exporter.scrape();
+    pods.while_watched(&exporter, || {
+        let _stalled = ["/metrics", "/api/v1/status", "/metrics", "/metrics"].map(stall);
+        exporter.reload(&format!("host: {{by: host}}\n{}", pods.config(CGROUP_EVENTS, keys)));
+        // This one waits for the first to be cut off, so the peak has all four.
+        exporter.scrape();
+    });
     let charged = cgroup.peak_mib();
     let config = exporter.process.path("config.yaml");
     let checked = Outcome::of(command().args(["check", "--json", "--config"]).arg(config));

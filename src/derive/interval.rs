@@ -115,6 +115,7 @@ impl Row {
                 None => sum.parts.push(Row { labels, rises, ..Row::default() }),
             }
         }
+        sum.parts.shrink_to_fit();
         sum
     }
 }

@@ -25,7 +25,9 @@ impl Interval {
         }
         let (old_rows, rows) = (first.map(cgroup_rows).unwrap_or_default(), cgroup_rows(second));
         let old = HashMap::from_iter(by_cgroup(&old_rows));
-        for batch in Vec::from_iter(by_cgroup(&rows)).chunks(CGROUPS_AT_ONCE) {
+        let cgroups = Vec::from_iter(by_cgroup(&rows));
+        whole.rows.reserve_exact(cgroups.len());
+        for batch in cgroups.chunks(CGROUPS_AT_ONCE) {
             if let Some(scope) = before.as_mut().and_then(|before| before.scopes.first_mut()) {
                 let rows = batch.iter().filter_map(|(labels, _)| old.get(labels).copied());
                 scope.rows = rows.flatten().copied().map(totals).collect();

@@ -1,12 +1,11 @@
 //! Keeps the reading that each open status page was last given, so that its next interval can begin
 //! there. Nothing is kept, and no timer runs, a while after the last page has gone.
 
+use super::kept::{LEAST_FOR_PAGES, MAX_KEPT_BYTES, MAX_READINGS};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::task::AbortHandle;
 
-/// The two newest readings are kept whatever their size.
-const MAX_BYTES: usize = 16 << 20;
 const MAX_PAGES: usize = 256;
 
 /// The oldest first.
@@ -59,7 +58,8 @@ impl<Reading: Send + Sync + 'static> Baselines<Reading> {
     fn is_too_much(&self) -> bool {
         let readings = self.0.chunk_by(|a, b| a.uptime == b.uptime);
         let bytes: usize = readings.clone().map(|shared| shared[0].bytes).sum();
-        self.0.len() > MAX_PAGES || bytes > MAX_BYTES && readings.count() > 2
+        let room = if bytes > MAX_KEPT_BYTES { LEAST_FOR_PAGES } else { MAX_READINGS };
+        self.0.len() > MAX_PAGES || readings.count() > room
     }
 }
 
@@ -80,8 +80,9 @@ mod tests {
             asked.map(|uptime| from.take(uptime.into()).map_or(0, |reading| *reading))
         };
         assert_eq!(take(kept([1, 1, 2], 0), [1, 1, 1, 3]), [1, 1, 2, 0]);
-        assert_eq!(take(kept(1..=9, MAX_BYTES / 4), [1, 7, 6, 1]), [6, 7, 6, 8]);
-        assert_eq!(take(kept([1, 2, 3, 3], 2 * MAX_BYTES), [1, 2, 3, 3]), [2, 2, 3, 3]);
+        assert_eq!(take(kept(1..=9, MAX_KEPT_BYTES / 4), [1, 7, 6, 1]), [6, 7, 6, 8]);
+        assert_eq!(take(kept([1, 2, 3, 3], 2 * MAX_KEPT_BYTES), [1, 2, 3, 3]), [2, 2, 3, 3]);
+        assert_eq!(take(kept(1..=20, 0), [1, 5, 20, 20]), [5, 5, 20, 0]);
         assert_eq!(kept([1; 1000], 0).0.len(), MAX_PAGES);
     }
 

@@ -1,9 +1,10 @@
 //! `/api/v1/interval`: what the status page draws.
 
 use super::downloads::{Client, Content};
+use super::kept::rough_bytes;
 use super::{AppState, HttpError, lock, status};
 use crate::derive::{Interval, Overview, unix_time};
-use crate::model::{ReadRequest, ScopeReport, Snapshot};
+use crate::model::ReadRequest;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,7 @@ pub async fn get(
     client: Client,
     Query(query): Query<IntervalQuery>,
 ) -> Result<Response, HttpError> {
+    let _only_interval = state.one_interval.lock().await;
     let (request, turn) = (ReadRequest::recent(), state.downloads.turn(client).await);
     let report = state.report(request).await?;
     let (now, uptime) = (&report.snapshot, report.snapshot.uptime.as_secs_f64());
@@ -54,13 +56,4 @@ pub async fn get(
         serde_json::to_writer(body, &IntervalJson { summary: status::summary(&report), overview })
     })
     .await
-}
-
-pub fn rough_bytes(snapshot: &Snapshot) -> usize {
-    // A row's labels and start take as much as ten values.
-    let width = |scope: &ScopeReport| 10 + scope.events.len() + 2 * scope.groups.len();
-    let widest = snapshot.scopes.iter().map(width).max().unwrap_or(0);
-    let of_aggregates = snapshot.aggregates.iter().flat_map(|a| [&a.rows, &a.contention]);
-    let rows = snapshot.scopes.iter().map(|scope| &scope.rows).chain(of_aggregates);
-    8 * widest * rows.chain([&snapshot.contention]).map(|rows| rows.iter().len()).sum::<usize>()
 }

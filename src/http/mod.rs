@@ -8,6 +8,7 @@ mod downloads;
 mod events;
 mod failure_log;
 mod interval;
+mod kept;
 mod lookups;
 mod metrics;
 mod negotiate;
@@ -19,6 +20,7 @@ mod tls;
 mod why;
 
 pub use access::AccessControl;
+pub use kept::most_kept_bytes;
 pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;
 #[cfg(test)]
@@ -55,6 +57,8 @@ pub struct AppState {
     baselines: Mutex<Baselines<Snapshot>>,
     lookups: Lookups,
     watchers: why::Watchers,
+    /// An interval takes several times the memory of its readings. Lock this before `downloads`.
+    one_interval: Arc<tokio::sync::Mutex<()>>,
 }
 
 type HttpError = (StatusCode, String);
@@ -67,9 +71,16 @@ impl AppState {
         ratios: RatiosInUse,
         json: JsonSource,
     ) -> AppState {
-        let (downloads, lookups) = (Downloads::default(), Lookups::new(json));
-        let (baselines, watchers) = (Mutex::new(Baselines::new()), why::Watchers::default());
-        AppState { reporter, telemetry_path, ratios, downloads, baselines, lookups, watchers }
+        AppState {
+            reporter,
+            telemetry_path,
+            ratios,
+            downloads: Downloads::default(),
+            baselines: Mutex::new(Baselines::new()),
+            lookups: Lookups::new(json),
+            watchers: why::Watchers::default(),
+            one_interval: Arc::default(),
+        }
     }
 
     async fn report(&self, request: ReadRequest) -> Result<Report, HttpError> {

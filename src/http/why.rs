@@ -2,7 +2,7 @@
 
 use super::connections::Connection;
 use super::downloads::{Client, Content};
-use super::interval::rough_bytes;
+use super::kept::{room_for_readings, rough_bytes};
 use super::server::Stopping;
 use super::{AppState, HttpError, internal_error, lock};
 use crate::derive::Interval;
@@ -18,9 +18,6 @@ use std::time::Duration;
 
 /// Well within the time after which a connection counts as idle.
 const LONGEST: Duration = Duration::from_secs(60);
-const MAX_WATCHERS: usize = 16;
-/// Each watcher keeps its first reading. Where those are large, there is room for fewer.
-const MAX_KEPT_BYTES: usize = 8 << 20;
 
 #[derive(serde::Deserialize)]
 pub struct Question {
@@ -31,8 +28,6 @@ pub struct Question {
 #[derive(Default)]
 pub struct Watchers {
     places: Mutex<Vec<Weak<Place>>>,
-    /// One interval at a time, since it takes several times the memory of its readings.
-    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Place(Arc<Connection>);
@@ -95,7 +90,7 @@ async fn judge<T: Send + 'static>(
     second: impl Future<Output = Result<Arc<Snapshot>, HttpError>>,
     work: impl FnOnce(&Interval) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, HttpError> {
-    let turn = state.watchers.turn.clone().lock_owned().await;
+    let turn = state.one_interval.clone().lock_owned().await;
     let (first, second) = (first.clone(), second.await?);
     let outcome = tokio::task::spawn_blocking(move || {
         // The thread keeps the turn, even if the client has gone.
@@ -111,7 +106,7 @@ async fn judge<T: Send + 'static>(
 
 impl Watchers {
     fn admit(&self, connection: Arc<Connection>, kept: &Snapshot) -> Result<Arc<Place>, HttpError> {
-        let room = (MAX_KEPT_BYTES / rough_bytes(kept).max(1)).clamp(1, MAX_WATCHERS);
+        let room = room_for_readings(rough_bytes(kept));
         let mut places = lock(&self.places);
         places.retain(|place| place.strong_count() > 0);
         // A client that has gone looks like one that has closed only its sending side, and waits.

@@ -6,15 +6,8 @@ use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-/// `started` and `uptime` stay text, since serde_json may change a number's last digit.
 fn ask(exporter: &Exporter, query: &str) -> Value {
-    let text = exporter.get(&format!("/api/v1/interval?{query}")).1;
-    let mut answer: Value = serde_json::from_str(&text).unwrap();
-    for key in ["started", "uptime"] {
-        let rest = text.split_once(&format!("\"{key}\":")).unwrap().1;
-        answer[key] = rest.split([',', '}']).next().into();
-    }
-    answer
+    serde_json::from_str(&exporter.get(&format!("/api/v1/interval?{query}")).1).unwrap()
 }
 
 fn first(exporter: &Exporter) -> Value {
@@ -23,8 +16,7 @@ fn first(exporter: &Exporter) -> Value {
 
 /// Asks as a page does whose `last` answer that was.
 fn after(exporter: &Exporter, last: &Value) -> Value {
-    let [started, since] = ["started", "uptime"].map(|key| last[key].as_str().unwrap());
-    ask(exporter, &format!("started={started}&since={since}"))
+    ask(exporter, &format!("started={}&since={}", last["started"], last["uptime"]))
 }
 
 fn cgroups(answer: &Value) -> &Value {

@@ -131,8 +131,10 @@ fn what_check_estimates_is_enough() {
     let Some(cgroup) = limited_to(limit) else { return skip("the memory controller") };
     let exporter = Exporter::start_as(with_links(cgroup.command(BINARY.as_ref()), &pods), &config);
     pods.run_in_each();
-    let _stalled = ["/metrics"; 4].map(|path| exporter.stalled_client(path));
-    exporter.reload(&format!("host: {{by: host}}\n{config}"));
+    pods.while_watched(&exporter, || {
+        let _stalled = ["/metrics"; 4].map(|path| exporter.stalled_client(path));
+        exporter.reload(&format!("host: {{by: host}}\n{config}"));
+    });
     assert_eq!(exporter.scrape().cgroups(), [2000, 0, 0]);
     assert_eq!(exporter.log_lines(WARNING), [""; 0]);
     println!("the peak was {} MiB of {limit}", cgroup.peak_mib());

@@ -287,6 +287,6 @@ fn where_readings_are_large_fewer_clients_can_wait() {
     let _children = Vec::from_iter((0..4000).map(|n| parent.child(n.to_string())));
     let config = parent.config(EIGHT_EVENTS, "limit: 5000") + "\nhost: {enabled: false}";
     let exporter = Exporter::start(&config);
-    // A row has 80 bytes and eight values, so 8 MiB hold 14 readings.
-    fill(&exporter, &parent.path, 14);
+    // A row has 112 bytes and eight values, so 4 MiB hold 5 readings.
+    fill(&exporter, &parent.path, 5);
 }

@@ -6,6 +6,7 @@ use crate::config::CgroupConfig;
 use crate::export::metrics::MAX_BYTES_IN_DOWNLOAD;
 use crate::host::Host;
 use crate::host::perf::bpf::Sizes;
+use crate::http::most_kept_bytes;
 use crate::model::{Engine, Scope};
 use crate::plan::Plan;
 use crate::source::inventory::{count_followed, find_root};
@@ -34,6 +35,8 @@ const MEASUREMENT: usize = 250;
 const SNAPSHOTS: usize = 3;
 /// For each value of a container: its line in a compressed response.
 const LINE: usize = 140;
+/// For each cgroup in the one interval that is derived at a time, and for each of its values.
+const INTERVAL: [usize; 2] = [600, 56];
 /// A response before it is compressed, the compressor, and a few clients' sockets.
 const ENCODING: usize = 2 << 20;
 /// While the BPF program loads, the kernel's type information takes this many times its file's size.
@@ -78,6 +81,7 @@ impl MemoryEstimate {
         }
         let layout = ScopeLayout::of_engine(plan);
         of_cgroup.add_rows(layout.cgroup_rows(config.per_cpu).len(), &layout);
+        of_cgroup.in_response += INTERVAL[0] + INTERVAL[1] * layout.metrics.shape().width;
         // At worst, each cgroup is alone in its aggregate.
         let aggregates = usize::from(!config.aggregate.by.is_empty());
         of_cgroup.add_rows(aggregates, &layout);
@@ -100,7 +104,7 @@ impl MemoryEstimate {
     }
 
     /// With so many cgroups, running or ended. The peak comes when a new plan is opened beside the
-    /// old one, while clients stall.
+    /// old one, while clients stall, pages are open and `why` is asked.
     pub fn peak_bytes(&self, cgroups: usize) -> usize {
         let uncounted = self.directories.saturating_sub(DIRECTORIES_PER_CONTAINER * cgroups);
         let lasting =
@@ -112,7 +116,7 @@ impl MemoryEstimate {
         });
         let response = self.fixed.in_response + cgroups * self.of_cgroup.in_response;
         let responses = ENCODING + response + MAX_BYTES_IN_DOWNLOAD;
-        lasting + maps + new_plan + SNAPSHOTS * snapshot + responses
+        lasting + maps + new_plan + SNAPSHOTS * snapshot + most_kept_bytes(snapshot) + responses
     }
 
     pub fn bytes_per_cgroup(&self) -> usize {

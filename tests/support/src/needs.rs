@@ -15,5 +15,10 @@ pub fn is_root() -> bool {
 }
 
 pub fn has_program(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).exists())
+    find_program(name).is_some()
+}
+
+pub fn find_program(name: &str) -> Option<std::path::PathBuf> {
+    let path = std::env::var_os("PATH").unwrap();
+    std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.exists())
 }

@@ -1,6 +1,9 @@
-use super::{Cgroup, Outcome, command};
+use super::{Cgroup, Exporter, Outcome, command};
+use serde_json::Value;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 use tempfile::TempDir;
 
 /// Real cgroups and links, named as a kubelet with the systemd driver and containerd names them.
@@ -44,6 +47,41 @@ impl ManyPods {
     pub fn config(&self, events: &str, more: &str) -> String {
         let (root, limit) = (self.root.dir.display(), self.containers.len());
         format!("events: [{events}]\ncgroups: {{root: {root}, limit: {limit}, {more}}}")
+    }
+
+    /// Does `work` while many status pages are open, and many clients ask `why` of one pod.
+    pub fn while_watched(&self, exporter: &Exporter, work: impl FnOnce()) {
+        let json = |path: &str| serde_json::from_str::<Value>(&exporter.get(path).1).expect(path);
+        let pages = Vec::from_iter((0..16).map(|_| json("/api/v1/interval")));
+        let redraw = |page: &Value| {
+            json(&format!("/api/v1/interval?started={}&since={}", page["started"], page["uptime"]))
+        };
+        let why = "/api/v1/why?target=payment-gateway-api-7d9f8b6c54-00000&duration=300ms";
+        let mut page = redraw(&pages[15]);
+        assert!(page["seconds"].is_number() && json(why)["verdict"].is_string());
+        // The clients end with `working`, also if `work` panics.
+        let working = Arc::new(());
+        let is_working = &Arc::downgrade(&working);
+        let again = || {
+            std::thread::sleep(Duration::from_millis(20));
+            is_working.strong_count() > 0
+        };
+        std::thread::scope(|scope| {
+            let _working = working;
+            scope.spawn(|| {
+                while again() {
+                    page = redraw(&page);
+                }
+            });
+            for _ in 0..16 {
+                scope.spawn(|| {
+                    while again() {
+                        assert!(matches!(exporter.get(why).0, 200 | 503));
+                    }
+                });
+            }
+            work();
+        });
     }
 
     /// A shell moves itself through all the containers.
