@@ -3,6 +3,7 @@
 //! A large one is kept only as gzip. Its blocks do not refer to each other, so a client that wants
 //! plain text needs no decompressor while it stalls.
 
+use super::lock;
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
 use std::sync::Mutex;
 use std::{fmt, io};
@@ -104,7 +105,7 @@ struct GzipWriter {
 
 impl GzipWriter {
     fn new() -> GzipWriter {
-        let spare = SPARE_COMPRESSOR.lock().unwrap().take();
+        let spare = lock(&SPARE_COMPRESSOR).take();
         let compressor =
             spare.unwrap_or_else(|| Compress::new_gzip(Compression::fast(), WINDOW_BITS));
         let packed = Vec::with_capacity(2 * BLOCK_BYTES);
@@ -124,7 +125,7 @@ impl GzipWriter {
     fn finish(mut self, last_text: &[u8]) -> Body {
         self.add_block(last_text, FlushCompress::Finish);
         self.compressor.reset();
-        *SPARE_COMPRESSOR.lock().unwrap() = Some(self.compressor);
+        *lock(&SPARE_COMPRESSOR) = Some(self.compressor);
         self.body
     }
 }
