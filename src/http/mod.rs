@@ -20,7 +20,7 @@ mod tls;
 mod why;
 
 pub use access::AccessControl;
-pub use kept::most_kept_bytes;
+pub use kept::{ROW_BYTES, VALUE_BYTES, most_kept_bytes};
 pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;
 #[cfg(test)]

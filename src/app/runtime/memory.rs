@@ -6,7 +6,7 @@ use crate::config::CgroupConfig;
 use crate::export::metrics::MAX_BYTES_IN_DOWNLOAD;
 use crate::host::Host;
 use crate::host::perf::bpf::Sizes;
-use crate::http::most_kept_bytes;
+use crate::http::{ROW_BYTES, VALUE_BYTES, most_kept_bytes};
 use crate::model::{Engine, Scope};
 use crate::plan::Plan;
 use crate::source::inventory::{count_followed, find_root};
@@ -24,9 +24,9 @@ const UNCOUNTED_CGROUP: usize = 1600;
 /// A counter's file in the kernel, and the exporter's handle to it.
 const DESCRIPTOR: usize = 600;
 /// For each row: in the store and in the sources' sums, and then in a snapshot.
-const ROW: [usize; 2] = [200, 112];
+const ROW: [usize; 2] = [200, ROW_BYTES];
 /// The same for each of its values.
-const VALUE: [usize; 2] = [112, 8];
+const VALUE: [usize; 2] = [112, VALUE_BYTES];
 /// For each row and each group of hardware counters.
 const ESTIMATOR: usize = 450;
 /// More for one that takes turns, and so keeps its last measurement.
