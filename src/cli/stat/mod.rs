@@ -147,10 +147,7 @@ fn sum_host(scope: &mut ScopeInterval, by: StatBy) -> Result<(), Error> {
 }
 
 fn check_sort(args: &StatArgs, sheets: &[Sheet]) -> Result<(), Error> {
+    let Some(name) = &args.watch.sort else { return Ok(()) };
     let names = sheets.iter().flat_map(|sheet| &sheet.columns).map(|column| column.name.as_str());
-    args.watch
-        .sort
-        .as_ref()
-        .map_or(Ok(()), |name| sort_key(name, names).map(drop))
-        .map_err(Error::Usage)
+    sort_key(name, names).map(drop).map_err(Error::Usage)
 }
