@@ -74,7 +74,8 @@ impl<'a> Availability<'a> {
                 .filter(|_| !plan.is_placed(0))
                 .map_or(Ok(()), Err);
         };
-        if let Some(source) = plan.events[0].of_source().and_then(|d| Declaration::named(d.source))
+        if let Some(declared) = plan.events[0].of_source()
+            && let Some(source) = Declaration::named(declared.source)
         {
             let try_engine = || {
                 let cause =
@@ -88,7 +89,8 @@ impl<'a> Availability<'a> {
             };
             let refusal = match source.open {
                 Some(_) => (source.try_access)(self.host).err(),
-                None => self.engine_refusal.get_or_init(try_engine).clone(),
+                None => (self.engine_refusal.get_or_init(try_engine).clone())
+                    .or_else(|| source::engine_lacks(declared.index)),
             };
             return refusal.map_or(Ok(()), |cause| Err(cause.into()));
         }

@@ -51,7 +51,9 @@ fn subtract(first: Option<&Status>, second: &Status, seconds: f64) -> Interval {
     let of_pair = |pair: &Pair| {
         let old = old_pairs.get(&pair.labels).filter(|old| old.since == pair.since);
         // An old pair that has only just been given a series brings its earlier wait with it.
-        let earlier = old.map(|old| old.seconds).or(is_within(pair.since).then_some(0.0))?;
+        let unshown = pair.seconds_before.filter(|_| pair.shown_since.is_some_and(is_within));
+        let earlier = old.map(|old| old.seconds).or(is_within(pair.since).then_some(0.0));
+        let earlier = earlier.or(unshown)?;
         let seconds = Some(pair.seconds - earlier).filter(|&seconds| seconds > 0.0)?;
         let behind = pair.labels.iter();
         let behind =

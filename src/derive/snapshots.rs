@@ -3,7 +3,7 @@
 use super::ratios::{self, Ratio};
 use super::status::{Pair, Scope, Totals};
 use super::{Event, Interval, Status};
-use crate::model::{self, Labels, Row, Rows, ScopeReport, Snapshot, Unit};
+use crate::model::{self, Labels, PairTotals, Row, Rows, ScopeReport, Snapshot, Unit};
 use foldhash::HashMap;
 use std::time::SystemTime;
 
@@ -103,7 +103,14 @@ pub fn labels_of(row: Row) -> Labels {
 
 impl Pair {
     pub fn of_row(row: Row) -> Pair {
-        let seconds = row.count(0).unwrap_or(0) as f64 / Unit::NANOSECONDS.counts_per_unit;
-        Pair { labels: labels_of(row), seconds, since: unix_time(row.since()) }
+        let PairTotals { nanoseconds, shown_since, nanoseconds_before } = PairTotals::of_row(row);
+        let seconds = |nanoseconds| nanoseconds as f64 / Unit::NANOSECONDS.counts_per_unit;
+        Pair {
+            labels: labels_of(row),
+            seconds: seconds(nanoseconds),
+            since: unix_time(row.since()),
+            shown_since: Some(unix_time(shown_since)),
+            seconds_before: Some(seconds(nanoseconds_before)),
+        }
     }
 }

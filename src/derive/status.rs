@@ -51,6 +51,9 @@ pub struct Pair {
     pub labels: Labels,
     pub seconds: f64,
     pub since: f64,
+    /// See [`crate::model::PairTotals`].
+    pub shown_since: Option<f64>,
+    pub seconds_before: Option<f64>,
 }
 
 /// A later release may list some that this one cannot work out.

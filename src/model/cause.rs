@@ -145,6 +145,14 @@ pub enum Cause {
     NeedsBpfEngine,
     #[error("this kernel does not record when a task is queued, or in which cgroup's queue")]
     NoSchedInfo,
+    #[error("this kernel does not mark the tasks that lack memory, since PSI is off")]
+    NoPressure,
+    #[error("this kernel does not time its interrupts")]
+    NoInterruptTime,
+    #[error("no hypervisor tells this kernel's scheduler of stolen time")]
+    NoStealTime,
+    #[error("it is a default only beside other events, and none is counted per cgroup")]
+    OnlyBesideCounts,
     #[error("it is counted only per cgroup")]
     OnlyPerCgroup,
     /// In the words of a source's own module.
@@ -223,6 +231,7 @@ impl Cause {
             NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup => {
                 Status::Unsupported
             }
+            NoPressure | NoInterruptTime | NoStealTime | OnlyBesideCounts => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
             OfSource { status, .. } => *status,
             TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
@@ -295,6 +304,14 @@ impl Cause {
                 "set cgroups.engine to bpf; `pmu-exporter doctor` says what keeps it from loading"
             }
             NoSchedInfo => "use a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED",
+            NoPressure => "boot with psi=1",
+            NoInterruptTime => {
+                "list interrupt-time by name to have the exporter time them, which adds to each"
+            }
+            NoStealTime => {
+                "in a virtual machine, use a kernel with CONFIG_PARAVIRT_TIME_ACCOUNTING"
+            }
+            OnlyBesideCounts => "list it by name",
             OnlyPerCgroup => "list it for the cgroups",
             BpfNeedsCgroupV2(_) => "mount cgroup2",
             BpfNeedsOtherRoot(_) => "leave cgroups.root out, or name a directory of cgroup v2",
@@ -321,6 +338,12 @@ impl Cause {
     /// Why the `perf` engine counts no waits. After a fallback, that is what has stopped BPF.
     pub fn of_missing_waits(fallback: Option<&Cause>) -> Cause {
         fallback.cloned().unwrap_or(Cause::NeedsBpfEngine)
+    }
+
+    /// Whether a sound host often has it, and loses little by it.
+    pub fn is_harmless(&self) -> bool {
+        use Cause::*;
+        matches!(self, NoSmt | NoInterruptTime | NoStealTime | OnlyBesideCounts)
     }
 
     /// Whether it is about where the cgroups are.

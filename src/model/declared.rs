@@ -9,7 +9,6 @@ pub enum MetricKind {
     Gauge,
     /// With each bucket's upper bound, in counts and rising. One more bucket takes the rest. Where
     /// a counter has its total, this has the sum of all that was observed.
-    #[cfg_attr(not(test), allow(dead_code, reason = "no source has one yet"))]
     Histogram(&'static [u64]),
 }
 

@@ -138,10 +138,20 @@ impl Plan {
         self.events[event].refusal.get_or_insert(state);
     }
 
+    /// A default keeps its status, since nobody should be alerted for what nobody has asked for.
     pub fn replace_cause(&mut self, old: &Cause, new: &Cause) {
-        let refusals = self.events.iter_mut().filter_map(|event| event.refusal.as_mut());
-        for state in refusals.filter(|state| state.cause.as_ref() == Some(old)) {
-            *state = new.clone().into();
+        for Planned { refusal, origin, .. } in &mut self.events {
+            if let Some(state) = refusal.as_mut().filter(|s| s.cause.as_ref() == Some(old)) {
+                let status = if *origin == Origin::Default { state.status } else { new.status() };
+                *state = State { status, cause: Some(new.clone()) };
+            }
+        }
+    }
+
+    pub fn refuse_declared_defaults(&mut self, cause: &Cause) {
+        let defaults = self.events.iter_mut().filter(|planned| planned.origin == Origin::Default);
+        for planned in defaults.filter(|planned| planned.event.declared.is_some()) {
+            planned.refusal.get_or_insert(cause.clone().into());
         }
     }
 

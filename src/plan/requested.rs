@@ -9,6 +9,7 @@ use std::sync::Arc;
 /// Most useful first: where counters are short, the end is dropped.
 pub const DEFAULT_HARDWARE: [&str; 4] = ["cycles", "instructions", "branch-misses", "llc-misses"];
 const DEFAULT_SOFTWARE: [&str; 3] = ["page-faults", "context-switches", "cpu-migrations"];
+const DEFAULT_SET: &str = "time";
 
 #[derive(Clone, Default)]
 pub struct RequestedEvents {
@@ -57,8 +58,9 @@ impl RequestedEvents {
     fn add_defaults(&mut self, scope: Scope, catalog: &Catalog) {
         let mut add = |name| self.push(scope, built_in(name, catalog), Origin::Default);
         let hardware = DEFAULT_HARDWARE.map(&mut add);
-        let clock = (scope == Scope::Cgroup).then_some("task-clock");
-        DEFAULT_SOFTWARE.into_iter().chain(clock).for_each(|name| _ = add(name));
+        let of_cgroups = set_members(DEFAULT_SET).expect("it is in data/sets.txt");
+        let of_cgroups = of_cgroups.filter(|_| scope == Scope::Cgroup);
+        DEFAULT_SOFTWARE.into_iter().chain(of_cgroups).for_each(|name| _ = add(name));
         self.ratios.push(hardware[..2].to_vec());
     }
 

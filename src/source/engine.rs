@@ -1,8 +1,9 @@
 //! Chooses how cgroups are counted.
 
-use super::BpfSource;
+use super::{BpfSource, waits};
 use crate::config::CgroupConfig;
 use crate::host::perf::ErrorContext;
+use crate::host::perf::bpf::Features;
 use crate::host::{Host, Mount};
 use crate::model::{Cause, Engine};
 use crate::source::inventory::{HybridRoots, find_root, is_v2};
@@ -23,6 +24,11 @@ pub fn try_engine(config: &CgroupConfig, host: &Host, errors: &ErrorContext) -> 
     let choice = choose_engine(config, &host.mounts, || BpfSource::try_waits(errors));
     let of_perf = || Cause::of_missing_waits(choice.fallback_cause.as_ref());
     choice.root.err().or((choice.engine == Engine::Perf).then(of_perf))
+}
+
+/// Why a loaded program cannot take one of those measurements, even where it is listed by name.
+pub fn engine_lacks(metric: usize) -> Option<Cause> {
+    waits::lack(Features::of_this_kernel()?, true, metric)
 }
 
 /// `try_bpf` is called where the config and the mounts allow that engine.

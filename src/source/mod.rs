@@ -42,7 +42,7 @@ pub use cgroup_bpf::{BPF_HEALTH, BpfSource};
 pub use cgroup_perf::PerfSource;
 pub use cost::{Cost, cost, descriptors};
 pub use declaration::{Declaration, SourceCost, declared_events, in_use, plan, tidy_up};
-pub use engine::{EngineChoice, choose_engine, try_engine};
+pub use engine::{EngineChoice, choose_engine, engine_lacks, try_engine};
 #[cfg(test)]
 pub use health::Health;
 pub use layout::ScopeLayout;

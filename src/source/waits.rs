@@ -1,10 +1,12 @@
-//! Waits for a CPU. The BPF engine's program takes them from the scheduler, as the last group of
-//! each charge.
+//! Where a workload's time goes when it is not at its own work. The BPF engine's program takes that
+//! from the scheduler, as the last words of each charge.
 
 use super::{Declaration, SourceCost};
 use crate::config::CgroupConfig;
 use crate::host::Host;
+use crate::host::perf::bpf::{Charger, Features, LATENCY_BOUNDS, word::*};
 use crate::model::{Cause, CpuList, DeclaredMetric, MetricKind, Unit};
+use crate::plan::{Origin, Plan};
 use crate::store::RowWriter;
 
 pub const SOURCE: Declaration = Declaration {
@@ -16,8 +18,8 @@ pub const SOURCE: Declaration = Declaration {
     ..Declaration::DEFAULTS
 };
 
-/// In the order in which the program keeps them.
-pub const METRICS: [DeclaredMetric; 5] = [
+/// In the order of the program's words.
+const METRICS: [DeclaredMetric; 12] = [
     time("run-queue-wait", "Time in which tasks were runnable and not running"),
     time("run-queue-wait-self", "The wait for a CPU that other tasks of the same cgroup had"),
     time("run-queue-wait-others", "The wait for a CPU that tasks of other cgroups had"),
@@ -25,11 +27,18 @@ pub const METRICS: [DeclaredMetric; 5] = [
         "run-queue-wait-throttled",
         "The wait while the cgroup's own CPU limit, or an ancestor's, held it back",
     ),
+    time("io-wait", "Time in which tasks were blocked on a disk or a network file system"),
+    time("memory-wait", "Time in which tasks were held up for lack of memory"),
+    time("kernel-wait", "Time in which tasks were in any other uninterruptible sleep"),
     time("smt-shared-time", "Time on a CPU while another cgroup ran on the core's other thread"),
+    time("interrupt-time", "The part of the time on a CPU that interrupt handlers took"),
+    time("steal-time", "The part of the time on a CPU that the hypervisor took"),
+    time("reclaim-time", "The part of the time on a CPU that is also in memory-wait"),
+    DeclaredMetric {
+        kind: MetricKind::Histogram(&LATENCY_BOUNDS),
+        ..time("run-queue-latency", "The lengths of single waits for a CPU")
+    },
 ];
-const BEHIND_SELF: usize = 1;
-const BEHIND_OTHERS: usize = 2;
-pub const SMT_SHARED: usize = 4;
 
 /// For each series of a pair, with the pairs that are followed beside it.
 const PAIR_BYTES: usize = 3 << 10;
@@ -58,15 +67,51 @@ fn cost(metrics: &[usize], config: &CgroupConfig) -> SourceCost {
     SourceCost { bytes, has_remainder: true, pairs, ..SourceCost::default() }
 }
 
-/// `wanted` has events with their metrics, and `times` each metric's nanoseconds. `within` is the
-/// part of the wait behind others that was behind cgroups of the row itself.
-pub fn write(wanted: &[(usize, usize)], times: &[u64], within: u64, row: &mut RowWriter) {
+/// Hooks on every interrupt cost too much for a set or a default, so that takes the event's own name.
+pub fn may_time_handlers(plan: &Plan) -> bool {
+    let listed = plan.events.iter().filter(|planned| planned.origin == Origin::Listed);
+    listed.filter_map(|planned| planned.of_source()).any(|own| *own.metric == METRICS[INTERRUPTS])
+}
+
+/// Why a kernel in which the program loads cannot tell a metric.
+pub fn lack(kernel: Features, may_time_handlers: bool, metric: usize) -> Option<Cause> {
+    match metric {
+        _ if !kernel.has_waits => Some(Cause::NoSchedInfo),
+        MEMORY | RECLAIM if !kernel.has_pressure => Some(Cause::NoPressure),
+        INTERRUPTS if !kernel.has_interrupt_time && !may_time_handlers => {
+            Some(Cause::NoInterruptTime)
+        }
+        STEAL if !kernel.has_steal_time => Some(Cause::NoStealTime),
+        _ => None,
+    }
+}
+
+/// How what such a kernel tells departs from a metric's meaning.
+pub fn departure(charger: &Charger, metric: usize) -> Option<&'static str> {
+    match metric {
+        IO | KERNEL if !charger.features.has_pressure => {
+            Some("without PSI, it includes such waits for lack of memory")
+        }
+        MEMORY | RECLAIM if charger.misses_some_stalls => {
+            Some("on a CPU it has only reclaim and compaction, since the kernel refuses fentry")
+        }
+        _ => None,
+    }
+}
+
+/// `wanted` has events with their metrics, and `words` are the scheduler's. `within` is the part of
+/// the wait behind others that was behind cgroups of the row itself.
+pub fn write(wanted: &[(usize, usize)], words: &[u64], within: u64, row: &mut RowWriter) {
     for &(event, metric) in wanted {
-        let moved = match metric {
+        let more = match metric {
             BEHIND_SELF => i128::from(within),
             BEHIND_OTHERS => -i128::from(within),
+            MEMORY => words[RECLAIM].into(),
             _ => 0,
         };
-        row.add(event, i128::from(times[metric]) + moved, true);
+        match metric {
+            LATENCY => row.observe(event, words[LATENCY], &words[LATENCY + 1..]),
+            _ => row.add(event, i128::from(words[metric]) + more, true),
+        }
     }
 }

@@ -84,7 +84,6 @@ impl RowWriter<'_> {
     }
 
     /// Adds to a histogram: the sum of what has been observed, and how often it fell in each bucket.
-    #[cfg_attr(not(test), allow(dead_code, reason = "no source has one yet"))]
     pub fn observe(&mut self, event: usize, sum: u64, buckets: &[u64]) {
         self.add(event, sum.into(), true);
         let columns = self.shape.buckets[self.place.first_event + event].clone();

@@ -186,7 +186,7 @@ impl SourceSet {
         let mut of_engine = match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
             _ if !is_counted => SourceEntry::new(layout.metrics, None),
-            (_, Some(source)) => SourceEntry::new(layout.metrics, Some(Box::new(source))),
+            (_, Some(source)) => SourceEntry::new(source.metrics(), Some(Box::new(source))),
             (Ok(root), None) => {
                 let metrics = layout.metrics.clone();
                 let (procfs, per_cpu) = (host.procfs.clone(), config.cgroups.per_cpu);
@@ -200,6 +200,10 @@ impl SourceSet {
                 SourceEntry::new(metrics, Some(Box::new(source)))
             }
         };
+        if !is_counted {
+            // Else an exporter that may count nothing would seem to be ready.
+            plan.refuse_declared_defaults(&Cause::OnlyBesideCounts);
+        }
         let beside = SOURCES.iter().filter_map(|source| open_declared(source, &plan, &host, &root));
         let beside = Vec::from_iter(beside);
         let root = root.ok().filter(|_| is_counted || beside.iter().any(|e| e.source.is_some()));

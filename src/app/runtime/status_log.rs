@@ -1,6 +1,6 @@
 //! One log line for each event when its status changes, and none while it stays.
 
-use crate::model::{Scope, State, Status};
+use crate::model::{Cause, Scope, State, Status};
 use crate::store::Metrics;
 use std::collections::BTreeMap;
 
@@ -34,6 +34,9 @@ impl StatusLog {
                 }
                 Status::Unproven => {
                     tracing::info!(event, scope, %status, reason, "event has no series until it counts")
+                }
+                _ if state.cause.as_ref().is_some_and(Cause::is_harmless) => {
+                    tracing::info!(event, scope, %status, reason, "event is not counted")
                 }
                 _ => tracing::warn!(event, scope, %status, reason, "event is not counted"),
             }

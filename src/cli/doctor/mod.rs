@@ -85,6 +85,9 @@ fn events(snapshot: &Snapshot) -> Check {
     let counted = by_state.remove(&State::COUNTING).unwrap_or_default();
     let is_blocked =
         |state: &State| state.status != Status::Unsupported && !state.status.may_count();
+    let is_harmless = |state: &State| {
+        state.status == Status::Unproven || state.cause.as_ref().is_some_and(Cause::is_harmless)
+    };
     let list = |names: &BTreeSet<&str>| Vec::from_iter(names.iter().copied()).join(", ");
     if by_state.is_empty() {
         return Check::ok("events", format!("all are counted: {}", list(&counted)));
@@ -96,12 +99,11 @@ fn events(snapshot: &Snapshot) -> Check {
         let Some(cause) = &state.cause else { continue };
         sentences.push(format!("{}: {}. Cause: {cause}", state.status, list(names)));
         let remedy = cause.remedy();
-        let is_to_do = *cause != Cause::NoSmt && state.status != Status::Unproven;
-        remedies.extend((is_to_do && !remedies.contains(&remedy)).then_some(remedy));
+        remedies.extend((!is_harmless(state) && !remedies.contains(&remedy)).then_some(remedy));
     }
     let result = match has_failed {
         true => Verdict::Fail,
-        false if by_state.keys().all(|state| state.status == Status::Unproven) => Verdict::Ok,
+        false if by_state.keys().all(is_harmless) => Verdict::Ok,
         false => Verdict::Warn,
     };
     let remedy = (!remedies.is_empty()).then(|| remedies.join("\n"));

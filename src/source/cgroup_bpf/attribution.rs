@@ -1,7 +1,7 @@
 //! Decides which series each of the BPF program's charges belongs to. Pure.
 
 use super::lineage::Lineage;
-use crate::host::perf::bpf::{Charges, IDLE, TIME_WORDS, group_ranges};
+use crate::host::perf::bpf::{Charges, IDLE, SCHEDULER_WORDS, TIME_WORDS, group_ranges};
 use crate::model::{Labels, Sums};
 use crate::source::counter::Delta;
 use crate::source::estimate::Estimator;
@@ -20,8 +20,9 @@ type RowKey = (Subject, Option<usize>);
 const REMAINDER: RowKey = (Subject::Unattributed, None);
 
 pub struct Attribution {
-    /// Where each group lies in a charge's counts, and then the waits.
+    /// Where each group lies in a charge's counts, and then the scheduler's words, if any.
     groups: Vec<Range<usize>>,
+    of_scheduler: Range<usize>,
     /// Where those with hardware events begin.
     time_words: Vec<usize>,
     rows: Vec<(Option<u32>, Labels)>,
@@ -38,9 +39,12 @@ impl Attribution {
     pub fn new(layout: &ScopeLayout, per_cpu: bool) -> Attribution {
         let groups = group_ranges(super::widths(layout));
         let hardware = layout.groups.iter().zip(&groups).filter(|(group, _)| group.is_hardware());
+        let end = groups.last().map_or(0, |last| last.end);
+        let of_scheduler = end..end + if layout.declared.is_empty() { 0 } else { SCHEDULER_WORDS };
         Attribution {
             time_words: hardware.map(|(_, words)| words.start).collect(),
-            sums: Sums::new(groups.last().map_or(0, |last| last.end)),
+            sums: Sums::new(of_scheduler.end),
+            of_scheduler,
             groups,
             rows: layout.cgroup_rows(per_cpu),
             estimators: HashMap::default(),
@@ -50,7 +54,7 @@ impl Attribution {
     }
 
     pub fn no_charges(&self) -> Charges {
-        let mut charges = Charges::new(self.groups.last().map_or(0, |last| last.end));
+        let mut charges = Charges::new(self.of_scheduler.end);
         charges.time_words.clone_from(&self.time_words);
         charges
     }
@@ -122,10 +126,8 @@ impl Attribution {
                 self.update.add(group, times, |n| delta.value(n), |e| estimator.is_complete(e));
             }
             let mut row = self.update.write(layout, store, key.0, labels);
-            if let Some(words) = self.groups.get(layout.groups.len()) {
-                let within = self.waits_within.get(&key).copied().unwrap_or(0);
-                waits::write(&layout.declared, times_and_values(counts, words).1, within, &mut row);
-            }
+            let within = self.waits_within.get(&key).copied().unwrap_or(0);
+            waits::write(&layout.declared, &counts[self.of_scheduler.clone()], within, &mut row);
         }
         self.update.forget_ended(store);
         // A series that is absent keeps its status while its cgroup is idle.

@@ -15,13 +15,13 @@ use crate::config::CgroupConfig;
 use crate::host::Host;
 use crate::host::perf::bpf::{
     Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
-    is_locked_down,
+    is_locked_down, word,
 };
 use crate::host::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
-use crate::model::{Attr, Cause, HealthMetric, PmuClass, Scope, TYPE_SOFTWARE};
+use crate::model::{Attr, Cause, HealthMetric, Placement, PmuClass, Scope, TYPE_SOFTWARE};
 use crate::plan::{Group, Plan};
 use crate::source::inventory::Inventory;
-use crate::store::Writer;
+use crate::store::{Metrics, Writer};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
@@ -75,26 +75,29 @@ impl BpfSource {
         host: &Host,
         environment: &Environment,
     ) -> Result<(BpfSource, Environment), Cause> {
-        let layout = ScopeLayout::of_engine(plan);
+        let mut layout = ScopeLayout::of_engine(plan);
         let (cpus, attribution) = (layout.cpus.clone(), Attribution::new(&layout, config.per_cpu));
         let sizes = BpfSource::sizes(&layout, config);
         if !sizes.fits_the_program() {
-            let (groups, counters) = (sizes.widths.len(), sizes.widths.iter().sum());
+            let (groups, counters) = (sizes.widths.len(), sizes.counters());
             return Err(Cause::BpfGroupLimit {
                 most: [MAX_GROUPS, MAX_COUNTERS],
                 groups,
                 counters,
             });
         }
-        let counts_sharing = layout.declared.iter().any(|(_, metric)| *metric == waits::SMT_SHARED);
-        let sharing = host.cpus.iter().filter(|_| counts_sharing);
+        let words = Vec::from_iter(layout.declared.iter().map(|(_, metric)| *metric));
+        let sharing = host.cpus.iter().filter(|_| words.contains(&word::SMT_SHARED));
         let setup = Setup {
             followers: followers(&plan.of_scope(Scope::Cgroup).groups),
             siblings: sharing.filter_map(|c| Some((c.number, c.siblings.iter().next()?))).collect(),
             counts_all_cpus: cpus == host.online(),
+            words,
+            may_time_handlers: waits::may_time_handlers(plan),
         };
         let charger =
             Charger::load(&sizes, &setup).map_err(|error| explain(error, &environment.errors))?;
+        fit_to_kernel(&mut layout, &charger, setup.may_time_handlers);
 
         let shared = plan.groups.iter().filter(|group| plan.scope_of(group) != Scope::Uncore);
         let shared = shared.map(|group| {
@@ -128,9 +131,13 @@ impl BpfSource {
 
     /// Loads the program to see whether it can count waits.
     pub fn try_waits(errors: &ErrorContext) -> Result<(), Cause> {
-        let can_count = Charger::can_count_waits(waits::METRICS.len())
-            .map_err(|error| explain(error, errors))?;
-        can_count.then_some(()).ok_or(Cause::NoSchedInfo)
+        let features = Charger::try_features().map_err(|error| explain(error, errors))?;
+        features.has_waits.then_some(()).ok_or(Cause::NoSchedInfo)
+    }
+
+    /// With what the kernel has turned out to lack.
+    pub fn metrics(&self) -> Metrics {
+        self.layout.metrics.clone()
     }
 
     pub fn sizes(layout: &ScopeLayout, config: &CgroupConfig) -> Sizes {
@@ -150,11 +157,8 @@ impl BpfSource {
                 self.health.note_open(group.events());
             }
         }
-        let waits = self.layout.declared.iter().map(|(event, _)| *event);
-        match self.cpus.iter().any(|cpu| cpu.is_started) {
-            true if self.charger.counts_waits => self.health.note_open(waits),
-            true => self.health.note_problem(waits, &Cause::NoSchedInfo),
-            false => {}
+        if self.cpus.iter().any(|cpu| cpu.is_started) {
+            self.health.note_open(self.layout.declared.iter().map(|(event, _)| *event));
         }
     }
 
@@ -211,10 +215,26 @@ impl BpfSource {
     }
 }
 
-/// How many counts a charge has for each group, and then for the waits.
+/// How many counts a charge has for each group.
 fn widths(layout: &ScopeLayout) -> impl Iterator<Item = usize> {
-    let of_waits = (!layout.declared.is_empty()).then_some(waits::METRICS.len());
-    layout.groups.iter().map(|group| group.attrs.len()).chain(of_waits)
+    layout.groups.iter().map(|group| group.attrs.len())
+}
+
+/// Only the loaded program knows which of the scheduler's events this kernel can tell.
+fn fit_to_kernel(layout: &mut ScopeLayout, charger: &Charger, may_time_handlers: bool) {
+    layout.declared.retain(|&(event, metric)| {
+        let report = &mut layout.metrics.events[event];
+        if let Some(cause) = waits::lack(charger.features, may_time_handlers, metric) {
+            (report.state, report.placements) = (cause.into(), Arc::from([]));
+            return false;
+        }
+        if let Some(departure) = waits::departure(charger, metric) {
+            let mut placements = Vec::<Placement>::from(&*report.placements);
+            placements.iter_mut().for_each(|placement| placement.encoding.depart(departure));
+            report.placements = placements.into();
+        }
+        true
+    });
 }
 
 /// The group and the place in it of each counter that the kernel need not be asked to update. Reading

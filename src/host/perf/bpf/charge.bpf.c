@@ -12,95 +12,16 @@
 #include "state.h"
 #include "counters.h"
 #include "rows.h"
+#include "owners.h"
 #include "turns.h"
 #include "throttling.h"
+#include "waiters.h"
+#include "division.h"
+#include "blocks.h"
+#include "losses.h"
 #include "waits.h"
-
-#define MAX_DEPTH 64
-
-/* A cgroup has an array of its ancestors, by level. Before Linux 6.1 it holds their ids. */
-INLINE u64 ancestor_id(u64 address, u64 level)
-{
-	const struct cgroup *cgroup = (const struct cgroup *)address;
-	u64 entry = 0;
-
-	if (!HAS_FIELD(struct cgroup, ancestors)) {
-		read_kernel(&entry, sizeof entry, (const u64 *)&cgroup->ancestor_ids + level);
-		return entry;
-	}
-	read_kernel(&entry, sizeof entry, (const u64 *)&cgroup->ancestors + level);
-	return READ(struct kernfs_node, READ(struct cgroup, entry, kn), id);
-}
-
-/*
- * Finds the row of the owner, whose cgroup is at `address`. Its ancestors get rows too, so that user
- * space can place a cgroup that it has never seen. Those at level MAX_DEPTH and below are passed over.
- */
-GLOBAL int place_owner(void)
-{
-	struct cpu_state *state = this_cpu();
-	u64 cgroup, level;
-
-	if (!state)
-		return 0;
-	cgroup = state->owner;
-	state->position = find_row(cgroup);
-	if (state->position)
-		return 0;
-	state->position = position_of(state, OVERFLOW_ROW);
-	level = MIN(READ(struct cgroup, state->address, level), MAX_DEPTH);
-	for (u64 depth = 0; depth <= MAX_DEPTH; depth++) {
-		u64 parent = depth < level ? ancestor_id(state->address, level - 1 - depth) : 0;
-		u32 position = add_row(cgroup, parent);
-
-		if (!position) {
-			COUNT(map_full);
-			break;
-		}
-		if (!depth)
-			state->position = position;
-		if (!parent || find_row(parent))
-			break;
-		cgroup = parent;
-	}
-	return 0;
-}
-
-/* Read once, since another CPU may move the task at any time. */
-struct owner {
-	u64 id;
-	const struct cgroup *cgroup;
-};
-
-INLINE struct owner owner_of(const struct task_struct *task, int pid)
-{
-	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-
-	return (struct owner){ pid ? cgroup->kn->id : IDLE, cgroup };
-}
-
-INLINE void set_owner(struct cpu_state *state, struct owner owner)
-{
-	const struct index_entry *entry = index_entry(state, owner.id, 0);
-
-	state->owner = owner.id;
-	if (entry && entry->cgroup == owner.id && entry->generation == state->generation) {
-		state->position = entry->position;
-	} else {
-		state->address = (u64)owner.cgroup;
-		place_owner();
-	}
-}
-
-INLINE void charge_owner(struct cpu_state *state)
-{
-	u64 *row = row_at(state->position);
-
-	if (row)
-		add_rises(state, row);
-	if (state->position == state->spill_position)
-		spill();
-}
+#include "in_progress.h"
+#include "census.h"
 
 u32 has_missed_switches;
 
@@ -134,12 +55,17 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 	if (state->owner != owner.id)
 		set_owner(state, owner);
 	history = counts_waits() ? history_of(state->cpu) : 0;
-	if (history)
-		correct_turn(history, runner_of(running, owner.id));
+	if (!history)
+		return;
+	correct_turn(history, runner_of(running, owner.id));
+	if (pid)
+		current_waiter(history, running, pid, running->se.cfs_rq->rq->clock);
 }
 
-/* Unless `is_new_task`, the task runs on, in what may be another cgroup. */
-INLINE void switch_to(struct cpu_state *state, int is_new_task, const struct task_struct *leaving,
+/* Unless it is a new task, it runs on, in what may be another cgroup. */
+enum change { SAME_TASK, NEW_TASK };
+
+INLINE void switch_to(struct cpu_state *state, enum change change, int is_preempted, const struct task_struct *leaving,
 		      const struct task_struct *task)
 {
 	int pid = task->pid;
@@ -150,14 +76,20 @@ INLINE void switch_to(struct cpu_state *state, int is_new_task, const struct tas
 	state->pid = pid;
 	state->tgid = task->tgid;
 	if (history) {
-		const struct cfs_rq *queue = leaving->se.cfs_rq;
+		const struct rq *rq = leaving->se.cfs_rq->rq;
 
-		now = queue->rq->clock;
+		now = rq->clock;
 		runner = runner_of(task, owner.id);
-		if (is_new_task)
-			note_throttling(queue, now);
-		if (history->runner != runner)
+		if (change == NEW_TASK)
+			note_departure(state->cpu, history, leaving, is_preempted, now);
+		/* There a soft interrupt can be preempted. */
+		if (IS_PREEMPT_RT && history->losses.softirq_since)
+			stop_timing(&history->losses.softirq_since, &history->losses.handlers);
+		if (history->runner != runner) {
 			charge_sharing(state, history, now);
+			if (counts_lost_time)
+				charge_losses(state, &history->losses, rq);
+		}
 	}
 	if (state->owner != owner.id) {
 		charge_owner(state);
@@ -165,7 +97,7 @@ INLINE void switch_to(struct cpu_state *state, int is_new_task, const struct tas
 	}
 	if (!history)
 		return;
-	if (is_new_task && pid)
+	if (change == NEW_TASK && pid)
 		charge_wait(state, history, task, now);
 	if (history->runner != runner)
 		begin_turn(history, runner, now);
@@ -179,7 +111,7 @@ SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
 		const struct task_struct *leaving = (const struct task_struct *)args[1];
 
 		correct_missed_switch(state, leaving);
-		switch_to(state, 1, leaving, (const struct task_struct *)args[2]);
+		switch_to(state, NEW_TASK, args[0], leaving, (const struct task_struct *)args[2]);
 	}
 	return 0;
 }
@@ -211,13 +143,13 @@ SECTION("tp_btf/sched_process_free") int on_task_freed(const u64 *args)
 }
 
 /* What a program answers that user space has started, and must start again. Also in the Rust code. */
-#define BUSY 1
+enum { BUSY = 1, UNFINISHED };
 
 INLINE void set_busy(struct cpu_state *state, u32 is_busy)
 {
-	asm volatile("" ::: "memory");
+	BARRIER();
 	state->is_busy = is_busy;
-	asm volatile("" ::: "memory");
+	BARRIER();
 }
 
 /* Runs in a task that has just been switched in. Attached only once the kernel has left a switch out. */
@@ -229,14 +161,14 @@ SECTION("tp_btf/sched_exit_tp") int on_arrival(const u64 *args)
 	if (state && state->pid != running->pid) {
 		set_busy(state, 1);
 		if (state->owner)
-			switch_to(state, 0, running, running);
+			switch_to(state, SAME_TASK, 0, running, running);
 		set_busy(state, 0);
 	}
 	return 0;
 }
 
 /* Under PREEMPT_RT, the lock around the cgroups' tracepoints turns off neither interrupts nor preemption. */
-#define MAY_PREEMPT_MOVER (HAS_FIELD(struct spinlock, lock) && HAS_FIELD(struct srcu_ctr, srcu_locks))
+#define MAY_PREEMPT_MOVER (IS_PREEMPT_RT && HAS_FIELD(struct srcu_ctr, srcu_locks))
 
 /*
  * Runs on the CPU of whoever moved a task, and so catches a task that moves itself. User space runs it,
@@ -256,7 +188,7 @@ SECTION("raw_tp/cgroup_attach_task") int on_move(const u64 *args)
 		/* What a task did before it moved itself must not follow it. */
 		if (args[0] != (u64)running->cgroups->dfl_cgrp)
 			correct_missed_switch(state, running);
-		switch_to(state, 0, running, running);
+		switch_to(state, SAME_TASK, 0, running, running);
 	}
 	set_busy(state, 0);
 	return 0;
@@ -283,13 +215,12 @@ SECTION("tp_btf/cgroup_attach_task") int after_move(const u64 *args)
 	return 0;
 }
 
-INLINE void flush_history(const struct cpu_state *state, const struct task_struct *running, u64 sibling)
+INLINE void flush_history(const struct cpu_state *state, struct history *history, const struct task_struct *running,
+			  u64 sibling)
 {
-	struct history *history = history_of(state->cpu);
-	u64 now = running->se.cfs_rq->rq->clock;
+	const struct rq *rq = running->se.cfs_rq->rq;
+	u64 now = rq->clock;
 
-	if (!history)
-		return;
 	if (!state->owner) {
 		history->sibling = sibling;
 		history->shared_until = now;
@@ -297,6 +228,9 @@ INLINE void flush_history(const struct cpu_state *state, const struct task_struc
 		begin_turn(history, runner_of(running, owner_of(running, running->pid).id), now);
 	}
 	charge_sharing(state, history, now);
+	if (history->losses.reclaim_since && pause_reclaim(&history->losses, running))
+		history->losses.reclaim_since = get_nanoseconds();
+	charge_losses(state, &history->losses, rq);
 }
 
 /* User space runs this on each CPU, with the side to turn to, whether to stop, and the history's `sibling`. */
@@ -304,12 +238,15 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 {
 	const struct task_struct *running = get_current_task();
 	struct cpu_state *state = this_cpu();
+	struct history *history = counts_waits() ? history_of(get_cpu()) : 0;
 	u64 side = args[0] & 1;
+	int is_unfinished;
 
 	if (!state)
 		return 0;
 	if (state->is_busy)
 		return BUSY;
+	set_busy(state, 1);
 	if (state->owner) {
 		correct_missed_switch(state, running);
 	} else {
@@ -318,24 +255,53 @@ SECTION("raw_tp/flush") int flush(const u64 *args)
 		turn_to(state, side);
 		find_addresses(state);
 	}
-	if (counts_waits())
-		flush_history(state, running, args[2]);
+	if (history)
+		flush_history(state, history, running, args[2]);
 	charge_owner(state);
-	turn_to(state, side);
-	state->owner = 0;
 	state->pid = running->pid;
 	state->tgid = running->tgid;
-	if (!args[1])
+	is_unfinished = history && state->owner && show_waits(history, running->se.cfs_rq->rq);
+	if (!is_unfinished)
+		turn_to(state, side);
+	state->owner = 0;
+	if (is_unfinished || !args[1])
 		set_owner(state, owner_of(running, state->pid));
+	set_busy(state, 0);
+	return is_unfinished ? UNFINISHED : 0;
+}
+
+/* User space runs this in its own thread, before the flushes and the census. */
+SECTION("raw_tp/note_reader") int note_reader(const u64 *args)
+{
+	const struct task_struct *running = get_current_task();
+
+	if (counts_waits()) {
+		reader.clock = running->se.cfs_rq->rq->clock;
+		reader.process = (u64)running->group_leader;
+	}
 	return 0;
+}
+
+/* User space runs this on one CPU that it has started. */
+SECTION("raw_tp/find_blocked") int find_blocked(const u64 *args)
+{
+	return counts_waits() && take_census() ? UNFINISHED : 0;
 }
 
 /* Tells user space what it has found in the kernel. The bits are also in the Rust code. */
 SECTION("raw_tp/features") int features(const u64 *args)
 {
-	enum { COUNTS_WAITS = 1, NEEDS_WAKEUPS = 2 };
+	enum { WAITS = 1, DELAYED_DEQUEUE = 2, PRESSURE = 4, INTERRUPT_TOTAL = 8, STEAL_TOTAL = 16 };
+	const struct task_struct *running = get_current_task();
+	const struct rq *rq;
 
-	return counts_waits() ? COUNTS_WAITS | (DELAYS_DEQUEUE ? NEEDS_WAKEUPS : 0) : 0;
+	if (!can_count_waits())
+		return 0;
+	/* What the kernel was built with, and has not turned on, stays at 0. */
+	rq = running->se.cfs_rq->rq;
+	return WAITS | (DELAYS_DEQUEUE ? DELAYED_DEQUEUE : 0) |
+	       (HAS_FIELD(struct task_struct, psi_flags) && running->psi_flags ? PRESSURE : 0) |
+	       (interrupt_total(rq) ? INTERRUPT_TOTAL : 0) | (steal_total(rq) ? STEAL_TOTAL : 0);
 }
 
 /*

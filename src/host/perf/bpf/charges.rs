@@ -16,7 +16,7 @@ pub struct Charge<'a> {
     pub cgroup: u64,
     /// 0 unless charges are kept by CPU.
     pub cpu: u32,
-    /// As [`super::group_ranges`] lays them out.
+    /// As [`super::group_ranges`] lays them out, and then the scheduler's words.
     pub counts: &'a [u64],
 }
 

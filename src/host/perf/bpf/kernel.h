@@ -67,12 +67,31 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 } RELOCATED;
 
+struct list_head {
+	struct list_head *next;
+	struct list_head *prev;
+} RELOCATED;
+
+struct rt_prio_array {
+	/* One for each priority. */
+	struct list_head queue[1];
+} RELOCATED;
+
+struct rt_rq {
+	struct rt_prio_array active;
+	u32 rt_nr_running;
+} RELOCATED;
+
 struct rq {
 	u32 cpu;
 	u64 clock;
 	u64 clock_pelt;
 	u64 lost_idle_time;
+	u64 prev_irq_time;
+	u64 prev_steal_time_rq;
 	struct task_struct *stop;
+	struct list_head cfs_tasks;
+	struct rt_rq rt;
 } RELOCATED;
 
 struct cfs_rq {
@@ -87,6 +106,15 @@ struct cfs_rq {
 struct sched_entity {
 	struct cfs_rq *cfs_rq;
 	u8 sched_delayed;
+	struct list_head group_node;
+} RELOCATED;
+
+struct sched_rt_entity {
+	struct list_head run_list;
+} RELOCATED;
+
+struct signal_struct {
+	struct list_head thread_head;
 } RELOCATED;
 
 struct sched_info {
@@ -106,10 +134,22 @@ struct task_struct {
 	/* One byte on new kernels. The loader resizes only what is unsigned. */
 	u32 on_rq;
 	u32 flags;
-	u64 start_time;
+	/* A kernel has one of these. */
+	u32 __state;
+	long state;
+	u32 in_iowait : 1;
+	u32 in_memstall : 1;
+	u32 frozen : 1;
+	u32 psi_flags;
+	_Bool throttled;
 	struct sched_entity se;
+	struct sched_rt_entity rt;
 	struct sched_info sched_info;
 	struct css_set *cgroups;
+	struct task_struct *group_leader;
+	struct signal_struct *signal;
+	struct list_head tasks;
+	struct list_head thread_node;
 } RELOCATED;
 
 struct bpf_array {
@@ -140,7 +180,11 @@ struct srcu_ctr {
 	} srcu_locks;
 } RELOCATED;
 
+#define OFFSET(type, field) __builtin_preserve_field_info(((type *)0)->field, 0)
 #define HAS_FIELD(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)
+#define SHIFT_TO_TOP(type, field) __builtin_preserve_field_info(((type *)0)->field, 4)
+
+#define IS_PREEMPT_RT HAS_FIELD(struct spinlock, lock)
 
 /* Helpers, by their numbers. */
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
@@ -162,3 +206,30 @@ static const struct task_struct *(*const get_current_task)(void) = (void *)158;
 		read_kernel(&value, sizeof(((type *)0)->field), &((type *)(address))->field); \
 		value;                                                                     \
 	})
+
+/*
+ * A pointer that the kernel has handed over is TYPED, and can be followed. One that was taken out of a list
+ * or a map is PLAIN. Code that serves both is inlined, with this as a constant.
+ */
+enum pointer { TYPED, PLAIN };
+
+#define FIELD(kind, pointer, field) \
+	((kind) == PLAIN ? (typeof((pointer)->field))READ(typeof(*(pointer)), pointer, field) : (pointer)->field)
+
+/* A one-bit field, or 0 where the kernel lacks it. */
+#define TASK_BIT(kind, task, field)                                                                  \
+	({                                                                                           \
+		u32 bits = 0;                                                                        \
+		u64 top = 0;                                                                         \
+		if (HAS_FIELD(struct task_struct, field)) {                                          \
+			const u32 *at = (const u32 *)((const char *)(task) + OFFSET(struct task_struct, field)); \
+			if ((kind) == PLAIN)                                                         \
+				read_kernel(&bits, sizeof bits, at);                                 \
+			else                                                                         \
+				bits = *(const volatile u32 *)at;                                    \
+			top = (u64)bits << SHIFT_TO_TOP(struct task_struct, field);                  \
+		}                                                                                    \
+		top >> 63;                                                                           \
+	})
+
+#define BARRIER() asm volatile("" ::: "memory")

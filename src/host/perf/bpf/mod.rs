@@ -2,11 +2,13 @@
 
 mod charges;
 mod rows;
+mod scheduler;
 mod sizes;
 #[cfg(test)]
 mod tests;
 
 pub use charges::{Charges, IDLE};
+pub use scheduler::{Features, LATENCY_BOUNDS, SCHEDULER_WORDS, word};
 pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 
 use super::{Errno, sys};
@@ -29,10 +31,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// These are also in the C code.
 const BUSY: u32 = 1;
-const COUNTS_WAITS: u32 = 1;
-const NEEDS_WAKEUPS: u32 = 2;
+const UNFINISHED: u32 = 2;
 const MAP_HALF_FULL: u32 = 0;
 const TASK_MOVED: u32 = 1;
+/// A program does some hundred steps in a run, so this is more than any host's threads need.
+const MOST_RUNS: usize = 1 << 15;
 
 /// The kernel has left a switch out of `sched_switch`, so a later plan need not wait for that again.
 static MISSES_SWITCHES: AtomicBool = AtomicBool::new(false);
@@ -52,6 +55,10 @@ pub struct Setup {
     /// For each CPU whose shared time is counted, the other thread of its core.
     pub siblings: BTreeMap<u32, u32>,
     pub counts_all_cpus: bool,
+    /// Those of the scheduler's that are needed. Some others are counted anyway.
+    pub words: Vec<usize>,
+    /// Where the kernel keeps no total of the interrupts' time, hooks may be put on each.
+    pub may_time_handlers: bool,
 }
 
 #[derive(Debug)]
@@ -102,8 +109,13 @@ pub struct Charger {
     siblings: BTreeMap<u32, u32>,
     /// `on_arrival` is loaded, and not attached. It adds to each switch, and most kernels do not need it.
     can_watch_arrivals: bool,
+    pub features: Features,
+    /// Of a task's lack of memory on a CPU, only reclaim and compaction are timed.
+    pub misses_some_stalls: bool,
     /// The plan asks for it, and the kernel has what it takes.
-    pub counts_waits: bool,
+    counts_waits: bool,
+    /// Tasks that were blocked before the start have yet to be looked for.
+    needs_census: bool,
 }
 
 impl Charger {
@@ -124,16 +136,11 @@ impl Charger {
         loaded
     }
 
-    /// Whether the program finds in this kernel what it needs for waits.
-    pub fn can_count_waits(width: usize) -> Result<bool, LoadError> {
-        let sizes = Sizes {
-            widths: vec![width],
-            cpus: 1,
-            by_cpu: false,
-            cgroup_limit: 1,
-            counts_waits: true,
-        };
-        Charger::load(&sizes, &Setup::default()).map(|charger| charger.counts_waits)
+    /// Loads the program as if for waits, to see what it finds in this kernel.
+    pub fn try_features() -> Result<Features, LoadError> {
+        let sizes =
+            Sizes { widths: vec![], cpus: 1, by_cpu: false, cgroup_limit: 1, counts_waits: true };
+        Charger::load(&sizes, &Setup::default()).map(|charger| charger.features)
     }
 
     fn load_and_attach(
@@ -152,13 +159,15 @@ impl Charger {
             follows_leader[ID_WORDS + groups[group].start + TIME_WORDS + counter] = 1;
         }
         let shared_pieces = sizes.shared_pieces() as u32;
-        let of_scheduler = groups.last().filter(|_| sizes.counts_waits);
-        let scheduler_word = of_scheduler.map_or(0, |group| ID_WORDS + group.start + TIME_WORDS);
-        let group_count = groups.len() - usize::from(sizes.counts_waits);
+        let scheduler_word = if sizes.counts_waits { row_words - SCHEDULER_WORDS } else { 0 };
+        let needs = |words: &[usize]| words.iter().any(|word| setup.words.contains(word));
+        let counts_blocks = needs(&[word::IO, word::MEMORY, word::KERNEL]);
+        let times_reclaim = needs(&[word::MEMORY, word::RECLAIM]);
+        let counts_lost_time = times_reclaim || needs(&[word::INTERRUPTS, word::STEAL]);
         let mut programs = EbpfLoader::new()
             .override_global("row_words", &(row_words as u32), true)
             .override_global("cpu_count", &sizes.cpus, true)
-            .override_global("group_count", &(group_count as u32), true)
+            .override_global("group_count", &(groups.len() as u32), true)
             .override_global("widths", &widths, true)
             .override_global("follows_leader", &follows_leader, true)
             .override_global("uses_clocks", &u32::from(uses_clocks), true)
@@ -167,6 +176,9 @@ impl Charger {
             .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
             .override_global("wake_at", &(shared_pieces / 2), true)
             .override_global("scheduler_word", &(scheduler_word as u32), true)
+            .override_global("counts_blocks", &u32::from(counts_blocks), true)
+            .override_global("counts_lost_time", &u32::from(counts_lost_time), true)
+            .override_global("counts_latency", &u32::from(needs(&[word::LATENCY])), true)
             .override_global("pair_bits", &sizes.pairs().ilog2(), true)
             .override_global("waiter_bits", &sizes.waiters().ilog2(), true)
             .override_global("counts_all_cpus", &u32::from(setup.counts_all_cpus), true)
@@ -201,8 +213,18 @@ impl Charger {
             .map_err(std::io::Error::from)?;
 
         let types = Btf::from_sys_fs()?;
-        for name in ["features", "flush", "on_move"] {
-            raw_program(&mut programs, name).load()?;
+        let features = Features::ask(&mut programs)?;
+        let counts_waits = sizes.counts_waits && features.has_waits;
+        let needs_census = counts_waits && counts_blocks;
+        for (name, is_needed) in [
+            ("flush", true),
+            ("on_move", true),
+            ("note_reader", counts_waits),
+            ("find_blocked", needs_census),
+        ] {
+            if is_needed {
+                raw_program(&mut programs, name).load()?;
+            }
         }
         let can_watch_arrivals =
             match typed_program(&mut programs, "on_arrival").load("sched_exit_tp", &types) {
@@ -210,10 +232,6 @@ impl Charger {
                 Err(ProgramError::Btf(_)) => false,
                 loaded => loaded.map(|()| true)?,
             };
-        let features = raw_program(&mut programs, "features").test_run(Default::default())?;
-        raw_program(&mut programs, "features").unload()?;
-        let [counts_waits, needs_wakeups] =
-            [COUNTS_WAITS, NEEDS_WAKEUPS].map(|bit| features.return_value & bit != 0);
         raw_program(&mut programs, "on_move").attach("cgroup_attach_task")?;
         for (name, tracepoint, is_needed) in [
             ("on_switch", "sched_switch", true),
@@ -221,13 +239,18 @@ impl Charger {
             ("after_move", "cgroup_attach_task", true),
             ("on_migrate", "sched_migrate_task", counts_waits),
             ("on_task_freed", "sched_process_free", counts_waits),
-            ("on_wakeup", "sched_wakeup", needs_wakeups),
+            ("on_wakeup", "sched_wakeup", counts_waits && features.delays_dequeue),
         ] {
             if is_needed {
                 let program = typed_program(&mut programs, name);
                 program.load(tracepoint, &types)?;
                 program.attach()?;
             }
+        }
+        let times_reclaim = counts_waits && features.has_pressure && times_reclaim;
+        let misses_some_stalls = times_reclaim && !scheduler::time_reclaim(&mut programs, &types)?;
+        if counts_waits && !features.has_interrupt_time && setup.may_time_handlers {
+            scheduler::time_handlers(&mut programs)?;
         }
         let mut charger = Charger {
             programs,
@@ -242,7 +265,10 @@ impl Charger {
             errors,
             siblings: setup.siblings.clone(),
             can_watch_arrivals,
+            features,
+            misses_some_stalls,
             counts_waits,
+            needs_census,
         };
         charger.watch_arrivals_if_needed();
         Ok(charger)
@@ -276,20 +302,40 @@ impl Charger {
 
     fn flush(&mut self, cpu: u32, stop: bool) -> Result<(), Errno> {
         let sibling = self.siblings.get(&cpu).map_or(0, |&sibling| u64::from(sibling) + 1);
-        self.run_on(cpu, "flush", &[self.side as u64, stop.into(), sibling])
+        self.run(Some(cpu), "flush", &[self.side as u64, stop.into(), sibling])
     }
 
-    fn run_on(&mut self, cpu: u32, name: &str, args: &[u64]) -> Result<(), Errno> {
-        loop {
-            let mut options = RawTracePointRunOptions { cpu: Some(cpu), ..Default::default() };
+    /// Without a `cpu`, in this thread.
+    fn run(&mut self, cpu: Option<u32>, name: &str, args: &[u64]) -> Result<(), Errno> {
+        let mut runs = 0;
+        while runs < MOST_RUNS {
+            let mut options = RawTracePointRunOptions { cpu, ..Default::default() };
             options.args[..args.len()].copy_from_slice(args);
             match raw_program(&mut self.programs, name).test_run(options) {
                 // It has cut into a program that cannot be preempted, and so ends in microseconds.
                 Ok(ran) if ran.return_value == BUSY => {}
+                Ok(ran) if ran.return_value == UNFINISHED => runs += 1,
                 Ok(_) => return Ok(()),
                 Err(error) => return Err(LoadError::from(error).errno.unwrap_or(Errno::IO)),
             }
         }
+        Err(Errno::TIMEDOUT)
+    }
+
+    /// So that the flushes have all waits in progress. `cpu` is one that has been started.
+    fn prepare_for_waits(&mut self, cpu: u32) -> Result<(), Errno> {
+        self.run(None, "note_reader", &[])?;
+        if self.needs_census {
+            match self.run(Some(cpu), "find_blocked", &[]) {
+                // It has gone offline, and the next reading has another.
+                Err(Errno::NXIO) => {}
+                ran => {
+                    self.needs_census = false;
+                    return ran;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Everything up to now, which leaves the kernel with no row for a cgroup that has gone.
@@ -301,6 +347,10 @@ impl Charger {
     ) -> Result<(), Errno> {
         self.is_half_full = false;
         let (old_side, mut has_spilled, mut outcome) = (self.side, false, Ok(()));
+        let mut cpus = cpus.peekable();
+        if let Some(&first) = cpus.peek().filter(|_| self.counts_waits) {
+            outcome = self.prepare_for_waits(first);
+        }
         self.side ^= 1;
         for cpu in cpus {
             match self.flush(cpu, false) {
@@ -342,7 +392,7 @@ impl Charger {
         }
         for cpu in with_moved_task {
             // On a CPU that has gone offline, the task runs no more.
-            self.run_on(cpu, "on_move", &[]).ok();
+            self.run(Some(cpu), "on_move", &[]).ok();
         }
         self.watch_arrivals_if_needed();
         created

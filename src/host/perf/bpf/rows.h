@@ -190,7 +190,8 @@ GLOBAL int spill(void)
 
 		/* The ids of the spill row are 0. */
 		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < row_words; word++) {
-			__sync_fetch_and_add(&piece[word], row[first + word]);
+			if (row[first + word])
+				__sync_fetch_and_add(&piece[word], row[first + word]);
 			row[first + word] = 0;
 		}
 	}

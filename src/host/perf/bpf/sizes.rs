@@ -1,6 +1,7 @@
 //! The sizes that the program is loaded with, and where a row lies. The C headers have the
 //! same constants. Pure.
 
+use super::SCHEDULER_WORDS;
 use std::ops::Range;
 
 pub const MAX_GROUPS: usize = 64;
@@ -13,9 +14,10 @@ pub(super) const MAX_ROW_WORDS: usize = ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX
 pub(super) const BLOCK_WORDS: usize = 1024;
 pub(super) const PIECE_WORDS: usize = 16;
 
-/// A table of 64 KiB holds 580 cgroups with the default events. A full node has about 250, pods
-/// included, so a machine with many CPUs can do with half of that for each.
-const TABLE_BLOCKS: usize = 8;
+/// A table of 128 KiB holds 520 cgroups with the default events, and one of 64 KiB as many without
+/// the waits. A full node has about 250, pods included, so a machine with many CPUs can do with half
+/// of that for each.
+const TABLE_BLOCKS: [usize; 2] = [8, 16];
 const MANY_CPUS: u32 = 64;
 /// The shared map has room for twice `cgroups.limit`, since ancestors and unselected cgroups need some.
 const MIN_SHARED_CGROUPS: usize = 4096;
@@ -26,8 +28,8 @@ const MAX_SHARED_PIECES: usize = 1 << 16;
 /// What the kernel takes for a piece, with its key and its part of the hash table.
 const PIECE_BYTES: usize = 8 * PIECE_WORDS + 80;
 pub(super) const PAIR_WORDS: usize = 4;
-const WAITER_BYTES: usize = 64;
-const HISTORY_BYTES: usize = 1152;
+const WAITER_BYTES: usize = 128;
+const HISTORY_BYTES: usize = 9600;
 const THROTTLING_BYTES: usize = 120;
 const NOTICE_RING_BYTES: usize = 256 << 10;
 
@@ -39,7 +41,7 @@ pub struct Sizes {
     pub cpus: u32,
     pub by_cpu: bool,
     pub cgroup_limit: usize,
-    /// The last group is the scheduler's times, and has no counters.
+    /// The scheduler's words follow the groups.
     pub counts_waits: bool,
 }
 
@@ -56,15 +58,20 @@ pub fn group_ranges(widths: impl IntoIterator<Item = usize>) -> Vec<Range<usize>
 
 impl Sizes {
     pub fn fits_the_program(&self) -> bool {
-        self.widths.len() <= MAX_GROUPS && self.widths.iter().sum::<usize>() <= MAX_COUNTERS
+        self.widths.len() <= MAX_GROUPS && self.counters() <= MAX_COUNTERS
+    }
+
+    /// Each of the scheduler's words takes the room of one.
+    pub fn counters(&self) -> usize {
+        self.widths.iter().sum::<usize>() + usize::from(self.counts_waits) * SCHEDULER_WORDS
     }
 
     pub(super) fn row_words(&self) -> usize {
-        ID_WORDS + self.widths.iter().map(|width| TIME_WORDS + width).sum::<usize>()
+        ID_WORDS + self.widths.len() * TIME_WORDS + self.counters()
     }
 
     pub(super) fn table_blocks(&self) -> usize {
-        if self.cpus > MANY_CPUS { TABLE_BLOCKS / 2 } else { TABLE_BLOCKS }
+        TABLE_BLOCKS[usize::from(self.counts_waits)] >> u32::from(self.cpus > MANY_CPUS)
     }
 
     pub(super) fn all_blocks(&self) -> usize {
@@ -99,12 +106,12 @@ impl Sizes {
 
     /// In each of a CPU's two tables. Without waits these maps are as small as they can be.
     pub(super) fn pairs(&self) -> usize {
-        if self.counts_waits { 128 * self.table_blocks() } else { 2 }
+        if self.counts_waits { 64 * self.table_blocks() } else { 2 }
     }
 
     /// The tasks that have run last have an entry each.
     pub(super) fn waiters(&self) -> usize {
-        let wanted = (2048 * self.cpus as usize).next_power_of_two();
+        let wanted = (1024 * self.cpus as usize).next_power_of_two();
         if self.counts_waits { wanted.clamp(1 << 13, 1 << 16) } else { 1 }
     }
 

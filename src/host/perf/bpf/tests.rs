@@ -106,7 +106,8 @@ fn the_verifier_takes_the_largest_plans() {
     if !needs::is_root() {
         return needs::skip("root");
     }
-    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS - 5, 5]] {
+    let most = MAX_COUNTERS - SCHEDULER_WORDS;
+    for widths in [vec![most / MAX_GROUPS; MAX_GROUPS], vec![most]] {
         let followers = Vec::from_iter((1..widths[0]).step_by(2).map(|counter| (0, counter)));
         let sizes = Sizes {
             widths,
@@ -116,6 +117,8 @@ fn the_verifier_takes_the_largest_plans() {
             counts_waits: true,
         };
         assert!(sizes.fits_the_program());
-        Charger::load(&sizes, &Setup { followers, ..Setup::default() }).unwrap();
+        let words = Vec::from_iter(0..=word::LATENCY);
+        let setup = Setup { followers, words, may_time_handlers: true, ..Setup::default() };
+        Charger::load(&sizes, &setup).unwrap();
     }
 }

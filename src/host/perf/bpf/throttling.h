@@ -27,17 +27,30 @@ struct {
 /* Since Linux 6.6. The older total runs slower than time while a busy CPU is below its top frequency. */
 #define HAS_EXACT_TOTAL HAS_FIELD(struct cfs_rq, throttled_clock_self_time)
 
-INLINE u64 throttled_time(const struct cfs_rq *queue)
+INLINE u64 throttled_time(enum pointer kind, const struct cfs_rq *queue)
 {
 	if (HAS_EXACT_TOTAL)
-		return queue->throttled_clock_self_time;
-	return HAS_FIELD(struct cfs_rq, throttle_count) ? queue->throttled_clock_pelt_time : 0;
+		return FIELD(kind, queue, throttled_clock_self_time);
+	return HAS_FIELD(struct cfs_rq, throttle_count) ? FIELD(kind, queue, throttled_clock_pelt_time) : 0;
+}
+
+INLINE int is_throttled(enum pointer kind, const struct cfs_rq *queue)
+{
+	return HAS_FIELD(struct cfs_rq, throttle_count) && FIELD(kind, queue, throttle_count);
+}
+
+/* From Linux 6.18, a throttled task is taken out of its run queue. */
+INLINE int is_set_aside(enum pointer kind, const struct task_struct *task)
+{
+	return HAS_FIELD(struct task_struct, throttled) && FIELD(kind, task, throttled);
 }
 
 /* By the slower clock. */
-INLINE s64 since_throttling_began(const struct cfs_rq *queue)
+INLINE s64 since_throttling_began(enum pointer kind, const struct cfs_rq *queue)
 {
-	return queue->rq->clock_pelt - queue->rq->lost_idle_time - queue->throttled_clock_pelt;
+	const struct rq *rq = FIELD(kind, queue, rq);
+
+	return FIELD(kind, rq, clock_pelt) - FIELD(kind, rq, lost_idle_time) - FIELD(kind, queue, throttled_clock_pelt);
 }
 
 /* A new entry starts with `kernel_total`. */
@@ -55,31 +68,41 @@ INLINE struct throttling *throttling_of(const struct cfs_rq *queue, u64 kernel_t
 	return known;
 }
 
-/* For the run queue of a task that is switched out. */
-INLINE void note_throttling(const struct cfs_rq *queue, u64 now)
+/* For a run queue that is throttled, since `began` or earlier. */
+INLINE void note_throttling(enum pointer kind, const struct cfs_rq *queue, u64 began)
 {
-	struct throttling *throttling;
+	struct throttling *throttling = throttling_of(queue, throttled_time(kind, queue));
 
-	if (!HAS_FIELD(struct cfs_rq, throttle_count) || !queue->throttle_count)
-		return;
-	throttling = throttling_of(queue, throttled_time(queue));
 	if (throttling)
-		throttling->began = HAS_EXACT_TOTAL ? queue->throttled_clock_self : now;
+		throttling->began = HAS_EXACT_TOTAL ? FIELD(kind, queue, throttled_clock_self) : began;
+}
+
+/* When the throttling began that a run queue is under. */
+INLINE u64 throttled_since(const struct cfs_rq *queue, u64 now)
+{
+	const struct throttling *known;
+	u64 estimate;
+
+	if (HAS_EXACT_TOTAL)
+		return FIELD(PLAIN, queue, throttled_clock_self) ?: now;
+	estimate = READ(struct rq, FIELD(PLAIN, queue, rq), clock) - since_throttling_began(PLAIN, queue);
+	known = map_lookup(&throttlings, &queue);
+	return known && known->began ? MIN(known->began, estimate) : estimate;
 }
 
 /*
  * For the run queue of a task that has waited since `queued`. Whatever is in doubt counts as
  * throttled, so that no neighbour is blamed for it.
  */
-INLINE const struct throttling *last_throttling(const struct cfs_rq *queue, u64 queued, u64 now)
+INLINE const struct throttling *last_throttling(enum pointer kind, const struct cfs_rq *queue, u64 queued, u64 now)
 {
-	u64 kernel_total = throttled_time(queue);
+	u64 kernel_total = throttled_time(kind, queue);
 	struct throttling *last;
 	s64 length, since_end;
 
 	if (!kernel_total)
 		return 0;
-	last = throttling_of(queue, since_throttling_began(queue) < SECOND ? 0 : kernel_total);
+	last = throttling_of(queue, since_throttling_began(kind, queue) < SECOND ? 0 : kernel_total);
 	if (!last)
 		return 0;
 	length = kernel_total - last->kernel_total;
@@ -88,7 +111,7 @@ INLINE const struct throttling *last_throttling(const struct cfs_rq *queue, u64 
 		return last;
 	last->earlier_end = last->end;
 	last->start = MAX(last->began ?: queued, last->earlier_end);
-	since_end = HAS_EXACT_TOTAL ? now - last->start - length : since_throttling_began(queue) - length;
+	since_end = HAS_EXACT_TOTAL ? now - last->start - length : since_throttling_began(kind, queue) - length;
 	last->end = MAX(since_end > 0 ? now - since_end : now, last->start);
 	last->total += last->end - last->start;
 	last->began = 0;

@@ -1,10 +1,19 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
 /* Remembers who has had each CPU lately, and for how long a core's two threads have run at once. */
 
-/* The words of the scheduler's group in a row. Also in the Rust code. */
-enum { WAIT, WAIT_SELF, WAIT_OTHERS, WAIT_THROTTLED, SMT_SHARED };
-/* Where they start in a row; 0 if they are not counted. */
+/* The scheduler's words in a row. Also in the Rust code. */
+enum {
+	WAIT, WAIT_SELF, WAIT_OTHERS, WAIT_THROTTLED, IO_WAIT, MEMORY_WAIT, KERNEL_WAIT,
+	SMT_SHARED, INTERRUPT_TIME, STEAL_TIME, RECLAIM_TIME, LATENCY_SUM, FIRST_BUCKET,
+	/* Those that a task gains while it has no CPU. */
+	PARTS = SMT_SHARED
+};
+/* Where they start in a row; 0 if none is counted. */
 const volatile u32 scheduler_word = 0;
+/* What is counted beside the waits for a CPU. */
+const volatile u32 counts_blocks = 0;
+const volatile u32 counts_lost_time = 0;
+const volatile u32 counts_latency = 0;
 
 #define TURNS 64
 /* In place of a cgroup's id, for a kernel thread in the root cgroup. */
@@ -32,7 +41,35 @@ struct division {
 	u64 behind_others;
 };
 
-/* The run queue's lock guards it. */
+/* Running totals of what a CPU's turns have lost. Each is written only on that CPU. */
+struct losses {
+	/* The start of the running task's reclaim, and of each kind of handler; 0 outside them. */
+	volatile u64 reclaim_since;
+	volatile u64 softirq_since;
+	volatile u64 irq_since;
+	u64 reclaim;
+	u64 handlers;
+	/* As far as they have been charged: the sum, and INTERRUPT_TIME, STEAL_TIME and RECLAIM_TIME. */
+	u64 charged_sum;
+	u64 charged[3];
+};
+
+/* A reading's way through the tasks that may be waiting for one CPU. */
+struct round {
+	u64 rq;
+	u64 now;
+	u32 steps;
+	/* The next waiter whose mark is looked at; after those, the list that is walked and the node in it. */
+	u32 waiter;
+	u64 list;
+	u64 node;
+	/* What the last task has gained. */
+	u64 parts[PARTS];
+};
+
+#define MAX_WAITERS (1 << 16)
+
+/* The run queue's lock guards the turns, and the first division. */
 struct history {
 	/* Of the latest turn, whose number is `latest`. */
 	u64 runner;
@@ -47,9 +84,17 @@ struct history {
 	/* Both threads' sum, as far as it has been charged. */
 	u64 shared_charged;
 	u64 rest_of_cache_line;
-	struct division division;
+	/* By `enum pointer`, since a reading has one of its own. */
+	struct division divisions[2];
 	struct turn turns[TURNS];
+	struct losses losses;
+	struct round round;
+	/* A bit for each waiter that has left this CPU, and waits where no run queue lists it. */
+	u64 marks[MAX_WAITERS / 64];
+	u64 rest_of_last_line[3];
 };
+
+_Static_assert(sizeof(struct history) == 9600, "it is whole cache lines, and its size is also in the Rust code");
 
 struct {
 	MAP(ARRAY, u32, struct history);
@@ -62,10 +107,15 @@ INLINE struct history *history_of(u32 cpu)
 }
 
 /* The verifier drops all that this guards on a kernel that lacks a field. */
+INLINE int can_count_waits(void)
+{
+	return HAS_FIELD(struct task_struct, sched_info) && HAS_FIELD(struct sched_entity, cfs_rq) &&
+	       (!HAS_FIELD(struct cfs_rq, throttle_count) || HAS_FIELD(struct cfs_rq, throttled_clock_pelt_time));
+}
+
 INLINE int counts_waits(void)
 {
-	return scheduler_word && HAS_FIELD(struct task_struct, sched_info) && HAS_FIELD(struct sched_entity, cfs_rq) &&
-	       (!HAS_FIELD(struct cfs_rq, throttle_count) || HAS_FIELD(struct cfs_rq, throttled_clock_pelt_time));
+	return scheduler_word && can_count_waits();
 }
 
 /* The last switch that a CPU reports before it goes offline is to its stopper, so that one counts as idle. */

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+/*
+ * Tells why a task blocks, from its flags as it is switched out. The block ends where its next wait for
+ * a CPU begins, so wake-ups need no hook.
+ */
+
+enum {
+	UNINTERRUPTIBLE = 0x2,
+	WAKEKILL = 0x100,
+	/* An idle kernel thread. */
+	NOLOAD = 0x400,
+	/* On a spinlock, under PREEMPT_RT. */
+	RTLOCK_WAIT = 0x1000,
+	/* These two since Linux 6.1. Before, the freezer of cgroup v1 sets PF_FROZEN. */
+	FREEZABLE = 0x2000,
+	FROZEN = 0x8000,
+	/* How NFS and SMB wait for their server, which they do not report as I/O. */
+	AWAITS_SERVER = UNINTERRUPTIBLE | WAKEKILL | FREEZABLE,
+};
+#define PF_FROZEN 0x00010000
+#define NO_REASON 0
+
+INLINE u32 state_of_task(enum pointer kind, const struct task_struct *task)
+{
+	return HAS_FIELD(struct task_struct, __state) ? FIELD(kind, task, __state) : FIELD(kind, task, state);
+}
+
+INLINE int may_be_blocked(u32 state)
+{
+	return state & (UNINTERRUPTIBLE | RTLOCK_WAIT);
+}
+
+/* A parent in vfork counts as frozen too. It waits for its child, whose time is counted. */
+INLINE int is_frozen(enum pointer kind, const struct task_struct *task, u32 state)
+{
+	return state & FROZEN || TASK_BIT(kind, task, frozen) || FIELD(kind, task, flags) & PF_FROZEN;
+}
+
+/*
+ * The part that a task's sleep adds to. io_uring reports I/O for a sleep that a signal can end, even where
+ * it only awaits a socket's next request. That is a voluntary one.
+ */
+INLINE int reason_of(enum pointer kind, const struct task_struct *task, u32 state)
+{
+	if (!state || state & NOLOAD || is_frozen(kind, task, state))
+		return NO_REASON;
+	if (TASK_BIT(kind, task, in_memstall))
+		return MEMORY_WAIT;
+	if (!may_be_blocked(state))
+		return NO_REASON;
+	return TASK_BIT(kind, task, in_iowait) || (state & AWAITS_SERVER) == AWAITS_SERVER ? IO_WAIT : KERNEL_WAIT;
+}
+
+INLINE void begin_block(struct history *history, struct waiter *waiter, u32 cpu, int reason, u64 now)
+{
+	waiter->reason = reason;
+	waiter->blocked_on = cpu;
+	waiter->blocked_since = now;
+	waiter->used = IN_USE;
+	mark(history, waiter);
+}
+
+INLINE void add_block(const struct waiter *waiter, u64 since, u64 until, u64 *parts)
+{
+	u64 reason = waiter->reason;
+
+	if (until > since && reason < PARTS)
+		parts[reason] += until - since;
+}
+
+/* The task was woken at `woken`. */
+INLINE void end_block(struct waiter *waiter, u64 woken, u64 *parts)
+{
+	u64 since = waiter->blocked_since;
+
+	waiter->blocked_since = 0;
+	waiter->used = woken >> AGE_BITS;
+	add_block(waiter, MAX(since, waiter->shown_until), woken, parts);
+}
