@@ -13,6 +13,9 @@ pub struct Event {
     /// Of a histogram's buckets, in counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     bounds: Option<Vec<u64>>,
+    /// A gauge that is never summed over cgroups.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    setting: bool,
     unit: String,
     pub counts_per_unit: f64,
     pub status: String,
@@ -43,6 +46,7 @@ impl Event {
             name: event.metric.clone(),
             kind: <&str>::from(event.kind()).into(),
             bounds: event.kind().bounds().map(Vec::from),
+            setting: event.is_setting(),
             unit: event.unit.name.into(),
             counts_per_unit: event.unit.counts_per_unit,
             status: state.status.to_string(),
@@ -53,6 +57,11 @@ impl Event {
 
     pub fn is_gauge(&self) -> bool {
         self.kind == "gauge"
+    }
+
+    /// Of several rows' values. A sum that lacks a part would be too low, and settings have none.
+    pub fn sum(&self, values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+        values.reduce(|a, b| Some(a? + b?).filter(|_| !self.setting)).flatten()
     }
 
     /// A status of a later release leaves it to the rows.

@@ -36,13 +36,13 @@ impl ScopeInterval {
 }
 
 impl<'a> Figures<'a> {
-    /// Each part has a value for each event. A sum that lacks a part would be too low, so it is absent.
+    /// Each part has a value for each event.
     pub fn sum<'p>(
         events: &'a [Event],
         parts: impl IntoIterator<Item = &'p Vec<Option<f64>>, IntoIter: Clone>,
     ) -> Figures<'a> {
         let parts = parts.into_iter();
-        let sum = |index: usize| parts.clone().map(|part| part[index]).sum();
+        let sum = |index: usize| events[index].sum(parts.clone().map(|part| part[index]));
         Figures { events, values: (0..events.len()).map(sum).collect() }
     }
 

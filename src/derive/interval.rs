@@ -94,9 +94,8 @@ impl Row {
                 false => Some(is_of_cpu(part)) == by_cpu,
             };
             let needed = Vec::from_iter(parts.iter().filter(is_needed));
-            let add = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
-            sum.rises.push(needed.iter().map(|part| part.rises[index]).reduce(add).flatten());
-            sum.earlier.push(needed.iter().map(|part| part.earlier[index]).reduce(add).flatten());
+            sum.rises.push(event.sum(needed.iter().map(|part| part.rises[index])));
+            sum.earlier.push(event.sum(needed.iter().map(|part| part.earlier[index])));
             sum.is_counted.push(by_cpu.is_some() && needed.iter().all(|p| p.is_counted[index]));
         }
         let times = |group| sum_times(parts.iter().map(|part: &Row| part.times[group]));
@@ -106,12 +105,11 @@ impl Row {
                 own.rises.iter().map(Option::is_some).eq(rises.iter().map(Option::is_some))
             };
             match sum.parts.iter_mut().find(is_alike) {
-                Some(own) => own
-                    .rises
-                    .iter_mut()
-                    .flatten()
-                    .zip(rises.iter().flatten())
-                    .for_each(|(a, b)| *a += b),
+                Some(own) => {
+                    for ((total, rise), event) in own.rises.iter_mut().zip(rises).zip(events) {
+                        *total = event.sum([*total, rise].into_iter());
+                    }
+                }
                 None => sum.parts.push(Row { labels, rises, ..Row::default() }),
             }
         }
@@ -164,8 +162,8 @@ impl ScopeInterval {
             let has_all = |row: &Row| bound.events.iter().all(|&event| row.rises[event].is_some());
             let usable = parts.iter().filter(|row| has_all(row) && bound.applies_to(&row.labels));
             bound.ratio.value(|name| {
-                let rates = usable.clone().filter_map(|row| self.rate(row, bound.events[name]));
-                rates.reduce(|a, b| a + b)
+                let event = bound.events[name];
+                self.events[event].sum(usable.clone().map(|row| self.rate(row, event)))
             })
         };
         self.ratios.iter().map(value).collect()

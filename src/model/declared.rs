@@ -47,6 +47,8 @@ pub struct Declared {
     pub index: usize,
     /// The BPF engine measures it on each CPU, together with perf's events.
     pub is_of_engine: bool,
+    /// It is never summed over cgroups.
+    pub is_setting: bool,
 }
 
 /// It is published as `pmu_exporter_<name>` while its source is open.

@@ -235,4 +235,8 @@ impl Event {
     pub fn kind(&self) -> MetricKind {
         self.declared.map_or(MetricKind::Counter, |declared| declared.metric.kind)
     }
+
+    pub fn is_setting(&self) -> bool {
+        self.declared.is_some_and(|declared| declared.is_setting)
+    }
 }

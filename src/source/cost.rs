@@ -53,7 +53,7 @@ pub fn cost(
         let series: usize = source.counted(plan).iter().map(|(e, _)| e.kind().series()).sum();
         let is_per_cpu = source.open.is_none() && config.cgroups.per_cpu;
         cost.series_per_cgroup += series * if is_per_cpu { watched } else { 1 };
-        per_aggregate += series;
+        per_aggregate += if source.are_settings { 0 } else { series };
         remainder_series += if own.has_remainder { series } else { 0 };
         pairs += own.pairs;
     }

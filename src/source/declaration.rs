@@ -15,6 +15,9 @@ pub struct Declaration {
     pub name: &'static str,
     pub component: Component,
     pub metrics: &'static [DeclaredMetric],
+    /// Its metrics are gauges of how a cgroup is set up. A sum of those has no meaning, so they are
+    /// in no aggregate and no remainder.
+    pub are_settings: bool,
     pub health: &'static [HealthMetric],
     /// Why this host lacks a metric.
     pub why_not: fn(&Host, usize) -> Option<Cause>,
@@ -53,6 +56,7 @@ impl Declaration {
         name: "",
         component: Component::Software,
         metrics: &[],
+        are_settings: false,
         health: &[],
         why_not: |_, _| None,
         why_not_on: |_, _, _| None,
@@ -93,9 +97,9 @@ pub fn declared_events(host: Option<&Host>) -> Vec<DeclaredEvent> {
     // From the top, where no PMU has its type.
     let numbered = SOURCES.iter().zip((0..=u32::MAX).rev());
     let events = numbered.flat_map(|(source, source_number)| {
-        let is_of_engine = source.open.is_none();
+        let (is_of_engine, is_setting) = (source.open.is_none(), source.are_settings);
         source.metrics.iter().enumerate().map(move |(index, metric)| DeclaredEvent {
-            declared: Declared { source: source.name, metric, index, is_of_engine },
+            declared: Declared { source: source.name, metric, index, is_of_engine, is_setting },
             component: source.component,
             source_number,
             refusal: host.and_then(|host| (source.why_not)(host, index)),

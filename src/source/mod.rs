@@ -32,6 +32,7 @@ macro_rules! register {
 register! {
     waits,
     resctrl,
+    cpu_settings,
     #[cfg(test)]
     declaration_tests,
 }

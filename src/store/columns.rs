@@ -10,7 +10,7 @@ const RETIRED_COLUMNS_KEPT: usize = 8;
 /// What must be the same for a total to go on under another plan.
 #[derive(Clone, PartialEq)]
 enum Metric {
-    Event { name: String, unit: Unit, kind: MetricKind },
+    Event { name: String, unit: Unit, kind: MetricKind, is_setting: bool },
     Coverage { group: String },
 }
 
@@ -28,6 +28,10 @@ impl Column {
     pub fn is_gauge(&self) -> bool {
         matches!(self.key.0, Metric::Event { kind: MetricKind::Gauge, .. })
     }
+
+    pub fn is_setting(&self) -> bool {
+        matches!(self.key.0, Metric::Event { is_setting: true, .. })
+    }
 }
 
 #[derive(Default)]
@@ -43,7 +47,7 @@ impl Columns {
     pub fn set(&mut self, metrics: &Metrics, now: SystemTime) -> Vec<Option<usize>> {
         let events = metrics.events.iter().map(|EventReport { event, .. }| {
             let (name, unit, kind) = (event.metric.clone(), event.unit, event.kind());
-            (Metric::Event { name, unit, kind }, kind.buckets())
+            (Metric::Event { name, unit, kind, is_setting: event.is_setting() }, kind.buckets())
         });
         let groups = metrics.groups.iter().map(|group| Metric::Coverage { group: group.clone() });
         let keys = (events.clone().map(|(event, _)| (event, 0)))

@@ -104,7 +104,7 @@ impl Table {
     }
 
     /// By column: how far each counter has risen since the last snapshot, and each gauge's level.
-    /// Those that are absent are left out.
+    /// Settings, which have no sum, are left out with those that are absent.
     pub fn unpublished(
         &self,
         columns: &Columns,
@@ -113,7 +113,7 @@ impl Table {
         let all = self.0.iter().flat_map(|row| row.totals.iter().zip(columns.in_use()).enumerate());
         all.filter_map(move |(index, (total, column))| {
             let amount = match column.is_gauge() {
-                true => is_running.then_some(total.sum)?,
+                true => (is_running && !column.is_setting()).then_some(total.sum)?,
                 false => (total.sum - total.published).max(0),
             };
             (column.has_counts && total.visibility != Visibility::Absent).then_some((

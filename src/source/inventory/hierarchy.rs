@@ -24,7 +24,7 @@ pub fn find_root(
         .iter()
         .filter(|m| if v1_has_it { is_v1(m) } else { m.filesystem == "cgroup2" })
         .collect();
-    usable.sort_by_key(|mount| depth(&mount.root));
+    usable.sort_by_key(|mount| mount_depth(&mount.root));
 
     let hierarchy = usable.first().map(|mount| mount.point.clone());
     let Some(configured) = configured else { return hierarchy.ok_or(Cause::NoCgroupHierarchy) };
@@ -47,8 +47,8 @@ pub fn find_root(
 pub fn wider_mount<'a>(mounts: &'a [Mount], root: &Path) -> Option<&'a Path> {
     let own = mounts.iter().rfind(|mount| mount.point == root)?;
     let is_alike = |m: &&Mount| m.filesystem == own.filesystem && is_v1(m) == is_v1(own);
-    let widest = mounts.iter().filter(is_alike).min_by_key(|mount| depth(&mount.root))?;
-    (depth(&widest.root) < depth(&own.root)).then_some(&widest.point)
+    let widest = mounts.iter().filter(is_alike).min_by_key(|mount| mount_depth(&mount.root))?;
+    (mount_depth(&widest.root) < mount_depth(&own.root)).then_some(&widest.point)
 }
 
 pub fn missing_root(root: &Path) -> Option<Cause> {
@@ -79,7 +79,7 @@ fn is_v1(mount: &Mount) -> bool {
 }
 
 /// From inside a cgroup namespace, a mount of the host's root shows as `/../..`.
-fn depth(root: &Path) -> isize {
+pub fn mount_depth(root: &Path) -> isize {
     let step = |component| match component {
         Component::ParentDir => -1,
         Component::Normal(_) => 1,

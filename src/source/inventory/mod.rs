@@ -7,6 +7,7 @@ mod hybrid;
 mod link_directory;
 mod listing;
 mod pod_names;
+mod queue;
 mod sandbox_series;
 mod sandboxes;
 mod selection;
@@ -16,10 +17,11 @@ mod tests;
 mod tracking;
 mod tree;
 
-pub use hierarchy::{find_root, is_v2, wider_mount};
+pub use hierarchy::{find_root, is_v2, mount_depth, wider_mount};
 pub use hybrid::HybridRoots;
 pub use listing::{Listing, count_followed, list_selected};
-pub use tree::Cgroup;
+pub use queue::{EVENT_BUFFER_BYTES, reads_for_queued_events};
+pub use tree::{Cgroup, is_gone};
 
 use crate::config::CgroupConfig;
 use crate::model::workload::is_in_pod;
@@ -321,6 +323,15 @@ impl Inventory {
 
     pub fn tracked_series(&self) -> impl Iterator<Item = (&Path, SeriesId)> {
         self.tracked.iter().map(|(path, series)| (&**path, *series))
+    }
+
+    pub fn count_tracked(&self) -> usize {
+        self.tracked.len()
+    }
+
+    /// Whether it lists the cgroups on a timer, for lack of inotify's watches.
+    pub fn is_polling(&self) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.tree.is_polling())
     }
 
     pub fn series_at(&self, cgroup: &Path) -> Option<SeriesId> {

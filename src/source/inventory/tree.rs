@@ -2,6 +2,7 @@
 
 use super::bounds::{Account, Bounds, Charge, Refusal, Region};
 use super::hierarchy::read_stat;
+use super::queue::{EVENT_BUFFER_BYTES, reads_for_queued_events};
 use crate::model::text::path_text;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use std::collections::{BTreeMap, HashMap};
@@ -172,6 +173,10 @@ impl Tree {
         after.map(|(path, _)| path).take_while(move |path| path.starts_with(cgroup))
     }
 
+    pub fn is_polling(&self) -> bool {
+        self.next_listing.is_some()
+    }
+
     /// What to wait on before [`Self::take_changes`] has more, and for how long at most.
     pub fn wait_on(&self) -> (Option<BorrowedFd<'_>>, Option<Duration>) {
         let has_recovered = self.full.keys().any(|account| self.bounds.has_recovered(*account));
@@ -199,11 +204,8 @@ impl Tree {
     /// Follows the paths that inotify names, in order, so that a renamed cgroup goes before it comes.
     /// Returns whether events were lost.
     fn follow_events(&mut self) -> bool {
-        // No more than are there now, or a workload could keep the collector here for ever.
-        let queued = self.inotify.as_ref().and_then(|fd| rustix::io::ioctl_fionread(fd).ok());
-        let (mut buffer, mut has_overflowed) = ([0; 4096], false);
-        // No event takes a tenth of the buffer, so a read fills more than half of it.
-        for _ in 0..queued.unwrap_or(0).div_ceil(buffer.len() as u64 / 2) {
+        let (mut buffer, mut has_overflowed) = ([0; EVENT_BUFFER_BYTES], false);
+        for _ in 0..self.inotify.as_ref().map_or(0, reads_for_queued_events) {
             let Some(Ok(events)) = self.inotify.as_mut().map(|i| i.read_events(&mut buffer)) else {
                 break;
             };
@@ -405,7 +407,7 @@ fn inode_of(directory: &Path) -> Option<u64> {
     directory_metadata(directory).map(|metadata| metadata.ino())
 }
 
-fn is_gone(error: &io::Error) -> bool {
+pub fn is_gone(error: &io::Error) -> bool {
     let no_device = rustix::io::Errno::NODEV.raw_os_error();
     error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(no_device)
 }
