@@ -11,8 +11,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+/// Only by its name is `interrupt-time` counted where the kernel does not time its interrupts.
 const EVENTS: &str =
-    "{set: contention}, {group: [cycles, instructions, llc-misses]}, {set: topdown-l2}";
+    "{set: time}, interrupt-time, {group: [cycles, instructions, llc-misses]}, {set: topdown-l2}";
 /// Enough for the target's to be among them on a crowded node.
 const PAIRS: usize = 2000;
 

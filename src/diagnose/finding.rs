@@ -19,6 +19,11 @@ pub enum Kind {
     Neighbour,
     OwnThreads,
     Throttled,
+    Io,
+    Memory,
+    Kernel,
+    Interrupts,
+    Steal,
     SharedCore,
     Cache,
     Stalls,
@@ -29,6 +34,11 @@ pub enum Remedy {
     MoreWeight,
     MoreCpus,
     HigherLimit,
+    FasterDisk,
+    MoreMemory,
+    KernelStacks,
+    MoveInterrupts,
+    OtherHost,
     WholeCores,
     OwnCache,
     Profile,
@@ -38,6 +48,12 @@ pub enum Evidence<'a> {
     /// A share of the wait for a CPU.
     Waited(f64, Wait<'a>),
     NotThrottled,
+    /// Only a loss that matters. `share` is of the time in which the workload wanted to work.
+    Lost {
+        to: Loss,
+        seconds: f64,
+        share: f64,
+    },
     /// A share of the CPU time.
     SharedCore(f64),
     Ipc(Trend),
@@ -50,8 +66,18 @@ pub enum Wait<'a> {
     Behind(&'a Labels),
     BehindUnnamed,
     BehindItself,
-    Throttled,
+    /// With the limit in cores, if it is known.
+    Throttled(Option<f64>),
     Unexplained,
+}
+
+/// What takes a workload's time, other than a wait for a CPU.
+pub enum Loss {
+    Io,
+    Memory,
+    Kernel,
+    Interrupts,
+    Steal,
 }
 
 #[derive(Clone, Copy)]

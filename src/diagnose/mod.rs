@@ -7,6 +7,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod time;
 mod unseen;
 mod verdict;
 mod waiting;

@@ -1,7 +1,8 @@
 //! One rule for each cause. It finds nothing where what it looks at is not counted.
 
-use super::finding::{Evidence, Finding, Kind, Remedy, Stall, Trend, Wait};
+use super::finding::{Evidence, Finding, Kind, Loss, Remedy, Stall, Trend, Wait};
 use super::thresholds::*;
+use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::Parts;
 use super::{CPU_TIME, Case};
 use crate::derive::ratios::built_in;
@@ -9,7 +10,22 @@ use crate::derive::ratios::built_in;
 type Rule = for<'a> fn(&Case<'a>) -> Option<Finding<'a>>;
 
 /// Their evidence is told in this order.
-pub const ALL: &[Rule] = &[neighbour, own_threads, throttled, shared_core, cache, stalls];
+pub const ALL: &[Rule] = &[
+    neighbour,
+    own_threads,
+    throttled,
+    io,
+    memory,
+    kernel,
+    interrupts,
+    steal,
+    shared_core,
+    cache,
+    stalls,
+];
+
+/// A target of several cgroups has none.
+const LIMIT: &str = "cpu_limit_cores";
 
 /// The ratios of top-down's level 1, each with those that split it.
 const STALLS: [(&str, &[&str]); 4] = [
@@ -49,10 +65,30 @@ fn throttled<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let (wait, &Parts { throttled, .. }) = case.split_wait()?;
     let evidence = vec![match throttled {
         0.0 => Evidence::NotThrottled,
-        share => Evidence::Waited(share, Wait::Throttled),
+        share => Evidence::Waited(share, Wait::Throttled(case.target.rises.get(LIMIT))),
     }];
     let (seconds, remedy) = (Some(wait * throttled), Remedy::HigherLimit);
     Some(Finding { kind: Kind::Throttled, seconds, culprit: None, evidence, remedy })
+}
+
+fn io<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    case.loss(IO, Kind::Io, Loss::Io, Remedy::FasterDisk)
+}
+
+fn memory<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    case.loss(MEMORY, Kind::Memory, Loss::Memory, Remedy::MoreMemory)
+}
+
+fn kernel<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    case.loss(KERNEL, Kind::Kernel, Loss::Kernel, Remedy::KernelStacks)
+}
+
+fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    case.loss(INTERRUPTS, Kind::Interrupts, Loss::Interrupts, Remedy::MoveInterrupts)
+}
+
+fn steal<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    case.loss(STEAL, Kind::Steal, Loss::Steal, Remedy::OtherHost)
 }
 
 /// A busy sibling thread does little harm to some work, so only a fall in IPC gives it a size.
@@ -106,6 +142,14 @@ impl<'a> Case<'a> {
     fn split_wait(&self) -> Option<(f64, &Parts<'a>)> {
         let waiting = self.waiting.as_ref()?;
         Some((waiting.seconds, waiting.parts.as_ref()?))
+    }
+
+    /// For an event whose seconds are all lost, and which does not say to whom.
+    fn loss(&self, event: &str, kind: Kind, to: Loss, remedy: Remedy) -> Option<Finding<'a>> {
+        let seconds = self.target.rises.get(event)?;
+        let evidence = self.weigh(seconds).map(|share| Evidence::Lost { to, seconds, share });
+        let evidence = Vec::from_iter(evidence);
+        Some(Finding { kind, seconds: Some(seconds), culprit: None, evidence, remedy })
     }
 
     /// An average needs at least as much of its `divisor` as the interval has.

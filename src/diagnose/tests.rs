@@ -1,3 +1,4 @@
+use super::time::{INTERRUPTS, IO, KERNEL, MEMORY as MEMORY_WAIT, STEAL};
 use super::waiting::PARTS;
 use super::{Answer, CPU_TIME, Target, WAIT, answer};
 use crate::derive::{Interval, Status};
@@ -7,6 +8,8 @@ use serde_json::{Value, json};
 type Figure = (&'static str, f64, f64);
 /// A cgroup's labels and figures.
 type Workload<'a> = (Value, &'a [Figure]);
+
+const LIMIT: &str = "cpu_limit_cores";
 
 fn container(namespace: &str, pod: &str, name: &str) -> Value {
     json!({"cgroup": format!("/pods/{namespace}-{pod}/{name}"), "namespace": namespace, "pod": pod, "container": name})
@@ -26,8 +29,8 @@ fn interval(
         workloads.iter().flat_map(|w| w.1).map(|event| event.0),
     );
     let [first, second] = [0.0, 1.0].map(|part| {
-        let kind = |name: &str| if name.contains("occupancy") { "gauge" } else { "counter" };
-        let events = Value::from_iter(names.iter().map(|name| json!({"name": name, "kind": kind(name), "counts_per_unit": 1})));
+        let kind = |name: &str| if name.contains("occupancy") || name == LIMIT { "gauge" } else { "counter" };
+        let events = Value::from_iter(names.iter().map(|name| json!({"name": name, "kind": kind(name), "setting": *name == LIMIT, "counts_per_unit": 1})));
         let rows = workloads.iter().map(|(labels, figures)| {
             let count = |name: &&str| figures.iter().find(|f| f.0 == *name).map(|f| f.1 + part * f.2);
             json!({"labels": labels, "counts": Vec::from_iter(names.iter().map(count))})
@@ -236,10 +239,11 @@ fn a_name_means_one_workload_or_the_error_says_which_there_are() {
 }
 
 /// Of five seconds: on a CPU, waiting, and of that behind others, behind itself and
-/// throttled.
+/// throttled. It is never blocked.
 fn times(seconds: [f64; 5]) -> Vec<Figure> {
-    let events = [CPU_TIME, WAIT].into_iter().chain(PARTS);
-    events.zip(seconds).map(|(event, seconds)| (event, 9.0, seconds)).collect()
+    let events = [CPU_TIME, WAIT].into_iter().chain(PARTS).zip(seconds);
+    let events = events.chain([(IO, 0.0), (KERNEL, 0.0)]);
+    events.map(|(event, seconds)| (event, 9.0, seconds)).collect()
 }
 
 /// The verdict on `/db`, and each cause. `others` have a path, their CPU time, and its wait behind them.
@@ -277,7 +281,8 @@ fn a_wait_is_a_cause_only_if_it_is_large_and_only_most_of_it_makes_a_culprit() {
         ([4.8, 0.2, 0.2, 0.0, 0.0], &[("/hog", 0.2, 0.2)], "running"),
         ([2.0, 3.0, 0.0, 0.0, 0.0], &[], "unknown"),
         ([0.0; 5], &[("/a", 0.1, 0.0), ("/", 9.0, 0.0)], "asleep"),
-        ([0.0; 5], &[("/hog", 5.0, 0.0)], "unknown"),
+        ([0.0; 5], &[("/hog", 5.0, 0.0)], "asleep"),
+        ([0.0, 5.0, 5.0, 0.0, 0.0], &[("/hog", 5.0, 5.0)], "held-back, neighbour 5.00 1.00 /hog"),
     ] {
         assert_eq!(judged(&times(seconds), others), expected, "{seconds:?} {others:?}");
     }
@@ -307,4 +312,78 @@ fn the_cache_and_a_shared_core_are_causes_only_with_a_fall_in_ipc() {
         let figures = [&times([cpu_time, 0.0, 0.0, 0.0, 0.0]), more].concat();
         assert_eq!(judged(&figures, &[("/hog", 5.0, 0.0)]), expected, "{more:?}");
     }
+}
+
+/// The first figure of an event is the one that counts.
+fn losing(losses: &[(&'static str, f64)], seconds: [f64; 5]) -> Vec<Figure> {
+    losses.iter().map(|&(event, seconds)| (event, 9.0, seconds)).chain(times(seconds)).collect()
+}
+
+fn findings(figures: &[Figure]) -> Vec<String> {
+    why("/db", &interval(&[(plain("/db"), figures)], &[], false)).findings
+}
+
+#[test]
+fn a_loss_is_a_cause_if_it_is_large_both_in_the_wanted_time_and_on_the_clock() {
+    let reclaim = "reclaim_time_seconds";
+    for (cpu_time, losses, expected) in [
+        (0.5, &[(IO, 4.5)][..], "held-back, io 4.50 0.90"),
+        (0.0, &[(KERNEL, 5.0)], "held-back, kernel 5.00 1.00"),
+        (
+            2.0,
+            &[(MEMORY_WAIT, 4.0), (reclaim, 1.5), (IO, 0.5)],
+            "held-back, memory 4.00 0.80, io 0.50 0.10",
+        ),
+        (
+            5.0,
+            &[(INTERRUPTS, 1.0), (STEAL, 2.0)],
+            "held-back, steal 2.00 0.40, interrupts 1.00 0.20",
+        ),
+        (0.01, &[(IO, 0.05)], "asleep"),
+        (20.0, &[(IO, 0.5)], "running"),
+    ] {
+        let figures = losing(losses, [cpu_time, 0.0, 0.0, 0.0, 0.0]);
+        assert_eq!(judged(&figures, &[]), expected, "{losses:?}");
+        let is_cleared = findings(&figures).iter().any(|line| line.starts_with("Nothing"));
+        assert_eq!(is_cleared, !expected.starts_with("held-back"), "{losses:?}");
+    }
+    // Half of its time for a CPU is little of all that it wanted.
+    let blocked = losing(&[(IO, 4.6)], [0.2, 0.2, 0.2, 0.0, 0.0]);
+    assert_eq!(judged(&blocked, &[("/hog", 5.0, 0.2)]), "held-back, io 4.60 0.92");
+    assert_eq!(
+        findings(&blocked)[0],
+        "It was blocked on a disk or a network file system for 92% of the time in which it wanted to work: 4.60 s."
+    );
+}
+
+#[test]
+fn it_is_not_called_asleep_where_blocking_is_not_counted() {
+    for cpu_time in [0.0, 0.5] {
+        let mut figures = times([cpu_time, 0.0, 0.0, 0.0, 0.0]);
+        figures.retain(|figure| ![IO, KERNEL].contains(&figure.0));
+        assert_eq!(judged(&figures, &[]), "unknown");
+        let advice = &why("/db", &stalled(&figures)).not_seen[0];
+        assert!(advice.starts_with("Blocked time") && advice.contains("`set: time`"), "{advice}");
+    }
+}
+
+#[test]
+fn a_long_wait_without_a_cause_is_no_all_clear() {
+    let said = findings(&times([0.0, 5.0, 0.0, 0.0, 0.0]));
+    assert!(said[0].contains("100%") && !said.concat().contains("Nothing"), "{said:?}");
+}
+
+#[test]
+fn a_limit_is_told_for_one_cgroup_and_is_not_added_up() {
+    let figures = [times([1.0, 4.0, 0.0, 0.0, 4.0]), vec![(LIMIT, 0.5, 0.0)]].concat();
+    let containers = ["app", "proxy"].map(|name| (container("shop", "web", name), &figures[..]));
+    let mut interval = interval(&containers, &[], false);
+    let throttling = |name| why(name, &interval).findings.remove(1);
+    assert!(throttling("shop/web/app").contains("throttling at its limit of 0.5 cores"));
+    assert!(throttling("web").contains("throttling by its own CPU limit or an ancestor's"));
+
+    let pods = &mut interval.scopes[0];
+    pods.sum_by(|label| label == "pod");
+    let figures = pods.figures(&pods.rows[0]);
+    assert_eq!([CPU_TIME, LIMIT].map(|event| figures.get(event)), [Some(2.0), None]);
 }

@@ -1,6 +1,6 @@
 //! Every figure from which something is judged to matter.
 
-/// Of the time in which a workload wanted a CPU. Wake-ups alone cost a few percent.
+/// Of the time in which a workload wanted to work. Wake-ups alone cost a few percent.
 pub const NOTABLE_LOSS: f64 = 0.05;
 /// Of the clock. A sleeper that waits 10 ms in 5 s may lose half of its little time, and is well.
 /// One that stalls for 50 ms in each second is not.
@@ -9,8 +9,6 @@ pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.02;
 pub const CULPRIT_SHARE: f64 = 0.5;
 /// CPUs in use. With fewer, a workload sleeps for most of the time.
 pub const BUSY: f64 = 0.5;
-/// Seconds. Neither a CPU limit's period nor, by default, a real-time task holds a task for longer.
-pub const LONGEST_HOLD: f64 = 1.0;
 
 /// Of the CPU time. A sibling thread takes up to half of the speed, so this costs up to a tenth.
 pub const NOTABLE_SHARING: f64 = 0.2;

@@ -2,6 +2,7 @@
 
 use super::finding::{Evidence, Stall, Trend};
 use super::memory::{OCCUPANCY, TRAFFIC};
+use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::PARTS;
 use super::{CPU_TIME, Case, WAIT};
 use crate::derive::ratios::{built_in, is_uneven};
@@ -14,9 +15,13 @@ const TOP_DOWN: [&str; 4] = [
 ];
 
 /// What is looked at, the events that it takes, and the set that has them.
-const SUBJECTS: [(&str, &[&str], &str); 7] = [
-    ("waiting and throttling", &[WAIT, PARTS[0], PARTS[1], PARTS[2], CPU_TIME], "contention"),
-    ("a shared core", &["smt_shared_time_seconds", CPU_TIME], "contention"),
+const SUBJECTS: [(&str, &[&str], &str); 11] = [
+    ("waiting and throttling", &[WAIT, PARTS[0], PARTS[1], PARTS[2], CPU_TIME], "time"),
+    ("blocked time", &[IO, KERNEL, CPU_TIME], "time"),
+    ("a lack of memory", &[MEMORY, CPU_TIME], "time"),
+    ("interrupts", &[INTERRUPTS, CPU_TIME], "time"),
+    ("stolen time", &[STEAL, CPU_TIME], "time"),
+    ("a shared core", &["smt_shared_time_seconds", CPU_TIME], "time"),
     ("IPC", &["cycles", "instructions"], "ipc"),
     ("cache misses", &["llc_misses", "instructions"], "cache"),
     ("top-down", &TOP_DOWN, "topdown"),

@@ -17,7 +17,7 @@ pub enum Verdict {
 pub struct Cause<'a> {
     pub finding: &'a Finding<'a>,
     pub seconds: f64,
-    /// Of the time in which the workload wanted a CPU.
+    /// Of the time in which the workload wanted to work.
     pub share: f64,
 }
 
@@ -35,34 +35,30 @@ impl Case<'_> {
     }
 
     /// The share of a loss of these seconds, if it matters.
-    fn weigh(&self, seconds: f64) -> Option<f64> {
-        let rises = &self.target.rises;
-        let share = seconds / (rises.get(CPU_TIME)? + rises.get(WAIT).unwrap_or(0.0));
+    pub fn weigh(&self, seconds: f64) -> Option<f64> {
+        let share = seconds / self.target.wanted_time()?;
         let is_long = seconds >= NOTABLE_LOSS_ON_CLOCK * self.interval.seconds;
         (is_long && share >= NOTABLE_LOSS).then_some(share)
+    }
+
+    /// Whether the part of the wait for a CPU that has no cause matters.
+    pub fn has_unexplained_wait(&self) -> bool {
+        let unexplained = self.waiting.as_ref().map(|w| w.seconds * (1.0 - w.explained()));
+        unexplained.is_some_and(|seconds| self.weigh(seconds).is_some())
     }
 
     /// `None` where something that was not seen may hold it back.
     fn acquit(&self, findings: &[Finding]) -> Option<Verdict> {
         let rises = &self.target.rises;
         let (cpu_time, wait) = (rises.get(CPU_TIME)?, rises.get(WAIT)?);
-        let unexplained = wait * (1.0 - self.waiting.as_ref().map_or(0.0, |w| w.explained()));
         // The CPU time of `/` includes the idle time.
         let is_seen = !rises.is_partial(WAIT) && !self.target.series.contains("/");
-        if !is_seen || self.weigh(unexplained).is_some() {
+        if !is_seen || self.has_unexplained_wait() {
             None
         } else if cpu_time + wait >= BUSY * self.interval.seconds {
             findings.iter().all(|finding| finding.seconds.is_some()).then_some(Verdict::Running)
         } else {
-            (cpu_time > 0.0 || !self.could_starve()).then_some(Verdict::Asleep)
+            self.target.is_blocking_seen().then_some(Verdict::Asleep)
         }
-    }
-
-    /// A wait is counted when it ends, so one that lasts from start to end looks like sleep.
-    fn could_starve(&self) -> bool {
-        let cgroups = self.target.cgroups;
-        let others = cgroups.rows.iter().filter(|row| row.path() != "/");
-        let others = others.filter_map(|row| cgroups.figures(row).get(CPU_TIME));
-        self.interval.seconds < LONGEST_HOLD || others.sum::<f64>() >= BUSY * self.interval.seconds
     }
 }

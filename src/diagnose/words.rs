@@ -1,11 +1,11 @@
 //! Puts the findings into words, and into the JSON of `why` and its route.
 
-use super::finding::{Evidence, Kind, Remedy, Stall, Wait};
+use super::finding::{Evidence, Kind, Loss, Remedy, Stall, Wait};
 use super::memory::{OCCUPANCY, Suspicion, TRAFFIC};
 use super::thresholds::NOTABLE_LOSS;
 use super::verdict::{Cause, Verdict};
 use super::waiting::Waiting;
-use super::{CPU_TIME, Case, WAIT, unseen};
+use super::{Case, WAIT, unseen};
 use crate::derive::{Figures, display_name};
 use crate::model::Labels;
 use crate::model::text::mebibytes;
@@ -52,10 +52,13 @@ impl Answer {
         };
         let parts = case.waiting.iter().flat_map(|waiting| &waiting.parts);
         let behind = parts.flat_map(|parts| parts.neighbours.iter().copied());
-        let activity = [CPU_TIME, WAIT, "cycles"].map(|event| case.target.rises.get(event));
+        let rises = &case.target.rises;
+        let activity = [case.target.wanted_time(), rises.get(WAIT), rises.get("cycles")];
+        let not_seen = || unseen::sentences(case, evidence);
         let (sentences, not_seen) = match activity.into_iter().flatten().reduce(f64::max) {
-            Some(0.0) => (vec![DID_NOT_RUN.to_owned()], Vec::new()),
-            _ => (sentences(case, evidence, suspicion), unseen::sentences(case, evidence)),
+            Some(0.0) if matches!(verdict, Verdict::Asleep) => (vec![SLEPT.to_owned()], Vec::new()),
+            Some(0.0) => (vec![DID_NOT_RUN.to_owned()], not_seen()),
+            _ => (sentences(case, causes, evidence, suspicion), not_seen()),
         };
         Answer {
             target: case.target.name.clone(),
@@ -72,7 +75,8 @@ impl Answer {
     }
 }
 
-const DID_NOT_RUN: &str = "It did not run. It was idle or blocked, or it waited from start to end.";
+const SLEPT: &str = "It did not run, and it was neither blocked nor waiting for a CPU.";
+const DID_NOT_RUN: &str = "It did not run. What was counted cannot tell if it wanted to.";
 
 fn remedy(remedy: Remedy) -> &'static str {
     match remedy {
@@ -81,6 +85,19 @@ fn remedy(remedy: Remedy) -> &'static str {
         }
         Remedy::MoreCpus => "Let it run on more CPUs, or have it start fewer threads.",
         Remedy::HigherLimit => "Raise or remove the CPU limit or CPUQuota on it or on an ancestor.",
+        Remedy::FasterDisk => "Have it read or sync less, or give it faster or less busy storage.",
+        Remedy::MoreMemory => {
+            "Raise the memory limit or MemoryMax on it or on an ancestor, or free the host's memory."
+        }
+        Remedy::KernelStacks => {
+            "See where its threads in state D block, in /proc/PID/task/*/stack."
+        }
+        Remedy::MoveInterrupts => {
+            "Find the busy ones in /proc/interrupts and /proc/softirqs, and steer them to other CPUs."
+        }
+        Remedy::OtherHost => {
+            "Move the virtual machine to a quieter host, or give it dedicated CPUs."
+        }
         Remedy::WholeCores => "Give it whole cores, with the static CPU manager or AllowedCPUs.",
         Remedy::OwnCache => {
             "See if its own data has grown; if not, move it away from heavy users of memory."
@@ -93,19 +110,54 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-fn sentences(case: &Case, evidence: &[&Evidence], suspicion: Option<Suspicion>) -> Vec<String> {
-    let mut said =
-        case.waiting.as_ref().map(|waiting| of_wait(waiting, evidence)).unwrap_or_default();
+fn sentences(
+    case: &Case,
+    causes: &[Cause],
+    evidence: &[&Evidence],
+    suspicion: Option<Suspicion>,
+) -> Vec<String> {
+    let mut said = of_time(case, evidence);
     said.extend(evidence.iter().flat_map(|evidence| of_evidence(evidence)));
     said.extend(of_memory(case));
     said.extend(suspicion.map(|suspicion| of_suspicion(suspicion, case)));
     let waits = case.waiting.as_ref().is_some_and(|w| w.share * w.explained() >= NOTABLE_LOSS);
+    let loses_time = waits || !causes.is_empty() || case.has_unexplained_wait();
     if said.is_empty() {
         said.push("Nothing is counted that could tell.".into());
-    } else if !waits && !evidence.iter().any(|evidence| evidence.is_of_slow_work()) {
+    } else if !loses_time && !evidence.iter().any(|evidence| evidence.is_of_slow_work()) {
         said.push("Nothing that was counted holds it back.".into());
     }
     said
+}
+
+/// The wait for a CPU and the other losses, the longest first.
+fn of_time(case: &Case, evidence: &[&Evidence]) -> Vec<String> {
+    let losses = evidence.iter().filter_map(|evidence| match evidence {
+        Evidence::Lost { to, seconds, share } => {
+            Some((*seconds, vec![of_loss(to, *seconds, *share)]))
+        }
+        _ => None,
+    });
+    let wait = case.waiting.iter().map(|waiting| (waiting.seconds, of_wait(waiting, evidence)));
+    let mut all = Vec::from_iter(wait.chain(losses));
+    all.sort_by(|a, b| b.0.total_cmp(&a.0));
+    all.into_iter().flat_map(|(_, sentences)| sentences).collect()
+}
+
+fn of_loss(loss: &Loss, seconds: f64, share: f64) -> String {
+    let what = match loss {
+        Loss::Io => "It was blocked on a disk or a network file system",
+        Loss::Memory => "It was held up for lack of memory",
+        Loss::Kernel => "It was blocked in the kernel, as on a lock,",
+        Loss::Interrupts => "Interrupt handlers had its CPU",
+        Loss::Steal => "The hypervisor had its CPU",
+    };
+    format!("{what} for {} of the time in which it wanted to work: {seconds:.2} s.", percent(share))
+}
+
+fn cores(count: f64) -> String {
+    let count = (count * 1000.0).round() / 1000.0;
+    format!("{count} {}", if count == 1.0 { "core" } else { "cores" })
 }
 
 /// The whole wait, and then its parts, the largest first.
@@ -126,7 +178,11 @@ fn of_wait(waiting: &Waiting, evidence: &[&Evidence]) -> Vec<String> {
             Wait::Behind(labels) => &format!("behind {}", display_name(labels)),
             Wait::BehindUnnamed => "behind other cgroups",
             Wait::BehindItself => "behind its own tasks",
-            Wait::Throttled => {
+            Wait::Throttled(Some(limit)) => &format!(
+                "throttling at its limit of {}, for which no neighbour is to blame",
+                cores(*limit)
+            ),
+            Wait::Throttled(None) => {
                 "throttling by its own CPU limit or an ancestor's, for which no neighbour is to blame"
             }
             Wait::Unexplained => "for an idle CPU to wake up, or behind kernel threads",
@@ -139,7 +195,7 @@ fn of_wait(waiting: &Waiting, evidence: &[&Evidence]) -> Vec<String> {
 fn of_evidence(evidence: &Evidence) -> Vec<String> {
     let is_notable = evidence.is_of_slow_work();
     vec![match evidence {
-        Evidence::Waited(..) => return Vec::new(),
+        Evidence::Waited(..) | Evidence::Lost { .. } => return Vec::new(),
         Evidence::NotThrottled => "It was not throttled.".into(),
         Evidence::SharedCore(share) => format!(
             "For {} of its CPU time another cgroup ran on the core's other thread{}.",

@@ -178,7 +178,7 @@ fn nothing_holds_back_a_lone_busy_task_or_a_sleeper() {
     let [busy, sleeper, idle] = ["busy", "sleeper", "idle"].map(|name| parent.child(name));
     let tasks = [Task::hog(cpus()[0], &busy), Task::stopped("doze", cpus()[0], &sleeper)];
     _weight = favour(&parent, &tasks.each_ref());
-    let exporter = Exporter::start(&parent.config("{set: contention}", ""));
+    let exporter = Exporter::start(&parent.config("{set: time}", ""));
     assert_eq!(ask(&exporter, &idle.path, "1s")["verdict"], "asleep");
     for (task, name, verdict) in [(&tasks[0], "busy", "running"), (&tasks[1], "sleeper", "asleep")]
     {
@@ -203,7 +203,7 @@ fn without_the_waits_the_route_and_the_command_cannot_tell() {
         answer
     });
     assert_eq!([&route["verdict"], &route["causes"]], [&json!("unknown"), &json!([])]);
-    assert!(says(&route, "not_seen", "`set: contention` is not in the config"));
+    assert!(says(&route, "not_seen", "`set: time` is not in the config"));
     assert_eq!(command, route);
 }
 
