@@ -3,7 +3,7 @@
 
 use crate::support::*;
 
-const PAIRS: &str = "pmu_contention_wait_seconds_total";
+pub const PAIRS: &str = "pmu_contention_wait_seconds_total";
 
 fn start(parent: &Cgroup, more: &str) -> Exporter {
     Exporter::start(&parent.config_selecting("['PATH/*']", "{set: contention}", more))
@@ -22,13 +22,13 @@ fn waits(rise: &Scrape, cgroup: &Cgroup) -> (f64, [f64; 3]) {
     found
 }
 
-fn behind(rise: &Scrape, waiter: &Cgroup, runner: &Cgroup) -> f64 {
+pub fn behind(rise: &Scrape, waiter: &Cgroup, runner: &Cgroup) -> f64 {
     let series = rise.select(PAIRS, &[("cgroup", &waiter.path), ("behind_cgroup", &runner.path)]);
     series.first().map_or(0.0, |series| series.1)
 }
 
 #[track_caller]
-fn assert_share(expected: f64, tolerance: f64, measured: f64, what: &str) {
+pub fn assert_share(expected: f64, tolerance: f64, measured: f64, what: &str) {
     println!("{what}: {measured:.4} against {expected}");
     assert!((measured - expected).abs() <= tolerance, "{what}: {measured} against {expected}");
 }
@@ -41,7 +41,7 @@ fn measure(exporter: &Exporter, victim: &Cgroup, tasks: &[&Task], work: impl FnO
     rise
 }
 
-fn sleep(milliseconds: u64) -> impl FnOnce() {
+pub fn sleep(milliseconds: u64) -> impl FnOnce() {
     move || std::thread::sleep(std::time::Duration::from_millis(milliseconds))
 }
 
@@ -235,6 +235,25 @@ fn two_thousand_cgroups_stay_within_the_bound_and_their_parts_complete() {
         series.iter().map(|series| series.1).sum()
     };
     assert_within(5.0, sum(""), sum("_others"), "the wait behind others");
+}
+
+#[test]
+fn why_names_a_hog_that_follows_a_crowd() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, hog] = ["victim", "hog"].map(|name| parent.child(name));
+    let crowd = Vec::from_iter((0..18).map(|n| parent.child(n.to_string())));
+    let cpu = cpus()[cpus().len() - 1];
+    let crowd = Vec::from_iter(crowd.iter().flat_map(|c| [c; 3]).map(|c| Task::hog(cpu, c)));
+    let tasks = [&victim, &hog].map(|cgroup| Task::hog(cpu, cgroup));
+    let exporter = start(&parent, "");
+    // The two meet before, so their pair is an old one that has no series.
+    run_for(20, &tasks.each_ref());
+    run_for(3000, &Vec::from_iter(&crowd));
+    assert_eq!(exporter.scrape().select(PAIRS, &[]).len(), 200);
+    let why = ["why", &victim.path, "--url", &exporter.address, "--duration", "1s", "--json"];
+    let answer = run_during(&tasks.each_ref(), || run(&why).succeeded().json());
+    assert_eq!(answer["causes"][0]["culprit"]["cgroup"], hog.path.as_str(), "{answer}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use libc::{EACCES, ENOSYS, EPERM};
 use std::process::Command;
 
 /// `mode` is that of `spin`, and chooses the call.
-fn filtered(mode: &str, errno: i32) -> Command {
+pub fn filtered(mode: &str, errno: i32) -> Command {
     let mut spin = command(&*SPIN);
     spin.args([mode, &errno.to_string(), BINARY]);
     spin

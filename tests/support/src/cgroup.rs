@@ -66,6 +66,20 @@ impl Cgroup {
         format!("events: [{events}]\ncgroups: {{engine: {engine}, include: {globs}, {more}}}")
     }
 
+    /// Gives it a controller of cgroup v2.
+    pub fn enable(&self, controller: &str) {
+        let above = self.dir.ancestors().skip(1).map(|up| up.join("cgroup.subtree_control"));
+        let above = Vec::from_iter(above.take_while(|file| file.exists()));
+        above.iter().rev().for_each(|file| fs::write(file, format!("+{controller}")).unwrap());
+    }
+
+    /// The seconds in which PSI has had some of its tasks stalled on `resource`.
+    pub fn pressure(&self, resource: &str) -> f64 {
+        let text = fs::read_to_string(self.dir.join(format!("{resource}.pressure"))).unwrap();
+        let total = text.lines().next().unwrap().rsplit_once('=').unwrap().1;
+        total.parse::<f64>().unwrap() / 1e6
+    }
+
     /// A number from one of its `key value` files.
     pub fn stat(&self, file: &str, key: &str) -> f64 {
         let text = fs::read_to_string(self.dir.join(file)).unwrap();

@@ -1,4 +1,4 @@
-use super::{Cgroup, command};
+use super::{Cgroup, Task, command};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -32,6 +32,18 @@ impl MemoryCgroup {
         let file = if self.is_v1 { "memory.max_usage_in_bytes" } else { "memory.peak" };
         self.cgroup.stat(file, "") / f64::from(1 << 20)
     }
+}
+
+/// Limits `cgroup`, in which `task` is. Under cgroup v1 the limit is on a cgroup of that hierarchy,
+/// which is returned and must outlive the task.
+pub fn limit_memory(cgroup: &Cgroup, task: &Task, limit_mib: usize) -> Option<Cgroup> {
+    if let Some(MemoryCgroup { cgroup, is_v1: true }) = MemoryCgroup::new(limit_mib) {
+        task.move_to(&cgroup);
+        return Some(cgroup);
+    }
+    cgroup.enable("memory");
+    fs::write(cgroup.dir.join("memory.max"), (limit_mib << 20).to_string()).unwrap();
+    None
 }
 
 /// The program starts in `cgroup`, with as many descriptors as it may have.

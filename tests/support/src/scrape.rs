@@ -75,7 +75,9 @@ impl Scrape {
     /// Counters become their rise. Fails where one has gone down.
     pub fn since(&self, earlier: &Scrape) -> Scrape {
         let mut rises = self.0.clone();
-        for (series, value) in rises.iter_mut().filter(|((name, _), _)| name.ends_with("_total")) {
+        let rising = ["_total", "_seconds_bucket", "_seconds_sum", "_seconds_count"];
+        let is_counter = |name: &str| rising.iter().any(|end| name.ends_with(end));
+        for (series, value) in rises.iter_mut().filter(|((name, _), _)| is_counter(name)) {
             *value -= earlier.0.get(series).unwrap_or(&0.0);
             assert!(*value >= 0.0, "{series:?} went down by {value}");
         }

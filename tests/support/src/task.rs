@@ -1,11 +1,12 @@
 //! A workload that runs only while a test lets it, and what the kernel has counted of it.
 
-use super::{Cgroup, start_spin, wait_for};
+use super::{Cgroup, start_spin, start_spin_on, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 /// It is killed when dropped.
@@ -23,6 +24,30 @@ impl Task {
         let task = Task(start_spin(work, amount, cpu, &[]));
         task.stop();
         task.move_to(cgroup);
+        task
+    }
+
+    /// It runs at once, with `file` as its input.
+    pub fn running(
+        work: &str,
+        amount: u64,
+        cpu: usize,
+        cgroup: &Cgroup,
+        file: Option<File>,
+    ) -> Task {
+        let stdin = file.map_or(Stdio::null(), Stdio::from);
+        Task(start_spin_on(stdin, work, amount, cpu, &[cgroup]))
+    }
+
+    /// `spin`'s `sleepers` or `hangers`, once they all sleep or block.
+    pub fn threads(work: &str, count: u64, cpu: usize, cgroup: &Cgroup) -> Task {
+        let mut task = Task::running(work, count, cpu, cgroup, None);
+        task.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let runs = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("stat")).unwrap().contains(") R ")
+        };
+        let threads = || fs::read_dir(format!("/proc/{}/task", task.id())).unwrap().flatten();
+        wait_for("the threads to rest", || (!threads().any(runs)).then_some(()));
         task
     }
 
@@ -50,6 +75,11 @@ impl Task {
     /// The seconds that it has waited for a CPU.
     pub fn run_delay(&self) -> f64 {
         self.file("schedstat").split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 1e9
+    }
+
+    /// How often it has got a CPU.
+    pub fn turns(&self) -> f64 {
+        self.file("schedstat").split_whitespace().nth(2).unwrap().parse().unwrap()
     }
 
     fn file(&self, name: &str) -> String {
@@ -83,8 +113,14 @@ pub fn run_for(milliseconds: u64, tasks: &[&Task]) {
 /// Gives `limited` a fifth of a CPU, in which `tasks` are, or below which. Under cgroup v1 the limit
 /// is on a cgroup of that hierarchy, which is returned and must outlive them.
 pub fn limit_cpu(limited: &Cgroup, tasks: &[&Task]) -> Option<Cgroup> {
-    let in_v1 = [("cpu.cfs_period_us", "50000"), ("cpu.cfs_quota_us", "10000")];
-    control_cpu(limited, tasks, ("cpu.max", "10000 50000"), &in_v1)
+    limit_cpu_to(limited, tasks, [10_000, 50_000])
+}
+
+/// The same with a quota and a period, in microseconds.
+pub fn limit_cpu_to(limited: &Cgroup, tasks: &[&Task], limit: [u32; 2]) -> Option<Cgroup> {
+    let [quota, period] = limit.map(|time| time.to_string());
+    let in_v1 = [("cpu.cfs_period_us", &*period), ("cpu.cfs_quota_us", &*quota)];
+    control_cpu(limited, tasks, ("cpu.max", &format!("{quota} {period}")), &in_v1)
 }
 
 /// The same with the highest weight, so that the machine's other programs hardly delay `tasks`.
@@ -103,9 +139,7 @@ fn control_cpu(
     let is_of_cpu =
         |line: &&str| line.contains(" cgroup ") && line.split([' ', ',']).any(|word| word == "cpu");
     let Some(mount) = mounts.lines().find(is_of_cpu) else {
-        let above = cgroup.dir.ancestors().skip(1).map(|up| up.join("cgroup.subtree_control"));
-        let above = Vec::from_iter(above.take_while(|file| file.exists()));
-        above.iter().rev().for_each(|file| fs::write(file, "+cpu").unwrap());
+        cgroup.enable("cpu");
         fs::write(cgroup.dir.join(in_v2.0), in_v2.1).unwrap();
         return None;
     };

@@ -31,11 +31,21 @@ pub fn pin_this_thread(cpu: usize) {
 
 /// Starts `amount` of `work` (see `tests/rigs/spin.c`) on one CPU.
 pub fn start_spin(work: &str, amount: u64, cpu: usize, cgroups: &[&Cgroup]) -> Child {
+    start_spin_on(Stdio::inherit(), work, amount, cpu, cgroups)
+}
+
+pub fn start_spin_on(
+    stdin: Stdio,
+    work: &str,
+    amount: u64,
+    cpu: usize,
+    cgroups: &[&Cgroup],
+) -> Child {
     let mut spin = command(&*SPIN);
     spin.arg(work).arg(format!("{amount:012}")).args(cgroups.iter().map(|cgroup| &cgroup.dir));
     let allowed = sched_getaffinity(None).unwrap();
     pin_this_thread(cpu);
-    let child = spin.stdout(Stdio::piped()).spawn().unwrap();
+    let child = spin.stdin(stdin).stdout(Stdio::piped()).spawn().unwrap();
     sched_setaffinity(None, &allowed).unwrap();
     child
 }

@@ -233,41 +233,61 @@ INLINE void flush_history(const struct cpu_state *state, struct history *history
 	charge_losses(state, &history->losses, rq);
 }
 
-/* User space runs this on each CPU, with the side to turn to, whether to stop, and the history's `sibling`. */
-SECTION("raw_tp/flush") int flush(const u64 *args)
+/* These two are apart from flush, which would else hold their stack while it shows the waits. */
+GLOBAL int charge_up_to_now(u64 side, u64 sibling)
 {
 	const struct task_struct *running = get_current_task();
 	struct cpu_state *state = this_cpu();
 	struct history *history = counts_waits() ? history_of(get_cpu()) : 0;
-	u64 side = args[0] & 1;
-	int is_unfinished;
+
+	if (!state)
+		return 0;
+	if (state->owner) {
+		correct_missed_switch(state, running);
+	} else {
+		/* The charge below then only notes where the counters stand. */
+		state->cpu = get_cpu();
+		turn_to(state, side & 1);
+		find_addresses(state);
+	}
+	if (history)
+		flush_history(state, history, running, sibling);
+	charge_owner(state);
+	state->pid = running->pid;
+	state->tgid = running->tgid;
+	return 0;
+}
+
+GLOBAL int go_on(u64 side, int turns, int stops)
+{
+	struct cpu_state *state = this_cpu();
+
+	if (!state)
+		return 0;
+	if (turns)
+		turn_to(state, side & 1);
+	state->owner = 0;
+	if (!stops)
+		set_owner(state, owner_of(get_current_task(), state->pid));
+	return 0;
+}
+
+/* User space runs this on each CPU, with the side to turn to, whether to stop, and the history's `sibling`. */
+SECTION("raw_tp/flush") int flush(const u64 *args)
+{
+	struct cpu_state *state = this_cpu();
+	int is_finished;
 
 	if (!state)
 		return 0;
 	if (state->is_busy)
 		return BUSY;
 	set_busy(state, 1);
-	if (state->owner) {
-		correct_missed_switch(state, running);
-	} else {
-		/* The charge below then only notes where the counters stand. */
-		state->cpu = get_cpu();
-		turn_to(state, side);
-		find_addresses(state);
-	}
-	if (history)
-		flush_history(state, history, running, args[2]);
-	charge_owner(state);
-	state->pid = running->pid;
-	state->tgid = running->tgid;
-	is_unfinished = history && state->owner && show_waits(history, running->se.cfs_rq->rq);
-	if (!is_unfinished)
-		turn_to(state, side);
-	state->owner = 0;
-	if (is_unfinished || !args[1])
-		set_owner(state, owner_of(running, state->pid));
+	charge_up_to_now(args[0], args[2]);
+	is_finished = !counts_waits() || !state->owner || !show_waits();
+	go_on(args[0], is_finished, is_finished && args[1]);
 	set_busy(state, 0);
-	return is_unfinished ? UNFINISHED : 0;
+	return is_finished ? 0 : UNFINISHED;
 }
 
 /* User space runs this in its own thread, before the flushes and the census. */

@@ -34,18 +34,20 @@ INLINE u64 id_of(u64 cgroup)
 	return READ(struct kernfs_node, READ(struct cgroup, cgroup, kn), id);
 }
 
-/* For a task that has been in this CPU's queue since `from`. */
-GLOBAL int show_queued(u32 number, u64 from)
+/* Apart from show_waiter, since the stack has no room for both. */
+GLOBAL int show_queued(void)
 {
 	const struct cpu_state *state = this_cpu();
 	struct history *history = state ? history_of(state->cpu) : 0;
-	struct waiter *waiter = waiter_at(number);
+	struct waiter *waiter = history ? waiter_at(history->round.queued) : 0;
 	const struct task_struct *task;
 	const struct cfs_rq *queue;
-	u64 now, until, began = 0;
+	u64 now, from, until, began = 0;
 
-	if (!history || !waiter)
+	if (!waiter)
 		return 0;
+	from = history->round.queued_since;
+	history->round.queued_since = 0;
 	task = (const struct task_struct *)waiter->task;
 	queue = FIELD(PLAIN, task, se.cfs_rq);
 	now = until = history->round.now;
@@ -117,8 +119,8 @@ GLOBAL int show_waiter(u32 number)
 		add_block(waiter, MAX(blocked, shown), from, parts);
 	if (waiter->is_carrying)
 		move_parts(waiter->parts, parts);
-	if (is_queued)
-		show_queued(number, MAX(from, shown));
+	history->round.queued = number;
+	history->round.queued_since = is_queued ? MAX(from, shown) : 0;
 	return !is_queued || is_set_aside(PLAIN, task);
 }
 
@@ -177,34 +179,42 @@ INLINE void visit_next_queued(struct round *round)
 	}
 }
 
+INLINE void begin_round(struct round *round)
+{
+	const struct rq *rq = get_current_task()->se.cfs_rq->rq;
+
+	round->rq = (u64)rq;
+	round->now = MAX(rq->clock, reader.clock);
+	round->list = rq->rt.rt_nr_running ? 0 : FAIR_LIST;
+	round->node = round->waiter = 0;
+}
+
 /* Returns whether the round goes on. */
 GLOBAL int show_next(void)
 {
 	struct history *history = history_of(get_cpu());
 
-	if (!history || history->round.list > FAIR_LIST || ++history->round.steps > MOST_STEPS)
+	if (!history)
 		return 0;
+	if (!history->round.steps++)
+		begin_round(&history->round);
+	if (history->round.list > FAIR_LIST || history->round.steps > MOST_STEPS)
+		return history->round.steps = 0;
 	if (history->round.waiter < 1U << waiter_bits)
 		visit_next_mark(history);
 	else
 		visit_next_queued(&history->round);
+	if (history->round.queued_since)
+		show_queued();
 	charge_shown();
 	return 1;
 }
 
 /* It changes the owner. Returns whether it must be called again. */
-INLINE int show_waits(struct history *history, const struct rq *rq)
+INLINE int show_waits(void)
 {
-	struct round *round = &history->round;
-
-	if (!round->steps) {
-		round->rq = (u64)rq;
-		round->now = MAX(rq->clock, reader.clock);
-		round->list = rq->rt.rt_nr_running ? 0 : FAIR_LIST;
-		round->node = round->waiter = 0;
-	}
 	for (int step = 0; step < STEPS_AT_ONCE; step++)
 		if (!show_next())
-			return round->steps = 0;
+			return 0;
 	return 1;
 }

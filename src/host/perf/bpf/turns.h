@@ -63,7 +63,9 @@ struct round {
 	u32 waiter;
 	u64 list;
 	u64 node;
-	/* What the last task has gained. */
+	/* What the last task has gained. If it is queued, also its waiter and the start of what is left to divide. */
+	u32 queued;
+	u64 queued_since;
 	u64 parts[PARTS];
 };
 
@@ -91,7 +93,7 @@ struct history {
 	struct round round;
 	/* A bit for each waiter that has left this CPU, and waits where no run queue lists it. */
 	u64 marks[MAX_WAITERS / 64];
-	u64 rest_of_last_line[3];
+	u64 rest_of_last_line[1];
 };
 
 _Static_assert(sizeof(struct history) == 9600, "it is whole cache lines, and its size is also in the Rust code");
