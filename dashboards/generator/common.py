@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from grafana import FIDELITY, Json, Panel, choice_variable, graph, label_variable
-from names import node_named, other_named, pod_named, pod_named_in_fleet
+from names import (
+    cgroup_named_in_fleet,
+    node_named,
+    other_named,
+    pod_named,
+    pod_named_in_fleet,
+)
 from promql import (
     CGROUPS,
     IN_NO_POD,
@@ -38,7 +44,7 @@ COVERAGE = (
 )
 NO_GUESTS = "No VM, machine, job or user has this event counted"
 STATUSES = {
-    "unsupported": "unsupported: the host lacks it. If cycles is too, this is a VM without a PMU",
+    "unsupported": "unsupported: no fault, the host cannot count it. If it lacks cycles, it has no PMU",
     "denied": "denied: needs CAP_PERFMON, or CAP_SYS_ADMIN where perf_event_paranoid is above 2",
     "starved": "starved: others hold the counters, or its group needs more than there are",
     "partial": "partial: counted on some CPUs only",
@@ -60,6 +66,12 @@ NODE_URL = "/d/pmu-node?var-instance=${__data.fields.instance}&" + KEPT
 NODE_COLUMN = Label("where", "Node", link=("Node dashboard", NODE_URL))
 NAMESPACE_COLUMN = Label("namespace", "Namespace", width=140)
 EVENT_COLUMN = Label("event", "Event", width=240)
+CGROUP_LABELS = f"{TARGET}, {POD_NAME}, container, cgroup, {OTHER_NAMES}"
+_VICTIM = ("instance", "namespace", "workload", "pod", "cgroup")
+VICTIM_URL = (
+    "/d/pmu-neighbours?" + "".join(f"var-{n}=${{__data.fields.{n}}}&" for n in _VICTIM) + KEPT
+)
+VICTIM_COLUMN = Label("name", "Name", link=("Its time and its neighbours", VICTIM_URL))
 
 
 def target_variables(*, multi: bool = True) -> list[Json]:
@@ -76,12 +88,15 @@ def not_counted(targets: str) -> Panel:
     panel = table(
         "Events that are not counted",
         "Why panels are empty. Most virtual machines have no PMU, and count only software events. "
+        "Many kernels cannot tell the time of interrupts or of the hypervisor. "
         "An event that is missing and not listed here is not in the exporter's config. "
         "`pmu-exporter doctor` on the node gives the cause and the remedy.",
         Rows([EVENT_COLUMN, Label("status", "Status", texts=STATUSES)]),
         [Column("Nodes", "none", nodes, decimals=0)],
         empty="No configured event has a problem",
         height=6,
+        # The alphabet puts the faults above the many that are only unsupported.
+        ascending="Status",
     )
     return replace(panel, weight=3)
 
@@ -106,11 +121,13 @@ class Subjects:
         groups = replace(self.view, grouping=f"by ({self.labels}, group)")
         return call(f"min by ({self.labels}) ", groups.coverage())
 
-    def top(self, query: str, event: str = "cycles") -> str:
-        """Keeps those with the most of an event over the dashboard's range."""
-        amount = replace(self.view, window="$__range").rate(event)
-        ranking = call("topk", f"$top,\n{amount}")
+    def ranked(self, query: str, amount: Callable[[View], str]) -> str:
+        """Keeps those with the largest amount over the dashboard's range."""
+        ranking = call("topk", "$top,\n" + amount(replace(self.view, window="$__range")))
         return self.named(f"{query}\nand on ({self.labels}) {ranking}")
+
+    def top(self, query: str, event: str = "cycles") -> str:
+        return self.ranked(query, lambda view: view.rate(event))
 
     def top_rate(self, event: str) -> str:
         return self.top(self.view.rate(event), event)
@@ -146,6 +163,11 @@ def pods(targets: str = SELECTED) -> Subjects:
 def other_cgroups(targets: str = SELECTED) -> Subjects:
     labels, legend = f"{TARGET}, cgroup, {OTHER_NAMES}", "{{name}}" + _on_node(targets)
     return Subjects(CGROUPS, labels, legend, (IN_NO_POD,), targets, other_named)
+
+
+def cgroups(*matchers: str) -> Subjects:
+    """Each container by itself, and all that is in no pod."""
+    return Subjects(CGROUPS, CGROUP_LABELS, "{{name}}", matchers, named=cgroup_named_in_fleet)
 
 
 def guests(targets: str = SELECTED) -> list[Subjects]:

@@ -24,6 +24,8 @@ from names import node_named
 from promql import CGROUPS, HOST, PODS, TARGET, series
 from tables import Column, Rows, table
 
+# The values of `pmu` for what the kernel counts by itself.
+NO_HARDWARE = "software|tracepoint|scheduler"
 NODES = Subjects(HOST, TARGET, NODE_LEGEND)
 NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,), named=str)
 
@@ -31,7 +33,7 @@ NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,), named
 def build() -> Json:
     host = NODES.view
     cgroups = replace(host, sources=CGROUPS)
-    hardware = series("pmu_event_info", 'pmu!~"software|tracepoint", scope!="uncore"', SELECTED)
+    hardware = series("pmu_event_info", f'pmu!~"{NO_HARDWARE}", scope!="uncore"', SELECTED)
     counted = series("pmu_event_status", 'status=~"counting|partial"', SELECTED)
     counting = f"{hardware} and on ({TARGET}, scope, event) {counted}"
     without = f"count({EXPORTERS} unless on ({TARGET}) ({counting})) or 0 * count({EXPORTERS})"

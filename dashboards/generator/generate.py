@@ -21,7 +21,8 @@ def outputs() -> dict[str, str]:
     files = {"deploy/rules/recording.yaml": recording.render()}
     files["docs/ratios.md"] = ratio_table.renewed((REPOSITORY / "docs/ratios.md").read_text())
     for board in (fleet, node, workloads, neighbours, health):
-        files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=2) + "\n"
+        # With a wider indent, the largest would not fit in a Kubernetes annotation.
+        files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=1) + "\n"
     return files
 
 

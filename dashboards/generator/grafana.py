@@ -55,7 +55,7 @@ def _over_time(queries: Mapping[str, str]) -> list[Json]:
 
 def _needed_events(queries: Mapping[str, str]) -> str:
     """Those that all of a panel's queries need."""
-    metric = r"pmu_(?:host|cgroup|uncore)_(\w+?)(?:_seconds)?(?:_total)?\b"
+    metric = r"pmu_(?:host|cgroup|uncore)_(\w+?)(?:_seconds|_cores)?(?:_total|_count|_bucket)?\b"
     needs = [set(re.findall(metric, query)) for query in queries.values()]
     return ", ".join(sorted(set.intersection(*needs))).replace("_", "-")
 
@@ -64,7 +64,7 @@ def _why_empty(queries: Mapping[str, str]) -> str:
     if all("pmu_coverage_" in query for query in queries.values()):
         return "No hardware event is counted here"
     if all("pmu_contention_" in query for query in queries.values()):
-        return "No wait behind a neighbour. Needs set: contention"
+        return "No wait behind a neighbour. Needs the default events, or set: time"
     events = _needed_events(queries)
     return f"No data. Needs {events}: see 'Events that are not counted'" if events else "No data"
 
@@ -95,11 +95,12 @@ def graph(
     queries: Mapping[str, str],
     *,
     of_subjects: bool = False,
-    shares: bool = False,
+    stacked: bool = False,
     colours: Mapping[str, str] | None = None,
     empty: str = "",
+    axis: str = "",
 ) -> Panel:
-    """`queries` maps legends to PromQL. `shares` stacks the parts of a whole.
+    """`queries` maps legends to PromQL. `stacked` is for the parts of a whole.
 
     The lines `of_subjects` are nodes or workloads. Each has a colour by its name, since its place
     differs from graph to graph. Other lines may have `colours`, by a pattern for their name.
@@ -111,13 +112,13 @@ def graph(
     custom: Json = {"fillOpacity": 0, "showPoints": "never", "lineWidth": 2}
     # Or else a tooltip would give the text of an empty panel for each line that has a gap.
     overrides = [override("byType", "number", {"noValue": None})]
-    if shares:
-        custom |= {
-            "fillOpacity": 70,
-            "lineWidth": 1,
-            "stacking": {"mode": "normal"},
-            "axisSoftMax": 1,
-        }
+    if stacked:
+        # An outline would show the colour of a part that is 0.
+        custom |= {"fillOpacity": 85, "lineWidth": 0, "stacking": {"mode": "normal"}}
+    if stacked and unit == "percentunit":
+        custom["axisSoftMax"] = 1
+    if axis:
+        custom["axisLabel"] = axis
     for name, colour in (colours or {}).items():
         fixed = {"mode": "fixed", "fixedColor": colour}
         overrides.append(override("byRegexp", rf"{name}( \(\w+\))?", {"color": fixed}))

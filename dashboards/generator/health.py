@@ -1,5 +1,7 @@
 """The dashboard of the exporter itself."""
 
+from dataclasses import replace
+
 from common import (
     COVERAGE,
     EVENT_COLUMN,
@@ -46,6 +48,18 @@ def unattributed_share() -> str:
     return f"{rest}\n/\n(({rest} + {published} or {rest}) > 0)"
 
 
+def faults() -> Panel:
+    statuses = own("pmu_event_status", 'status=~"denied|starved|failed"')
+    panel = stat(
+        "Exporters with a faulty event",
+        "An event is denied, starved or failed. One that is `unsupported` is no fault: the default "
+        "events are meant for hosts that differ.",
+        f"count(group by ({TARGET}) ({statuses})) or 0 * count({EXPORTERS})",
+        alarming=True,
+    )
+    return replace(panel, weight=2)
+
+
 def build() -> Json:
     seen = f"last_over_time({EXPORTERS}[$__range])"
     down = f"sum(1 - {own('up')} and on ({TARGET}) {seen})"
@@ -75,6 +89,7 @@ def build() -> Json:
                     down,
                     alarming=True,
                 ),
+                faults(),
                 stat(
                     "Failed reloads",
                     "Exporters that refused a new config, and run the old one.",

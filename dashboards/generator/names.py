@@ -63,3 +63,15 @@ def cgroup_named(query: str) -> str:
         joined("container", "/", "pod, container"),
         replaced("name", "$1", "container", "([^/].*?)/?"),
     )
+
+
+def cgroup_named_in_fleet(query: str) -> str:
+    """With its namespace, and with its node unless it is in a pod."""
+    return relabelled(
+        cgroup_named(query),
+        joined("name", "/", "namespace, name"),
+        replaced("name", "$1", "name", "/(.*)"),
+        replaced("where", "", "pod", ".+"),
+        joined("name", " on ", "name, where"),
+        replaced("name", "$1", "name", "(.*) on "),
+    )

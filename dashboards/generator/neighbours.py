@@ -6,12 +6,13 @@ from dataclasses import replace
 from common import (
     IN_NAMESPACE,
     IPC,
-    KEPT,
     NAMESPACE,
     NAMESPACE_COLUMN,
     NODE_COLUMN,
     SELECTED,
     TOP,
+    VICTIM_COLUMN,
+    cgroups,
     not_counted,
     target_variables,
 )
@@ -34,10 +35,12 @@ from promql import (
     series,
 )
 from ratios import parts_of
-from tables import Column, Label, Rows, table
+from tables import Column, Rows, table
+from time_panels import COLOURS, LONG, LONG_WAITS, stack
 
 CHOSEN = (IN_NAMESPACE, 'workload=~"$workload"', 'pod=~"$pod"', 'cgroup=~"$cgroup"')
 VICTIM = View(ALL_WORK, "", CHOSEN, targets=SELECTED)
+EACH_CGROUP = cgroups(*CHOSEN)
 WAITING = '__name__=~"pmu_(cgroup|aggregate)_run_queue_wait_seconds_total"'
 OTHERS = f"cgroup, {OTHER_NAMES}"
 SUSPECT = " A neighbour that rises here while the victim's IPC falls is a suspect, and no more."
@@ -48,12 +51,8 @@ def heaviest(labels: str, amounts: str) -> str:
 
 
 def who_waits() -> Panel:
-    labels = f"{TARGET}, {POD_NAME}, container, {OTHERS}"
-    view = replace(VICTIM, sources=CGROUPS, grouping=f"by ({labels})")
-    choices = ("instance", "namespace", "workload", "pod", "cgroup")
-    url = "/d/pmu-neighbours?" + "".join(f"var-{n}=${{__data.fields.{n}}}&" for n in choices) + KEPT
-    name = Label("name", "Name", link=("Its neighbours", url))
-    rows = Rows([NAMESPACE_COLUMN, name, NODE_COLUMN], labels, cgroup_named)
+    view = EACH_CGROUP.view
+    rows = Rows([NAMESPACE_COLUMN, VICTIM_COLUMN, NODE_COLUMN], EACH_CGROUP.labels, cgroup_named)
     columns = [
         Column("Wait", "none", view.rate("run_queue_wait_seconds"), decimals=3),
         Column("Share of its time", "percentunit", view.ratio("wait")),
@@ -61,10 +60,28 @@ def who_waits() -> Panel:
     ]
     description = (
         "Wait is in seconds per second. The shares are of the time in which it wanted a CPU. "
-        "Click on a name to make it the victim. "
-        "Needs `set: contention`, and no PMU."
+        "Click on a name to make it the victim. Needs no PMU."
     )
-    return table("Who waits", description, rows, columns, empty="Needs set: contention", height=8)
+    empty = "No data. Needs run-queue-wait: see 'Events that are not counted'"
+    return table("Who waits", description, rows, columns, empty=empty, height=8)
+
+
+def use_of_limit() -> Panel:
+    def used(view: View) -> str:
+        return f"{view.rate('task_clock_seconds')}\n/\n{view.cpu_limit()}"
+
+    description = (
+        "Each cgroup's CPU time, as a share of the tightest limit on it or an ancestor. Bursts are "
+        "throttled well below 100%, and so are cgroups that share an ancestor's limit."
+    )
+    return graph(
+        "Its use of its CPU limit",
+        description,
+        "percentunit",
+        {EACH_CGROUP.legend: EACH_CGROUP.ranked(used(EACH_CGROUP.view), used)},
+        of_subjects=True,
+        empty="It has no CPU limit, or needs the event cpu-limit",
+    )
 
 
 def behind_whom() -> Panel:
@@ -120,6 +137,7 @@ def build() -> Json:
             [not_counted(SELECTED)],
             [who_waits()],
             "The victim: the sum of what the variables select",
+            [stack("Its time", "What the victim's threads did.", VICTIM), behind_whom()],
             [
                 graph(
                     "Its wait",
@@ -127,10 +145,17 @@ def build() -> Json:
                     "whole went to waking an idle CPU, or to kernel threads.",
                     "percentunit",
                     {"Whole wait": VICTIM.ratio("wait"), **shares},
+                    colours={"Whole wait": "text"} | {title: COLOURS[title] for title in shares},
                 ),
-                behind_whom(),
+                use_of_limit(),
             ],
             [
+                graph(
+                    f"Its waits over {LONG}",
+                    LONG_WAITS,
+                    "none",
+                    {"Waits per second": VICTIM.long_waits()},
+                ),
                 graph(
                     "Its time on a shared core",
                     "The share of its CPU time in which another cgroup ran on the core's other "

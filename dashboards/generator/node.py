@@ -19,6 +19,7 @@ from common import (
 )
 from grafana import FIDELITY, Json, Panel, dashboard, graph, heat_map
 from promql import (
+    ALL_WORK,
     CGROUPS,
     HOST,
     HOST_PLACE,
@@ -32,6 +33,7 @@ from promql import (
 )
 from ratios import RATIOS, Ratio, of_rule, parts_of
 from tables import Column, Label, Rows, table
+from time_panels import stack
 
 WHOLE = View(HOST, f"by ({TARGET})", targets=THIS_NODE)
 PLACES = Subjects(HOST, HOST_PLACE, "{{place}}", targets=THIS_NODE)
@@ -149,6 +151,13 @@ def build() -> Json:
             ],
             "Whole node",
             [
+                stack(
+                    "Where the time goes",
+                    "The sum of this node's workloads.",
+                    replace(WHOLE, sources=ALL_WORK),
+                )
+            ],
+            [
                 graph("IPC", IPC, "none", {"IPC": WHOLE.ratio("ipc")}),
                 graph(
                     "Effective frequency",
@@ -172,7 +181,7 @@ def build() -> Json:
                     "thread's slots.",
                     "percentunit",
                     lines(of_rule("pmu_topdown")),
-                    shares=True,
+                    stacked=True,
                     colours=top_down_colours(),
                 ),
                 graph(
@@ -182,7 +191,7 @@ def build() -> Json:
                     "a part that one type of core lacks is a share of the other type's slots.",
                     "percentunit",
                     level_2(),
-                    shares=True,
+                    stacked=True,
                     colours=top_down_colours(),
                 ),
             ],

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from textwrap import indent
 
 from ratios import RATIOS
+from time_parts import WAITS, Part
 
 TARGET = "job, instance, node"
 # Where rules run over several clusters, a node's name can repeat.
@@ -21,6 +22,9 @@ IN_NO_POD = 'namespace=""'
 NOT_ROOT = 'cgroup!="/"'
 # A series with one of these labels has the counts of one kind of core.
 ONE_CORE = "cpu, core, core_type"
+LATENCY = "pmu_{}_run_queue_latency_seconds"
+# One of the histogram's bounds.
+LONG_WAIT_SECONDS = 0.025
 
 
 def call(function: str, argument: str) -> str:
@@ -152,7 +156,7 @@ class View:
 
     def pair_waits(self) -> str:
         """One metric has the pairs of cgroups, or else those of aggregates."""
-        view = replace(self, sources=tuple(s for s in self.sources if s.scope == "cgroup"))
+        view = self._of_cgroups()
         return view.each(lambda source: view._rate(source, "pmu_contention_wait_seconds_total"))
 
     def ratio(self, name: str) -> str:
@@ -171,6 +175,38 @@ class View:
         assert isinstance(wait.formula, ast.BinOp)
         return self._divisor(wait.formula.right, wait.events)
 
+    def time(self, part: Part) -> str:
+        """Thread-seconds per second in this part of data/time.txt."""
+        return self.sum(self._time(part))
+
+    def held_back(self) -> str:
+        """The sum of the parts that are counted, without running."""
+        # Without a label of its own, `or` would keep only a cgroup's first part.
+        parts = (label_replace(self._time(part), "part", part.name, "", "") for part in WAITS)
+        return self.sum("\nor\n".join(parts))
+
+    def long_waits(self) -> str:
+        """Waits for a CPU per second that took over LONG_WAIT_SECONDS."""
+
+        def longer(source: Source) -> str:
+            short = replace(source, matchers=(*source.matchers, f'le="{LONG_WAIT_SECONDS}"'))
+            every = self._rate(source, f"{LATENCY}_count")
+            return f"{every}\n- ignoring (le) {self._rate(short, f'{LATENCY}_bucket')}"
+
+        # Two rates that are extrapolated differently can leave less than 0.
+        return self.sum(call("clamp_min", f"{self.each(longer)},\n0"))
+
+    def cpu_limit(self) -> str:
+        """In cores. It is right only where the grouping keeps cgroups apart."""
+
+        def limit(source: Source) -> str:
+            metric = "pmu_{}_cpu_limit_cores"
+            if self.window == "$__range":
+                return f"last_over_time({self._range(source, metric)})"
+            return self.select(source, metric)
+
+        return call(f"min {self.grouping} ", self._of_cgroups().each(limit))
+
     def coverage(self) -> str:
         def time(name: str) -> str:
             metric = f"pmu_coverage_{{}}_{name}_seconds_total"
@@ -180,6 +216,36 @@ class View:
 
     def sum(self, expression: str) -> str:
         return call(f"sum {self.grouping} ", expression)
+
+    def _of_cgroups(self) -> "View":
+        return replace(self, sources=tuple(s for s in self.sources if s.scope == "cgroup"))
+
+    def _time(self, part: Part) -> str:
+        if not part.rest:
+            return self.rates(part.first)
+        # Once for each scope and not for each source, since a dashboard must stay small.
+        scopes = dict.fromkeys(source.scope for source in self.sources)
+        sums = "\nor\n".join(self._signed_sum(Source(scope), part) for scope in scopes)
+        taken = f"{call('', sums)}\nand {call('', self.rates(part.first))}"
+        # A task's time can be added on one CPU and subtracted on another.
+        return call("clamp_min", call("sum without (cpu) ", taken) + ",\n0")
+
+    def _signed_sum(self, source: Source, part: Part) -> str:
+        first = self._rate(source, _counter(part.first))
+        lines = [first]
+        for term in part.rest:
+            rate = self._rate(source, _counter(term.event))
+            lines.append(
+                f"{term.sign} " + (f"({rate} or 0 * {first})" if term.is_optional else rate)
+            )
+        # A term that began within the window would subtract too little.
+        if len(part.needs) > 1:
+            lines.append(f"and {self._scraped_alike(source, part.needs)}")
+        return "\n".join(lines)
+
+    def _scraped_alike(self, source: Source, events: list[str]) -> str:
+        scrapes = (f"count_over_time({self._range(source, _counter(e))})" for e in events)
+        return "\n  == ".join(scrapes)
 
     def _formula(self, node: ast.expr, events: list[str]) -> str:
         """`events` are all those of the ratio to which `node` belongs."""
@@ -204,8 +270,7 @@ class View:
 
         def paired(source: Source) -> str:
             rates = "\n+ ".join(self._rate(source, _counter(term)) for term in terms)
-            scrapes = (f"count_over_time({self._range(source, _counter(e))})" for e in events)
-            return f"{rates}\nand " + "\n  == ".join(scrapes)
+            return f"{rates}\nand {self._scraped_alike(source, events)}"
 
         # If only some events are partial, a sum over CPUs has other work on each side.
         partial = self._about("pmu_event_status", events, 'status="partial"')

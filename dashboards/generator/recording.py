@@ -5,6 +5,7 @@ from dataclasses import replace
 from textwrap import indent
 
 from promql import (
+    ALL_WORK,
     CGROUPS,
     HOST,
     HOST_PLACE,
@@ -23,19 +24,22 @@ from promql import (
     series,
 )
 from ratios import RATIOS
+from time_parts import PARTS
 
 # `without` keeps whatever labels the target has: `node`, `cluster` or none.
 OF_HOST = View(HOST, f"without ({HOST_PLACE})", window="5m")
 OF_UNCORE = View(UNCORE, "without (pmu, package)", window="5m")
 # `cgroups.labels` can have any name, so these sum `by`, and get the target's labels from a join.
 OF_CGROUPS = View(CGROUPS, f"by ({NODE})", window="5m")
+OF_ALL_WORK = replace(OF_CGROUPS, sources=ALL_WORK)
 OF_POD = View(PODS, f"by ({POD})", window="5m")
 INSIDE_POD = f"cgroup, container, container_id, {OTHER_NAMES}"
 POD_LABELS = "pod:pmu_labels:info"
 # Each `pod:` rule needs one of these.
 POD_EVENTS = [ratio.events[-1] for ratio in RATIOS.values()]
-POD_EVENTS += ["run_queue_wait_seconds", "memory_traffic_bytes"]
-POD_METRICS = f"pmu_{{}}_(({'|'.join(dict.fromkeys(POD_EVENTS))})_total|llc_occupancy_bytes)"
+POD_EVENTS += ["run_queue_wait_seconds", "memory_traffic_bytes", *(part.first for part in PARTS)]
+POD_COUNTERS = f"({'|'.join(dict.fromkeys(POD_EVENTS))})_total"
+POD_METRICS = f"pmu_{{}}_({POD_COUNTERS}|llc_occupancy_bytes|run_queue_latency_seconds_count)"
 # A node has these from its host series. Of the others, it has only the frequency.
 FOR_ALL = [ratio for ratio in RATIOS.values() if not ratio.is_for_workloads]
 FOR_WORKLOADS = [ratio for ratio in RATIOS.values() if ratio.is_for_workloads]
@@ -154,9 +158,22 @@ def neighbour_rules() -> Iterator[str]:
     yield pod_rule("pod:pmu_llc_occupancy_bytes:sum", OF_POD.sum(OF_POD.occupancies()))
 
 
+def time_rules() -> Iterator[str]:
+    for part in PARTS:
+        of_node = with_target_labels(OF_ALL_WORK.time(part), f"pmu_{{}}_{part.first}_total")
+        yield rule("instance:pmu_time_seconds:rate5m", of_node, part=part.name)
+        yield pod_rule("pod:pmu_time_seconds:rate5m", OF_POD.time(part), part=part.name)
+    yield pod_rule("pod:pmu_long_waits:rate5m", OF_POD.long_waits())
+
+
 def render() -> str:
     text = HEADER + "groups:\n"
-    groups = {"node": node_rules(), "pod": pod_rules(), "neighbours": neighbour_rules()}
+    groups = {
+        "node": node_rules(),
+        "pod": pod_rules(),
+        "neighbours": neighbour_rules(),
+        "time": time_rules(),
+    }
     for name, rules in groups.items():
         # PmuPodIpcFell counts samples as minutes.
         text += f"  - name: pmu-exporter.{name}\n    interval: 1m\n    rules:\n"

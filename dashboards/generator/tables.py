@@ -17,10 +17,12 @@ class Column:
     unit: str
     query: str
     decimals: int = 2
+    # Its values are as short as 12.34.
+    narrow: bool = False
 
     def properties(self) -> Json:
         # Room for a value, and for the title with the arrow of a sorted column.
-        width = max(90, 36 + 7 * len(self.title))
+        width = max(0 if self.narrow else 90, 36 + 7 * len(self.title))
         decimals = 1 if self.unit == "percentunit" else self.decimals
         return {"unit": self.unit, "decimals": decimals, "noValue": "-", "custom.width": width}
 
@@ -87,8 +89,9 @@ def table(
     *,
     empty: str = "No data",
     height: int = 12,
+    ascending: str = "",
 ) -> Panel:
-    """It is sorted by the first of `columns`."""
+    """It is sorted by the column `ascending`, or else by the first of `columns`, descending."""
     queries = [rows.named(column.query) for column in columns]
     steps: list[Json] = []
     values = ["Value"]
@@ -121,7 +124,7 @@ def table(
         "frameIndex": 0,
         "showHeader": True,
         "cellHeight": "sm",
-        "sortBy": [{"displayName": columns[0].title, "desc": True}],
+        "sortBy": [{"displayName": ascending or columns[0].title, "desc": not ascending}],
     }
     custom = {"align": "auto", "cellOptions": {"type": "auto"}, "inspect": False, "minWidth": 100}
     defaults: Json = {"noValue": empty, "custom": custom}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from common import (
     COVERAGE,
+    IN_NAMESPACE,
     IPC,
     MPKI,
     NAMESPACE,
@@ -11,6 +12,7 @@ from common import (
     SELECTED,
     TOP,
     Subjects,
+    cgroups,
     guests,
     not_counted,
     other_cgroups,
@@ -20,11 +22,30 @@ from common import (
     target_variables,
 )
 from grafana import Json, Panel, dashboard, graph
+from promql import ALL_WORK, View
+from time_panels import LONG, LONG_WAITS, stack, time_table
 
 NEIGHBOUR = (
     "Per second. A noisy neighbour rises here while the IPC of others on its node falls. "
     "AMD and Arm count fewer kinds of miss than Intel, so choose one node to compare."
 )
+
+
+def time_graphs() -> list[Panel]:
+    everything = View(ALL_WORK, "", (IN_NAMESPACE,), targets=SELECTED)
+    each = cgroups(IN_NAMESPACE)
+    long_waits = {each.legend: each.ranked(each.view.long_waits(), View.long_waits)}
+    return [
+        stack("Time of all workloads", "The sum of what the variables select.", everything),
+        graph(
+            f"Waits over {LONG}",
+            LONG_WAITS,
+            "none",
+            long_waits,
+            of_subjects=True,
+            axis="Per second",
+        ),
+    ]
 
 
 def graphs(kind: str, subjects: Subjects) -> list[list[Panel]]:
@@ -89,10 +110,14 @@ def guest_graphs() -> list[list[Panel]]:
 def build() -> Json:
     return dashboard(
         "workloads",
-        "Which pods, services, guests, jobs and users use the CPUs and the caches.",
+        "Which pods, services, guests, jobs and users are held back, and which use the CPUs and "
+        "the caches.",
         [*target_variables(), NAMESPACE, TOP],
         [
             [not_counted(SELECTED)],
+            "Time",
+            time_graphs(),
+            [time_table(cgroups(IN_NAMESPACE))],
             "Pods",
             *graphs("Pods", pods()),
             [

@@ -734,23 +734,23 @@ groups:
       - record: pod:pmu_labels:info
         expr: |
           group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
             or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
           )
           and on (job, instance, node, cluster, namespace, pod, workload)
           count by (job, instance, node, cluster, namespace, pod, workload) (
             group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-              last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+              last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
               or on (job, instance, node, cluster)
-              last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+              last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
             )
           ) == 1
           or on (job, instance, node, cluster, namespace, pod, workload)
           group by (job, instance, node, cluster, namespace, pod, workload) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
             or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes)_total|llc_occupancy_bytes)", namespace!=""}[5m])
+            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
           )
       - record: pod:pmu_cycles:rate5m
         expr: |
@@ -2734,5 +2734,427 @@ groups:
             pmu_cgroup_llc_occupancy_bytes{container="", container_id="", namespace!=""}
             or on (job, instance, node, cluster)
             pmu_aggregate_llc_occupancy_bytes{namespace!=""}
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+  - name: pmu-exporter.time
+    interval: 1m
+    rules:
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: running
+        expr: |
+          sum by (job, instance, node, cluster) (
+            clamp_min(
+              sum without (cpu) (
+                (
+                  rate(pmu_cgroup_task_clock_seconds_total[5m])
+                  - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  or
+                  rate(pmu_aggregate_task_clock_seconds_total[5m])
+                  - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                  - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                  - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                )
+                and (
+                  rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+                  or
+                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_task_clock_seconds_total{namespace="", cgroup!="/"}[5m])
+                  or on (job, instance, node, cluster)
+                  rate(pmu_aggregate_task_clock_seconds_total[5m])
+                )
+              ),
+              0
+            )
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_task_clock_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: running
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            clamp_min(
+              sum without (cpu) (
+                (
+                  rate(pmu_cgroup_task_clock_seconds_total[5m])
+                  - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+                  or
+                  rate(pmu_aggregate_task_clock_seconds_total[5m])
+                  - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                  - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                  - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+                )
+                and (
+                  rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+                  or
+                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster)
+                  rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+                )
+              ),
+              0
+            )
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: others
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: others
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: self
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: self
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: throttled
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: throttled
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: disk
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_io_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_io_wait_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_io_wait_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_io_wait_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_io_wait_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: disk
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_io_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_io_wait_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: memory
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_memory_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_memory_wait_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_memory_wait_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_memory_wait_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_memory_wait_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: memory
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_memory_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_memory_wait_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: kernel
+        expr: |
+          sum by (job, instance, node, cluster) (
+            rate(pmu_cgroup_kernel_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_kernel_wait_seconds_total{namespace="", cgroup!="/"}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_kernel_wait_seconds_total[5m])
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_kernel_wait_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_kernel_wait_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: kernel
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            rate(pmu_cgroup_kernel_wait_seconds_total{container!="", namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+            or on (job, instance, node, cluster, namespace, pod, workload)
+            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+            or on (job, instance, node, cluster)
+            rate(pmu_aggregate_kernel_wait_seconds_total{namespace!=""}[5m])
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: instance:pmu_time_seconds:rate5m
+        labels:
+          part: host
+        expr: |
+          sum by (job, instance, node, cluster) (
+            clamp_min(
+              sum without (cpu) (
+                (
+                  rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+                  + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+                  + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+                  and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+                  or
+                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+                  + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+                  + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+                  and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+                )
+                and (
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                  or
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{namespace="", cgroup!="/"}[5m])
+                  or on (job, instance, node, cluster)
+                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+                )
+              ),
+              0
+            )
+          )
+          * on (job, instance, node, cluster) group_right () (
+            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+            or on (job, instance, node, cluster)
+            group by (job, instance, node, cluster) (
+              last_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+              or on (job, instance, node, cluster)
+              last_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+            )
+          )
+      - record: pod:pmu_time_seconds:rate5m
+        labels:
+          part: host
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            clamp_min(
+              sum without (cpu) (
+                (
+                  rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+                  - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+                  + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+                  + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+                  and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+                    == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+                  or
+                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+                  - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+                  + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+                  + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+                  and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+                    == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+                )
+                and (
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
+                  or
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster, namespace, pod, workload)
+                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
+                  or on (job, instance, node, cluster)
+                  rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+                )
+              ),
+              0
+            )
+          )
+          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+      - record: pod:pmu_long_waits:rate5m
+        expr: |
+          sum by (job, instance, node, cluster, namespace, pod, workload) (
+            clamp_min(
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container!="", namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container!="", namespace!="", le="0.025"}[5m])
+              or
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container="", container_id!="", namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="", container_id!="", namespace!="", le="0.025"}[5m])
+              or on (job, instance, node, cluster, namespace, pod, workload)
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container="", container_id="", namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="", container_id="", namespace!="", le="0.025"}[5m])
+              or on (job, instance, node, cluster)
+              rate(pmu_aggregate_run_queue_latency_seconds_count{namespace!=""}[5m])
+              - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace!="", le="0.025"}[5m]),
+              0
+            )
           )
           * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info

@@ -54,6 +54,28 @@ workloads:
     options: {node: [intel, vm], instance: *instances, namespace: [batch, shop]}
     panels:
       Events that are not counted: *not_counted
+      Time of all workloads:
+        Running: 1.56
+        <<: &waits {Behind others: 0.3, Behind itself: 0.05, Throttled: 0.02, Disk: 0.8, Memory: 0.25, Kernel: 0.125, Host: 0.07}
+      Waits over 25 ms: {shop/web/app: 3}
+      Where the time goes:
+        shop/web/app | Held back: 1.515
+        shop/web/app | Running: 0.46
+        shop/web/app | CPU limit: 0.75
+        shop/web/app | Behind others: 0.3
+        shop/web/app | Behind itself: 0.05
+        shop/web/app | Throttled: 0.02
+        shop/web/app | Disk: 0.7
+        shop/web/app | Memory: 0.25
+        shop/web/app | Kernel: 0.125
+        shop/web/app | Host: 0.07
+        shop/web/proxy | Held back: 0.1
+        shop/web/proxy | Running: 0.2
+        shop/web/proxy | CPU limit: 2
+        shop/web/proxy | Disk: 0.1
+        batch/scan/job | Running: 0.4
+        /db.service on amd:1 | Running: 0.5
+        /db.service on amd:1 | CPU limit: 1
       "Pods: cycles": {shop/web: 2.0e+9, batch/scan: 1.0e+9, batch/done: 0}
       "Pods: IPC": {shop/web: 3, batch/scan: 0.5}
       "Pods: coverage": {shop/web: 0.75}
@@ -90,14 +112,18 @@ workloads:
       "Guests, jobs and users: last-level cache misses": {}
   - chosen: {top: "1"}
     panels:
+      Waits over 25 ms: {"ci/api on sums:1": 5}
       "Pods: cycles": {shop/web: 2.0e+9}
       "Pods: IPC": {shop/web: 3}
       "Pods: last-level cache misses": {batch/scan: 6.0e+6}
   - chosen: {top: "1", namespace: batch}
     panels:
+      Time of all workloads: {Running: 0.4}
       "Pods: IPC": {batch/scan: 0.5}
   - chosen: {instance: "pods:1|sums:1"}
     panels:
+      # 1.01 on the first, where neither a pod's own cgroup nor an aggregate counts again.
+      Time of all workloads: {Running: 1.91, Memory: 1.5}
       "Pods: cycles": {ci/whole-0: 100, ci/both-0: 200, ci/gvisor-0: 300, "ci/api on sums:1": 800}
       "Pods: IPC": {ci/whole-0: 0.5, ci/both-0: 2, ci/gvisor-0: 3, "ci/api on sums:1": 2.5}
       "Pods: coverage": {"ci/api on sums:1": 0.5}
@@ -136,6 +162,7 @@ node:
     panels:
       CPUs: {sapphirerapids | Count: 2}
       Events that are not counted: {fp_operations starved | Nodes: 1}
+      Where the time goes: {Running: 1.06, <<: *waits}
       IPC: {IPC: 2}
       Top-down:
         Retiring (exact): 0.4
@@ -186,6 +213,7 @@ node:
       Guests, jobs and users: {}
   - chosen: {instance: "amd:1"}
     panels:
+      Where the time goes: {Running: 0.5}
       IPC: {IPC: 1.5}
       Memory traffic: {Read and written (approximate): 8.0e+9}
       IPC by CPU (needs cycles, instructions): {1/3: 1.5}
@@ -245,6 +273,9 @@ neighbours:
         shop web/app intel | Behind others: 0.3
         shop web/app intel | Behind itself: 0.05
         shop web/app intel | Throttled: 0.02
+      Its time: {Running: 1.56, <<: *waits}
+      Its waits over 25 ms: {Waits per second: 3}
+      Its use of its CPU limit: {shop/web/app: 0.8, shop/web/proxy: 0.1, "/db.service on amd:1": 0.5}
       Its wait: {Whole wait: 0.4, Behind others: 0.3, Behind itself: 0.05, Throttled: 0.02}
       Behind whom: {batch/scan: 0.25, /user.slice: 0.05}
       Its time on a shared core: {Shared: 0.5}
@@ -254,9 +285,13 @@ neighbours:
       Last-level cache occupancy: {batch/scan: 2.0e+7}
   - chosen: {namespace: shop, pod: web}
     panels:
+      Its time: {Running: 0.66, <<: *waits}
       Its IPC: {IPC: 3}
       Behind whom: {batch/scan: 0.25, /user.slice: 0.05}
       Memory traffic: {batch/scan: 4.0e+9}
+  - chosen: {top: "1"}
+    panels:
+      Its use of its CPU limit: {shop/web/app: 0.8}
   - chosen: {cgroup: /db.service}
     panels:
       Its IPC: {IPC: 1.25}
@@ -277,6 +312,9 @@ neighbours:
     options: {node: [intel, vm], instance: *instances, namespace: [ci], workload: [api], pod: [], cgroup: []}
     panels:
       Who waits: {ci api sums:1 | Wait: 0.6, ci api sums:1 | Share of its time: 0.6}
+      Its time: {Running: 0.3, Memory: 1.5}
+      Its waits over 25 ms: {Waits per second: 5}
+      Its use of its CPU limit: {}
       Its wait: {Whole wait: 0.6}
       Its IPC: {IPC: 2.5}
       Behind whom: {batch/etl: 0.3, db.service: 0.15, /init.scope: 0.1, other: 0.05}
@@ -294,6 +332,7 @@ health:
     panels:
       Exporters: {value: 3}
       Down: {value: 1}
+      Exporters with a faulty event: {value: 1}
       Failed reloads: {value: 1}
       Dropped cgroups: {value: 2}
       Events that are not counted: *not_counted
@@ -323,6 +362,9 @@ health:
       Descriptors: {intel: 0.1}
       Versions: {1.0.0 | Nodes: 2, 0.9.0 | Nodes: 1}
       Engines: {bpf | Nodes: 1, perf | Nodes: 1}
+  - chosen: {node: vm}
+    panels:
+      Exporters with a faulty event: {value: 0}
   - chosen: {instance: "pods:1|sums:1"}
     panels:
       Coverage: {"sums:1 cgroup": 0.5}

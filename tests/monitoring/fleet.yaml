@@ -110,6 +110,21 @@
   pmu_cgroup_smt_shared_time_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.3
   pmu_contention_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app", behind_cgroup="/scan/1", behind_namespace="batch", behind_pod="scan", behind_container="job"}: 0.25
   pmu_contention_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app", behind_cgroup="/user.slice"}: 0.05
+  # It is blocked too, and this host can tell interrupts but not steal.
+  pmu_cgroup_io_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.7
+  pmu_cgroup_io_wait_seconds_total{cgroup="/web/2", namespace="shop", pod="web", container="proxy"}: 0.1
+  pmu_cgroup_memory_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.25
+  pmu_cgroup_kernel_wait_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.125
+  pmu_cgroup_reclaim_time_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.1
+  pmu_cgroup_interrupt_time_seconds_total{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.04
+  pmu_cgroup_run_queue_latency_seconds_bucket{cgroup="/web/1", namespace="shop", pod="web", container="app", le="0.005"}: 80
+  pmu_cgroup_run_queue_latency_seconds_bucket{cgroup="/web/1", namespace="shop", pod="web", container="app", le="0.025"}: 97
+  pmu_cgroup_run_queue_latency_seconds_bucket{cgroup="/web/1", namespace="shop", pod="web", container="app", le="0.1"}: 99
+  pmu_cgroup_run_queue_latency_seconds_bucket{cgroup="/web/1", namespace="shop", pod="web", container="app", le="+Inf"}: 100
+  pmu_cgroup_run_queue_latency_seconds_count{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 100
+  pmu_cgroup_cpu_limit_cores{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 0.75
+  pmu_cgroup_cpu_limit_cores{cgroup="/web/2", namespace="shop", pod="web", container="proxy"}: 2
+  pmu_cgroup_cpu_weight{cgroup="/web/1", namespace="shop", pod="web", container="app"}: 100
   # Ended, and so at rest.
   pmu_cgroup_cycles_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0
   pmu_cgroup_instructions_total{cgroup="/done/1", namespace="batch", pod="done", container="job"}: 0
@@ -143,6 +158,7 @@
   pmu_cgroup_llc_misses_total{cgroup="/db.service", unit="db.service"}: 8.0e+6
   pmu_cgroup_task_clock_seconds_total{cgroup="/db.service", unit="db.service"}: 0.5
   pmu_cgroup_page_faults_total{cgroup="/db.service", unit="db.service"}: 11
+  pmu_cgroup_cpu_limit_cores{cgroup="/db.service", unit="db.service"}: 1
   pmu_coverage_cgroup_enabled_seconds_total{group="cycles", cgroup="/db.service", unit="db.service"}: 0.5
   pmu_coverage_cgroup_running_seconds_total{group="cycles", cgroup="/db.service", unit="db.service"}: 0.25
 
@@ -154,6 +170,8 @@
   pmu_event_status{event="cycles", scope="cgroup", status="unsupported"}: 1
   pmu_event_status{event="context_switches", scope="host", status="counting"}: 1
   pmu_event_info{event="context_switches", scope="host", pmu="software", fidelity="exact"}: 1
+  pmu_event_status{event="io_wait_seconds", scope="cgroup", status="counting"}: 1
+  pmu_event_info{event="io_wait_seconds", scope="cgroup", pmu="scheduler", fidelity="exact"}: 1
   pmu_host_context_switches_total: 900
 
 # Each way to count a pod, with aggregates beside them. `host.by: numa_node`.
@@ -200,6 +218,10 @@
   pmu_aggregate_llc_misses_total{namespace="ci", workload="api"}: 4
   pmu_aggregate_task_clock_seconds_total{namespace="ci", workload="api"}: 0.4
   pmu_aggregate_run_queue_wait_seconds_total{namespace="ci", workload="api"}: 0.6
+  pmu_aggregate_steal_time_seconds_total{namespace="ci", workload="api"}: 0.1
+  pmu_aggregate_memory_wait_seconds_total{namespace="ci", workload="api"}: 1.5
+  pmu_aggregate_run_queue_latency_seconds_bucket{namespace="ci", workload="api", le="0.025"}: 10
+  pmu_aggregate_run_queue_latency_seconds_count{namespace="ci", workload="api"}: 15
   pmu_aggregate_llc_occupancy_bytes{namespace="ci", workload="api"}: 9
   pmu_coverage_aggregate_enabled_seconds_total{group="cycles", namespace="ci", workload="api"}: 0.4
   pmu_coverage_aggregate_running_seconds_total{group="cycles", namespace="ci", workload="api"}: 0.2

@@ -133,6 +133,16 @@ def scraping(target: Server, *rule_files: str) -> dict[str, object]:
 
 
 @contextmanager
+def quick_rules(window: str = "5m") -> Iterator[str]:
+    """The path of recording rules that run more often than once a minute, over this window."""
+    text = (RULES / "recording.yaml").read_text()
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(text.replace("interval: 1m", "interval: 2s").replace("[5m]", f"[{window}]"))
+        file.flush()
+        yield file.name
+
+
+@contextmanager
 def exporter(config: Mapping[str, object], pods: Mapping[str, str] = PODS) -> Iterator[Server]:
     """It knows each cgroup of `pods` as the container `app` of that pod."""
     with tempfile.TemporaryDirectory() as directory:
@@ -187,6 +197,23 @@ def cgroup_root() -> Iterator[Path]:
     finally:
         for directory, _, _ in os.walk(root, topdown=False):
             Path(directory).rmdir()
+
+
+@contextmanager
+def looping(cgroup: Path, command: str = ":", *, gives_way: bool = False) -> Iterator[None]:
+    """Repeats a shell command in the cgroup. All such loops share one CPU."""
+    policy = ["chrt", "--idle", "0"] if gives_way else []
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *policy]
+    script = f"echo $$ >$0/cgroup.procs; while :; do {command}; done"
+    cgroup.mkdir(exist_ok=True)
+    process = subprocess.Popen(
+        ["timeout", str(PATIENCE_SECONDS), *pinned, "sh", "-c", script, cgroup]
+    )
+    try:
+        yield
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def take_faults(root: Path, cgroup: str, pages: int) -> None:

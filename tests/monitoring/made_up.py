@@ -24,7 +24,10 @@ WORKLOADS = [
 ]
 # In a second of CPU time.
 SOFTWARE: dict[str, float] = {"task_clock_seconds": 1, "page_faults": 900, "context_switches": 4000}
-WAITS = {f"run_queue_wait{part}_seconds": 0.1 for part in ("", "_others", "_self", "_throttled")}
+WAITS = {f"run_queue_wait{part}_seconds": 0.1 for part in ("_others", "_self", "_throttled")}
+WAITS |= {"run_queue_wait_seconds": 0.4, "io_wait_seconds": 0.3, "memory_wait_seconds": 0.2}
+WAITS |= {"kernel_wait_seconds": 0.1, "interrupt_time_seconds": 0.02}
+COUNTERS = ("_total", "_count", "_bucket")
 HARDWARE = {"cycles": 3e9, "instructions": 4e9, "llc_misses": 5e6, "branch_misses": 9e6}
 
 
@@ -38,7 +41,7 @@ def _history(targets: Targets, scrape: int, seconds: int) -> str:
             labels = f"{target}, {own}".rstrip(", ").replace(", ", ",")
             # It has counted for a while, so that a rate is extrapolated over its whole window.
             for at in times:
-                sample = value * (at - times[0] + seconds) if name.endswith("_total") else value
+                sample = value * (at - times[0] + seconds) if name.endswith(COUNTERS) else value
                 lines.append(f"{name}{{{labels}}} {sample} {at}\n")
     return "".join(lines) + "# EOF\n"
 
@@ -88,6 +91,11 @@ def _node(number: int, pods: int, rates: Mapping[str, float]) -> dict[str, float
             f'namespace="{namespace}", workload="{workload}", pod="{pod}"'
         )
         series |= _counts("cgroup", labels, rates)
+        if "run_queue_wait_seconds" in rates:
+            latency = "pmu_cgroup_run_queue_latency_seconds"
+            series[f"{latency}_count{{{labels}}}"] = 500 + int(uid[:2], 16) / 50
+            series[f'{latency}_bucket{{{labels}, le="0.025"}}'] = 500
+            series[f"pmu_cgroup_cpu_limit_cores{{{labels}}}"] = 2
         for kind in ("enabled", "running") if "cycles" in rates else ():
             series[f'pmu_coverage_cgroup_{kind}_seconds_total{{group="cycles", {labels}}}'] = 1
     return series

@@ -56,7 +56,7 @@ def working(cgroup: Path, *schedule: float) -> Iterator[None]:
 def main(picture: Path) -> None:
     with ExitStack() as stack:
         root = stack.enter_context(cgroup_root())
-        config = {"events": [{"set": "contention"}], "cgroups": {"root": str(root)}}
+        config = {"cgroups": {"root": str(root)}}
         target = stack.enter_context(exporter(config, PODS))
         job = {
             "job_name": "pmu",
@@ -70,7 +70,7 @@ def main(picture: Path) -> None:
         viewer = Viewer(
             server, "neighbours", int(time.time()), {"scrape": "5s", "namespace": "shop"}, SECONDS
         )
-        drawing = scene(viewer, ["Who waits", "Its wait", "Behind whom"], picture)
+        drawing = scene(viewer, ["Who waits", "Its time", "Behind whom"], picture)
     draw([drawing])
 
 

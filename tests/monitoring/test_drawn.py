@@ -99,12 +99,31 @@ class Drawn(unittest.TestCase):
             shares[line["colour"]].add(line["name"].replace(", not split", ""))
         self.assertEqual([len(names) for names in shares.values()], [1] * 9)
 
+    def test_each_part_of_the_time_has_a_colour_of_its_own_on_every_dashboard(self) -> None:
+        stacks = {
+            "workloads": "Time of all workloads",
+            "node": "Where the time goes",
+            "neighbours": "Its time",
+        }
+        colours = defaultdict(set)
+        for board, title in stacks.items():
+            for name in ("fleet", "cluster", "no-pmu"):
+                for line in self.seen[name, board][title]["lines"]:
+                    self.assertTrue(line["isStacked"])
+                    colours[line["name"]].add(line["colour"])
+        self.assertEqual([len(of_part) for of_part in colours.values()], [1] * 8)
+        self.assertEqual(len(set.union(*colours.values())), 8)
+
     def test_a_panel_that_lacks_a_pmu_says_what_it_needs(self) -> None:
         for board in ("fleet", "node", "workloads", "neighbours"):
             for title, panel in self.seen["no-pmu", board].items():
                 if panel["isEmpty"]:
                     with self.subTest(title):
                         self.assertRegex(panel["text"], r"(?i)needs |no (hardware event|VM)")
+
+    def test_a_fault_is_listed_above_what_is_only_unsupported(self) -> None:
+        rows = self.seen["fleet", "health"]["Events that are not counted"]["rows"]
+        self.assertEqual([row[1].split(":")[0] for row in rows], ["starved", "unsupported"])
 
     def test_a_tooltip_does_not_give_that_text_for_a_gap(self) -> None:
         lines = [line for _, graph in self.panels("timeseries") for line in graph["lines"]]
@@ -155,3 +174,16 @@ class Drawn(unittest.TestCase):
         for row, (url, *_) in zip(table["rows"], table["links"], strict=True):
             shown = self.follow(url).shown(["Who waits"])["Who waits"]
             self.assertEqual({cell.split(" | ")[0] for cell in shown}, {" ".join(row[:3]).strip()})
+
+    def test_a_click_in_the_table_of_time_stacks_the_time_of_that_row(self) -> None:
+        table = self.seen["fleet", "workloads"]["Where the time goes"]
+        self.assertEqual(
+            [row[0] for row in table["rows"][:2]], ["shop/web/app", "ci/api on sums:1"]
+        )
+        for row, (url,) in zip(table["rows"][:3], table["links"], strict=False):
+            cells = dict(zip(table["columns"], row, strict=True))
+            parts = cells.keys() - {"Name", "Held back", "CPU limit"}
+            stack = self.follow(url).shown(["Its time"])["Its time"]
+            self.assertEqual(stack.keys(), {part for part in parts if cells[part] != "-"})
+            for part, value in stack.items():
+                self.assertAlmostEqual(value, float(cells[part]), delta=0.006)

@@ -1,43 +1,22 @@
 """The neighbours dashboard and its rules, on a pod that really waits behind a service."""
 
-import json
-import os
-import subprocess
-import tempfile
 import time
 import unittest
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from boards import Viewer
 from harness import (
     CONTAINER,
-    PATIENCE_SECONDS,
     RULES,
     SERVICE,
     cgroup_root,
     eventually,
     exporter,
     load,
+    looping,
     prometheus,
+    quick_rules,
     scraping,
-)
-
-
-@contextmanager
-def hog(cgroup: Path) -> Iterator[None]:
-    process = subprocess.Popen(["timeout", str(PATIENCE_SECONDS), "sh", "-c", BUSY, cgroup])
-    try:
-        yield
-    finally:
-        process.terminate()
-        process.wait()
-
-
-BUSY = (
-    f"taskset -pc {min(os.sched_getaffinity(0))} $$ >/dev/null; "
-    "echo $$ >$0/cgroup.procs; while :; do :; done"
 )
 
 
@@ -47,7 +26,7 @@ class RealNeighbour(unittest.TestCase):
         config = {"events": [{"set": "contention"}], "cgroups": {"root": str(root)}}
         server = self.enterContext(prometheus(scraping(self.enterContext(exporter(config)))))
         for cgroup in (CONTAINER, SERVICE, SERVICE):
-            self.enterContext(hog(Path(f"{root}{cgroup}")))
+            self.enterContext(looping(Path(f"{root}{cgroup}")))
         groups = load(RULES / "recording.yaml")["groups"]
         rules = {rule["record"]: rule["expr"] for group in groups for rule in group["rules"]}
 
@@ -68,19 +47,14 @@ class RealNeighbour(unittest.TestCase):
         of_pods: dict[str, object] = {"include": [str(Path(CONTAINER).parent), SERVICE]}
         sums = {"by": ["namespace", "workload", "unit"], "only": True}
         of_sums: dict[str, object] = {"aggregate": sums}
-        # The rules run more often here than once a minute.
-        rules = load(RULES / "recording.yaml")
-        for group in rules["groups"]:
-            group["interval"] = "2s"
-        file = Path(self.enterContext(tempfile.TemporaryDirectory()), "rules.json")
-        file.write_text(json.dumps(rules))
+        rules = self.enterContext(quick_rules())
         servers = {}
         for neighbour, keys in {SERVICE: of_pods, Path(SERVICE).name: of_sums}.items():
             config = {"events": [{"set": "contention"}], "cgroups": {"root": str(root), **keys}}
             target = self.enterContext(exporter(config))
-            servers[neighbour] = self.enterContext(prometheus(scraping(target, str(file))))
+            servers[neighbour] = self.enterContext(prometheus(scraping(target, rules)))
         for cgroup in (CONTAINER, SERVICE):
-            self.enterContext(hog(Path(f"{root}{cgroup}")))
+            self.enterContext(looping(Path(f"{root}{cgroup}")))
 
         def check() -> None:
             for neighbour, server in servers.items():

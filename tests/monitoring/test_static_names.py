@@ -5,11 +5,12 @@ import re
 import unittest
 
 from boards import BOARDS
-from harness import RULES, cgroup_root, default_exporter, load, resolve
+from harness import REPO, RULES, cgroup_root, default_exporter, load, resolve
 
 SERVER_CPUS = ["skylakex", "sapphirerapids", "zen2", "zen4", "neoverse-n1", "neoverse-v2"]
-EVENT = r"pmu_(?:host|cgroup|aggregate|unattributed|uncore)_(\w+?)(?:_total)?\b"
-# The defaults do not bring these. tests/e2e has both, and test_served_neighbours.py the first.
+EVENT = r"pmu_(?:host|cgroup|aggregate|unattributed|uncore)_(\w+?)(?:_total|_count|_bucket)?\b"
+# An idle host with the defaults lacks these. tests/e2e has both, and test_served_neighbours.py
+# the first.
 OPT_IN = {"pmu_contention_wait_seconds_total", "pmu_exporter_resctrl_cgroups"}
 
 
@@ -26,7 +27,7 @@ def named() -> set[str]:
 
 def events(text: str) -> dict[str, str]:
     """From a metric's <name> to the event."""
-    spelled = {"_seconds": "", "_user": ":u", "_kernel": ":k"}
+    spelled = {"_seconds": "", "_cores": "", "_user": ":u", "_kernel": ":k"}
     ending = f"({'|'.join(spelled)})$"
     names = re.findall(EVENT, text)
     return {name: re.sub(ending, lambda found: spelled[found[1]], name) for name in names}
@@ -59,6 +60,6 @@ class Size(unittest.TestCase):
     def test_kubectl_can_apply_the_rules_and_each_dashboard(self) -> None:
         """It keeps a copy of an object as JSON in an annotation, which holds 256 KiB."""
         recorded = [load(RULES / name) for name in ("recording.yaml", "alerts.yaml")]
-        boards = [json.dumps(board, indent=2) for board in BOARDS.values()]
+        boards = [(REPO / f"dashboards/{name}.json").read_text() for name in BOARDS]
         for contents in [recorded, *boards]:
             self.assertLess(len(json.dumps(contents)), 240 << 10)

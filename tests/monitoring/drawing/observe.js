@@ -62,8 +62,9 @@ function timeseries(root, { frames }) {
     const { config } = fields.find((field) => field.state.displayName === name);
     const icon = getComputedStyle(item.querySelector("[data-testid=series-icon]"));
     const [colour] = `${icon.backgroundImage} ${icon.backgroundColor}`.match(/rgb\([^)]*\)/);
+    const [isDashed, isStacked] = [config.custom.lineStyle?.fill === "dash", config.custom.stacking?.mode === "normal"];
     // A tooltip lists a line that has no point there with this text, or else leaves it out.
-    return { name, colour, isDashed: config.custom.lineStyle?.fill === "dash", inGaps: config.noValue ?? null };
+    return { name, colour, isDashed, isStacked, inGaps: config.noValue ?? null };
   });
   return { lines };
 }

@@ -9,6 +9,10 @@ tests:
       - {series: 'pmu_cgroup_cycles_total{cgroup="/a", pod="p", cpu="0"}', values: 20 20}
       - {series: 'pmu_cgroup_cache_misses_total{cgroup="/a", pod="p", cpu="0"}', values: 30 30}
       - {series: 'pmu_cgroup_page_faults_total{cgroup="/a", pod="p", cpu="0"}', values: 0 0}
+      # A histogram and a gauge are no counts.
+      - {series: 'pmu_cgroup_run_queue_latency_seconds_bucket{cgroup="/a", pod="p", le="0.1"}', values: 1 1}
+      - {series: 'pmu_cgroup_run_queue_latency_seconds_count{cgroup="/a", pod="p"}', values: 1 1}
+      - {series: 'pmu_cgroup_cpu_weight{cgroup="/a", pod="p"}', values: 100 100}
       - {series: 'pmu_event_info{scope="cgroup", event="instructions", pmu="cpu", group="instructions"}', values: 1 1}
       - {series: 'pmu_event_info{scope="cgroup", event="cycles", pmu="cpu", group="instructions"}', values: 1 1}
       - {series: 'pmu_event_info{scope="host", event="cycles", pmu="cpu", group="cycles"}', values: 1 1}

@@ -1,0 +1,106 @@
+"""The stacked graph and its rules, on real workloads and an exporter with the default events."""
+
+import sys
+import tempfile
+import time
+import unittest
+from functools import partial
+from pathlib import Path
+
+from boards import Viewer
+from harness import (
+    CONTAINER,
+    SERVICE,
+    Prometheus,
+    cgroup_root,
+    eventually,
+    exporter,
+    looping,
+    prometheus,
+    quick_rules,
+    scraping,
+)
+
+WRITER, SLEEPER = "/system.slice/writer.service", "/system.slice/sleeper.service"
+PARTS = {
+    "running": "Running",
+    "others": "Behind others",
+    "self": "Behind itself",
+    "throttled": "Throttled",
+    "disk": "Disk",
+    "memory": "Memory",
+    "kernel": "Kernel",
+    "host": "Host",
+}
+# Overwrites one block, so that it needs neither memory nor room.
+WRITE = """
+import os, sys
+file = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY | os.O_DSYNC)
+while True: os.pwrite(file, bytes(1 << 16), 0)
+"""
+
+
+def victim(server: Prometheus, title: str, **chosen: str) -> dict[str, float]:
+    viewer = Viewer(server, "neighbours", time.time(), {"scrape": "1s", **chosen}, 1, "1s")
+    return viewer.shown([title])[title]
+
+
+def recorded(server: Prometheus, level: str) -> dict[str, float]:
+    samples = server.query(f"{level}:pmu_time_seconds:rate5m")
+    return {PARTS[labels["part"]]: value for labels, value in samples}
+
+
+class RealTime(unittest.TestCase):
+    def assert_threads(self, parts: dict[str, float], threads: int) -> None:
+        """A thread that never sleeps by choice has a second of parts in each second."""
+        self.assertCountEqual(parts, PARTS.values())
+        self.assertAlmostEqual(sum(parts.values()), threads, delta=0.05 * threads, msg=parts)
+
+    def test_the_parts_of_threads_that_share_a_cpu_add_up(self) -> None:
+        root = self.enterContext(cgroup_root())
+        rules = self.enterContext(quick_rules("4s"))
+        sums = {"aggregate": {"by": ["namespace", "workload", "unit"], "only": True}}
+        targets = [
+            self.enterContext(exporter({"cgroups": {"root": str(root), **keys}}))
+            for keys in ({}, {"per_cpu": True}, sums)
+        ]
+        servers = [self.enterContext(prometheus(scraping(target, rules))) for target in targets]
+        self.enterContext(looping(Path(f"{root}{CONTAINER}"), gives_way=True))
+        for _ in range(2):
+            self.enterContext(looping(Path(f"{root}{SERVICE}")))
+
+        def check(server: Prometheus) -> None:
+            for pod in (victim(server, "Its time", namespace="shop"), recorded(server, "pod")):
+                self.assert_threads(pod, 1)
+                self.assertGreater(pod["Behind others"], 0.8, pod)
+            for node in (victim(server, "Its time"), recorded(server, "instance")):
+                self.assert_threads(node, 3)
+                # Whatever else has the CPU, one of the service's threads waits while one runs.
+                self.assertAlmostEqual(node["Behind itself"] / node["Running"], 1, delta=0.1)
+            drawn = victim(server, "Its waits over 25 ms", namespace="shop").values()
+            ruled = [value for _, value in server.query("pod:pmu_long_waits:rate5m")]
+            for long_waits in (sum(drawn), sum(ruled)):
+                self.assertTrue(0 < long_waits < 1 / 0.025, long_waits)
+
+        for server in servers:
+            eventually(partial(check, server))
+
+    def test_a_writer_is_on_the_disk_and_a_sleeper_nowhere(self) -> None:
+        root = self.enterContext(cgroup_root())
+        # /tmp may be in memory.
+        file = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")), "file")
+        target = self.enterContext(exporter({"cgroups": {"root": str(root)}}))
+        server = self.enterContext(prometheus(scraping(target)))
+        write = f"exec {sys.executable} -c '{WRITE}' {file}"
+        self.enterContext(looping(Path(f"{root}{WRITER}"), write))
+        self.enterContext(looping(Path(f"{root}{SLEEPER}"), "exec sleep infinity"))
+
+        def check() -> None:
+            writer = victim(server, "Its time", cgroup=WRITER)
+            self.assert_threads(writer, 1)
+            self.assertGreater(writer["Disk"], 0.1, writer)
+            self.assertEqual(writer["Memory"], 0)
+            sleeper = victim(server, "Its time", cgroup=SLEEPER)
+            self.assertEqual(sleeper, dict.fromkeys(PARTS.values(), 0))
+
+        eventually(check)
