@@ -44,7 +44,7 @@ COVERAGE = (
 )
 NO_GUESTS = "No VM, machine, job or user has this event counted"
 STATUSES = {
-    "unsupported": "unsupported: no fault, the host cannot count it. If it lacks cycles, it has no PMU",
+    "unsupported": "unsupported: no fault, the host cannot count it. No cycles means no PMU",
     "denied": "denied: needs CAP_PERFMON, or CAP_SYS_ADMIN where perf_event_paranoid is above 2",
     "starved": "starved: others hold the counters, or its group needs more than there are",
     "partial": "partial: counted on some CPUs only",

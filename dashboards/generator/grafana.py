@@ -118,7 +118,8 @@ def graph(
     if stacked and unit == "percentunit":
         custom["axisSoftMax"] = 1
     if axis:
-        custom["axisLabel"] = axis
+        # As a default, it would label the axis of time too.
+        overrides.append(override("byType", "number", {"custom.axisLabel": axis}))
     for name, colour in (colours or {}).items():
         fixed = {"mode": "fixed", "fixedColor": colour}
         overrides.append(override("byRegexp", rf"{name}( \(\w+\))?", {"color": fixed}))

@@ -216,6 +216,22 @@ def looping(cgroup: Path, command: str = ":", *, gives_way: bool = False) -> Ite
         process.wait()
 
 
+@contextmanager
+def syncing(cgroup: Path) -> Iterator[None]:
+    """One thread writes the same block to the disk again and again."""
+    program = (
+        "import os, sys\n"
+        "file = os.open(sys.argv[1], os.O_WRONLY | os.O_DSYNC)\n"
+        "while True: os.pwrite(file, bytes(1 << 16), 0)"
+    )
+    # /tmp may be in memory.
+    with (
+        tempfile.NamedTemporaryFile(dir="/var/tmp") as file,
+        looping(cgroup, f"exec {sys.executable} -c '{program}' {file.name}"),
+    ):
+        yield
+
+
 def take_faults(root: Path, cgroup: str, pages: int) -> None:
     """Takes at least this many page faults in the cgroup."""
     program = (

@@ -10,21 +10,21 @@ from pathlib import Path
 
 from boards import Viewer
 from drawn import draw, scene
-from harness import cgroup_root, exporter, prometheus
+from harness import cgroup_root, exporter, prometheus, syncing
 
 NAMES = ["shop/web", "shop/cart", "shop/search", "shop/db", "batch/etl"]
 PODS = {f"/kubepods/pod{str(n) * 32}/{str(n) * 64}": name for n, name in enumerate(NAMES)}
 WEB, CART, SEARCH, DB, ETL = PODS
-WARM_UP_SECONDS, SECONDS = 30, 180
+WARM_UP_SECONDS, SECONDS = 8, 45
 # A cgroup, the second in which its task starts, its length, and the share of a CPU that it wants.
 TASKS = [
     (WEB, 0, 300, 0.2),
     (CART, 0, 300, 0.02),
     (SEARCH, 0, 300, 0.05),
     (DB, 0, 300, 0.1),
-    ("/system.slice/backup.service", 45, 45, 0.7),
-    (ETL, 110, 300, 1),
-    (ETL, 150, 300, 1),
+    ("/system.slice/backup.service", 15, 10, 0.7),
+    (ETL, 32, 300, 1),
+    (ETL, 42, 300, 1),
 ]
 WORK = """
 import pathlib, sys, time
@@ -60,16 +60,16 @@ def main(picture: Path) -> None:
         target = stack.enter_context(exporter(config, PODS))
         job = {
             "job_name": "pmu",
-            "scrape_interval": "5s",
+            "scrape_interval": "1s",
             "static_configs": [{"targets": [target.address], "labels": {"node": "localhost"}}],
         }
         server = stack.enter_context(prometheus({"scrape_configs": [job]}))
         for cgroup, *schedule in TASKS:
             stack.enter_context(working(Path(f"{root}{cgroup}"), *schedule))
+        stack.enter_context(syncing(Path(f"{root}{DB}")))
         time.sleep(WARM_UP_SECONDS + SECONDS)
-        viewer = Viewer(
-            server, "neighbours", int(time.time()), {"scrape": "5s", "namespace": "shop"}, SECONDS
-        )
+        chosen = {"scrape": "1s", "namespace": "shop"}
+        viewer = Viewer(server, "neighbours", int(time.time()), chosen, SECONDS, "1s")
         drawing = scene(viewer, ["Who waits", "Its time", "Behind whom"], picture)
     draw([drawing])
 

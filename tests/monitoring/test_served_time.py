@@ -1,7 +1,5 @@
 """The stacked graph and its rules, on real workloads and an exporter with the default events."""
 
-import sys
-import tempfile
 import time
 import unittest
 from functools import partial
@@ -19,6 +17,7 @@ from harness import (
     prometheus,
     quick_rules,
     scraping,
+    syncing,
 )
 
 WRITER, SLEEPER = "/system.slice/writer.service", "/system.slice/sleeper.service"
@@ -32,12 +31,6 @@ PARTS = {
     "kernel": "Kernel",
     "host": "Host",
 }
-# Overwrites one block, so that it needs neither memory nor room.
-WRITE = """
-import os, sys
-file = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY | os.O_DSYNC)
-while True: os.pwrite(file, bytes(1 << 16), 0)
-"""
 
 
 def victim(server: Prometheus, title: str, **chosen: str) -> dict[str, float]:
@@ -87,12 +80,9 @@ class RealTime(unittest.TestCase):
 
     def test_a_writer_is_on_the_disk_and_a_sleeper_nowhere(self) -> None:
         root = self.enterContext(cgroup_root())
-        # /tmp may be in memory.
-        file = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")), "file")
         target = self.enterContext(exporter({"cgroups": {"root": str(root)}}))
         server = self.enterContext(prometheus(scraping(target)))
-        write = f"exec {sys.executable} -c '{WRITE}' {file}"
-        self.enterContext(looping(Path(f"{root}{WRITER}"), write))
+        self.enterContext(syncing(Path(f"{root}{WRITER}")))
         self.enterContext(looping(Path(f"{root}{SLEEPER}"), "exec sleep infinity"))
 
         def check() -> None:
