@@ -25,7 +25,7 @@ from promql import CGROUPS, HOST, PODS, TARGET, series
 from tables import Column, Rows, table
 
 # The values of `pmu` for what the kernel counts by itself.
-NO_HARDWARE = "software|tracepoint|scheduler"
+NO_HARDWARE = "software|tracepoint|scheduler|cgroupfs"
 NODES = Subjects(HOST, TARGET, NODE_LEGEND)
 NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,), named=str)
 

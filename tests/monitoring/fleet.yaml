@@ -172,6 +172,8 @@
   pmu_event_info{event="context_switches", scope="host", pmu="software", fidelity="exact"}: 1
   pmu_event_status{event="io_wait_seconds", scope="cgroup", status="counting"}: 1
   pmu_event_info{event="io_wait_seconds", scope="cgroup", pmu="scheduler", fidelity="exact"}: 1
+  pmu_event_status{event="cpu_weight", scope="cgroup", status="counting"}: 1
+  pmu_event_info{event="cpu_weight", scope="cgroup", pmu="cgroupfs", fidelity="exact"}: 1
   pmu_host_context_switches_total: 900
 
 # Each way to count a pod, with aggregates beside them. `host.by: numa_node`.

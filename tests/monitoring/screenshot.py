@@ -56,7 +56,8 @@ def working(cgroup: Path, *schedule: float) -> Iterator[None]:
 def main(picture: Path) -> None:
     with ExitStack() as stack:
         root = stack.enter_context(cgroup_root())
-        config = {"cgroups": {"root": str(root)}}
+        # The end of a hold at 0 would be a spike at the start.
+        config = {"cgroups": {"root": str(root), "start_at_zero": False}}
         target = stack.enter_context(exporter(config, PODS))
         job = {
             "job_name": "pmu",

@@ -9,15 +9,18 @@ from boards import BOARDS, Viewer
 from harness import (
     CONTAINER,
     SERVICE,
+    Server,
     cgroup_root,
     default_exporter,
     eventually,
+    exporter,
     prometheus,
     scraping,
     take_faults,
 )
 
 WHY = "Events that are not counted"
+FAULTY = "Exporters with a faulty event"
 HARDWARE = ["cycles", "instructions", "branch_misses", "llc_misses"]
 # The panels that have data without a PMU, apart from WHY.
 FILLED: dict[str, set[str]] = {
@@ -27,30 +30,37 @@ FILLED: dict[str, set[str]] = {
     },
     "node": {
         *("CPUs", "Kernel activity", "Context switches by CPU (needs context-switches)"),
-        *("Pods", "Services and other cgroups"),
+        *("Where the time goes", "Pods", "Services and other cgroups"),
     },
-    "workloads": {"Pods: CPU time", "Pods: all", "Services: CPU time", "Services: all"},
-    "neighbours": set(),
+    "workloads": {
+        *("Time of all workloads", "Waits over 25 ms", "Where the time goes"),
+        *("Pods: CPU time", "Pods: all", "Services: CPU time", "Services: all"),
+    },
+    "neighbours": {"Who waits", "Its time", "Its wait", "Its waits over 25 ms"},
     "health": {
         *("Exporters", "Down", "Failed reloads", "Dropped cgroups", "Cgroups", "Read errors"),
         *("BPF map full", "Missed switches", "OTLP failures", "Read duration", "CPU", "Memory"),
         *("Descriptors", "Versions", "Engines"),
         *("Unattributed CPU time", "Evicted cgroups", "Paused", "Dropped log lines"),
-        *("Lost waits", "Evicted pairs", "Unattributed share"),
+        *("Lost waits", "Evicted pairs", "Unattributed share", FAULTY),
     },
 }
+# These have data on some such hosts.
+MAY_BE_FILLED = {"Behind whom", "Its time on a shared core", "Its use of its CPU limit"}
+
+
+def statuses_of(target: Server) -> set[tuple[str, str]]:
+    statuses = (labels for name, labels, _ in target.scrape() if name == "pmu_event_status")
+    return {(labels["event"], labels["status"]) for labels in statuses}
 
 
 class RealExporter(unittest.TestCase):
     def test_software_events_fill_their_panels_and_the_rest_is_explained(self) -> None:
         root = self.enterContext(cgroup_root())
-        exporter = self.enterContext(default_exporter(root))
-        server = self.enterContext(prometheus(scraping(exporter)))
-        statuses = {
-            labels["status"]
-            for name, labels, _ in exporter.scrape()
-            if name == "pmu_event_status" and labels["event"] in HARDWARE
-        }
+        target = self.enterContext(default_exporter(root))
+        server = self.enterContext(prometheus(scraping(target)))
+        every_status = statuses_of(target)
+        statuses = {status for event, status in every_status if event in HARDWARE}
 
         def show() -> Mapping[str, Mapping[str, Mapping[str, float]]]:
             for cgroup in (SERVICE, CONTAINER):
@@ -60,8 +70,8 @@ class RealExporter(unittest.TestCase):
             for name, titles in FILLED.items():
                 self.assertEqual({title for title in titles if not shown[name][title]}, set())
             for table, row in [
-                ("Services: all", f"{SERVICE} {exporter.address}"),
-                ("Pods: all", f"shop web {exporter.address}"),
+                ("Services: all", f"{SERVICE} {target.address}"),
+                ("Pods: all", f"shop web {target.address}"),
             ]:
                 cells = shown["workloads"][table].items()
                 faults = [n for key, n in cells if key.startswith(row) and key.endswith("Faults/s")]
@@ -78,7 +88,7 @@ class RealExporter(unittest.TestCase):
         )
         self.assertEqual(
             Viewer(server, "workloads", time.time(), {}).options(),
-            {"node": [], "instance": [exporter.address], "namespace": ["shop"]},
+            {"node": [], "instance": [target.address], "namespace": ["shop"]},
         )
 
         with self.subTest("without a PMU"):
@@ -86,8 +96,21 @@ class RealExporter(unittest.TestCase):
                 self.skipTest("this machine has a PMU")
             self.assertEqual(statuses, {"unsupported"})
             self.assertEqual(shown["fleet"]["Without hardware events"], {"value": 1})
+            self.assertEqual(shown["health"][FAULTY], {"value": 0})
+            lacking = {event for event, status in every_status if status != "counting"}
             for name, panels in shown.items():
-                self.assertEqual(
-                    {t for t, values in panels.items() if values}, {WHY, *FILLED[name]}
-                )
-                self.assertEqual(panels[WHY], {f"{e} unsupported | Nodes": 1 for e in HARDWARE})
+                filled = {title for title, values in panels.items() if values}
+                self.assertEqual(filled - MAY_BE_FILLED, {WHY, *FILLED[name]})
+                self.assertEqual(panels[WHY], {f"{e} unsupported | Nodes": 1 for e in lacking})
+
+    def test_defaults_that_the_engine_cannot_count_are_no_fault_and_no_part(self) -> None:
+        root = self.enterContext(cgroup_root())
+        target = self.enterContext(exporter({"cgroups": {"root": str(root), "engine": "perf"}}))
+        server = self.enterContext(prometheus(scraping(target)))
+        self.assertIn(("io_wait_seconds", "unsupported"), statuses_of(target))
+
+        def shown(board: str, title: str) -> dict[str, float]:
+            return Viewer(server, board, time.time(), {}).shown([title])[title]
+
+        eventually(lambda: self.assertEqual(list(shown("neighbours", "Its time")), ["Running"]))
+        self.assertEqual(shown("health", FAULTY), {"value": 0})
