@@ -26,6 +26,7 @@ POD_UID, CONTAINER_ID = "1" * 32, "c" * 64
 CONTAINER = f"/kubepods/pod{POD_UID}/{CONTAINER_ID}"
 PODS = {CONTAINER: "shop/web"}
 PATIENCE_SECONDS = 120
+CPU_V1 = Path("/sys/fs/cgroup/cpu")
 
 T = TypeVar("T")
 Labels = dict[str, str]
@@ -195,8 +196,24 @@ def cgroup_root() -> Iterator[Path]:
             Path(f"{root}{cgroup}").mkdir(parents=True)
         yield root
     finally:
-        for directory, _, _ in os.walk(root, topdown=False):
-            Path(directory).rmdir()
+        for top in (root, CPU_V1 / root.name):
+            for directory, _, _ in os.walk(top, topdown=False):
+                Path(directory).rmdir()
+
+
+def limit(root: Path, cgroup: str, cores: float) -> Path:
+    """Returns the directory that a task must join for the limit to hold."""
+    quota = round(100_000 * cores)
+    if (CPU_V1 / "cpu.shares").exists():
+        twin = Path(f"{CPU_V1 / root.name}{cgroup}")
+        twin.mkdir(parents=True)
+        (twin / "cpu.cfs_quota_us").write_text(str(quota))
+        return twin
+    own = Path(f"{root}{cgroup}")
+    for parent in reversed(own.relative_to(root.parent).parents):
+        (root.parent / parent / "cgroup.subtree_control").write_text("+cpu")
+    (own / "cpu.max").write_text(str(quota))
+    return own
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from harness import (
     cgroup_root,
     eventually,
     exporter,
+    limit,
     looping,
     prometheus,
     quick_rules,
@@ -92,5 +93,22 @@ class RealTime(unittest.TestCase):
             self.assertEqual(writer["Memory"], 0)
             sleeper = victim(server, "Its time", cgroup=SLEEPER)
             self.assertEqual(sleeper, dict.fromkeys(PARTS.values(), 0))
+
+        eventually(check)
+
+    def test_a_service_at_its_limit_is_throttled(self) -> None:
+        root = self.enterContext(cgroup_root())
+        join = f"echo $$ >{limit(root, SERVICE, 0.02)}/cgroup.procs"
+        target = self.enterContext(exporter({"cgroups": {"root": str(root)}}))
+        server = self.enterContext(prometheus(scraping(target)))
+        self.enterContext(looping(Path(f"{root}{SERVICE}"), f"{join}; while :; do :; done"))
+
+        def check() -> None:
+            parts = victim(server, "Its time", cgroup=SERVICE)
+            self.assert_threads(parts, 1)
+            self.assertGreater(parts["Throttled"], 0.4, parts)
+            used = victim(server, "Its use of its CPU limit")
+            self.assertEqual(list(used), [f"{SERVICE} on {target.address}"])
+            self.assertAlmostEqual(sum(used.values()), 1, delta=0.2)
 
         eventually(check)
