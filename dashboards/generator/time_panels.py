@@ -30,7 +30,10 @@ LONG_WAITS = (
 
 def stack(title: str, whose: str, view: View) -> Panel:
     meanings = "".join(f"\n- **{part.title}:** {part.meaning}." for part in PARTS)
-    description = f"{whose} {UNIT} A part that is not counted is missing.\n{meanings}"
+    description = (
+        f"{whose} {UNIT} A part that is not counted is missing. Some kernels cannot tell all of "
+        f"Memory apart: see 'Approximate events' on the health dashboard.\n{meanings}"
+    )
     panel = graph(
         title,
         description,

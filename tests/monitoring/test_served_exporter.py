@@ -46,7 +46,10 @@ FILLED: dict[str, set[str]] = {
     },
 }
 # These have data on some such hosts.
-MAY_BE_FILLED = {"Behind whom", "Its time on a shared core", "Its use of its CPU limit"}
+MAY_BE_FILLED = {
+    *("Behind whom", "Its time on a shared core", "Its use of its CPU limit"),
+    "Approximate events",
+}
 
 
 def statuses_of(target: Server) -> set[tuple[str, str]]:

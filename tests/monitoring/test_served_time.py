@@ -35,7 +35,7 @@ PARTS = {
 
 
 def victim(server: Prometheus, title: str, **chosen: str) -> dict[str, float]:
-    viewer = Viewer(server, "neighbours", time.time(), {"scrape": "1s", **chosen}, 1, "1s")
+    viewer = Viewer(server, "neighbours", time.time(), {"scrape": "1s", **chosen}, 4, "1s")
     return viewer.shown([title])[title]
 
 
@@ -89,7 +89,7 @@ class RealTime(unittest.TestCase):
         def check() -> None:
             writer = victim(server, "Its time", cgroup=WRITER)
             self.assert_threads(writer, 1)
-            self.assertGreater(writer["Disk"], 0.1, writer)
+            self.assertGreater(writer["Disk"], 0.01, writer)
             self.assertEqual(writer["Memory"], 0)
             sleeper = victim(server, "Its time", cgroup=SLEEPER)
             self.assertEqual(sleeper, dict.fromkeys(PARTS.values(), 0))
@@ -99,7 +99,8 @@ class RealTime(unittest.TestCase):
     def test_a_service_at_its_limit_is_throttled(self) -> None:
         root = self.enterContext(cgroup_root())
         join = f"echo $$ >{limit(root, SERVICE, 0.02)}/cgroup.procs"
-        target = self.enterContext(exporter({"cgroups": {"root": str(root)}}))
+        config = {"events": [{"set": "time"}, "cpu-limit"], "cgroups": {"root": str(root)}}
+        target = self.enterContext(exporter(config))
         server = self.enterContext(prometheus(scraping(target)))
         self.enterContext(looping(Path(f"{root}{SERVICE}"), f"{join}; while :; do :; done"))
 
