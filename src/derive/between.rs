@@ -1,5 +1,6 @@
 //! Makes an [`Interval`] by subtracting one reading from another.
 
+use super::interval::Buckets;
 use super::status::{Pair, Scope, Status, Totals};
 use super::{Interval, Row, ScopeInterval, Wait};
 use crate::model::Labels;
@@ -120,7 +121,20 @@ fn rise(baseline: Option<&Baseline>, now: &Totals, scope: &Scope, is_new: bool) 
         let (start, end) = (start.or(is_new.then_some([0.0; 2]))?, (*now.coverage.get(index)?)?);
         Some([end[0] - start[0], end[1] - start[1]])
     };
+    let of_histogram = |(index, counts): &Buckets| {
+        if is_new {
+            return Some((*index, counts.clone()));
+        }
+        let (old, columns) = old?;
+        let column = (*columns.events.get(*index)?)?;
+        let starts = &old.buckets.iter().find(|buckets| buckets.0 == column)?.1;
+        let rises =
+            starts.iter().zip(counts).map(|(start, end)| (start <= end).then(|| end - start));
+        Some((*index, rises.collect::<Option<_>>()?))
+    };
+    let buckets = now.buckets.iter().filter_map(of_histogram).collect();
     let (rises, earlier, is_counted) = (0..scope.events.len()).map(of_event).collect();
     let (labels, times) = (now.labels.clone(), (0..scope.groups.len()).map(of_group).collect());
-    Row { labels, rises, earlier, is_counted, times, is_new, has_ended: now.ended, parts: vec![] }
+    let has_ended = now.ended;
+    Row { labels, rises, earlier, is_counted, times, buckets, is_new, has_ended, parts: vec![] }
 }

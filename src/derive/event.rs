@@ -64,6 +64,15 @@ impl Event {
         values.reduce(|a, b| Some(a? + b?).filter(|_| !self.setting)).flatten()
     }
 
+    pub fn is_histogram(&self) -> bool {
+        self.bounds.is_some()
+    }
+
+    /// Of a histogram's buckets, in its unit.
+    pub fn bounds(&self) -> impl Iterator<Item = f64> {
+        self.bounds.iter().flatten().map(|&bound| bound as f64 / self.counts_per_unit)
+    }
+
     /// A status of a later release leaves it to the rows.
     pub fn has_counts(&self) -> bool {
         self.status.parse().map_or(true, model::Status::has_counts)

@@ -4,6 +4,7 @@ use super::Event;
 use super::ratios::ScopeRatio;
 use crate::model::Labels;
 use foldhash::HashMap;
+use std::iter::zip;
 
 pub struct Interval {
     /// 0 if the exporter has given the same reading twice.
@@ -36,6 +37,8 @@ pub struct Row {
     pub is_counted: Vec<bool>,
     /// How far each group's enabled and running time have risen.
     pub times: Vec<Option<[f64; 2]>>,
+    /// The rises of each histogram that has them.
+    pub buckets: Vec<Buckets>,
     /// It began within the interval.
     pub is_new: bool,
     /// Its cgroup has been removed.
@@ -43,6 +46,9 @@ pub struct Row {
     /// For a sum: the labels and rises of its parts. Those that count the same events are added up.
     pub parts: Vec<Row>,
 }
+
+/// An event's index, and a count for each of its buckets.
+pub type Buckets = (usize, Vec<f64>);
 
 pub struct Wait {
     /// The waiting cgroup's path.
@@ -71,6 +77,10 @@ impl Row {
         self.labels.get("cgroup").unwrap_or_default()
     }
 
+    pub fn buckets_of(&self, event: usize) -> Option<&[f64]> {
+        Some(&self.buckets.iter().find(|buckets| buckets.0 == event)?.1)
+    }
+
     /// The least share of the time in which one of its groups had counters.
     pub fn coverage(&self) -> Option<f64> {
         let enabled = self.times.iter().flatten().filter(|[enabled, _]| *enabled > 0.0);
@@ -96,6 +106,9 @@ impl Row {
             let needed = Vec::from_iter(parts.iter().filter(is_needed));
             sum.rises.push(event.sum(needed.iter().map(|part| part.rises[index])));
             sum.earlier.push(event.sum(needed.iter().map(|part| part.earlier[index])));
+            let buckets = needed.iter().map(|part| part.buckets_of(index).map(Vec::from));
+            let buckets = buckets.reduce(|a, b| Some(zip(a?, b?).map(|(a, b)| a + b).collect()));
+            sum.buckets.extend(buckets.flatten().map(|counts| (index, counts)));
             sum.is_counted.push(by_cpu.is_some() && needed.iter().all(|p| p.is_counted[index]));
         }
         let times = |group| sum_times(parts.iter().map(|part: &Row| part.times[group]));
@@ -123,6 +136,15 @@ fn sum_times(times: impl Iterator<Item = Option<[f64; 2]>>) -> Option<[f64; 2]> 
 }
 
 impl ScopeInterval {
+    /// `name` is the one in the event's metric.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.events.iter().position(|event| event.name == name)
+    }
+
+    pub fn counts(&self, name: &str) -> bool {
+        self.position(name).is_some_and(|event| self.events[event].has_counts())
+    }
+
     /// Leaves one row for each cgroup, which `per_cpu` counts in many.
     pub fn sum_cpus(&mut self) {
         self.sum_by(|label| label != "cpu");

@@ -1,5 +1,9 @@
 //! What each workload did over a time, with its ratios and its name for people. Pure.
 
+mod account;
+#[cfg(test)]
+pub mod account_tests;
+mod allowance;
 mod between;
 mod event;
 mod figures;
@@ -7,15 +11,18 @@ mod interval;
 mod names;
 mod overview;
 pub mod ratios;
+mod single_waits;
 mod snapshots;
 mod status;
 #[cfg(test)]
 pub mod tests;
 
+pub use account::{Account, RUNNING, TimePart};
 pub use event::Event;
 pub use figures::Figures;
 pub use interval::{Interval, Row, ScopeInterval, Wait};
 pub use names::{display_name, short_labels};
 pub use overview::Overview;
+pub use single_waits::WaitBound;
 pub use snapshots::{labels_of, unix_time};
 pub use status::{Pair, Status};

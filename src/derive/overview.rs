@@ -3,7 +3,7 @@
 
 use super::names::{place_names, workload_title};
 use super::ratios::ScopeRatio;
-use super::{Event, Interval, Row, ScopeInterval, Wait};
+use super::{Account, Event, Interval, Row, ScopeInterval, TimePart, Wait};
 use crate::model::Labels;
 use foldhash::HashMap;
 use serde::Serialize;
@@ -55,10 +55,13 @@ enum Rows {
     Cgroups {
         /// By a number that the rankings refer to.
         cgroups: BTreeMap<usize, Line>,
-        unattributed: Option<Line>,
+        unattributed: Option<Box<Line>>,
         /// For each event.
         busiest: Vec<Vec<usize>>,
         waiting: Option<Waiting>,
+        time: Option<Box<Time>>,
+        /// The events that the sections of the time and the waits show in another form.
+        shown_elsewhere: Vec<usize>,
         all: usize,
         ended: usize,
     },
@@ -74,6 +77,29 @@ struct Line {
     ended: bool,
     rates: Vec<Rate>,
     ratios: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allowance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    longest_wait: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Time {
+    parts: &'static [TimePart],
+    /// The names of the parts whose events are counted.
+    counted: Vec<&'static str>,
+    /// The cgroups that spent most time in all parts together.
+    most: Vec<(usize, TimeBar)>,
+    unattributed: Option<TimeBar>,
+}
+
+#[derive(Serialize)]
+struct TimeBar {
+    /// For each part, in thread-seconds a second, and as a share of their sum.
+    rates: Vec<Option<f64>>,
+    shares: Vec<Option<f64>>,
+    scale: f64,
+    complete: bool,
 }
 
 #[derive(Serialize)]
@@ -155,7 +181,9 @@ fn line(scope: &ScopeInterval, row: &Row, name: String, short_name: Option<Strin
     };
     let (labels, ratios) = (row.labels.clone(), scope.ratio_values([row]));
     let rates = (0..scope.events.len()).map(rate).collect();
-    Line { id: id_of(row), labels, name, short_name, ended: row.has_ended, rates, ratios }
+    let (id, ended) = (id_of(row), row.has_ended);
+    let (allowance, longest_wait) = (scope.allowance(row), scope.longest_wait(row));
+    Line { id, labels, name, short_name, ended, rates, ratios, allowance, longest_wait }
 }
 
 fn of_machine(scope: &ScopeInterval) -> Rows {
@@ -195,13 +223,44 @@ fn of_cgroups(
     let waiting = waiting.map(|&event| waiting_longest(scope, event, &busiest[event], waits));
     let chosen = chosen.and_then(|id| scope.rows.iter().position(|row| id_of(row) == id));
     let line = |row: &Row| line(scope, row, workload_title(&row.labels), None);
+    let time = time(scope).map(Box::new);
+    let with_bars = time.iter().flat_map(|time| &time.most).map(|(index, _)| index);
     let mut cgroups = BTreeMap::new();
-    for &index in busiest.iter().flatten().chain(&chosen) {
+    for &index in busiest.iter().flatten().chain(&chosen).chain(with_bars) {
         cgroups.entry(index).or_insert_with(|| line(&scope.rows[index]));
     }
     let (all, ended) = (scope.rows.len(), scope.rows.iter().filter(|row| row.has_ended).count());
-    let unattributed = scope.unattributed.as_ref().map(line);
-    Rows::Cgroups { cgroups, unattributed, busiest, waiting, all, ended }
+    let unattributed = scope.unattributed.as_ref().map(line).map(Box::new);
+    let is_elsewhere = |&event: &usize| {
+        scope.is_in_account(event)
+            || scope.is_allowance(event) && time.is_some()
+            || scope.events[event].is_histogram() && waiting.is_some()
+    };
+    let shown_elsewhere = counted.iter().copied().filter(is_elsewhere).collect();
+    Rows::Cgroups { cgroups, unattributed, busiest, waiting, time, shown_elsewhere, all, ended }
+}
+
+fn time(scope: &ScopeInterval) -> Option<Time> {
+    let counted = Vec::from_iter(scope.time_parts().iter().map(|part| part.name));
+    if counted.is_empty() {
+        return None;
+    }
+    let sum = |(index, row): (usize, &Row)| {
+        Some((index, scope.account(row).sum().filter(|&sum| sum > 0.0 || !row.has_ended)?))
+    };
+    let mut ranked = Vec::from_iter(scope.rows.iter().enumerate().filter_map(sum));
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let bar = |account: Account| TimeBar {
+        rates: account.parts().map(|(_, rate)| rate).collect(),
+        shares: account.shares().collect(),
+        scale: account.scale(),
+        complete: account.is_complete(),
+    };
+    let most = ranked.iter().take(MOST_BUSY);
+    let most = most.map(|&(index, _)| (index, bar(scope.account(&scope.rows[index])))).collect();
+    let rest = scope.unattributed.as_ref().map(|row| scope.account(row));
+    let unattributed = rest.filter(|account| account.sum().is_some()).map(bar);
+    Some(Time { parts: TimePart::all(), counted, most, unattributed })
 }
 
 /// Those that are gone, and did nothing, come last.

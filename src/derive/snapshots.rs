@@ -1,7 +1,7 @@
 //! Makes a [`Status`] or an [`Interval`] straight from this process's snapshots.
 
 use super::ratios::{self, Ratio};
-use super::status::{Pair, Scope, Totals};
+use super::status::{Pair, Scope, Totals, histograms};
 use super::{Event, Interval, Status};
 use crate::model::{self, Labels, PairTotals, Row, Rows, ScopeReport, Snapshot, Unit};
 use foldhash::HashMap;
@@ -86,6 +86,7 @@ fn totals(row: Row) -> Totals {
         ended: row.has_ended(),
         counts: row.counts().map(|count| Some(count? as f64)).collect(),
         coverage: row.coverage().map(|t| Some([t?.enabled as f64, t?.running as f64])).collect(),
+        buckets: histograms(row.buckets().map(|of| Some(of?.iter().map(|&n| n as f64).collect()))),
     }
 }
 

@@ -1,9 +1,19 @@
 //! One reading, from a snapshot of this process or from the JSON of `/api/v1/status`.
 
-use super::Event;
+use super::interval::Buckets;
 use super::ratios::ScopeRatio;
+use super::{Event, allowance};
 use crate::model::Labels;
 use serde::{Deserialize, Deserializer};
+
+/// They come with the waits, and only refine them. Many hosts cannot tell them.
+const REFINEMENTS: [&str; 5] = [
+    "smt_shared_time_seconds",
+    "interrupt_time_seconds",
+    "steal_time_seconds",
+    allowance::LIMIT,
+    allowance::WEIGHT,
+];
 
 #[derive(Clone, Deserialize)]
 pub struct Status {
@@ -44,6 +54,8 @@ pub struct Totals {
     /// Each group's enabled and running time.
     #[serde(default)]
     pub coverage: Vec<Option<[f64; 2]>>,
+    #[serde(default, deserialize_with = "listed_histograms")]
+    pub buckets: Vec<Buckets>,
 }
 
 #[derive(Clone, Deserialize, serde::Serialize)]
@@ -60,6 +72,16 @@ pub struct Pair {
 fn known_ratios<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ScopeRatio>, D::Error> {
     let listed = Vec::<serde_json::Value>::deserialize(from)?;
     Ok(listed.into_iter().flat_map(serde_json::from_value).collect())
+}
+
+/// From the buckets of every event, of which most have none.
+pub fn histograms(of_events: impl Iterator<Item = Option<Vec<f64>>>) -> Vec<Buckets> {
+    let known = of_events.enumerate().filter_map(|(event, counts)| Some((event, counts?)));
+    known.filter(|(_, counts)| !counts.is_empty()).collect()
+}
+
+fn listed_histograms<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Buckets>, D::Error> {
+    Ok(histograms(Vec::deserialize(from)?.into_iter()))
 }
 
 impl Status {
@@ -82,8 +104,28 @@ impl Status {
 
     /// Its notes, and then each cause for which events are not counted in full, once.
     pub fn explanations(&self) -> Vec<String> {
+        [self.main_explanations(), self.side_explanations()].concat()
+    }
+
+    /// Those that are worth room on a screen.
+    pub fn main_explanations(&self) -> Vec<String> {
+        [self.notes.clone(), self.causes(false)].concat()
+    }
+
+    /// Why this host lacks refinements of the waits that it counts.
+    pub fn side_explanations(&self) -> Vec<String> {
+        self.causes(true)
+    }
+
+    fn causes(&self, of_refinements: bool) -> Vec<String> {
+        let events = || self.scopes.iter().flat_map(|scope| &scope.events);
+        let has_waits = events().any(|e| e.name == "run_queue_wait_seconds" && e.has_counts());
+        let is_wanted = |Event { name, status, .. }: &&Event| {
+            let is_lacking = status == "unsupported" && REFINEMENTS.contains(&name.as_str());
+            of_refinements == (has_waits && is_lacking)
+        };
         let mut causes = Vec::<(&str, &str, Vec<&str>)>::new();
-        for Event { name, status, reason, .. } in self.scopes.iter().flat_map(|s| &s.events) {
+        for Event { name, status, reason, .. } in events().filter(is_wanted) {
             let Some(reason) = reason else { continue };
             match causes.iter_mut().find(|known| known.0 == status && known.1 == reason) {
                 Some((.., names)) if names.contains(&name.as_str()) => {}
@@ -97,7 +139,7 @@ impl Status {
             _ => format!("{} events are {status}: {reason} ({})", names.len(), names.join(", ")),
         };
         causes.sort_by_key(|(.., names)| std::cmp::Reverse(names.len()));
-        self.notes.iter().cloned().chain(causes.into_iter().map(sentence)).collect()
+        causes.into_iter().map(sentence).collect()
     }
 
     pub fn may_count_anything(&self) -> bool {

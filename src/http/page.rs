@@ -19,7 +19,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "page.css" "alerts.js" "api.js" "cgroups.js" "cpu.js" "elements.js" "events.js"
     "figures.js" "heat-map.js" "host.js" "menus.js" "page.js"
-    "polling.js" "ratios.js" "search.js" "sparkline.js" "summary.js" "uncore.js" "waits.js"
+    "polling.js" "ratios.js" "search.js" "sparkline.js" "summary.js" "time.js" "uncore.js"
+    "waits.js"
 };
 
 pub fn document(telemetry_path: &str) -> Route {

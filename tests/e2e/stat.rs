@@ -38,6 +38,27 @@ fn in_a_pipe_it_prints_the_busiest_cgroups_as_plain_lines() {
 }
 
 #[test]
+fn a_hogs_time_adds_up_to_the_clock_and_a_limit_shows_in_it() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let cgroups = ["free", "limited"].map(|name| parent.child(name));
+    let tasks = cgroups.each_ref().map(|cgroup| Task::hog(cpus()[0], cgroup));
+    let _limit = limit_cpu(&cgroups[1], &[&tasks[1]]);
+    let stat = ["stat", "-e=time", "--json", "--count=1", "--interval=2s", "--cgroup"];
+    let stat = || run(&[&stat[..], &[&format!("{}/*", parent.path)]].concat()).succeeded();
+    let text = run_during(&tasks.each_ref(), stat).stdout;
+    assert_eq!(text.lines().count(), 2, "{text}");
+    for line in text.lines() {
+        let object: serde_json::Value = serde_json::from_str(line).unwrap();
+        let parts = object["time_parts"].as_object().unwrap();
+        assert_within(10.0, 1.0, parts.values().filter_map(|part| part.as_f64()).sum(), line);
+        let is_limited = object["labels"]["cgroup"] == cgroups[1].path;
+        assert_eq!(parts["throttled"].as_f64() > Some(0.1), is_limited, "{line}");
+        assert_eq!((parts.len(), parts["disk"].as_f64()), (8, Some(0.0)), "{line}");
+    }
+}
+
+#[test]
 fn in_a_terminal_it_redraws_a_table() {
     need_root!();
     need!(has_program("script"), "script");

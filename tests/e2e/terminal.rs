@@ -28,6 +28,12 @@ fn top_sorts_filters_resizes_and_shows_who_is_in_front() {
     run_during(&tasks.each_ref(), || {
         let screen = shows(r"/hog /web /i\u{1b}[2J");
         assert!(screen.contains("▼CPU%") && screen.contains("WAIT%"), "{screen}");
+        assert!(screen.contains(" TIME") && screen.contains("d disk"), "{screen}");
+        // The three hogs mostly wait behind each other, and the web server only behind others.
+        let has = |screen: &str, cgroup: &Cgroup, marks: &str| {
+            screen.lines().any(|line| line.contains(&cgroup.path) && line.contains(marks))
+        };
+        tmux.wait_until(|screen| has(screen, &hog, "sss") && has(screen, &web, "oooooooo"));
         assert!(screen.lines().nth(23).unwrap().ends_with("q quit"), "{screen}");
         tmux.press(&["r"]);
         shows(r"/i\u{1b}[2J /web /hog");
@@ -38,6 +44,7 @@ fn top_sorts_filters_resizes_and_shows_who_is_in_front() {
         tmux.press(&["Enter"]);
         let in_front = |line: &str| line.contains("% of its wait") && line.ends_with(&hog.path);
         let screen = tmux.wait_until(|screen| screen.lines().any(in_front));
+        assert!(screen.contains("% Behind others "), "{screen}");
         assert!(screen.contains("The recent past") && screen.contains("page_faults/s"), "{screen}");
     });
     tmux.press(&["Enter"]);
@@ -140,6 +147,20 @@ fn stat_fits_80_by_24_with_whole_words_and_each_cause_once() {
         assert!(words.contains(&word), "{word}:\n{screen}");
     }
     assert!(screen.matches("resctrl is not mounted").count() <= 1, "{screen}");
+}
+
+#[test]
+fn stat_has_each_cgroups_time_in_one_row_and_no_note_of_what_only_refines_it() {
+    need_terminal!();
+    let parent = Cgroup::counted_by("bpf");
+    let _idle = parent.child("idle");
+    let flags = format!("--count 1 --interval 10ms -e time --cgroup '{}/*'", parent.path);
+    let screen = Tmux::start(&format!("{BINARY} stat {flags}")).wait_for("exit status 0");
+    let text = Vec::from_iter(screen.split_whitespace()).join(" ");
+    let heading = "cgroup running others itself throttled disk memory kernel host ";
+    let row = text.split_once(heading).unwrap_or_else(|| panic!("{screen}")).1;
+    assert!(row.contains("/idle 0 0 0 0 0 0 0 0 "), "{screen}");
+    assert!(["steal", "interrupt", "latency"].iter().all(|word| !text.contains(word)), "{screen}");
 }
 
 #[test]

@@ -42,6 +42,7 @@ scenario("every section", { flags: ["--web.telemetry-path=/m"] }, async (page) =
   assert.deepEqual([absent[1], absent[3]], ["unsupported 1", "not counted"]);
   assert.match(await text(page, "#reasons li >> nth=0"), /PMU.*absent_a/s);
   assert(await page.locator("#waits").isHidden());
+  assert(await page.locator("#time").isHidden(), "CPU time alone is no account");
   const links = await page.locator("nav a").evaluateAll((all) => all.map((a) => String(a.getAttribute("href"))));
   assert.deepEqual(links, ["./m", "-/ready", "api/v1/events"]);
   for (const link of links) assert((await page.request.get(link)).ok(), link);

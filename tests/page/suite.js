@@ -6,3 +6,4 @@ import "./search.test.js";
 import "./recorded.test.js";
 import "./made-up.test.js";
 import "./ratios.test.js";
+import "./time.test.js";

@@ -4,6 +4,9 @@ mod lines;
 mod print;
 mod screen;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod time;
 mod totals;
 
 use super::args::{StatArgs, StatBy};
@@ -61,7 +64,8 @@ pub fn run(args: &StatArgs, flags: &Flags) -> Result<ExitCode, Error> {
         let (seconds, mut out) = (interval.seconds, std::io::stdout().lock());
         let sheets = sheets(args, &filter, interval)?;
         if draws {
-            out.write_all(screen::draw(&sheets, seconds, &notes(&now)).as_bytes())?;
+            let notes = Vec::from_iter(rival.iter().cloned().chain(now.main_explanations()));
+            out.write_all(screen::draw(&sheets, seconds, &notes).as_bytes())?;
         } else {
             warn(notes(&now));
             let print = if args.json { print::json } else { print::pairs };
@@ -129,7 +133,10 @@ fn sheets(args: &StatArgs, filter: &CgroupFilter, interval: Interval) -> Result<
         let is_ranked = ["cgroup", "process"].contains(&&*scope.name) && args.pid.is_empty();
         let mut sheet = Sheet::new(&scope);
         sheet.sort(args.watch.sort.as_deref(), is_ranked);
-        sheet.lines.truncate(if is_ranked { args.top } else { usize::MAX });
+        let most = if is_ranked { args.top } else { usize::MAX };
+        let is_sorted = args.watch.sort.as_ref().is_some_and(|by| sheet.position(by).is_some());
+        sheet.add_accounts(scope, is_sorted, most);
+        sheet.lines.truncate(most);
         sheet
     };
     Ok(scopes.into_iter().map(sheet).collect())

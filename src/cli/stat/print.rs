@@ -43,6 +43,10 @@ pub fn object(sheet: &Sheet, line: &Line, time: f64) -> Value {
             }
             Content::Count => object["counts"][&column.name] = json!(figure),
             Content::Ratio { name, .. } => object["ratios"][name] = json!(figure),
+            Content::TimePart(part) => object["time_parts"][part.name] = json!(figure),
+            Content::WaitsOver(bound) => {
+                object["waits_over"][bound.to_string()] = json!(figure as u64)
+            }
             Content::Coverage => object["coverage"] = json!(figure),
         }
     }

@@ -1,7 +1,7 @@
 //! One interval in a terminal.
 
 use super::lines::Sheet;
-use super::tables;
+use super::{tables, time};
 use crate::cli::numbers;
 use crate::cli::output::{cut, printable, terminal_size, wrap};
 
@@ -16,7 +16,7 @@ pub fn draw(sheets: &[Sheet], seconds: f64, notes: &[String]) -> String {
             let scope = printable(&sheet.scope);
             lines.extend([String::new(), format!("No {scope} is selected and counted.")]);
         } else {
-            for table in tables::split(sheet, width) {
+            for table in tables::split(sheet, width).into_iter().chain(time::table(sheet, width)) {
                 lines.extend([String::new()].into_iter().chain(table));
             }
         }

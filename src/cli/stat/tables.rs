@@ -31,7 +31,7 @@ impl TextColumn {
 
 /// The lines of each table, headings included. Each table starts with the labels.
 pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<String>> {
-    let labels = label_columns(&sheet.lines, width);
+    let labels = label_columns(sheet, width);
     let width_of = |columns: &[TextColumn]| columns.iter().map(TextColumn::least_width).sum();
     let room = width.saturating_sub(width_of(&labels));
     let sections = [ColumnKind::Figure, ColumnKind::TopdownShare].map(|kind| blocks(sheet, kind));
@@ -57,12 +57,13 @@ pub fn split(sheet: &Sheet, width: usize) -> Vec<Vec<String>> {
             }
         }
     }
+    tables.retain(|table| !table.is_empty() || sheet.accounts.is_empty());
     tables.into_iter().map(|table| rows(&[labels.clone(), table].concat(), width)).collect()
 }
 
 /// A label takes at most two fifths of the terminal.
-fn label_columns(lines: &[Line], width: usize) -> Vec<TextColumn> {
-    let rows = Vec::from_iter(lines.iter().map(|line| short_labels(&line.labels)));
+fn label_columns(sheet: &Sheet, width: usize) -> Vec<TextColumn> {
+    let rows = Vec::from_iter(sheet.lines_in_tables().map(|line| short_labels(&line.labels)));
     let column = |(name, _): &(String, String)| {
         let cell = |row: &Vec<(String, String)>| {
             let label = row.iter().find(|label| label.0 == *name);
@@ -72,7 +73,7 @@ fn label_columns(lines: &[Line], width: usize) -> Vec<TextColumn> {
         let cell_width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
         TextColumn { name: name.clone(), cells, cell_width }
     };
-    rows.iter().take(1).flatten().map(column).collect()
+    rows.iter().max_by_key(|row| row.len()).into_iter().flatten().map(column).collect()
 }
 
 /// The columns that stay together: a ratio and its parts.
@@ -82,7 +83,7 @@ fn blocks(sheet: &Sheet, kind: ColumnKind) -> Vec<Vec<TextColumn>> {
         let cell = |line: &Line| {
             line.figures[index].map_or("-".to_owned(), |f| numbers::short(column.shown(f)))
         };
-        let cells = sheet.lines.iter().map(cell).collect();
+        let cells = sheet.lines_in_tables().map(cell).collect();
         let text = TextColumn { name: printable(&column.name), cells, cell_width: FIGURE_WIDTH };
         match blocks.last_mut().filter(|_| column.is_part) {
             Some(block) => block.push(text),
@@ -138,7 +139,10 @@ mod tests {
         );
         let figures = (0..columns.len()).map(|n| Some(n as f64)).collect();
         let lines = vec![Line { labels: [("cpu", "7")].into(), figures }];
-        let tables = split(&Sheet { scope: "host".into(), seconds: 1.0, columns, lines }, width);
+        let tables = split(
+            &Sheet { scope: "host".into(), seconds: 1.0, columns, lines, accounts: vec![] },
+            width,
+        );
         tables.into_iter().map(|rows| rows.join("\n")).collect()
     }
 

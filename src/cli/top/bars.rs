@@ -17,6 +17,15 @@ pub fn figure_text(figure: Option<f64>) -> String {
     figure.map_or("-".to_owned(), numbers::short)
 }
 
+pub fn percent_text(percent: Option<f64>) -> String {
+    percent.map_or("-".to_owned(), |percent| match percent {
+        0.0 => "0".to_owned(),
+        ..0.05 => "<0.1".to_owned(),
+        ..1000.0 => format!("{percent:.1}"),
+        _ => format!("{percent:.0}"),
+    })
+}
+
 /// It always has `width` columns. `share` is a part of 1.
 pub fn bar(share: f64, width: usize) -> String {
     let eighths = (share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize;

@@ -3,7 +3,7 @@
 use crate::cli::output::printable;
 use crate::cli::wanted::CgroupFilter;
 use crate::derive::ratios::RatioUnit;
-use crate::derive::{Interval, Row, ScopeInterval, display_name};
+use crate::derive::{Account, Interval, Row, ScopeInterval, TimePart, WaitBound, display_name};
 use crate::model::Labels;
 use std::collections::{HashMap, VecDeque};
 
@@ -37,6 +37,14 @@ enum Source {
     CpuTime(usize),
     Rate(usize),
     Ratio { index: usize, is_share: bool },
+    TimePart(&'static str),
+    WaitsOver(WaitBound),
+}
+
+impl Column {
+    pub fn is_time_part(&self) -> bool {
+        matches!(self.source, Source::TimePart(_))
+    }
 }
 
 pub struct Workload {
@@ -48,6 +56,10 @@ pub struct Workload {
     /// One for each column, as it is shown. What was not counted is `None`.
     pub figures: Vec<Option<f64>>,
     pub coverage: Option<f64>,
+    pub account: Account,
+    /// Its CPU limit and weight, and its longest wait for a CPU, in words.
+    pub allowance: Option<String>,
+    pub longest_wait: Option<String>,
     /// Who was in front of it and for how many seconds, the longest first.
     pub behind: Vec<(String, f64)>,
     /// The figures of the first columns, the oldest first and those of now last.
@@ -61,10 +73,14 @@ pub struct Board {
     filter: CgroupFilter,
     rival: Option<String>,
     pub columns: Vec<Column>,
+    /// Those that are counted.
+    pub time_parts: Vec<&'static TimePart>,
     pub workloads: Vec<Workload>,
     /// Of the last interval; 0 until there is one.
     pub seconds: f64,
     pub notes: Vec<String>,
+    /// Only the help has these.
+    pub side_notes: Vec<String>,
     /// Why the last reading failed.
     pub failure: Option<String>,
     /// The age of figures that should have been replaced by now.
@@ -92,19 +108,22 @@ impl Board {
         let columns = columns(&scope);
         let earlier = earlier.into_iter().filter(|_| columns == self.columns);
         let mut pasts = HashMap::<_, _>::from_iter(earlier.map(|w| (w.path, w.past)));
-        self.columns = columns;
+        (self.columns, self.time_parts) = (columns, scope.time_parts());
         if interval.seconds <= 0.0 {
             return;
         }
         scope.sum_cpus();
         let waits = interval.waits_by_cgroup();
         // An ended cgroup is shown once more, with its last work.
-        let has_worked = |row: &Row| row.rises.iter().flatten().any(|&rise| rise > 0.0);
+        let has_worked = |row: &Row| {
+            (0..row.rises.len()).any(|n| row.rises[n] > Some(0.0) && !scope.is_allowance(n))
+        };
         let rows = scope.rows.iter().filter(|row| !row.has_ended || has_worked(row));
         let rest = scope.unattributed.iter().filter(|_| self.filter.0.is_none());
         for row in rows.filter(|row| self.filter.passes(row)).chain(rest) {
             let path = row.path().to_owned();
-            let figures = figures(&self.columns, &scope, row);
+            let account = scope.account(row);
+            let figures = figures(&self.columns, &scope, row, &account);
             let mut past = pasts.remove(&path).unwrap_or_default();
             past.drain(..past.len().saturating_sub(PAST - 1));
             past.push_back(std::array::from_fn(|n| Some((*figures.get(n)?)? as f32)));
@@ -122,6 +141,9 @@ impl Board {
                 labels: row.labels.clone(),
                 figures,
                 coverage: row.coverage(),
+                account,
+                allowance: scope.allowance(row),
+                longest_wait: scope.longest_wait(row),
                 behind,
                 past,
                 has_ended: row.has_ended,
@@ -138,18 +160,33 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
             source: Source::Ratio { index, is_share: ratio.unit == RatioUnit::Share },
             is_detail: ratio.is_topdown || ratio.part_of.is_some(),
         });
-    let counted = scope.events.iter().enumerate().filter(|(_, event)| event.has_counts());
+    // A histogram has the counts of its buckets, since its sum is the wait once more.
+    let counted = scope.events.iter().enumerate();
+    let counted = counted.filter(|(_, event)| event.has_counts() && !event.is_histogram());
     let of_events = counted.map(|(index, event)| {
         let is_in_a_ratio =
             scope.ratios.iter().any(|r| r.ratio.meaning.is_some() && r.events.contains(&index));
+        let is_elsewhere = is_in_a_ratio || scope.is_in_account(index) || scope.is_allowance(index);
         let (name, source, is_detail) = match &*event.name {
             CPU_TIME => (CPU, Source::CpuTime(index), false),
-            name => (name, Source::Rate(index), is_in_a_ratio),
+            name => (name, Source::Rate(index), is_elsewhere),
         };
         let heading = format!("{name}{}", if event.is_gauge() { "" } else { "/s" });
         Column { name: name.to_owned(), heading, source, is_detail }
     });
-    let mut columns = Vec::from_iter(of_ratios.chain(of_events));
+    let of_time = scope.time_parts().into_iter().map(|part| Column {
+        name: part.column(),
+        heading: format!("{}%", part.name.to_uppercase()),
+        source: Source::TimePart(part.name),
+        is_detail: true,
+    });
+    let of_waits = scope.wait_bounds().into_iter().map(|bound| Column {
+        name: bound.column(),
+        heading: bound.column() + "/s",
+        source: Source::WaitsOver(bound),
+        is_detail: !bound.is_of_stalls(),
+    });
+    let mut columns = Vec::from_iter(of_time.chain(of_ratios).chain(of_events).chain(of_waits));
     let headline = |column: &Column| HEADLINES.iter().position(|known| known.0 == column.name);
     for column in &mut columns {
         column.heading =
@@ -159,11 +196,18 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
     columns
 }
 
-fn figures(columns: &[Column], scope: &ScopeInterval, row: &Row) -> Vec<Option<f64>> {
+fn figures(
+    columns: &[Column],
+    scope: &ScopeInterval,
+    row: &Row,
+    account: &Account,
+) -> Vec<Option<f64>> {
     let ratios = scope.ratio_values([row]);
     let figure = |column: &Column| match column.source {
         Source::CpuTime(index) => Some(100.0 * scope.rate(row, index)?),
         Source::Rate(index) => scope.rate(row, index),
+        Source::TimePart(name) => Some(100.0 * account.get(name)?),
+        Source::WaitsOver(bound) => Some(scope.waits_over(row, bound)? / scope.seconds),
         Source::Ratio { index, is_share } => {
             Some(ratios[index]? * if is_share { 100.0 } else { 1.0 })
         }

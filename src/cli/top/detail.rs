@@ -1,7 +1,8 @@
-//! The page of one workload: its recent past, who is in front of it, and all its figures.
+//! The page of one workload: its time, who is in front of it, its recent past and all its figures.
 
 use super::bars::{self, figure_text};
 use super::board::{Board, COLUMNS_WITH_PAST, WAIT, Workload};
+use super::time;
 use crate::cli::output::{printable, shortened};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
@@ -28,13 +29,15 @@ pub fn lines(board: &Board, path: &str, width: usize) -> Vec<Line<'static>> {
         (!path.is_empty() && printable(path) != workload.name)
             .then(|| shortened(path, width).into()),
     );
+    lines.extend(workload.allowance.as_ref().map(|words| format!("CPU {words}").into()));
     let mut section = |heading: &'static str, content: Vec<Line<'static>>| {
         if !content.is_empty() {
             lines.extend([Line::default(), heading.bold().into()].into_iter().chain(content));
         }
     };
-    section("The recent past", past(board, workload, width));
+    section("Where its time goes", time::split(&workload.account, width));
     section("Who is in front", in_front(board, workload, width));
+    section("The recent past", past(board, workload, width));
     let topdown = || vec![bars::topdown(board, workload, width.min(100)), bars::topdown_legend()];
     section("Top-down", bars::has_topdown(board).then(topdown).unwrap_or_default());
     section("All figures", figures(board, workload, width));
@@ -62,7 +65,7 @@ fn in_front(board: &Board, workload: &Workload, width: usize) -> Vec<Line<'stati
     let wait = board.figure(workload, WAIT_RATE).filter(|_| board.position(WAIT).is_some());
     let wait = match wait {
         None => {
-            return vec!["Its wait is not counted. That takes `set: contention` and BPF.".into()];
+            return vec!["Its wait is not counted. That takes `set: time` and BPF.".into()];
         }
         Some(0.0) => return vec!["It did not wait for a CPU.".into()],
         Some(wait) => wait,
@@ -87,16 +90,15 @@ fn in_front(board: &Board, workload: &Workload, width: usize) -> Vec<Line<'stati
             format!(" {name}").into(),
         ])
     };
-    parts.into_iter().filter(|part| part.1 >= LEAST_LISTED).map(line).collect()
+    let longest =
+        workload.longest_wait.iter().map(|t| format!("Its longest wait took {t}.").into());
+    parts.into_iter().filter(|part| part.1 >= LEAST_LISTED).map(line).chain(longest).collect()
 }
 
 fn figures(board: &Board, workload: &Workload, width: usize) -> Vec<Line<'static>> {
     let coverage = workload.coverage.map(|share| ("coverage_%", Some(100.0 * share)));
-    let named = board
-        .columns
-        .iter()
-        .map(|column| column.heading.as_str())
-        .zip(workload.figures.iter().copied());
+    let named = board.columns.iter().zip(&workload.figures).filter(|(of, _)| !of.is_time_part());
+    let named = named.map(|(column, figure)| (column.heading.as_str(), *figure));
     let texts = Vec::from_iter(
         named.chain(coverage).map(|(name, figure)| format!("{:>6} {name}", figure_text(figure))),
     );

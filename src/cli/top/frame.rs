@@ -2,7 +2,7 @@
 
 use super::board::Board;
 use super::view::{Page, View};
-use super::{bars, detail, table};
+use super::{bars, detail, table, time};
 use crate::cli::numbers;
 use crate::cli::output::{cut, printable, wrap};
 use ratatui::Frame;
@@ -14,14 +14,15 @@ const HELP: &str = "\
 Up, Down, PgUp, PgDn, Home, End   Select a workload, or scroll a page
 Left, Right   Sort by another figure; r reverses the order
 /             Filter by any part of a name or label; Esc clears the filter
-Enter         Show a workload's past, who is in front of it, and all figures
+Enter         Show a workload's time, who is in front, its past and all figures
 q, Ctrl-C     Quit
 
 CPU%      CPU time, where 100 is one CPU
 IPC       Instructions per cycle
 LLC MPKI  Misses of the last-level cache in 1,000 instructions
 WAIT%     Of the time in which it wanted a CPU, the part in which it waited
--         Not counted, or a ratio of a workload that did not run";
+-         Not counted, or a ratio of a workload that did not run
+TIME      A full bar is one thread's time, or that of all if they have more";
 
 pub fn draw(frame: &mut Frame, board: &Board, view: &mut View) {
     let width = usize::from(frame.area().width);
@@ -72,6 +73,7 @@ fn foot(board: &Board, view: &View, width: usize) -> Vec<Line<'static>> {
     if view.page != Page::Table {
         return vec!["Esc back  ↑↓ scroll  q quit".into()];
     }
+    let of_time = time::legend(board, width);
     let legend = bars::has_topdown(board).then(bars::topdown_legend);
     let note = board.notes.first().map(|note| {
         let more = match board.notes.len() - 1 {
@@ -90,12 +92,12 @@ fn foot(board: &Board, view: &View, width: usize) -> Vec<Line<'static>> {
             "↑↓ select  ←→ sort  r reverse  / filter  Enter details  ? help, notes  q quit".into()
         }
     };
-    legend.into_iter().chain(note).chain([keys.into()]).collect()
+    of_time.into_iter().chain(legend).chain(note).chain([keys.into()]).collect()
 }
 
 fn help(board: &Board, width: usize) -> Vec<Line<'static>> {
-    let notes =
-        board.notes.iter().flat_map(|note| [String::new()].into_iter().chain(wrap(note, width)));
+    let notes = board.notes.iter().chain(&board.side_notes);
+    let notes = notes.flat_map(|n| [String::new()].into_iter().chain(wrap(&printable(n), width)));
     let keys = [""].into_iter().chain(HELP.lines()).map(Line::from);
-    keys.chain(notes.map(|line| line.yellow().into())).collect()
+    keys.chain(time::help(width)).chain(notes.map(|line| line.yellow().into())).collect()
 }

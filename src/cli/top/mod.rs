@@ -8,6 +8,7 @@ mod screen;
 mod table;
 #[cfg(test)]
 mod tests;
+mod time;
 mod view;
 
 use super::args::WatchArgs;
@@ -28,8 +29,7 @@ use std::time::{Duration, Instant};
 use view::View;
 
 /// Unless `-e` or the config lists some.
-const EVENTS: &str =
-    "contention,{cycles,instructions,llc-misses},topdown,page-faults,context-switches";
+const EVENTS: &str = "time,{cycles,instructions,llc-misses},topdown,page-faults,context-switches";
 /// Figures are called old once a reading is this much overdue.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -80,12 +80,13 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
                 board.failure = None;
                 let between = |before| Interval::between(before, &now);
                 let interval = before.as_ref().map_or_else(|| Interval::since(None, &now), between);
+                board.side_notes = now.side_explanations();
                 if before.is_none() {
                     require_cgroups(&now)?;
-                    board.update(interval, now.explanations());
+                    board.update(interval, now.main_explanations());
                     view.sort_by(args.sort.as_deref(), &board).map_err(Error::Usage)?;
                 } else if interval.seconds != 0.0 {
-                    board.update(interval, now.explanations());
+                    board.update(interval, now.main_explanations());
                 } else {
                     continue;
                 }

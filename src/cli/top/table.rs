@@ -2,6 +2,7 @@
 
 use super::bars::{self, figure_text};
 use super::board::{Board, CPU, Column, WAIT, Workload};
+use super::time;
 use super::view::View;
 use crate::cli::output::shortened;
 use ratatui::Frame;
@@ -14,6 +15,7 @@ use unicode_width::UnicodeWidthStr;
 const LEAST_NAME_WIDTH: usize = 22;
 const FIGURE_WIDTH: usize = 6;
 const TOPDOWN_WIDTH: usize = 12;
+const LEAST_TIME_WIDTH: usize = 12;
 const MARKER: &str = ">";
 
 /// How the width is shared out.
@@ -21,22 +23,31 @@ struct Layout {
     name_width: usize,
     /// Indexes into the board's columns, each with its width.
     columns: Vec<(usize, usize)>,
+    /// Of the bars beside CPU time and the wait. The bar of all the time takes their place.
     bar_width: usize,
+    time_width: usize,
     topdown_width: usize,
 }
 
 impl Layout {
     fn new(board: &Board, sorted: usize, longest_name: usize, width: usize) -> Layout {
-        let bar_width = (width / 16).min(10);
+        let has_time = !board.time_parts.is_empty() && width >= 50;
+        let bar_width = if has_time { 0 } else { (width / 16).min(10) };
         let width_of = |index: usize| {
             let Column { name, heading, .. } = &board.columns[index];
             // The heading has room for the arrow.
-            FIGURE_WIDTH.max(heading.width() + 1) + if has_bar(name) { 1 + bar_width } else { 0 }
+            FIGURE_WIDTH.max(heading.width() + 1) + room_for_bar(name, bar_width)
         };
         let has_topdown = bars::has_topdown(board) && width >= 70;
         let topdown_width = if has_topdown { TOPDOWN_WIDTH.max(width / 7).min(24) } else { 0 };
-        let mut room =
-            width.saturating_sub(MARKER.len() + topdown_width + usize::from(has_topdown));
+        let time_width = match (has_time, board.position("ipc")) {
+            (false, _) => 0,
+            // The figures of a PMU need the room.
+            (true, Some(_)) => (width / 5).saturating_sub(4).clamp(LEAST_TIME_WIDTH, 30),
+            (true, None) => (width / 4).min(40),
+        };
+        let gaps = usize::from(has_time) + usize::from(has_topdown);
+        let mut room = width.saturating_sub(MARKER.len() + time_width + topdown_width + gaps);
         let for_names = longest_name.min(width / 4).max(LEAST_NAME_WIDTH);
         let others =
             (0..board.columns.len()).filter(|&n| n != sorted && !board.columns[n].is_detail);
@@ -52,6 +63,7 @@ impl Layout {
             name_width: room.min(longest_name.max(for_names) + 2),
             columns,
             bar_width,
+            time_width,
             topdown_width,
         }
     }
@@ -59,6 +71,10 @@ impl Layout {
 
 fn has_bar(column: &str) -> bool {
     [CPU, WAIT].contains(&column)
+}
+
+fn room_for_bar(column: &str, bar_width: usize) -> usize {
+    if has_bar(column) && bar_width > 0 { 1 + bar_width } else { 0 }
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, board: &Board, view: &mut View) {
@@ -80,17 +96,18 @@ pub fn draw(frame: &mut Frame, area: Rect, board: &Board, view: &mut View) {
         } else {
             "▼"
         };
-        let width = width - if has_bar(name) { 1 + layout.bar_width } else { 0 };
+        let width = width - room_for_bar(name, layout.bar_width);
         format!("{:>width$}", format!("{arrow}{heading}"))
     };
-    let topdown = (layout.topdown_width > 0).then(|| "TOP-DOWN".to_owned());
+    let bars = [("TIME", layout.time_width), ("TOP-DOWN", layout.topdown_width)];
+    let bars = bars.iter().filter(|(_, width)| *width > 0);
     let headings = ["WORKLOAD".to_owned()]
         .into_iter()
         .chain(layout.columns.iter().map(heading))
-        .chain(topdown);
+        .chain(bars.clone().map(|bar| bar.0.to_owned()));
     let widths =
         [layout.name_width].into_iter().chain(layout.columns.iter().map(|column| column.1));
-    let widths = widths.chain(Some(layout.topdown_width).filter(|&width| width > 0));
+    let widths = widths.chain(bars.map(|bar| bar.1));
     // A full bar of CPU time is one CPU, or the busiest workload.
     let most_cpu = rows.iter().filter_map(|row| board.figure(row, CPU)).fold(100.0, f64::max);
     let on_screen = rows.iter().skip(view.first_row).take(view.rows_on_screen);
@@ -121,22 +138,21 @@ fn name(workload: &Workload) -> String {
 fn row(board: &Board, workload: &Workload, layout: &Layout, most_cpu: f64) -> Row<'static> {
     let cell = |&(index, width): &(usize, usize)| {
         let (column, figure) = (board.columns[index].name.as_str(), workload.figures[index]);
-        if !has_bar(column) {
+        if !has_bar(column) && !board.columns[index].is_time_part() {
             return Line::from(format!("{:>width$}", figure_text(figure)));
         }
-        let text = figure.map_or("-".to_owned(), |percent| match percent {
-            0.0 => "0".to_owned(),
-            ..0.05 => "<0.1".to_owned(),
-            ..1000.0 => format!("{percent:.1}"),
-            _ => format!("{percent:.0}"),
-        });
+        let text = bars::percent_text(figure);
+        if room_for_bar(column, layout.bar_width) == 0 {
+            return Line::from(format!("{text:>width$}"));
+        }
         let (whole, colour) =
             if column == CPU { (most_cpu, Color::Cyan) } else { (100.0, Color::Red) };
         let bar = bars::bar(figure.unwrap_or(0.0) / whole, layout.bar_width);
         Line::from(vec![Span::from(format!("{text:>FIGURE_WIDTH$} ")), bar.fg(colour)])
     };
     let name = Line::from(shortened(&name(workload), layout.name_width));
+    let time = (layout.time_width > 0).then(|| time::bar(&workload.account, layout.time_width));
     let topdown =
         (layout.topdown_width > 0).then(|| bars::topdown(board, workload, layout.topdown_width));
-    Row::new([name].into_iter().chain(layout.columns.iter().map(cell)).chain(topdown))
+    Row::new([name].into_iter().chain(layout.columns.iter().map(cell)).chain(time).chain(topdown))
 }

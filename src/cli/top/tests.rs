@@ -2,6 +2,7 @@ use super::board::Board;
 use super::screen::Screen;
 use super::view::View;
 use crate::cli::wanted::CgroupFilter;
+use crate::derive::account_tests::{ALL, CONTENTION, workloads};
 use crate::derive::{Interval, tests::status};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -122,4 +123,86 @@ fn a_panic_gives_the_terminal_back_without_unwinding() {
     tmux.press(&["x"]);
     assert_eq!(tmux.status_once_restored(), 134);
     tmux.wait_for("on purpose");
+}
+
+fn board_of_time(counters: usize) -> Board {
+    let mut board = Board::new("here".into(), CgroupFilter(None), None);
+    board.update(workloads(counters), Vec::new());
+    board
+}
+
+#[test]
+fn each_part_of_the_time_has_a_letter_and_sleep_is_blank() {
+    let screen = screen(&board_of_time(ALL), &[], (80, 24));
+    assert_eq!(
+        screen[1..7],
+        [
+            " WORKLOAD                  ▼CPU%  WAIT%  waits_over_25ms/s TIME",
+            ">/crowded                  100.0   75.0                  0 █████sssssssssssssss",
+            " /mixed                     37.5   38.5                  1 █████ooostddddmmmh",
+            " /light                      0.1   75.0                  0",
+            " /hung                         0      -                  0 dddddddddddddddddddd",
+            " /asleep                       0      -                  0",
+        ]
+    );
+    let legend = "█ running  o others  s self  t throttled  d disk  m memory  k kernel  h host";
+    assert_eq!(screen[22], legend);
+}
+
+#[test]
+fn time_that_is_not_counted_does_not_look_like_sleep() {
+    let board = board_of_time(CONTENTION);
+    let table = screen(&board, &[], (120, 24));
+    let hung = table.iter().find(|line| line.contains("/hung")).unwrap();
+    assert!(hung.ends_with(&format!(" {}", "·".repeat(30))), "{hung}");
+    assert!(table[22].ends_with("t throttled  h host  · asleep or not counted"), "{table:#?}");
+    let detail = screen(&board, &[KeyCode::End, KeyCode::Enter], (80, 24));
+    assert_eq!(detail[4], "Not counted: disk, memory, kernel.");
+    let of_clock = screen(&board_of_time(1), &[], (80, 24)).join("\n");
+    assert!(!of_clock.contains("TIME") && of_clock.contains("100.0 █████"), "{of_clock}");
+}
+
+#[test]
+fn the_detail_splits_a_light_workloads_time_and_has_a_limit() {
+    let (board, [down, enter]) = (board_of_time(ALL), [KeyCode::Down, KeyCode::Enter]);
+    assert_eq!(
+        screen(&board, &[down, down, enter], (80, 24))[4..8],
+        [
+            "Where its time goes",
+            " 25% Running       █████                  0.1% of a thread",
+            " 75% Behind others ███████████████        0.3% of a thread",
+            "",
+        ]
+    );
+    let mixed = screen(&board, &[down, enter], (80, 50)).join("\n");
+    assert!(mixed.contains("/mixed\nCPU limit 0.5 cores, weight 100\n"), "{mixed}");
+    assert!(mixed.contains("took 25 to 100 ms.") && !mixed.contains("latency"), "{mixed}");
+}
+
+#[test]
+fn the_time_fits_eighty_columns_beside_the_figures_of_a_pmu() {
+    let mut board = board(0);
+    board.time_parts = board_of_time(ALL).time_parts;
+    assert_eq!(
+        screen(&board, &[], (80, 24))[1],
+        " WORKLOAD                ▼CPU%    IPC  LLC MPKI  WAIT% TIME         TOP-DOWN"
+    );
+}
+
+#[test]
+fn only_the_help_has_the_side_notes_and_it_explains_each_letter_in_full() {
+    let mut board = board_of_time(ALL);
+    board.side_notes = vec!["no steal".into()];
+    let [table, help] =
+        [KeyCode::Null, KeyCode::Char('?')].map(|key| screen(&board, &[key], (80, 40)).join("\n"));
+    assert!(!table.contains("no steal") && help.contains("no steal"), "{table}{help}");
+    assert!(help.contains("  d       Blocked on a disk") && help.contains("idle CPUs"), "{help}");
+}
+
+#[test]
+fn an_ended_workloads_weight_is_no_work() {
+    let (mut board, mut interval) = (board_of_time(ALL), workloads(ALL));
+    interval.scopes[0].rows.iter_mut().for_each(|row| row.has_ended = true);
+    board.update(interval, Vec::new());
+    assert!(board.workloads.len() == 4 && board.workloads.iter().all(|w| w.path != "/asleep"));
 }

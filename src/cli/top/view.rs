@@ -60,7 +60,12 @@ impl View {
             figure.map_or(f64::INFINITY, |figure| if self.is_ascending { figure } else { -figure })
         };
         let mut rows = Vec::from_iter(board.workloads.iter().filter(passes));
-        rows.sort_by(|a, b| key(a).total_cmp(&key(b)).then_with(|| a.name.cmp(&b.name)));
+        // One that starves or hangs has as little CPU time as all the idle ones.
+        let time = |workload: &Workload| workload.account.sum().unwrap_or(0.0);
+        rows.sort_by(|a, b| {
+            let by_key = key(a).total_cmp(&key(b));
+            by_key.then_with(|| time(b).total_cmp(&time(a))).then_with(|| a.name.cmp(&b.name))
+        });
         rows
     }
 

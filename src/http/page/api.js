@@ -8,10 +8,14 @@
  * @typedef {{name: string, title: string, meaning: string | null, unit: string, formula: string, events: number[],
  *   part_of: string | null, topdown: boolean, uneven: boolean}} Ratio
  * @typedef {number | "pending" | null} Rate Null if not counted. A gauge has its level in place of a rate.
- * @typedef {{id: string, labels: Labels, name: string, short_name: string, ended: boolean, rates: Rate[], ratios: (number | null)[]}} Line
+ * @typedef {{id: string, labels: Labels, name: string, short_name: string, ended: boolean, rates: Rate[], ratios: (number | null)[],
+ *   allowance?: string, longest_wait?: string}} Line
+ * @typedef {{name: string, title: string, meaning: string}} TimePart
+ * @typedef {{rates: (number | null)[], shares: (number | null)[], scale: number, complete: boolean}} TimeBar
  * @typedef {{scope: string, events: PmuEvent[], counted: number[], coverage: (number | "whole" | "pending" | "idle")[], ratios: Ratio[]}} Scope
  * @typedef {Scope & {rows: Line[], totals: Rate[], wholes: [string, Line["ratios"]][]}} Machine
  * @typedef {Scope & {cgroups: Record<number, Line>, unattributed: Line | null, busiest: number[][], all: number, ended: number,
+ *   time: {parts: TimePart[], counted: string[], most: [number, TimeBar][], unattributed: TimeBar | null} | null, shown_elsewhere: number[],
  *   waiting: {event: number, all: number | null, longest: [number, [string, number][]][]} | null}} Cgroups
  * @typedef {{version: string, time: number, started: number, uptime: number, seconds: number | null, min_read_interval: number,
  *   engine: string | null, engine_fallback_reason: string | null, scopes: (Machine | Cgroups)[],

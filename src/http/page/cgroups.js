@@ -20,6 +20,8 @@ export function workload({ name, labels, ended }) {
   return titled(el("div.name", shortened(name), ended && " ", ended && el("span.status.ended", "ended"), path), labels.cgroup);
 }
 
+export const remainder = () => el("div.name", el("em", "Unattributed"), el("small", "Tasks in no counted cgroup"));
+
 /** The busiest by the event that is chosen. @param {Cgroups} scope */
 export const shownCgroups = ({ events, busiest, cgroups }) =>
   busiest[events.findIndex(({ name }) => name === control("cgroup-event").value)]?.map((number) => cgroups[number]) ?? [];
@@ -49,7 +51,7 @@ export function showCgroups(scope, reading) {
   // The sections of ratios and waits have the parts, and say more than their counts would.
   const ratios = [...scope.ratios.entries()].filter(([, { part_of }]) => !part_of);
   const ofShares = scope.ratios.filter(({ topdown, uneven, part_of }) => (topdown || part_of) && !uneven).map(({ events }) => events[0]);
-  const others = scope.counted.filter((column) => column !== choice.column && !ofShares.includes(column));
+  const others = scope.counted.filter((column) => column !== choice.column && ![...ofShares, ...scope.shown_elsewhere].includes(column));
   /** @param {HTMLElement} name @param {Line} line */
   const cells = (name, { rates, ratios: values }) => [
     name,
@@ -58,7 +60,7 @@ export function showCgroups(scope, reading) {
     ...others.map((column) => figure(rates[column], scope.events[column])),
   ];
   const rows = cgroups.map((cgroup) => cells(workload(cgroup), cgroup));
-  if (unattributed) rows.push(cells(el("div.name", el("em", "Unattributed"), el("small", "Tasks in no counted cgroup")), unattributed));
+  if (unattributed) rows.push(cells(remainder(), unattributed));
   const titles = ["Cgroup", choice.name, ...ratios.map(([, { title }]) => title), ...others.map((column) => eventTitle(scope.events[column]))];
   fill($("cgroup-rates"), table(titles, rows, 1));
   fill($("cgroup-note"), absences(cgroups.length, scope, reading));

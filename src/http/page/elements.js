@@ -57,7 +57,7 @@ export function shaded(node, part, whole) {
 }
 
 /**
- * @param {string[]} titles
+ * @param {Child[]} titles
  * @param {(Child | Child[])[][]} rows
  * @param {number} firstNumber The first of the columns that are aligned right.
  */

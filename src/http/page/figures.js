@@ -42,8 +42,8 @@ export function ratioFigure({ unit }, value) {
   return el("span", unit === "hertz" ? `${digits(value / 1e9)} GHz` : digits(value));
 }
 
-/** A column's title says that its event leaves some work out. @param {PmuEvent} event */
-export const eventTitle = ({ name, status }) => (status === "partial" ? `${name} (partial)` : name);
+/** A column's title says that its event leaves some work out, or is a histogram's sum. @param {PmuEvent} event */
+export const eventTitle = ({ name, kind, status }) => `${name}${kind === "histogram" ? " (sum)" : ""}${status === "partial" ? " (partial)" : ""}`;
 
 /** @param {number} count */
 export const whole = (count) => count.toLocaleString("en");

@@ -11,6 +11,7 @@ import { keepPolling } from "./polling.js";
 import { chosenCgroup, showRatios } from "./ratios.js";
 import { startSearch } from "./search.js";
 import { showSummary } from "./summary.js";
+import { showTime } from "./time.js";
 import { showUncore } from "./uncore.js";
 import { showWaits } from "./waits.js";
 
@@ -32,6 +33,7 @@ function showRates() {
   if (host) showHost(host);
   if (cgroups) showCgroups(cgroups, latest);
   if (uncore) showUncore(uncore);
+  showTime(cgroups);
   showWaits(cgroups);
   showRatios(latest.scopes);
 }

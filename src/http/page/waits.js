@@ -4,6 +4,9 @@ import { shortened, workload } from "./cgroups.js";
 import { $, el, fill, table } from "./elements.js";
 import { bar, figure, highest, ratioFigure, whole } from "./figures.js";
 
+/** @param {import("./api.js").Line} cgroup */
+const longestWait = ({ longest_wait }) => longest_wait && el("small", `longest ${longest_wait}`);
+
 /** @param {import("./api.js").Cgroups | undefined} scope */
 export function showWaits(scope) {
   $("waits").hidden = !scope?.waiting;
@@ -14,7 +17,7 @@ export function showWaits(scope) {
   const hasPairs = counted.some((column) => events[column].name === "run_queue_wait_others_seconds");
   const rows = longest.map(([number, neighbours]) => [
     workload(cgroups[number]),
-    [bar(cgroups[number].rates[column], top), figure(cgroups[number].rates[column], event)],
+    [bar(cgroups[number].rates[column], top), figure(cgroups[number].rates[column], event), longestWait(cgroups[number])],
     ...ratios.map(([i, ratio]) => ratioFigure(ratio, cgroups[number].ratios[i])),
     ...(hasPairs ? [neighbours.map(([name, rate]) => el("div.name.neighbour", el("span", shortened(name)), " ", figure(rate, event)))] : []),
   ]);
