@@ -59,6 +59,10 @@ export class Exporter {
     this.nameContainer(CONTAINER, "shop", "web", "app");
   }
 
+  get root() {
+    return this.#root;
+  }
+
   /** @param {string} cgroup */
   addCgroup(cgroup) {
     fs.mkdirSync(this.#root + cgroup, { recursive: true });

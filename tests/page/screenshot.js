@@ -1,33 +1,34 @@
 // Photographs the page of a real exporter, while small workloads run in cgroups made for it.
 
-import { CONTAINER, Exporter, launch, loadPaused, openTab } from "./harness.js";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Exporter, launch, loadPaused, openTab } from "./harness.js";
 
-const [BUILD, QUEUE] = ["/system.slice/build.service", "/system.slice/queue.service"];
-const exporter = new Exporter([CONTAINER, BUILD, QUEUE]);
+const WIDTH = 1100;
+const exporter = new Exporter([]);
+const workloads = spawn("./workloads", ["./spin", exporter.root], { stdio: ["ignore", "pipe", "inherit"] });
+const ended = once(workloads, "exit");
 try {
-  exporter.configure({
-    events: ["cycles", "instructions", { set: "contention" }, "context-switches", "page-faults"],
-  });
+  await Promise.race([once(workloads.stdout, "data"), ended]);
+  exporter.configure({});
   await exporter.start();
   const browser = await launch();
   try {
-    const { page } = await openTab(browser, exporter, { viewport: { width: 1100, height: 800 } });
+    const { page } = await openTab(browser, exporter, { viewport: { width: WIDTH, height: 800 } });
     const poll = await loadPaused(page);
-    for (let i = 0; i < 30; i++) {
-      const wave = 1.2 + Math.sin(i / 2.5);
-      await Promise.all([
-        exporter.spin("cpu", 150, CONTAINER),
-        exporter.spin("faults", 10000, BUILD),
-        exporter.spin("pingpong", Math.round(4000 * wave), QUEUE),
-      ]);
+    for (const pause of [...Array(20).fill(200), 2000]) {
+      await sleep(pause);
       await poll();
     }
-    const last = await page.locator("#waits").boundingBox();
-    const clip = last ? { x: 0, y: 0, width: 1100, height: last.y + last.height + 10 } : undefined;
+    const last = await page.locator("#cgroups").boundingBox();
+    const clip = last ? { x: 0, y: 0, width: WIDTH, height: last.y + last.height + 10 } : undefined;
     await page.screenshot({ path: process.argv[2], fullPage: true, clip });
   } finally {
     await browser.close();
   }
 } finally {
+  workloads.kill();
+  await ended;
   await exporter.remove();
 }
