@@ -9,6 +9,7 @@ mod clients;
 mod configs;
 mod contention;
 mod counting;
+mod cpu_settings;
 mod doctor;
 mod engines;
 mod event_dir;
