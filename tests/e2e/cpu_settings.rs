@@ -53,7 +53,12 @@ impl CpuController {
         write("cpu.cfs_quota_us", quota("-1"));
     }
 
-    fn weigh(&self, cgroup: &str, weight: u32) {
+    /// Under cgroup v1, a task has to join the controller's cgroup too.
+    pub fn adopt(&self, task: &Task) {
+        self.twin.iter().for_each(|twin| task.move_to(twin));
+    }
+
+    pub fn weigh(&self, cgroup: &str, weight: u32) {
         let (file, value) = match self.twin {
             Some(_) => ("cpu.shares", weight * 1024 / 100),
             None => ("cpu.weight", weight),

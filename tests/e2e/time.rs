@@ -37,7 +37,7 @@ pub fn waits_above(rise: &Scrape, cgroup: &Cgroup, bound: &str) -> f64 {
 }
 
 /// So many MiB that are on a disk and not in memory. The emulated guest has a disk and no file system.
-fn on_disk(mib: usize) -> File {
+pub fn on_disk(mib: usize) -> File {
     if let Ok(disk) = File::options().read(true).write(true).open("/dev/nullb0") {
         return disk;
     }

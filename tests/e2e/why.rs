@@ -1,7 +1,9 @@
 //! `pmu-exporter why`, by itself and through a running exporter, and `/api/v1/why`.
 
+use crate::cpu_settings::CpuController;
 use crate::public_names::{assert_pinned, paths};
 use crate::support::*;
+use crate::time::on_disk;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::io::{Read, Write};
@@ -188,6 +190,106 @@ fn nothing_holds_back_a_lone_busy_task_or_a_sleeper() {
         assert_eq!(answer["verdict"], if is_in_doubt { "unknown" } else { verdict });
         assert_eq!(answer["causes"], json!([]));
     }
+}
+
+/// A cgroup that an exporter without a config counts.
+fn service() -> Cgroup {
+    let mut cgroup = Cgroup::new();
+    let name = format!("{}.service", &cgroup.path[1..]);
+    let dir = cgroup.dir.with_file_name(&name);
+    std::fs::remove_dir(&cgroup.dir).and_then(|()| std::fs::create_dir(&dir)).unwrap();
+    (cgroup.dir, cgroup.path) = (dir, format!("/{name}"));
+    cgroup
+}
+
+fn has_pressure() -> bool {
+    std::fs::read("/proc/pressure/io").is_ok()
+}
+
+/// From an exporter without a config, and from the command by itself.
+fn stock_answers(cgroup: &Cgroup) -> [Value; 2] {
+    let exporter = Exporter::start_verbatim(command(BINARY), None);
+    [ask(&exporter, &cgroup.path, "1500ms"), why(&[&cgroup.path])]
+}
+
+/// Other programs on this machine may hold it back more.
+#[track_caller]
+fn assert_has_cause(answer: &Value, kind: &str, words: &str) {
+    assert_eq!(answer["verdict"], "held-back");
+    assert!(answer["causes"].as_array().unwrap().iter().any(|cause| cause["kind"] == kind));
+    assert!(says(answer, "findings", words) && !says(answer, "findings", "Nothing"));
+}
+
+#[test]
+fn without_a_config_it_tells_a_disk_from_a_lock_from_sleep() {
+    need_root!();
+    need!(has_pressure(), "PSI");
+    let (cgroup, _weight, cpu);
+    (cgroup, cpu) = (service(), cpus()[0]);
+    let sleepers = Task::threads("sleepers", 3, cpu, &cgroup);
+    stock_answers(&cgroup).iter().for_each(|answer| assert_eq!(answer["verdict"], "asleep"));
+    drop(sleepers);
+
+    let hangers = Task::threads("hangers", 2, cpu, &cgroup);
+    for answer in stock_answers(&cgroup) {
+        let cause = assert_held_back(&answer, "kernel", None);
+        let [lost, watched] = [cause, &answer].map(|of| of["seconds"].as_f64().unwrap());
+        assert_within(10.0, 2.0 * watched, lost, "the time of two threads");
+    }
+    drop(hangers);
+
+    let writer = Task::running("sync", 10_000_000, cpu, &cgroup, Some(on_disk(1)));
+    _weight = favour(&cgroup, &[&writer]);
+    // Beside a fast disk, each of its wake-ups may wait far longer for a busy CPU.
+    let exporter = Exporter::start_verbatim(command(BINARY), None);
+    let answer = wait_for("a time in which the kernel has it wait for the disk", || {
+        let (before, answer) = (cgroup.pressure("io"), ask(&exporter, &cgroup.path, "1500ms"));
+        (cgroup.pressure("io") - before > 0.15).then_some(answer)
+    });
+    assert_has_cause(&answer, "io", "blocked on a disk");
+}
+
+#[test]
+fn without_a_config_it_finds_a_lack_of_memory() {
+    need_root!();
+    need!(has_pressure(), "PSI");
+    let (cgroup, file, _limits);
+    (cgroup, file) = (service(), on_disk(64));
+    let task = Task::running("thrash", 64, cpus()[0], &cgroup, file.try_clone().ok());
+    task.stop();
+    task.move_to(&cgroup);
+    _limits = [limit_memory(&cgroup, &task, 48), favour(&cgroup, &[&task])];
+    // What it has read so far is not under the limit.
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    // The first read of a page is a wait for the disk.
+    run_for(1000, &[&task]);
+    for answer in run_during(&[&task], || stock_answers(&cgroup)) {
+        assert_has_cause(&answer, "memory", "for lack of memory");
+    }
+}
+
+#[test]
+fn without_a_config_it_tells_at_which_limit_a_workload_is_throttled() {
+    need_root!();
+    let cgroup = service();
+    let cpu = CpuController::of(&cgroup);
+    let task = Task::hog(cpus()[0], &cgroup);
+    cpu.adopt(&task);
+    cpu.weigh("", 10_000);
+    cpu.limit("", Some(25_000), 50_000);
+    for answer in run_during(&[&task], || stock_answers(&cgroup)) {
+        assert_has_cause(&answer, "throttled", "at its limit of 0.5 cores");
+    }
+}
+
+#[test]
+fn by_itself_it_times_the_interrupt_handlers() {
+    need_root!();
+    let (cgroup, _weight);
+    cgroup = Cgroup::new();
+    let task = Task::running("flood", 100_000_000, cpus()[0], &cgroup, None);
+    _weight = favour(&cgroup, &[&task]);
+    assert_has_cause(&why(&[&cgroup.path]), "interrupts", "Interrupt handlers had its CPU");
 }
 
 #[test]
