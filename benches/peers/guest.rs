@@ -3,10 +3,12 @@
 
 use crate::programs::{PerfStat, binary, rig};
 use crate::report::{Table, Target};
+use std::path::PathBuf;
 use test_support::*;
 
-/// The argument with which this program runs itself in the guest.
+/// The arguments with which this program runs itself in the guest.
 pub const INSIDE: &str = "inside-guest";
+pub const SETS_INSIDE: &str = "sets-inside-guest";
 const ROUND_TRIPS: u64 = 5000;
 /// A name, the exporter's events, and perf's.
 const CASES: [(&str, &str, &str); 3] = [
@@ -27,14 +29,8 @@ pub fn switch(table: &mut Table) {
     if !cfg!(target_arch = "x86_64") {
         return eprintln!("SKIPPED: the guest needs an x86-64 machine");
     }
-    let mut guest = command(rig("x86-guest"));
-    guest.args(["--cpu", "sapphirerapids", "--cpus", "1", "--kernel", "6.1", "--timeout", "900"]);
-    let own = std::env::current_exe().unwrap();
-    for (file, name) in [(own, "bench"), (binary(), "exporter"), (PerfStat::with_bpf(), "perf")] {
-        guest.arg("--file").arg(format!("{}:/{name}", file.display()));
-    }
-    let output = Outcome::of(guest.args(["--", "/bench", INSIDE])).succeeded().stdout;
-    assert_eq!(output.lines().count(), CASES.len() + 1, "{output}");
+    let output = in_guest("6.1", INSIDE, &[(PerfStat::with_bpf(), "perf")]);
+    assert_eq!(output.lines().count(), CASES.len(), "{output}");
     for ((name, ..), line) in CASES.iter().zip(output.lines()) {
         let [both_scopes, cgroups_only, perf]: [[f64; 2]; 3] = serde_json::from_str(line).unwrap();
         let (is_topdown, peer) = (name.contains("topdown"), "perf's BPF counters");
@@ -49,12 +45,38 @@ pub fn switch(table: &mut Table) {
             table.compare(work, "", cgroups_only[0], (peer, perf[0]), Target::None);
         }
     }
-    let [without, with]: [f64; 2] = serde_json::from_str(output.lines().last().unwrap()).unwrap();
-    let work = "instructions that set: contention adds to a switch";
-    table.compare(work, "", with - without, ("the default events", without), Target::Figure(400.0));
 }
 
-/// Prints a line of JSON for each case, and one for `set: contention`.
+pub fn set_time(table: &mut Table) {
+    if !cfg!(target_arch = "x86_64") {
+        return;
+    }
+    for kernel in ["6.1", "6.12", "newest"] {
+        let output = in_guest(kernel, SETS_INSIDE, &[]);
+        let [base, contention, time, handlers]: [[f64; 2]; 4] =
+            serde_json::from_str(&output).unwrap();
+        let base_of = ("five events", base[0]);
+        let work = |set| format!("instructions that set: {set} adds to a switch, Linux {kernel}");
+        let target = if kernel == "6.1" { Target::Figure(400.0) } else { Target::None };
+        table.compare(&work("contention"), "", contention[0] - base[0], base_of, target);
+        table.compare(&work("time"), "", time[0] - base[0], base_of, Target::Figure(600.0));
+        let work = "instructions that interrupt-time by name adds to a packet";
+        table.compare(work, "", handlers[1] - time[1], ("a packet", time[1]), Target::None);
+    }
+}
+
+/// What this program prints in the guest, given `argument`.
+fn in_guest(kernel: &str, argument: &str, files: &[(PathBuf, &str)]) -> String {
+    let mut guest = command(rig("x86-guest"));
+    guest.args(["--cpu", "sapphirerapids", "--cpus", "1", "--kernel", kernel, "--timeout", "900"]);
+    let own = [(std::env::current_exe().unwrap(), "bench"), (binary(), "exporter")];
+    for (file, name) in own.iter().chain(files) {
+        guest.arg("--file").arg(format!("{}:/{name}", file.display()));
+    }
+    Outcome::of(guest.args(["--", "/bench", argument])).succeeded().stdout
+}
+
+/// Prints a line of JSON for each case.
 pub fn measure_inside() {
     let parent = Cgroup::counted_by("bpf");
     let pair = ["a", "b"].map(|name| parent.child(name));
@@ -82,16 +104,28 @@ pub fn measure_inside() {
         println!("{}", serde_json::json!([both_scopes, cgroups_only, added()]));
         drop(perf);
     }
-    let costs = ["", ", {set: contention}"].map(|more| {
-        let events =
-            format!("cycles, instructions, llc-misses, task-clock, context-switches{more}");
-        let exporter = Exporter::start_as(
-            command("/exporter"),
-            &parent.config_selecting("['PATH/*']", &events, ""),
-        );
-        let cost = per_switch()[0] - bare[0];
-        assert_eq!(exporter.scrape().has_prefix("pmu_contention"), !more.is_empty());
-        cost
-    });
+}
+
+/// Prints what each config adds to a switch, and what a packet takes under it.
+pub fn measure_sets_inside() {
+    let parent = Cgroup::counted_by("bpf");
+    let pair = ["a", "b"].map(|name| parent.child(name));
+    let each = |work, cgroups: &[&Cgroup]| {
+        finish(start_spin(work, ROUND_TRIPS, 0, cgroups)).trim().parse::<f64>().unwrap()
+    };
+    // The least of some, since a timer's work may fall into one.
+    let least =
+        |work, cgroups: &[&Cgroup]| (0..3).map(|_| each(work, cgroups)).fold(f64::MAX, f64::min);
+    let bare = least("pingpong", &[&pair[0], &pair[1]]);
+    let costs =
+        ["", "{set: contention}", "{set: time}", "{set: time}, interrupt-time"].map(|more| {
+            let events =
+                format!("cycles, instructions, llc-misses, task-clock, context-switches, {more}");
+            let config = parent.config_selecting("['PATH/*']", &events, "");
+            let exporter = Exporter::start_as(command("/exporter"), &config);
+            let cost = [least("pingpong", &[&pair[0], &pair[1]]) - bare, least("flood", &[])];
+            assert_eq!(exporter.scrape().has_prefix("pmu_contention"), !more.is_empty());
+            cost
+        });
     println!("{}", serde_json::json!(costs));
 }

@@ -1,10 +1,11 @@
 //! Runs the exporter and its peers in turn on the same events, and prints medians and
-//! ratios. `cargo bench [-- host|cgroups|switch|guest|brief|memory]`, as root; see `docs/performance.md`.
+//! ratios. `cargo bench [-- host|cgroups|switch|guest|brief|time|memory]`, as root; see `docs/performance.md`.
 
 mod guest;
 mod memory;
 mod programs;
 mod report;
+mod time;
 
 use programs::{NODE_EXPORTER, PerfStat, Server};
 use report::{Table, Target, medians};
@@ -15,10 +16,15 @@ use test_support::*;
 const HOST_CONFIG: &str = "cgroups: {enabled: false}
 events: [page-faults, context-switches, cpu-migrations, minor-faults, major-faults]";
 const CGROUP_EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
+/// Those of a cgroup on a host without a PMU.
+const DEFAULT_EVENTS: &str = "{set: time},page-faults,context-switches,cpu-migrations";
 
 fn main() {
     if std::env::args().any(|arg| arg == guest::INSIDE) {
         return guest::measure_inside();
+    }
+    if std::env::args().any(|arg| arg == guest::SETS_INSIDE) {
+        return guest::measure_sets_inside();
     }
     assert!(is_root(), "the benchmarks need root");
     for (program, package) in [("perf", "linux-perf"), (NODE_EXPORTER, NODE_EXPORTER)] {
@@ -31,12 +37,13 @@ fn main() {
         ("switch", switch),
         ("guest", guest::switch),
         ("brief", brief),
+        ("time", time::set_time),
     ];
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
     let is_part = |name: &String| name == "memory" || parts.iter().any(|part| part.0 == name);
     assert!(
         wanted.iter().all(is_part),
-        "the parts are host, cgroups, switch, guest, brief and memory"
+        "the parts are host, cgroups, switch, guest, brief, time and memory"
     );
     let mut table = None;
     for (name, part) in parts.into_iter().filter(|part| is_wanted(part.0)) {
@@ -81,12 +88,25 @@ impl ManyCgroups {
     }
 
     fn exporter(&self) -> Server {
-        let limit = format!("limit: {}", self.children.len().max(2000));
-        let config = self.parent.config_selecting("['PATH/*']", CGROUP_EVENTS, &limit);
-        let server = Server::ours(&format!("host: {{enabled: false}}\n{config}"));
-        self.run_in_each();
+        let server = self.counting(CGROUP_EVENTS);
         assert_eq!(server.count_series("pmu_cgroup_"), 4 * self.children.len());
         server
+    }
+
+    fn counting(&self, events: &str) -> Server {
+        let limit = format!("limit: {}", self.children.len().max(2000));
+        let config = self.parent.config_selecting("['PATH/*']", events, &limit);
+        let server = Server::ours(&format!("host: {{enabled: false}}\n{config}"));
+        self.run_in_each();
+        assert_eq!(server.count_series("pmu_cgroup_task_clock"), self.children.len());
+        server
+    }
+
+    fn nanoseconds_per_switch(&self) -> f64 {
+        let pair = [&self.children[0], &self.children[self.children.len() - 1]];
+        let once =
+            || finish(start_spin("pingpong", 30_000, cpus()[0], &pair)).trim().parse().unwrap();
+        medians(5, || [once()])[0]
     }
 
     fn run_in_each(&self) {
@@ -149,12 +169,7 @@ fn cgroups(table: &mut Table) {
 
 fn switch(table: &mut Table) {
     let [bpf, perf] = ["bpf", "perf"].map(|engine| ManyCgroups::new(1000, engine));
-    let nanoseconds = |cgroups: &ManyCgroups| {
-        let pair = [&cgroups.children[0], &cgroups.children[999]];
-        let once =
-            || finish(start_spin("pingpong", 30_000, cpus()[0], &pair)).trim().parse().unwrap();
-        medians(5, || [once()])[0]
-    };
+    let nanoseconds = ManyCgroups::nanoseconds_per_switch;
     let [bare, by_bpf, by_perf, by_perf_stat] = medians(9, || {
         let bare = nanoseconds(&bpf);
         // Each watcher lives to the end of its statement.

@@ -4,7 +4,7 @@
 
 use crate::programs::{NODE_EXPORTER, binary, start_node_exporter, start_ours};
 use crate::report::{figure, verdict};
-use crate::{CGROUP_EVENTS, HOST_CONFIG};
+use crate::{CGROUP_EVENTS, DEFAULT_EVENTS, HOST_CONFIG};
 use test_support::*;
 
 /// Far above every figure, so that the kernel reclaims nothing.
@@ -36,13 +36,18 @@ pub fn table() -> comfy_table::Table {
         (2000, "engine: bpf, per_cpu: true", None),
         (10_000, "engine: bpf", Some(128.0)),
     ] {
-        let [charged, estimate] = with_pods(containers, keys);
+        let [charged, estimate] = with_pods(containers, CGROUP_EVENTS, keys);
         table.add_row([
             format!("{containers} containers, {keys}"),
             figure(charged, "MiB"),
             figure(estimate, "MiB"),
             target.map(|most| verdict(format!("{most} MiB"), charged <= most)).unwrap_or_default(),
         ]);
+    }
+    for containers in [250, 2000] {
+        let [charged, estimate] =
+            with_pods(containers, DEFAULT_EVENTS, "").map(|mib| figure(mib, "MiB"));
+        table.add_row([format!("{containers} containers, the default events"), charged, estimate]);
     }
     table
 }
@@ -66,14 +71,14 @@ fn scrape_often(exporter: &Exporter) {
 /// What is charged and what `check` estimates, in MiB. The pods have real names. Clients each stall on
 /// a reading of their own. While they do, status pages are open, `why` is asked, and the config is
 /// reloaded.
-fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
+fn with_pods(containers: usize, events: &str, keys: &str) -> [f64; 2] {
     let (pods, cgroup) = (ManyPods::new(containers), memory_cgroup());
     let command = || {
         let mut command = cgroup.command(&binary());
         command.arg("--path.container-logs").arg(pods.links.path());
         command
     };
-    let exporter = Exporter::start_as(command(), &pods.config(CGROUP_EVENTS, keys));
+    let exporter = Exporter::start_as(command(), &pods.config(events, keys));
     let stall = |path| {
         pods.run_in_each();
         assert_eq!(exporter.scrape().cgroups(), [containers as _, 0, 0]);
@@ -82,7 +87,7 @@ fn with_pods(containers: usize, keys: &str) -> [f64; 2] {
     scrape_often(&exporter);
     pods.while_watched(&exporter, || {
         let _stalled = ["/metrics", "/api/v1/status", "/metrics", "/metrics"].map(stall);
-        exporter.reload(&format!("host: {{by: host}}\n{}", pods.config(CGROUP_EVENTS, keys)));
+        exporter.reload(&format!("host: {{by: host}}\n{}", pods.config(events, keys)));
         // This one waits for the first to be cut off, so the peak has all four.
         exporter.scrape();
     });

@@ -95,7 +95,8 @@ impl Status {
         for Scope { events, rows, unattributed, .. } in &mut self.scopes {
             for row in rows.iter_mut().chain(unattributed) {
                 let counts = row.counts.iter_mut().zip(&*events);
-                for (count, _) in counts.filter(|(_, event)| event.may_count()) {
+                for (count, _) in counts.filter(|(_, event)| event.may_count() && !event.is_gauge())
+                {
                     count.get_or_insert(0.0);
                 }
             }

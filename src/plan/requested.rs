@@ -109,7 +109,10 @@ impl RequestedEvents {
     fn add(&mut self, scope: Scope, event: Event, origin: Origin) -> Result<usize, String> {
         let scope = scope_for(&event, scope);
         let has_name = |other: &Planned| {
-            other.scope == scope && words(&other.event.metric).eq(words(&event.metric))
+            other.scope == scope
+                && (words(&other.event.metric).eq(words(&event.metric))
+                    || is_series_of(&other.event, &event)
+                    || is_series_of(&event, &other.event))
         };
         let Some(index) = self.events.iter().position(has_name) else {
             return Ok(self.push(scope, event, origin));
@@ -175,6 +178,12 @@ fn clash(input: &str, earlier: &Event) -> String {
 /// the translation from OTLP drops the word `total`.
 fn words(metric: &str) -> impl Iterator<Item = &str> {
     metric.trim_end_matches("_created").split('_').filter(|word| *word != "total")
+}
+
+/// A histogram has series under further names.
+fn is_series_of(histogram: &Event, other: &Event) -> bool {
+    let end = other.metric.strip_prefix(&histogram.metric);
+    histogram.kind().buckets() > 0 && matches!(end, Some("_sum" | "_count" | "_bucket"))
 }
 
 fn built_in(name: &str, catalog: &Catalog) -> Event {

@@ -301,6 +301,8 @@ fn two_events_with_one_metric_name_are_an_error() {
     for yaml in [
         "events: [cs, context-switches]",
         "events: [{set: ipc}, {event: cs, name: cycles}]",
+        "events: [{set: time}, {event: cs, name: run_queue_latency_seconds_count}]",
+        "events: [{event: cpu-weight, name: run_queue_latency_seconds_sum}, run-queue-latency]",
         across_scopes,
     ] {
         assert!(fixture.plan(yaml).unwrap_err().contains("would both be published as"), "{yaml}");

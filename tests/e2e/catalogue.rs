@@ -40,7 +40,7 @@ fn a_list_continues_after_a_name_or_a_code() {
     for after in ["inst_retired", "r8", "0x08"] {
         assert_eq!(events(&format!("--native --cpu neoverse-n1 --after {after}")), all[at + 1..]);
     }
-    assert_eq!(names("--after llc-occupancy-bytes"), [""; 0]);
+    assert_eq!(names("--after cpu-weight"), [""; 0]);
 }
 
 #[test]

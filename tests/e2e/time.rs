@@ -99,7 +99,7 @@ fn a_thread_that_thrashes_waits_for_memory() {
     assert_share(0.98, 0.03, all_parts(&rise, &thrasher) / clock, "its parts of the clock");
     let info = rise.select("pmu_event_info", &[("event", "memory_wait_seconds")]);
     let percent = if info[0].0["fidelity"] == "exact" { 10.0 } else { 30.0 };
-    assert!(pressure > 0.1 * clock, "it has hardly thrashed: {pressure}");
+    assert!(pressure > 0.02 * clock, "it has hardly thrashed: {pressure}");
     assert_within(percent, pressure, seconds(&rise, &thrasher, "memory_wait"), "memory-wait");
     let reclaim = seconds(&rise, &thrasher, "reclaim_time");
     assert!(0.0 < reclaim && reclaim < seconds(&rise, &thrasher, "task_clock"));

@@ -79,13 +79,13 @@ fn a_cgroup_has_no_more_series_than_check_says_and_at_most_30() {
 fn each_event_is_counted_alone_and_in_aggregates_and_the_remainder() {
     need_root!();
     let (parent, outside) = (Cgroup::new(), Cgroup::new());
-    let members = ["a", "b"].map(|name| parent.child(name));
+    let members = ["member-a", "member-b"].map(|name| parent.child(name));
     let _hung =
         [&members[0], &members[1], &outside].map(|c| Task::threads("hangers", 1, cpus()[0], c));
     let exporter = start(&parent);
     let by_default = exporter.scrape();
     for event in OF_THE_ENGINE {
-        let more = "labels: ['^/(?<team>pmu-test)-'], aggregate: {by: [team]}";
+        let more = "labels: ['/(?<team>member)-.$'], aggregate: {by: [team]}";
         exporter.reload(&parent.config_selecting("['PATH/*']", event, more));
         let rise = exporter.measure(|| spin("naps", 30, cpus()[0], &members[0]));
         let metric = metric(event);

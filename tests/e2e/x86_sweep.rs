@@ -10,7 +10,7 @@ const CORE_SETS: [&str; 8] =
     ["ipc", "branches", "cache", "tlb", "topdown", "flops", "numa", "sharing"];
 const OTHER_SETS: [&str; 3] = ["memory-bandwidth", "energy", "scheduler"];
 /// These have tests of their own.
-const UNSWEPT_SETS: [&str; 3] = ["contention", "resctrl", "topdown-l2"];
+const UNSWEPT_SETS: [&str; 4] = ["contention", "time", "resctrl", "topdown-l2"];
 const SHORT_LOOP: u64 = LOOP / 10;
 
 fn members(set: &str) -> Vec<&'static str> {

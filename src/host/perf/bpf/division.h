@@ -8,8 +8,8 @@
 /* In place of a table of pairs. */
 #define NO_TABLE ((u32)-1)
 
-/* Each CPU has two tables of 2^pair_bits pairs. */
-const volatile u32 pair_bits = 0;
+/* Each CPU has two tables of so many pairs, which is a power of two. */
+const volatile u32 pair_count = 0;
 
 /* Free while `time` is 0. Also in the Rust code. */
 struct pair {
@@ -28,12 +28,12 @@ struct {
 /* In a full table, the lightest of the pairs nearby makes room. */
 GLOBAL int add_pair(u32 table, u64 waiter, u64 runner, u64 cpu, u64 time)
 {
-	u64 bits = pair_bits, hash = (waiter * FIBONACCI + runner) * FIBONACCI, least = -1;
+	u64 count = pair_count, place = ((waiter * FIBONACCI + runner) * FIBONACCI >> 32) * count >> 32, least = -1;
 	u32 number, lightest = 0;
 	struct pair *pair;
 
-	for (u64 probe = 0; probe < PAIR_PROBES; probe++, hash += 1ULL << (64 - bits)) {
-		number = table << bits | hash >> (64 - bits);
+	for (u64 probe = 0; probe < PAIR_PROBES; probe++, place = (place + 1) & (count - 1)) {
+		number = table * count + place;
 		pair = map_lookup(&pairs, &number);
 		if (!pair)
 			return 0;

@@ -200,7 +200,7 @@ GLOBAL int show_next(void)
 		begin_round(&history->round);
 	if (history->round.list > FAIR_LIST || history->round.steps > MOST_STEPS)
 		return history->round.steps = 0;
-	if (history->round.waiter < 1U << waiter_bits)
+	if (history->round.waiter <= last_waiter)
 		visit_next_mark(history);
 	else
 		visit_next_queued(&history->round);

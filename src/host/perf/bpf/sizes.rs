@@ -10,7 +10,8 @@ pub const MAX_COUNTERS: usize = 512;
 pub(super) const ID_WORDS: usize = 2;
 /// A group's counts start with its enabled and its running time.
 pub const TIME_WORDS: usize = 2;
-pub(super) const MAX_ROW_WORDS: usize = ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS;
+pub(super) const MAX_ROW_WORDS: usize =
+    ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS + SCHEDULER_WORDS;
 pub(super) const BLOCK_WORDS: usize = 1024;
 pub(super) const PIECE_WORDS: usize = 16;
 
@@ -61,13 +62,13 @@ impl Sizes {
         self.widths.len() <= MAX_GROUPS && self.counters() <= MAX_COUNTERS
     }
 
-    /// Each of the scheduler's words takes the room of one.
     pub fn counters(&self) -> usize {
-        self.widths.iter().sum::<usize>() + usize::from(self.counts_waits) * SCHEDULER_WORDS
+        self.widths.iter().sum()
     }
 
     pub(super) fn row_words(&self) -> usize {
-        ID_WORDS + self.widths.len() * TIME_WORDS + self.counters()
+        let of_scheduler = if self.counts_waits { SCHEDULER_WORDS } else { 0 };
+        ID_WORDS + self.widths.len() * TIME_WORDS + self.counters() + of_scheduler
     }
 
     pub(super) fn table_blocks(&self) -> usize {

@@ -3,13 +3,15 @@
 
 /*
  * A row has a cgroup's id and its parent's. Then each group has its enabled time, its running time
- * and a word for each of its counters. All of these constants are also in the Rust code.
+ * and a word for each of its counters, and the scheduler's words come last. All of these constants are
+ * also in the Rust code.
  */
 enum { CGROUP_WORD, PARENT_WORD, FIRST_GROUP_WORD };
 enum { ENABLED_WORD, RUNNING_WORD, FIRST_COUNTER_WORD };
 #define MAX_GROUPS 64
 #define MAX_COUNTERS 512
-#define MAX_ROW_WORDS (FIRST_GROUP_WORD + MAX_GROUPS * FIRST_COUNTER_WORD + MAX_COUNTERS)
+#define SCHEDULER_WORDS 17
+#define MAX_ROW_WORDS (FIRST_GROUP_WORD + MAX_GROUPS * FIRST_COUNTER_WORD + MAX_COUNTERS + SCHEDULER_WORDS)
 /* In place of a cgroup's id. */
 #define IDLE ((u64)-1)
 

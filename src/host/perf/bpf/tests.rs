@@ -106,8 +106,7 @@ fn the_verifier_takes_the_largest_plans() {
     if !needs::is_root() {
         return needs::skip("root");
     }
-    let most = MAX_COUNTERS - SCHEDULER_WORDS;
-    for widths in [vec![most / MAX_GROUPS; MAX_GROUPS], vec![most]] {
+    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS]] {
         let followers = Vec::from_iter((1..widths[0]).step_by(2).map(|counter| (0, counter)));
         let sizes = Sizes {
             widths,

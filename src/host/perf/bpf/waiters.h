@@ -6,8 +6,8 @@
 /* In place of a time of use, so that the entry of a blocked task is the last to make room. */
 #define IN_USE ((u32)-1)
 
-/* All CPUs share 2^waiter_bits waiters. */
-const volatile u32 waiter_bits = 0;
+/* One less than the number of waiters, which all CPUs share. That is a power of two. */
+const volatile u32 last_waiter = 0;
 
 /* Only the CPU that has the task writes to it, and most switches need only its first cache line. */
 struct waiter {
@@ -47,7 +47,7 @@ struct {
 
 INLINE struct waiter *waiter_at(u32 number)
 {
-	number &= (1 << waiter_bits) - 1;
+	number &= last_waiter;
 	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
 	return map_lookup(&waiters, &number);
 }
@@ -73,7 +73,7 @@ INLINE u32 find_waiter(u32 pid, u64 task)
 GLOBAL int place_waiter(u32 pid, u64 address)
 {
 	const struct task_struct *task = (const struct task_struct *)address;
-	u32 number = find_waiter(pid, address) & ((1 << waiter_bits) - 1), arrivals;
+	u32 number = find_waiter(pid, address) & last_waiter, arrivals;
 	struct waiter *waiter = waiter_at(number);
 
 	if (!waiter || waiter->task == address)
@@ -103,7 +103,7 @@ INLINE struct waiter *waiter_of(const struct task_struct *task, u32 pid, u64 now
 
 	if (waiter && waiter->task != (u64)task)
 		waiter = waiter_at(place_waiter(pid, address_of(task)));
-	if (waiter && !waiter->blocked_since)
+	if (waiter)
 		waiter->used = now >> AGE_BITS;
 	return waiter;
 }
