@@ -15,16 +15,16 @@ from harness import cgroup_root, exporter, prometheus, syncing
 NAMES = ["shop/web", "shop/cart", "shop/search", "shop/db", "batch/etl"]
 PODS = {f"/kubepods/pod{str(n) * 32}/{str(n) * 64}": name for n, name in enumerate(NAMES)}
 WEB, CART, SEARCH, DB, ETL = PODS
-WARM_UP_SECONDS, SECONDS = 8, 45
+WARM_UP_SECONDS, SECONDS = 12, 42
 # A cgroup, the second in which its task starts, its length, and the share of a CPU that it wants.
 TASKS = [
     (WEB, 0, 300, 0.2),
     (CART, 0, 300, 0.02),
     (SEARCH, 0, 300, 0.05),
     (DB, 0, 300, 0.1),
-    ("/system.slice/backup.service", 15, 10, 0.7),
-    (ETL, 32, 300, 1),
-    (ETL, 42, 300, 1),
+    ("/system.slice/backup.service", 19, 10, 0.7),
+    (ETL, 35, 300, 1),
+    (ETL, 44, 300, 1),
 ]
 WORK = """
 import pathlib, sys, time
