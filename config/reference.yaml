@@ -22,7 +22,7 @@ events:
   - group: [branches, branch-misses] # always counted over the same time
   # A portable event of your own: each CPU takes the first of up to 32 entries that it can count. An
   # entry is an event, or a sum of up to 32 of one kind with whole weights, as in `2 * A - B`. All must
-  # have one unit, and none can be of the sets contention and resctrl.
+  # have one unit, and none can be of the sets time and resctrl, but for task-clock.
   - name: remote_dram
     first_of: [OCR.DEMAND_DATA_RD.REMOTE_DRAM, ls_dmnd_fills_from_sys.dram_io_far]
   - set: ipc # a named set

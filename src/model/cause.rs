@@ -306,7 +306,7 @@ impl Cause {
             NoSchedInfo => "use a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED",
             NoPressure => "boot with psi=1",
             NoInterruptTime => {
-                "list interrupt-time by name to have the exporter time them, which adds to each"
+                "list interrupt-time by name to have the exporter time them, at a small cost to each interrupt"
             }
             NoStealTime => {
                 "in a virtual machine, use a kernel with CONFIG_PARAVIRT_TIME_ACCOUNTING"

@@ -25,7 +25,7 @@ fn assert_equals_metrics(receiver: &Receiver, otlp: &str) {
     node.link("a");
     let mut exporter = command(BINARY);
     exporter.arg("--path.container-logs").arg(node.links.path());
-    let events = "faults, task-clock, cs:k, {event: cpu-clock, name: ticks}, cycles";
+    let events = "faults, task-clock, cs:k, {event: cpu-clock, name: ticks}, cycles, {set: time}";
     let config = node.top.config(events, "per_cpu: true") + otlp;
     let exporter = Exporter::start_as(exporter, &config);
     spin("faults", 10_000, cpus()[0], &app);
@@ -42,6 +42,8 @@ fn assert_equals_metrics(receiver: &Receiver, otlp: &str) {
     }
     let of_app = pushed.value(FAULTS, &[("container", "app"), ("cpu", &cpus()[0].to_string())]);
     assert_within(1.0, 10_000.0, of_app, "the pod's faults");
+    let waits = pushed.select("pmu_cgroup_run_queue_latency_seconds_bucket", &[("le", "+Inf")]);
+    assert!(waits.iter().any(|(_, count)| *count > 0.0));
 }
 
 #[test]

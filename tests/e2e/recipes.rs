@@ -4,7 +4,7 @@ use crate::support::*;
 use serde_json::{Value, json};
 
 /// The entries of `events` that need no PMU.
-const SOFTWARE: [&str; 2] = [r#""task-clock""#, r#"{"set":"contention"}"#];
+const SOFTWARE: [&str; 2] = [r#""task-clock""#, r#"{"set":"time"}"#];
 
 /// One section of the page, running on cgroups of its own.
 struct Recipe {
@@ -27,6 +27,9 @@ impl Recipe {
         assert_eq!(plan["problems"], json!([]));
 
         let mut config: Value = serde_yaml::from_str(text).unwrap();
+        if config["events"].is_null() {
+            config["events"] = json!([{"set": "time"}]);
+        }
         let events = config["events"].as_array_mut().unwrap();
         events.retain(|entry| SOFTWARE.contains(&&*entry.to_string()));
         let of_core = plan["groups"].as_array().unwrap().iter().filter(|g| g["pmu"] == "cpu");

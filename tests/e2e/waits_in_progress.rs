@@ -128,6 +128,29 @@ fn a_long_throttling_shows_while_it_lasts_and_blames_nobody() {
     );
 }
 
+/// They come back with turns that the program has not seen, as on a kernel that leaves switches out.
+#[test]
+fn tasks_that_were_on_an_uncounted_cpu_keep_their_later_waits() {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let parent = Cgroup::new();
+    let (crowd, [counted, other]) = (parent.child("crowd"), [0, 1].map(|n| cpus()[n]));
+    let tasks = Vec::from_iter((0..4).map(|_| Task::hog(counted, &crowd)));
+    let config = parent.config_selecting("['PATH/*']", "{set: time}", "");
+    pin_this_thread(other);
+    let exporter = Exporter::start(&format!("cpus: {counted}\n{config}"));
+    let all = Vec::from_iter(&tasks);
+    run_during(&all, || {
+        for cpu in [counted, other].repeat(10).into_iter().chain([counted]) {
+            tasks.iter().for_each(|task| task.pin_to(cpu));
+            drop((exporter.scrape(), sleep(20)()));
+        }
+    });
+    let delay = || tasks.iter().map(Task::run_delay).sum::<f64>();
+    let (before, rise) = (delay(), exporter.measure(|| run_for(300, &all)));
+    assert_within(2.0, delay() - before, seconds(&rise, &crowd, "run_queue_wait"), "the wait");
+}
+
 /// Hogs that are bounced between two CPUs, under readings without a pause.
 #[test]
 fn readings_that_race_with_moves_count_nothing_twice() {

@@ -376,7 +376,7 @@ fn assert_is_scraped_by(program: impl AsRef<Path>) {
         wait_for("three scrapes", || {
             prometheus.query("count_over_time(pmu_exporter_build_info[1m]) >= 3")
         });
-        assert_eq!(prometheus.query("count(pmu_event_status)"), Some(15.0));
+        assert_eq!(prometheus.query("count(pmu_event_status)"), Some(29.0));
     }
 }
 

@@ -8,7 +8,7 @@ use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use opentelemetry_proto::tonic::collector::metrics::v1::*;
-use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
 use opentelemetry_proto::tonic::metrics::v1::{
     AggregationTemporality, Metric, NumberDataPoint, metric, number_data_point,
 };
@@ -250,18 +250,48 @@ fn points_of(metric: &Metric) -> impl Iterator<Item = (&Metric, &NumberDataPoint
             if sum.is_monotonic
                 && sum.aggregation_temporality() == AggregationTemporality::Cumulative =>
         {
-            &sum.data_points
+            &sum.data_points[..]
         }
         metric::Data::Gauge(gauge) => &gauge.data_points,
+        metric::Data::Histogram(_) => &[],
         other => panic!("{other:?}"),
     };
     points.iter().map(move |point| (metric, point))
 }
 
+/// The series that Prometheus makes of a histogram: the end of each one's name, and its point.
+fn series_of_histogram(metric: &Metric) -> Vec<(&'static str, NumberDataPoint)> {
+    let Some(metric::Data::Histogram(histogram)) = &metric.data else { return Vec::new() };
+    assert_eq!(histogram.aggregation_temporality(), AggregationTemporality::Cumulative);
+    let mut series = Vec::new();
+    for point in &histogram.data_points {
+        let mut add = |end, value, le: Option<String>| {
+            let le = le.map(|le| KeyValue {
+                key: "le".into(),
+                value: Some(AnyValue { value: Some(any_value::Value::StringValue(le)) }),
+                ..Default::default()
+            });
+            let attributes = point.attributes.iter().cloned().chain(le).collect();
+            let value = Some(number_data_point::Value::AsDouble(value));
+            series.push((end, NumberDataPoint { attributes, value, ..Default::default() }));
+        };
+        add("sum", point.sum.unwrap(), None);
+        add("count", point.count as f64, None);
+        let bounds = point.explicit_bounds.iter().map(f64::to_string).chain(["+Inf".into()]);
+        for (last, le) in bounds.enumerate() {
+            add("bucket", point.bucket_counts[..=last].iter().sum::<u64>() as f64, Some(le));
+        }
+    }
+    series
+}
+
 /// Names by OpenTelemetry's rules for Prometheus, and labels as `/metrics` has them. A resource's
 /// names replace a point's, as with the Collector's `resource_to_telemetry_conversion`.
 pub fn translated(pushes: &[Push]) -> Scrape {
-    let sample = |resource: &Labels, (metric, point): (&Metric, &NumberDataPoint)| {
+    let sample = |resource: &Labels,
+                  metric: &Metric,
+                  end: Option<&str>,
+                  point: &NumberDataPoint| {
         let mut words: Vec<_> = metric.name.split(['.', '_']).collect();
         let unit = match metric.unit.as_str() {
             "s" => "seconds",
@@ -271,7 +301,7 @@ pub fn translated(pushes: &[Push]) -> Scrape {
             unit => unit,
         };
         words.extend(Some(unit).filter(|unit| !unit.is_empty() && !words.contains(unit)));
-        words.extend(matches!(metric.data, Some(metric::Data::Sum(_))).then_some("total"));
+        words.extend(matches!(metric.data, Some(metric::Data::Sum(_))).then_some("total").or(end));
         let label = |(key, value): (String, String)| {
             let name = match key.as_str() {
                 "cpu.logical_number" => "cpu",
@@ -295,7 +325,14 @@ pub fn translated(pushes: &[Push]) -> Scrape {
         all.extend(resource.clone().into_iter().filter(|(key, _)| promoted.contains(&&**key)));
         ((words.join("_"), all.into_iter().map(label).collect()), value)
     };
-    Scrape::of(pushes.iter().flat_map(Push::resources).flat_map(|(resource, points)| {
-        points.into_iter().map(move |point| sample(&resource, point))
-    }))
+    let mut samples = Vec::new();
+    for resource in pushes.iter().flat_map(|push| &push.request.resource_metrics) {
+        let own = attributes(&resource.resource.as_ref().unwrap().attributes);
+        for metric in resource.scope_metrics.iter().flat_map(|scope| &scope.metrics) {
+            samples.extend(points_of(metric).map(|(_, point)| sample(&own, metric, None, point)));
+            let series = series_of_histogram(metric).into_iter();
+            samples.extend(series.map(|(end, point)| sample(&own, metric, Some(end), &point)));
+        }
+    }
+    Scrape::of(samples.into_iter())
 }

@@ -19,6 +19,7 @@ enum {
 };
 #define PF_FROZEN 0x00010000
 #define NO_REASON 0
+#define MILLISECOND 1000000
 
 INLINE u32 state_of_task(enum pointer kind, const struct task_struct *task)
 {
@@ -51,8 +52,19 @@ INLINE int reason_of(enum pointer kind, const struct task_struct *task, u32 stat
 	return TASK_BIT(kind, task, in_iowait) || (state & AWAITS_SERVER) == AWAITS_SERVER ? IO_WAIT : KERNEL_WAIT;
 }
 
+/*
+ * A run queue's clock is read before the next task is picked, and the counters after. Picking takes longest
+ * where the CPU is about to idle, and that time would be both in a turn and in the block that follows it.
+ * Only the difference of two of these means something.
+ */
+INLINE u32 clock_lag(u64 now)
+{
+	return get_nanoseconds() - now;
+}
+
 INLINE void begin_block(struct history *history, struct waiter *waiter, u32 cpu, int reason, u64 now)
 {
+	waiter->lag = clock_lag(now);
 	waiter->reason = reason;
 	waiter->blocked_on = cpu;
 	waiter->blocked_since = now;
@@ -68,12 +80,12 @@ INLINE void add_block(const struct waiter *waiter, u64 since, u64 until, u64 *pa
 		parts[reason] += until - since;
 }
 
-/* The task was woken at `woken`. */
-INLINE void end_block(struct waiter *waiter, u64 woken, u64 *parts)
+INLINE void end_block(struct waiter *waiter, u64 woken, u64 now, u64 *parts)
 {
 	u64 since = waiter->blocked_since;
+	u32 in_turn = waiter->lag - clock_lag(now);
 
 	waiter->blocked_since = 0;
 	waiter->used = woken >> AGE_BITS;
-	add_block(waiter, MAX(since, waiter->shown_until), woken, parts);
+	add_block(waiter, MAX(since, waiter->shown_until) + (in_turn < MILLISECOND ? in_turn : 0), woken, parts);
 }

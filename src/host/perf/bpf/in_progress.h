@@ -98,7 +98,7 @@ GLOBAL int show_waiter(u32 number)
 		return blocked || is_queued;
 	if (arrivals != known_arrivals) {
 		add_unseen(waiter, shown, history->started, parts);
-		waiter->shown_until = MAX(shown, FIELD(PLAIN, task, sched_info.last_arrival));
+		waiter->shown_until = shown = MAX(shown, FIELD(PLAIN, task, sched_info.last_arrival));
 		blocked = 0;
 	} else if (is_queued) {
 		from = with_rise(PLAIN, task, from, FIELD(PLAIN, task, sched_info.run_delay) - waiter->run_delay, now);

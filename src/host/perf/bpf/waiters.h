@@ -32,7 +32,9 @@ struct waiter {
 	u8 was_reclaiming;
 	/* The lengths of its present wait on other CPUs, and of one whose end was not reported. */
 	u64 length_so_far;
-	u64 unseen_length;
+	u32 unseen_microseconds;
+	/* When it blocked. See `clock_lag`. */
+	u32 lag;
 	/* They go to its cgroup's row when it is switched in, or at a reading. */
 	u64 parts[PARTS];
 };

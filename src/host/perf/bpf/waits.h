@@ -8,7 +8,6 @@
  */
 
 #define DELAYS_DEQUEUE HAS_FIELD(struct sched_entity, sched_delayed)
-#define MILLISECOND 1000000
 
 const volatile u32 counts_all_cpus = 0;
 
@@ -55,11 +54,12 @@ INLINE u64 add_unseen(const struct waiter *waiter, u64 shown, u64 started, u64 *
 GLOBAL int catch_up(u32 number, u64 started)
 {
 	struct waiter *waiter = waiter_at(number);
+	u64 length;
 
 	if (!waiter)
 		return 0;
-	waiter->unseen_length = add_unseen(waiter, waiter->shown_until, started, waiter->parts);
-	waiter->unseen_length += waiter->length_so_far;
+	length = add_unseen(waiter, waiter->shown_until, started, waiter->parts) + waiter->length_so_far;
+	waiter->unseen_microseconds = length / 1000;
 	waiter->length_so_far = waiter->blocked_since = 0;
 	waiter->is_carrying = 1;
 	waiter->run_delay = READ(struct task_struct, waiter->task, sched_info.run_delay);
@@ -99,7 +99,7 @@ INLINE u64 count_wait(struct wait *wait, struct history *history, struct waiter 
 		return 0;
 	from = MAX(wait->end - length, history->started);
 	if (waiter->blocked_since)
-		end_block(waiter, from, parts);
+		end_block(waiter, from, wait->end, parts);
 	shown = waiter->shown_until;
 	wait->length = wait->end - (shown > from ? MIN(shown, wait->end) : from);
 	divide(TYPED, wait, history, waiter, parts);
@@ -150,12 +150,12 @@ INLINE void charge_wait(const struct cpu_state *state, struct history *history, 
 	length = count_wait(&wait, history, waiter, words, 0);
 	if (waiter->is_carrying) {
 		move_parts(waiter->parts, words);
-		if (waiter->unseen_length)
-			observe(words, waiter->unseen_length);
+		if (waiter->unseen_microseconds)
+			observe(words, waiter->unseen_microseconds * 1000ULL);
 		if (waiter->was_reclaiming && TASK_BIT(TYPED, task, in_memstall))
 			history->losses.reclaim_since = get_nanoseconds();
 		length += waiter->length_so_far;
-		waiter->length_so_far = waiter->unseen_length = waiter->is_carrying = waiter->was_reclaiming = 0;
+		waiter->length_so_far = waiter->unseen_microseconds = waiter->is_carrying = waiter->was_reclaiming = 0;
 	}
 	if (counts_latency)
 		observe(words, length);
