@@ -15,7 +15,7 @@ _COLOURS = {
     "self": "#f0e442",
     "throttled": "#d98fb8",
     "disk": "#8fd0f5",
-    "memory": "#4a94dc",
+    "memory": "#8f86f0",
     "kernel": "#c9a15a",
     "host": "#a9afbb",
 }

@@ -5,12 +5,17 @@ use super::{Row, ScopeInterval};
 pub const LIMIT: &str = "cpu_limit_cores";
 pub const WEIGHT: &str = "cpu_weight";
 
+pub fn cores(count: f64) -> String {
+    let count = (count * 1000.0).round() / 1000.0;
+    format!("{count} {}", if count == 1.0 { "core" } else { "cores" })
+}
+
 impl ScopeInterval {
     /// Such as `limit 0.5 cores, weight 100`.
     pub fn allowance(&self, row: &Row) -> Option<String> {
-        let level = |name| Some((row.rises[self.position(name)?]? * 1e3).round() / 1e3);
-        let limit = |cores| format!("limit {cores} core{}", if cores == 1.0 { "" } else { "s" });
-        let words = [level(LIMIT).map(limit), level(WEIGHT).map(|n| format!("weight {n}"))];
+        let level = |name| row.rises[self.position(name)?];
+        let limit = level(LIMIT).map(|limit| format!("limit {}", cores(limit)));
+        let words = [limit, level(WEIGHT).map(|weight| format!("weight {weight}"))];
         words.into_iter().flatten().reduce(|a, b| format!("{a}, {b}"))
     }
 

@@ -18,6 +18,7 @@ mod status;
 pub mod tests;
 
 pub use account::{Account, RUNNING, TimePart};
+pub use allowance::{LIMIT, cores};
 pub use event::Event;
 pub use figures::Figures;
 pub use interval::{Interval, Row, ScopeInterval, Wait};

@@ -5,6 +5,7 @@ use super::thresholds::*;
 use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::Parts;
 use super::{CPU_TIME, Case};
+use crate::derive::LIMIT;
 use crate::derive::ratios::built_in;
 
 type Rule = for<'a> fn(&Case<'a>) -> Option<Finding<'a>>;
@@ -23,9 +24,6 @@ pub const ALL: &[Rule] = &[
     cache,
     stalls,
 ];
-
-/// A target of several cgroups has none.
-const LIMIT: &str = "cpu_limit_cores";
 
 /// The ratios of top-down's level 1, each with those that split it.
 const STALLS: [(&str, &[&str]); 4] = [

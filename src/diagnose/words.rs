@@ -6,7 +6,7 @@ use super::thresholds::NOTABLE_LOSS;
 use super::verdict::{Cause, Verdict};
 use super::waiting::Waiting;
 use super::{Case, WAIT, unseen};
-use crate::derive::{Figures, display_name};
+use crate::derive::{Figures, cores, display_name};
 use crate::model::Labels;
 use crate::model::text::mebibytes;
 use serde::Serialize;
@@ -153,11 +153,6 @@ fn of_loss(loss: &Loss, seconds: f64, share: f64) -> String {
         Loss::Steal => "The hypervisor had its CPU",
     };
     format!("{what} for {} of the time in which it wanted to work: {seconds:.2} s.", percent(share))
-}
-
-fn cores(count: f64) -> String {
-    let count = (count * 1000.0).round() / 1000.0;
-    format!("{count} {}", if count == 1.0 { "core" } else { "cores" })
 }
 
 /// The whole wait, and then its parts, the largest first.

@@ -153,6 +153,8 @@ pub enum Cause {
     NoStealTime,
     #[error("it is a default only beside other events, and none is counted per cgroup")]
     OnlyBesideCounts,
+    #[error("it is only a default, and with it the exporter may need {} of memory", mebibytes(*.0))]
+    DefaultNeedsMemory(usize),
     #[error("it is counted only per cgroup")]
     OnlyPerCgroup,
     /// In the words of a source's own module.
@@ -231,7 +233,8 @@ impl Cause {
             NoSmt | UncountedSibling | NeedsBpfEngine | NoSchedInfo | OnlyPerCgroup => {
                 Status::Unsupported
             }
-            NoPressure | NoInterruptTime | NoStealTime | OnlyBesideCounts => Status::Unsupported,
+            NoPressure | NoInterruptTime | NoStealTime => Status::Unsupported,
+            OnlyBesideCounts | DefaultNeedsMemory(_) => Status::Unsupported,
             TracefsDenied(_) | Denied { .. } | BpfDenied(_) => Status::Denied,
             OfSource { status, .. } => *status,
             TooFewCounters { .. } | CountersHeld | HostBesideCgroups | NestedCgroups => {
@@ -321,7 +324,9 @@ impl Cause {
                 "grant CAP_BPF and CAP_PERFMON, and allow bpf in any seccomp profile or security module"
             }
             BpfLockedDown => "boot with lockdown=integrity, if your policy allows that",
-            BpfOutOfMemory(_) | BpfNeedsMemory(_) => "raise the limit on memory",
+            BpfOutOfMemory(_) | BpfNeedsMemory(_) | DefaultNeedsMemory(_) => {
+                "raise the limit on memory"
+            }
             BpfUnsupported(_) => "it needs Linux 5.11 or later, with /sys/kernel/btf/vmlinux",
         }
     }

@@ -148,9 +148,13 @@ impl Plan {
         }
     }
 
+    /// The default events that are not perf's.
+    pub fn declared_defaults(&mut self) -> impl Iterator<Item = &mut Planned> {
+        self.events.iter_mut().filter(|e| e.origin == Origin::Default && e.event.declared.is_some())
+    }
+
     pub fn refuse_declared_defaults(&mut self, cause: &Cause) {
-        let defaults = self.events.iter_mut().filter(|planned| planned.origin == Origin::Default);
-        for planned in defaults.filter(|planned| planned.event.declared.is_some()) {
+        for planned in self.declared_defaults() {
             planned.refusal.get_or_insert(cause.clone().into());
         }
     }

@@ -151,3 +151,20 @@ fn where_the_bpf_program_would_not_load_in_that_memory_the_perf_engine_counts() 
     assert_eq!(rise.label_values("pmu_exporter_engine_info", "engine"), ["perf"]);
     assert_eq!(exporter.log_lines("raise the limit on memory").len(), 1);
 }
+
+#[test]
+fn the_default_set_gives_way_before_cgroups_or_the_engine_do() {
+    let Some(limit) = limited_to(64) else { return skip("root and the memory controller") };
+    let parent = Cgroup::new();
+    let children = Vec::from_iter((0..1300).map(|n| parent.child(n.to_string())));
+    let config = format!("cgroups: {{include: ['{}/*']}}", parent.path);
+    let exporter = Exporter::start_as(limit.command(BINARY.as_ref()), &config);
+    crate::time_by_default::assert_does_without(&exporter, "raise the limit on memory");
+    let scrape = exporter.scrape();
+    assert_eq!(scrape.label_values("pmu_exporter_engine_info", "engine"), ["bpf"]);
+    assert_eq!(scrape.cgroups(), [1300, 0, 0]);
+
+    drop(children);
+    exporter.reload(&format!("host: {{by: host}}\n{config}"));
+    assert_eq!(exporter.scrape().status("io_wait_seconds", "cgroup"), "counting");
+}

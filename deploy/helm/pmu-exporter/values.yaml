@@ -110,9 +110,9 @@ dashboards:
 resources:
   requests:
     cpu: 10m
-    memory: 32Mi
+    memory: 64Mi
   limits:
-    memory: 128Mi
+    memory: 256Mi
 
 podSecurityContext:
   seccompProfile:

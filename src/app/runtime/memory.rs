@@ -9,7 +9,7 @@ use crate::host::perf::bpf::Sizes;
 use crate::http::{ROW_BYTES, VALUE_BYTES, most_kept_bytes};
 use crate::model::{Engine, Scope};
 use crate::plan::Plan;
-use crate::source::inventory::{count_followed, find_root};
+use crate::source::inventory::{MemoryRoom, count_followed, find_root};
 use crate::source::{BpfSource, ScopeLayout, descriptors, in_use};
 
 /// The heap at rest, stacks, page tables, and the code that is in use.
@@ -27,6 +27,8 @@ const DESCRIPTOR: usize = 600;
 const ROW: [usize; 2] = [200, ROW_BYTES];
 /// The same for each of its values.
 const VALUE: [usize; 2] = [112, VALUE_BYTES];
+/// In the store, for an event that is refused.
+const ABSENT_VALUE: usize = 48;
 /// For each row and each group of hardware counters.
 const ESTIMATOR: usize = 450;
 /// More for one that takes turns, and so keeps its last measurement.
@@ -64,9 +66,12 @@ impl Footprint {
         let hardware = layout.groups.iter().filter(|group| group.is_hardware());
         let estimators: usize =
             hardware.map(|group| ESTIMATOR + usize::from(group.takes_turns) * MEASUREMENT).sum();
-        self.lasting += rows * (ROW[0] + values * VALUE[0] + estimators);
+        let refused = layout.metrics.events.iter().filter(|e| e.placements.is_empty());
+        let absent: usize = refused.map(|report| 1 + report.event.kind().buckets()).sum();
+        let counted = values - absent;
+        self.lasting += rows * (ROW[0] + counted * VALUE[0] + absent * ABSENT_VALUE + estimators);
         self.in_snapshot += rows * (ROW[1] + values * VALUE[1]);
-        self.in_response += rows * values * LINE;
+        self.in_response += rows * counted * LINE;
     }
 }
 
@@ -117,6 +122,11 @@ impl MemoryEstimate {
         let response = self.fixed.in_response + cgroups * self.of_cgroup.in_response;
         let responses = ENCODING + response + MAX_BYTES_IN_DOWNLOAD;
         lasting + maps + new_plan + SNAPSHOTS * snapshot + most_kept_bytes(snapshot) + responses
+    }
+
+    /// The peak if all cgroups that are there now were counted, as far as `cgroups.limit` allows.
+    pub fn peak_bytes_for_all(&self, config: &CgroupConfig) -> usize {
+        self.peak_bytes(MemoryRoom::cgroups_for(self.directories.min(config.limit).max(1)))
     }
 
     pub fn bytes_per_cgroup(&self) -> usize {

@@ -111,7 +111,11 @@ impl SourceSet {
         privileges: Privileges,
         proofs: &Proofs,
     ) -> SourceSet {
-        let Plans { config, host, cpus, container_logs, for_bpf, for_perf, expected } = plans;
+        let Plans { config, host, cpus, container_logs, mut for_bpf, mut for_perf, expected } =
+            plans;
+        for (plan, engine) in [(&mut for_bpf, Engine::Bpf), (&mut for_perf, Engine::Perf)] {
+            fit_defaults_to_memory(plan, engine, &config.cgroups, &host);
+        }
         let errors = ErrorContext::of(&host, privileges);
         let mut environment = Environment { kernel: kernel.clone(), errors };
         let shortages = kernel.descriptor_shortages();
@@ -309,6 +313,16 @@ fn may_withhold(host: &Host, plan: &Plan) -> bool {
     let mut causes = plan.events.iter().filter_map(|event| event.refusal.as_ref()?.cause.as_ref());
     causes.any(|cause| matches!(cause, Cause::PmuLimit { .. }))
         && host.core_pmus().any(|pmu| pmu.findings.withheld() != Findings::default().withheld())
+}
+
+/// What nobody has asked for must not cost cgroups their series, or the host its engine.
+fn fit_defaults_to_memory(plan: &mut Plan, engine: Engine, config: &CgroupConfig, host: &Host) {
+    if let Some(limit) = host.memory_limit.filter(|_| plan.declared_defaults().next().is_some()) {
+        let needed = MemoryEstimate::new(plan, engine, config, host).peak_bytes_for_all(config);
+        if needed > limit {
+            plan.refuse_declared_defaults(&Cause::DefaultNeedsMemory(needed));
+        }
+    }
 }
 
 fn room(memory: &MemoryEstimate, host: &Host) -> Option<MemoryRoom> {

@@ -86,6 +86,11 @@ impl MemoryRoom {
     pub fn most_running(self) -> usize {
         self.cgroups - self.cgroups / 10
     }
+
+    /// The room in which so many may run.
+    pub fn cgroups_for(running: usize) -> usize {
+        running + running / 9
+    }
 }
 
 struct Watched {
