@@ -2,7 +2,7 @@
 //! nanosecond, so the figures are counts, and nearly the same on every run.
 
 use crate::programs::{PerfStat, binary, rig};
-use crate::report::{Table, Target};
+use crate::report::{Table, Target, medians};
 use std::path::PathBuf;
 use test_support::*;
 
@@ -113,17 +113,19 @@ pub fn measure_sets_inside() {
     let each = |work, cgroups: &[&Cgroup]| {
         finish(start_spin(work, ROUND_TRIPS, 0, cgroups)).trim().parse::<f64>().unwrap()
     };
-    // The least of some, since a timer's work may fall into one.
-    let least =
-        |work, cgroups: &[&Cgroup]| (0..3).map(|_| each(work, cgroups)).fold(f64::MAX, f64::min);
-    let bare = least("pingpong", &[&pair[0], &pair[1]]);
+    // The newest scheduler's own cost takes some rounds to settle.
+    let settled = |work, cgroups: &[&Cgroup]| {
+        (0..4).for_each(|_| _ = each(work, cgroups));
+        medians(5, || [each(work, cgroups)])[0]
+    };
+    let bare = settled("pingpong", &[&pair[0], &pair[1]]);
     let costs =
         ["", "{set: contention}", "{set: time}", "{set: time}, interrupt-time"].map(|more| {
             let events =
                 format!("cycles, instructions, llc-misses, task-clock, context-switches, {more}");
             let config = parent.config_selecting("['PATH/*']", &events, "");
             let exporter = Exporter::start_as(command("/exporter"), &config);
-            let cost = [least("pingpong", &[&pair[0], &pair[1]]) - bare, least("flood", &[])];
+            let cost = [settled("pingpong", &[&pair[0], &pair[1]]) - bare, each("flood", &[])];
             assert_eq!(exporter.scrape().has_prefix("pmu_contention"), !more.is_empty());
             cost
         });

@@ -79,7 +79,7 @@ GLOBAL int divide_among_turns(u32 waited_on, u32 kind, u32 table, u32 cpu)
 	struct history *history = history_of(waited_on);
 	struct division *division;
 
-	if (!history)
+	if (!counts_waits() || !history)
 		return 0;
 	division = &history->divisions[kind & 1];
 	for (u64 age = 0; age < TURNS; age++) {

@@ -44,7 +44,7 @@ GLOBAL int show_queued(void)
 	const struct cfs_rq *queue;
 	u64 now, from, until, began = 0;
 
-	if (!waiter)
+	if (!counts_waits() || !waiter)
 		return 0;
 	from = history->round.queued_since;
 	history->round.queued_since = 0;
@@ -79,7 +79,7 @@ GLOBAL int show_waiter(u32 number)
 	u32 task_state, arrivals, known_arrivals;
 	int is_queued;
 
-	if (!history || !task || FIELD(PLAIN, task, pid) == state->pid)
+	if (!counts_waits() || !history || !task || FIELD(PLAIN, task, pid) == state->pid)
 		return 0;
 	now = history->round.now;
 	parts = history->round.parts;
@@ -128,9 +128,12 @@ GLOBAL int charge_shown(void)
 {
 	const struct cpu_state *state = this_cpu();
 	struct history *history = state ? history_of(state->cpu) : 0;
-	u64 *parts = history ? history->round.parts : 0, *row;
+	u64 *parts, *row;
 
-	if (!parts || !(parts[WAIT] | parts[IO_WAIT] | parts[MEMORY_WAIT] | parts[KERNEL_WAIT]))
+	if (!history || !counts_waits())
+		return 0;
+	parts = history->round.parts;
+	if (!(parts[WAIT] | parts[IO_WAIT] | parts[MEMORY_WAIT] | parts[KERNEL_WAIT]))
 		return 0;
 	place_owner();
 	row = row_at(state->position);
@@ -194,7 +197,7 @@ GLOBAL int show_next(void)
 {
 	struct history *history = history_of(get_cpu());
 
-	if (!history)
+	if (!counts_waits() || !history)
 		return 0;
 	if (!history->round.steps++)
 		begin_round(&history->round);

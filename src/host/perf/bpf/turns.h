@@ -115,6 +115,7 @@ INLINE int can_count_waits(void)
 	       (!HAS_FIELD(struct cfs_rq, throttle_count) || HAS_FIELD(struct cfs_rq, throttled_clock_pelt_time));
 }
 
+/* An older kernel also verifies the global functions that nothing calls, so each of those asks this. */
 INLINE int counts_waits(void)
 {
 	return scheduler_word && can_count_waits();

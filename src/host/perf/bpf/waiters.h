@@ -75,10 +75,10 @@ INLINE u32 find_waiter(u32 pid, u64 task)
 GLOBAL int place_waiter(u32 pid, u64 address)
 {
 	const struct task_struct *task = (const struct task_struct *)address;
-	u32 number = find_waiter(pid, address) & last_waiter, arrivals;
+	u32 number = counts_waits() ? find_waiter(pid, address) & last_waiter : 0, arrivals;
 	struct waiter *waiter = waiter_at(number);
 
-	if (!waiter || waiter->task == address)
+	if (!counts_waits() || !waiter || waiter->task == address)
 		return number;
 	arrivals = FIELD(PLAIN, task, sched_info.pcount);
 	if (waiter->is_carrying || waiter->blocked_since || (arrivals && (u8)FIELD(PLAIN, task, on_rq) == MIGRATING))

@@ -56,7 +56,7 @@ GLOBAL int catch_up(u32 number, u64 started)
 	struct waiter *waiter = waiter_at(number);
 	u64 length;
 
-	if (!waiter)
+	if (!counts_waits() || !waiter)
 		return 0;
 	length = add_unseen(waiter, waiter->shown_until, started, waiter->parts) + waiter->length_so_far;
 	waiter->unseen_microseconds = length / 1000;
@@ -89,13 +89,13 @@ INLINE u64 with_rise(enum pointer kind, const struct task_struct *task, u64 leng
 }
 
 /* Adds the stretch to `parts`, as far as no reading has had it, and returns its whole length. */
-INLINE u64 count_wait(struct wait *wait, struct history *history, struct waiter *waiter, u64 *parts, int is_asleep)
+INLINE u64 count_wait(struct wait *wait, struct history *history, struct waiter *waiter, u64 *parts, int is_uncounted)
 {
 	u64 run_delay = wait->task->sched_info.run_delay, from, shown;
 	u64 length = with_rise(TYPED, wait->task, wait->length, run_delay - waiter->run_delay, wait->end);
 
 	waiter->run_delay = run_delay + wait->length;
-	if (!history->started || is_asleep)
+	if (is_uncounted)
 		return 0;
 	from = MAX(wait->end - length, history->started);
 	if (waiter->blocked_since)
@@ -172,10 +172,12 @@ INLINE void carry_wait(const struct task_struct *task, u64 cgroup, u32 to_cpu)
 	struct wait wait = { task, cgroup, 0, left->clock, left->cpu,
 			     state && state->generation && !state->is_busy ? 2 * state->cpu + state->side : NO_TABLE,
 			     by_cpu ? to_cpu : 0 };
+	int is_asleep;
 
 	if (!waiter)
 		return;
-	waiter->length_so_far += count_wait(&wait, history, waiter, waiter->parts, DELAYS_DEQUEUE && task->se.sched_delayed);
+	is_asleep = DELAYS_DEQUEUE && task->se.sched_delayed;
+	waiter->length_so_far += count_wait(&wait, history, waiter, waiter->parts, is_asleep || !history->started);
 	waiter->is_carrying = 1;
 	waiter->throttled = 0;
 }
