@@ -29,7 +29,7 @@ pub fn switch(table: &mut Table) {
     if !cfg!(target_arch = "x86_64") {
         return eprintln!("SKIPPED: the guest needs an x86-64 machine");
     }
-    let output = in_guest("6.1", INSIDE, &[(PerfStat::with_bpf(), "perf")]);
+    let output = in_guest("6.1", &["/bench", INSIDE], &[(PerfStat::with_bpf(), "perf")]);
     assert_eq!(output.lines().count(), CASES.len(), "{output}");
     for ((name, ..), line) in CASES.iter().zip(output.lines()) {
         let [both_scopes, cgroups_only, perf]: [[f64; 2]; 3] = serde_json::from_str(line).unwrap();
@@ -51,13 +51,18 @@ pub fn set_time(table: &mut Table) {
     if !cfg!(target_arch = "x86_64") {
         return;
     }
-    for kernel in ["6.1", "6.12", "newest"] {
-        let output = in_guest(kernel, SETS_INSIDE, &[]);
+    // Under `batch` no wake-up preempts, so each switch has one, and the scheduler's own cost is steady.
+    for (kernel, policy) in
+        [("6.1", "other"), ("6.1", "batch"), ("6.12", "batch"), ("newest", "batch")]
+    {
+        let words = ["/chrt", &format!("--{policy}"), "0", "/bench", SETS_INSIDE];
+        let output = in_guest(kernel, &words, &[(find_program("chrt").unwrap(), "chrt")]);
         let [base, contention, time, handlers]: [[f64; 2]; 4] =
             serde_json::from_str(&output).unwrap();
         let base_of = ("five events", base[0]);
-        let work = |set| format!("instructions that set: {set} adds to a switch, Linux {kernel}");
-        let target = if kernel == "6.1" { Target::Figure(400.0) } else { Target::None };
+        let work =
+            |set| format!("instructions that set: {set} adds to a switch, {kernel}, {policy}");
+        let target = if policy == "other" { Target::Figure(400.0) } else { Target::None };
         table.compare(&work("contention"), "", contention[0] - base[0], base_of, target);
         table.compare(&work("time"), "", time[0] - base[0], base_of, Target::Figure(600.0));
         let work = "instructions that interrupt-time by name adds to a packet";
@@ -65,15 +70,15 @@ pub fn set_time(table: &mut Table) {
     }
 }
 
-/// What this program prints in the guest, given `argument`.
-fn in_guest(kernel: &str, argument: &str, files: &[(PathBuf, &str)]) -> String {
+/// What a command prints in the guest, where this program is `/bench`.
+fn in_guest(kernel: &str, words: &[&str], files: &[(PathBuf, &str)]) -> String {
     let mut guest = command(rig("x86-guest"));
     guest.args(["--cpu", "sapphirerapids", "--cpus", "1", "--kernel", kernel, "--timeout", "900"]);
     let own = [(std::env::current_exe().unwrap(), "bench"), (binary(), "exporter")];
     for (file, name) in own.iter().chain(files) {
         guest.arg("--file").arg(format!("{}:/{name}", file.display()));
     }
-    Outcome::of(guest.args(["--", "/bench", argument])).succeeded().stdout
+    Outcome::of(guest.arg("--").args(words)).succeeded().stdout
 }
 
 /// Prints a line of JSON for each case.
@@ -113,19 +118,15 @@ pub fn measure_sets_inside() {
     let each = |work, cgroups: &[&Cgroup]| {
         finish(start_spin(work, ROUND_TRIPS, 0, cgroups)).trim().parse::<f64>().unwrap()
     };
-    // The newest scheduler's own cost takes some rounds to settle.
-    let settled = |work, cgroups: &[&Cgroup]| {
-        (0..4).for_each(|_| _ = each(work, cgroups));
-        medians(5, || [each(work, cgroups)])[0]
-    };
-    let bare = settled("pingpong", &[&pair[0], &pair[1]]);
+    let per_switch = || medians(5, || [each("pingpong", &[&pair[0], &pair[1]])])[0];
+    let bare = per_switch();
     let costs =
         ["", "{set: contention}", "{set: time}", "{set: time}, interrupt-time"].map(|more| {
             let events =
                 format!("cycles, instructions, llc-misses, task-clock, context-switches, {more}");
             let config = parent.config_selecting("['PATH/*']", &events, "");
             let exporter = Exporter::start_as(command("/exporter"), &config);
-            let cost = [settled("pingpong", &[&pair[0], &pair[1]]) - bare, each("flood", &[])];
+            let cost = [per_switch() - bare, each("flood", &[])];
             assert_eq!(exporter.scrape().has_prefix("pmu_contention"), !more.is_empty());
             cost
         });
