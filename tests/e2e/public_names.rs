@@ -149,10 +149,10 @@ fn routes_metrics_labels_and_attributes() {
     node.link("a");
     let mut exporter = command(BINARY);
     exporter.arg("--path.container-logs").arg(node.links.path());
-    let config = node.top.config(
-        "faults, task-clock, {set: contention}",
-        "per_cpu: true, aggregate: {by: workload}",
-    ) + &crate::otlp::block(&receiver.url, "grpc", "");
+    let config = node
+        .top
+        .config("faults, task-clock, {set: time}", "per_cpu: true, aggregate: {by: workload}")
+        + &crate::otlp::block(&receiver.url, "grpc", "");
     let exporter = Exporter::start_as(exporter, &config);
 
     let pushes = receiver.next_reading();

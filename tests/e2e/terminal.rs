@@ -12,8 +12,9 @@ macro_rules! need_terminal {
 
 /// The workloads on the screen, from the top.
 fn order(screen: &str, parent: &Cgroup) -> String {
-    let names =
-        screen.lines().filter_map(|line| line.split_once(&parent.path)?.1.split(' ').next());
+    // A long name loses its middle.
+    let end = &parent.path[parent.path.len() - 6..];
+    let names = screen.lines().filter_map(|line| line.split_once(end)?.1.split(' ').next());
     Vec::from_iter(names).join(" ")
 }
 
