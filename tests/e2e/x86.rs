@@ -54,7 +54,13 @@ pub fn assert_right_or_absent(rise: &Scrape, percent: f64) {
     let model = X86Model::of_guest();
     for (of_status, _) in rise.select("pmu_event_status", &[]) {
         let [event, scope, status] = ["event", "scope", "status"].map(|l| of_status[l].as_str());
-        let series = rise.select(&format!("pmu_{scope}_{event}_total"), &[]);
+        let end = match event {
+            // A cgroup need not have these.
+            "cpu_limit_cores" | "cpu_weight" => continue,
+            "run_queue_latency_seconds" => "count",
+            _ => "total",
+        };
+        let series = rise.select(&format!("pmu_{scope}_{event}_{end}"), &[]);
         let has_counts = ["counting", "partial"].contains(&status);
         assert_eq!(!series.is_empty(), has_counts, "{event} of the {scope} is {status}");
         let infos = rise.select("pmu_event_info", &[("event", event), ("scope", scope)]);

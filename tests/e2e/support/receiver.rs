@@ -106,7 +106,7 @@ impl Receiver {
         self.answer(Answer::Success);
         wait_for("a whole reading", || {
             let mut pushes = self.pushes();
-            let taken = |push: &Push| push.points().next().unwrap().1.time_unix_nano;
+            let taken = Push::taken;
             let wanted = pushes.iter().map(taken).filter(|&time| time > now).min()?;
             pushes.iter().find(|push| taken(push) > wanted)?;
             pushes.retain(|push| taken(push) == wanted);
@@ -226,6 +226,13 @@ pub fn attributes(all: &[KeyValue]) -> Labels {
 }
 
 impl Push {
+    fn taken(&self) -> u64 {
+        match self.request.resource_metrics[0].scope_metrics[0].metrics[0].data.as_ref().unwrap() {
+            metric::Data::Histogram(histogram) => histogram.data_points[0].time_unix_nano,
+            _ => self.points().next().unwrap().1.time_unix_nano,
+        }
+    }
+
     pub fn resource(&self) -> Labels {
         self.resources().next().unwrap().0
     }
