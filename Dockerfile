@@ -5,8 +5,10 @@ FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
 # With --target, RUSTFLAGS stays away from procedural macros, which cannot be static.
+# A release aborts on a panic and has no symbols, so nothing would read its unwind tables.
 RUN target=$(rustc --print host-tuple) && \
-    RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target "$target" && \
+    RUSTFLAGS='-C target-feature=+crt-static -C force-unwind-tables=no' \
+    cargo build --release --locked --target "$target" && \
     install -D -t /image "target/$target/release/pmu-exporter" && \
     install -D -m 644 -t /image/licenses LICENSE NOTICE && \
     install -D -m 644 -t /image/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt

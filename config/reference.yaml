@@ -76,7 +76,7 @@ cgroups: # each selected cgroup; docs/workloads.md describes the default selecti
   aggregate:
     by: [namespace, workload] # pmu_aggregate_* has a sum for each combination of up to 32 labels. Default: none
     only: false # true leaves out the series of single cgroups
-  contention_pairs: 200 # with `set: contention`, the most series of who waited behind whom; 0 for none
+  contention_pairs: 200 # with `set: time`, the most series of who waited behind whom; 0 for none
   events: [cycles, instructions, task-clock] # replaces the list above, which is the default
 
 min_read_interval: 100ms # scrapes closer together share one reading; with 0s each reads the counters
