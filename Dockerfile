@@ -1,14 +1,15 @@
-# Any image with Rust, a C compiler, a static C library and a CA bundle.
+# Any image with Rust, a C compiler, a static glibc 2.36 or later, and a CA bundle.
 ARG BUILDER=rust:1.95-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
 # With --target, RUSTFLAGS stays away from procedural macros, which cannot be static.
-# A release aborts on a panic and has no symbols, so nothing would read its unwind tables.
+# Packed relocations save half a megabyte. The program is run once, since an older glibc cannot read them.
 RUN target=$(rustc --print host-tuple) && \
-    RUSTFLAGS='-C target-feature=+crt-static -C force-unwind-tables=no' \
+    RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
     cargo build --release --locked --target "$target" && \
+    "target/$target/release/pmu-exporter" --version && \
     install -D -t /image "target/$target/release/pmu-exporter" && \
     install -D -m 644 -t /image/licenses LICENSE NOTICE && \
     install -D -m 644 -t /image/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
