@@ -50,7 +50,7 @@ pub enum Command {
     Stat(StatArgs),
     /// Show the workloads on a full screen, live
     Top(WatchArgs),
-    /// Watch one workload, and say what holds it back
+    /// Say what holds a workload back, or rank those that are held back
     Why(WhyArgs),
     /// Print a shell's completion script
     Completions {
@@ -155,9 +155,10 @@ pub struct WatchArgs {
 
 #[derive(Args)]
 pub struct WhyArgs {
-    /// [NAMESPACE/]POD[/CONTAINER]; a unit, VM, machine, job or uid; 12 or more characters of a
-    /// container's id; or a cgroup's path, or its last part
-    pub target: String,
+    /// [NAMESPACE/]POD[/CONTAINER] or [NAMESPACE/]WORKLOAD; a unit, VM, machine, job or uid; the
+    /// start of a container's id; [pid:]PID; or a cgroup's path, or its last part. Without one,
+    /// the workloads that are held back are ranked
+    pub target: Option<String>,
     /// How long to watch
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
     pub duration: Duration,

@@ -67,8 +67,8 @@ pub struct CgroupConfig {
     pub start_at_zero: bool,
     pub aggregate: AggregateConfig,
     pub contention_pairs: usize,
-    /// No key sets it: `why` selects the cgroups of this name too.
-    pub also_named: Option<String>,
+    /// No key sets it: `why` selects the cgroups of these names too.
+    pub also_named: Vec<String>,
     pub events: Option<Vec<EventEntry>>,
 }
 
@@ -143,7 +143,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             start_at_zero: cgroups.read("start_at_zero", Field::flag)?.unwrap_or(true),
             aggregate: aggregate.unwrap_or_default(),
             contention_pairs: cgroups.read("contention_pairs", Field::count)?.unwrap_or(200),
-            also_named: None,
+            also_named: Vec::new(),
             events: events(&cgroups)?,
         },
         ratios: top.read("ratios", ratios::read)?.unwrap_or_default(),

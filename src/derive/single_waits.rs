@@ -10,7 +10,6 @@ const STALL: f64 = 0.025;
 #[derive(Clone, Copy, PartialEq)]
 pub struct WaitBound {
     pub seconds: f64,
-    bucket: usize,
 }
 
 impl WaitBound {
@@ -32,14 +31,20 @@ impl ScopeInterval {
     /// The shortest first. There is none unless the histogram is counted.
     pub fn wait_bounds(&self) -> Vec<WaitBound> {
         let events = self.events.iter().filter(|event| event.name == EVENT && event.has_counts());
-        let bounds = events.flat_map(|event| event.bounds().enumerate());
-        bounds.map(|(bucket, seconds)| WaitBound { seconds, bucket }).collect()
+        let bounds = events.flat_map(|event| event.bounds());
+        bounds.map(|seconds| WaitBound { seconds }).collect()
     }
 
     /// How many of its waits were longer.
     pub fn waits_over(&self, row: &Row, bound: WaitBound) -> Option<f64> {
-        let longer = row.buckets_of(self.position(EVENT)?)?.get(bound.bucket + 1..)?;
-        Some(longer.iter().fold(0.0, |a, b| a + b))
+        self.waits_longer_than(row, bound.seconds)
+    }
+
+    /// `seconds` is one of the bounds, or 0 for all waits.
+    pub fn waits_longer_than(&self, row: &Row, seconds: f64) -> Option<f64> {
+        let event = self.position(EVENT)?;
+        let shorter = self.events[event].bounds().take_while(|&bound| bound <= seconds).count();
+        Some(row.buckets_of(event)?.get(shorter..)?.iter().fold(0.0, |a, b| a + b))
     }
 
     /// Such as `5 to 25 ms`.

@@ -72,6 +72,7 @@ fn status(snapshot: &Snapshot, own: &[Ratio], has_rows: impl Fn(model::Scope) ->
         time: unix_time(snapshot.taken),
         started: Some(unix_time(snapshot.started)),
         uptime: Some(snapshot.uptime.as_secs_f64()),
+        boot_id: None,
         series_include_inner: snapshot.cgroups.as_ref().map(|cgroups| cgroups.is_recursive),
         scopes: snapshot.scopes.iter().map(scope).collect(),
         contention: snapshot.contention.iter().map(Pair::of_row).collect(),

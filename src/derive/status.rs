@@ -21,6 +21,8 @@ pub struct Status {
     /// When the exporter was started, and the seconds since then on a clock that cannot step.
     pub started: Option<f64>,
     pub uptime: Option<f64>,
+    /// Of the kernel that it runs on.
+    pub boot_id: Option<String>,
     pub series_include_inner: Option<bool>,
     pub scopes: Vec<Scope>,
     #[serde(default)]

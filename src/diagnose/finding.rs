@@ -7,14 +7,16 @@ pub struct Finding<'a> {
     pub kind: Kind,
     /// The time lost. `None` where there is a sign of a loss, but its size was not seen.
     pub seconds: Option<f64>,
-    pub culprit: Option<&'a Labels>,
+    /// By itself. Beside a far larger cause it may still be left out.
+    pub matters: bool,
+    pub culprit: Option<Labels>,
     /// It may as well show that nothing was lost.
     pub evidence: Vec<Evidence<'a>>,
-    pub remedy: Remedy,
 }
 
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     Neighbour,
     OwnThreads,
@@ -29,55 +31,38 @@ pub enum Kind {
     Stalls,
 }
 
-#[derive(Clone, Copy)]
-pub enum Remedy {
-    MoreWeight,
-    MoreCpus,
-    HigherLimit,
-    FasterDisk,
-    MoreMemory,
-    KernelStacks,
-    MoveInterrupts,
-    OtherHost,
-    WholeCores,
-    OwnCache,
-    Profile,
-}
-
 pub enum Evidence<'a> {
-    /// A share of the wait for a CPU.
-    Waited(f64, Wait<'a>),
+    /// With its share of the wait behind others.
+    Behind(Labels, f64),
+    /// No neighbour has most of that wait. This is the largest share of those that are not named.
+    Crowd { size: usize, largest: f64 },
+    /// A share of that wait for which no pair has a series.
+    BehindUnknown(f64),
+    /// A number of single waits of over [`STALL`].
+    LongWaits(f64),
     NotThrottled,
-    /// Only a loss that matters. `share` is of the time in which the workload wanted to work.
-    Lost {
-        to: Loss,
-        seconds: f64,
-        share: f64,
-    },
+    Limit(Limit<'a>),
+    /// Seconds of waiting for a CPU that throttling would otherwise have taken.
+    WaitUnderLimit(f64),
+    /// Seconds of waiting for a disk that are put down to memory.
+    Rereading(f64),
+    /// The kernel does not tell a lack of memory from a slow disk.
+    MayBeMemory,
     /// A share of the CPU time.
-    SharedCore(f64),
+    SharedCore(Trend),
     Ipc(Trend),
     /// Of the last-level cache, in a thousand instructions.
     Misses(Trend),
     Stall(Stall),
 }
 
-pub enum Wait<'a> {
-    Behind(&'a Labels),
-    BehindUnnamed,
-    BehindItself,
-    /// With the limit in cores, if it is known.
-    Throttled(Option<f64>),
-    Unexplained,
-}
-
-/// What takes a workload's time, other than a wait for a CPU.
-pub enum Loss {
-    Io,
-    Memory,
-    Kernel,
-    Interrupts,
-    Steal,
+/// Of the series that was throttled for longest.
+#[derive(Clone, Copy)]
+pub struct Limit<'a> {
+    pub labels: &'a Labels,
+    pub cores: f64,
+    /// In cores, on average.
+    pub used: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +83,18 @@ pub struct Stall {
     pub lacking: Option<&'static str>,
 }
 
+impl Finding<'_> {
+    pub fn new(kind: Kind, seconds: Option<f64>, matters: bool) -> Self {
+        Finding { kind, seconds, matters, culprit: None, evidence: Vec::new() }
+    }
+}
+
+impl Limit<'_> {
+    pub fn is_reached(&self) -> bool {
+        self.used >= AT_LIMIT * self.cores
+    }
+}
+
 impl Trend {
     pub fn fell_from(self) -> Option<f64> {
         self.before.filter(|before| self.now < before * (1.0 - NOTABLE_CHANGE))
@@ -112,7 +109,7 @@ impl Evidence<'_> {
     /// Whether it shows that the workload runs slowly while it is on a CPU.
     pub fn is_of_slow_work(&self) -> bool {
         match self {
-            Evidence::SharedCore(share) => *share >= NOTABLE_SHARING,
+            Evidence::SharedCore(share) => share.now - share.before.unwrap_or(0.0) >= NOTABLE_SHARING,
             Evidence::Ipc(ipc) => ipc.fell_from().is_some(),
             Evidence::Misses(misses) => {
                 misses.now >= NOTABLE_MISSES && misses.rose_from().is_some()

@@ -1,8 +1,13 @@
 //! Judges what holds a workload back: from an [`Interval`] to findings, and from those to words. Pure.
 
+mod answer;
 mod finding;
-mod memory;
+mod lookup;
+#[cfg(test)]
+mod lookup_tests;
+mod remedy;
 mod rules;
+mod suspect;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -13,10 +18,16 @@ mod verdict;
 mod waiting;
 mod words;
 
-pub use target::Target;
-pub use words::Answer;
+pub use answer::{Answer, Ranking};
+pub use finding::Kind;
+pub use lookup::process_id;
+pub use verdict::Verdict;
+pub use words::{known_as, percent};
 
-use crate::derive::Interval;
+use crate::derive::{Interval, Row, Wait};
+use crate::model::Labels;
+use foldhash::HashMap;
+use target::Target;
 
 const CPU_TIME: &str = "task_clock_seconds";
 const WAIT: &str = "run_queue_wait_seconds";
@@ -31,25 +42,83 @@ pub enum Refusal {
     SameReading,
 }
 
+/// Gives the verdict on any workload of an interval that has one row for each cgroup.
+pub struct Diagnosis<'a> {
+    interval: &'a Interval,
+    waits: HashMap<&'a str, Vec<&'a Wait>>,
+    /// The totals reach back before the interval.
+    has_past: bool,
+}
+
 /// What the rules look at.
 struct Case<'a> {
     target: Target<'a>,
     interval: &'a Interval,
     waiting: Option<waiting::Waiting<'a>>,
-    /// The totals reach back before the interval.
     has_past: bool,
 }
 
-/// `interval` is one of [`Interval::of_cgroups`].
-pub fn answer(target: &str, interval: &Interval, has_past: bool) -> Result<Answer, Refusal> {
-    if interval.seconds <= 0.0 {
-        return Err(Refusal::SameReading);
+/// A workload's worst cause, without the words.
+#[derive(Clone)]
+pub struct Headline {
+    pub kind: Kind,
+    pub seconds: f64,
+    /// Of the time in which it wanted to work.
+    pub share: f64,
+    pub culprit: Option<Labels>,
+}
+
+impl<'a> Diagnosis<'a> {
+    pub fn new(interval: &'a Interval, has_past: bool) -> Self {
+        Diagnosis { interval, waits: interval.waits_by_cgroup(), has_past }
     }
-    let target = Target::find(target, interval)?;
-    let case = Case { waiting: waiting::of(&target, interval), target, interval, has_past };
-    let findings = Vec::from_iter(rules::ALL.iter().filter_map(|rule| rule(&case)));
-    let (verdict, causes) = case.judge(&findings);
-    let evidence = Vec::from_iter(findings.iter().flat_map(|finding| &finding.evidence));
-    let suspicion = memory::suspicion(&case, &evidence);
-    Ok(Answer::of(&case, verdict, &causes, &evidence, suspicion))
+
+    /// The name under which [`Self::answer`] finds what `typed` means, in a later interval too.
+    /// `cgroups_of` gives a process's cgroups, or says why it cannot.
+    pub fn full_name(
+        &self,
+        typed: Option<&str>,
+        cgroups_of: impl FnOnce(i32) -> Result<Vec<String>, String>,
+    ) -> Result<Option<String>, Refusal> {
+        let cgroups = lookup::counted(self.interval)?;
+        typed.map(|typed| lookup::full_name(typed, cgroups, cgroups_of)).transpose()
+    }
+
+    pub fn answer(&self, name: &str) -> Result<Answer, Refusal> {
+        self.has_lasted()?;
+        Ok(Answer::of(&self.case(Target::find(name, self.interval)?)))
+    }
+
+    pub fn of_row(&self, row: &'a Row) -> Option<Answer> {
+        Some(Answer::of(&self.case_of_row(row)?))
+    }
+
+    pub fn worst_cause(&self, row: &'a Row) -> Option<Headline> {
+        self.case_of_row(row)?.judge().1
+    }
+
+    /// The worst first.
+    pub fn held_back(&self) -> Vec<Answer> {
+        self.ranking().map(|ranking| ranking.workloads).unwrap_or_default()
+    }
+
+    pub fn ranking(&self) -> Result<Ranking, Refusal> {
+        self.has_lasted()?;
+        let all = Target::all(lookup::counted(self.interval)?, self.interval);
+        Ok(Ranking::of(all.map(|target| self.case(target)), self.interval.seconds))
+    }
+
+    fn has_lasted(&self) -> Result<(), Refusal> {
+        (self.interval.seconds > 0.0).then_some(()).ok_or(Refusal::SameReading)
+    }
+
+    fn case_of_row(&self, row: &'a Row) -> Option<Case<'a>> {
+        self.has_lasted().ok()?;
+        Some(self.case(Target::of_row(row, self.interval.cgroups()?, self.interval)))
+    }
+
+    fn case(&self, target: Target<'a>) -> Case<'a> {
+        let waiting = waiting::of(&target, &self.waits);
+        Case { target, interval: self.interval, waiting, has_past: self.has_past }
+    }
 }

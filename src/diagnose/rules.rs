@@ -1,16 +1,15 @@
 //! One rule for each cause. It finds nothing where what it looks at is not counted.
 
-use super::finding::{Evidence, Finding, Kind, Loss, Remedy, Stall, Trend, Wait};
+use super::finding::{Evidence, Finding, Kind, Limit, Stall, Trend};
 use super::thresholds::*;
 use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
-use super::waiting::Parts;
+use super::waiting::{PARTS, Parts};
 use super::{CPU_TIME, Case};
-use crate::derive::LIMIT;
 use crate::derive::ratios::built_in;
+use crate::derive::{LIMIT, Row};
 
 type Rule = for<'a> fn(&Case<'a>) -> Option<Finding<'a>>;
 
-/// Their evidence is told in this order.
 pub const ALL: &[Rule] = &[
     neighbour,
     own_threads,
@@ -34,69 +33,86 @@ const STALLS: [(&str, &[&str]); 4] = [
 ];
 
 fn neighbour<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    let (wait, Parts { others, neighbours, .. }) = case.split_wait()?;
-    let named = neighbours.iter().take(MOST_NAMED).filter(|(_, share)| *share >= NOTABLE_LOSS);
-    let unnamed = others - named.clone().map(|(_, share)| share).sum::<f64>();
-    let named = named.map(|&(labels, share)| Evidence::Waited(share, Wait::Behind(labels)));
-    let evidence = named.chain([Evidence::Waited(unnamed, Wait::BehindUnnamed)]).collect();
-    // The empty path stands for all that is outside `cgroups.root`.
-    let culprit = neighbours.first().filter(|(labels, share)| {
-        *share > CULPRIT_SHARE * others && labels.get("cgroup") != Some("")
-    });
-    let (seconds, culprit) = (Some(wait * others), culprit.map(|(labels, _)| *labels));
-    Some(Finding { kind: Kind::Neighbour, seconds, culprit, evidence, remedy: Remedy::MoreWeight })
+    let parts = case.parts_of_wait()?;
+    let mut finding = case.queueing(Kind::Neighbour, parts.others);
+    if finding.matters {
+        let culprit = parts.culprit();
+        finding.culprit = culprit.as_ref().map(|(labels, _)| labels.clone());
+        let who = culprit.map_or_else(|| crowd(parts), |c| vec![Evidence::Behind(c.0, c.1)]);
+        finding.evidence.splice(..0, who);
+    }
+    Some(finding)
+}
+
+fn crowd<'a>(parts: &Parts) -> Vec<Evidence<'a>> {
+    let shares = parts.neighbours.iter().map(|&(who, wait)| (who, parts.share_of_others(wait)));
+    let unknown = 1.0 - shares.clone().map(|(_, share)| share).sum::<f64>();
+    let (large, small): (Vec<_>, Vec<_>) = shares.partition(|(_, share)| *share >= NAMED_SHARE);
+    let small = small.first().map(|&(_, largest)| Evidence::Crowd { size: small.len(), largest });
+    let unknown = (unknown >= NAMED_SHARE).then_some(Evidence::BehindUnknown(unknown));
+    let large = large.into_iter().map(|(who, share)| Evidence::Behind(who.clone(), share));
+    large.chain(small).chain(unknown).collect()
 }
 
 fn own_threads<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    let (wait, &Parts { own, .. }) = case.split_wait()?;
-    let (seconds, evidence) = (Some(wait * own), vec![Evidence::Waited(own, Wait::BehindItself)]);
-    Some(Finding {
-        kind: Kind::OwnThreads,
-        seconds,
-        culprit: None,
-        evidence,
-        remedy: Remedy::MoreCpus,
-    })
+    Some(case.queueing(Kind::OwnThreads, case.parts_of_wait()?.own))
 }
 
 fn throttled<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    let (wait, &Parts { throttled, .. }) = case.split_wait()?;
-    let evidence = vec![match throttled {
-        0.0 => Evidence::NotThrottled,
-        share => Evidence::Waited(share, Wait::Throttled(case.target.rises.get(LIMIT))),
-    }];
-    let (seconds, remedy) = (Some(wait * throttled), Remedy::HigherLimit);
-    Some(Finding { kind: Kind::Throttled, seconds, culprit: None, evidence, remedy })
+    let &Parts { throttled, others, own, .. } = case.parts_of_wait()?;
+    let mut finding = Finding::new(Kind::Throttled, Some(throttled), case.is_throttled());
+    let is_under_limit = |&wait: &f64| case.is_large(wait) && case.limit_would_take(wait);
+    let under_limit = [others, own].into_iter().filter(is_under_limit).reduce(|a, b| a + b);
+    let evidence = [
+        (throttled == 0.0).then_some(Evidence::NotThrottled),
+        case.limit().map(Evidence::Limit),
+        case.long_waits_in(throttled).map(Evidence::LongWaits),
+        under_limit.map(Evidence::WaitUnderLimit),
+    ];
+    finding.evidence.extend(evidence.into_iter().flatten());
+    Some(finding)
 }
 
 fn io<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    case.loss(IO, Kind::Io, Loss::Io, Remedy::FasterDisk)
+    let mut finding = case.loss(Kind::Io, case.target.rises.get(IO)? - case.rereading());
+    finding.evidence.extend(case.target.rises.get(MEMORY).is_none().then_some(Evidence::MayBeMemory));
+    Some(finding)
 }
 
 fn memory<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    case.loss(MEMORY, Kind::Memory, Loss::Memory, Remedy::MoreMemory)
+    let rereading = case.rereading();
+    let mut finding = case.loss(Kind::Memory, case.target.rises.get(MEMORY)? + rereading);
+    finding.evidence.extend(case.is_large(rereading).then_some(Evidence::Rereading(rereading)));
+    Some(finding)
 }
 
 fn kernel<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    case.loss(KERNEL, Kind::Kernel, Loss::Kernel, Remedy::KernelStacks)
+    Some(case.loss(Kind::Kernel, case.target.rises.get(KERNEL)?))
 }
 
 fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    case.loss(INTERRUPTS, Kind::Interrupts, Loss::Interrupts, Remedy::MoveInterrupts)
+    let mut finding = case.loss(Kind::Interrupts, case.target.rises.get(INTERRUPTS)?);
+    finding.matters &= case.share_of(finding.seconds?)? >= NOTABLE_INTERRUPTS;
+    Some(finding)
 }
 
 fn steal<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    case.loss(STEAL, Kind::Steal, Loss::Steal, Remedy::OtherHost)
+    Some(case.loss(Kind::Steal, case.target.rises.get(STEAL)?))
 }
 
 /// A busy sibling thread does little harm to some work, so only a fall in IPC gives it a size.
 fn shared_core<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    let share = case.target.rises.ratio("smt_shared")?;
-    let shared_time = share * case.target.rises.get(CPU_TIME)?;
+    let mut share = case.trend("smt_shared", CPU_TIME)?;
+    // Without an IPC to compare, sharing that has always been there may do harm too.
+    share.before = share.before.filter(|_| case.lost_to_lower_ipc().is_some());
+    let shared_time = share.now * case.target.rises.get(CPU_TIME)?;
+    let evidence = Evidence::SharedCore(share);
     let lost = || Some(case.lost_to_lower_ipc()?.min(shared_time));
-    let seconds = if share >= NOTABLE_SHARING { lost() } else { Some(0.0) };
-    let (evidence, remedy) = (vec![Evidence::SharedCore(share)], Remedy::WholeCores);
-    Some(Finding { kind: Kind::SharedCore, seconds, culprit: None, evidence, remedy })
+    let seconds = if evidence.is_of_slow_work() { lost() } else { Some(0.0) };
+    let mut finding = case.slow_work(Kind::SharedCore, seconds, vec![evidence]);
+    let ipc = case.trend("ipc", "cycles").filter(|_| finding.matters);
+    finding.evidence.extend(ipc.map(Evidence::Ipc));
+    Some(finding)
 }
 
 /// No counter says whose lines have pushed out whose, so there is never a culprit.
@@ -104,9 +120,8 @@ fn cache<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let misses = case.trend("llc_mpki", "instructions").map(Evidence::Misses);
     let misses_more = misses.as_ref().is_some_and(Evidence::is_of_slow_work);
     let seconds = if misses_more { case.lost_to_lower_ipc() } else { Some(0.0) };
-    let evidence =
-        case.trend("ipc", "cycles").map(Evidence::Ipc).into_iter().chain(misses).collect();
-    Some(Finding { kind: Kind::Cache, seconds, culprit: None, evidence, remedy: Remedy::OwnCache })
+    let evidence = case.trend("ipc", "cycles").map(Evidence::Ipc).into_iter().chain(misses);
+    Some(case.slow_work(Kind::Cache, seconds, evidence.collect()))
 }
 
 fn stalls<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
@@ -133,27 +148,60 @@ fn stalls<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let lacking = uncounted.copied().filter(|_| is_notable && !is_main_part);
     let seconds = if is_notable { rises.get(CPU_TIME).map(|time| share * time) } else { Some(0.0) };
     let evidence = vec![Evidence::Stall(Stall { whole, part, is_main_part, lacking })];
-    Some(Finding { kind: Kind::Stalls, seconds, culprit: None, evidence, remedy: Remedy::Profile })
+    Some(case.slow_work(Kind::Stalls, seconds, evidence))
 }
 
 impl<'a> Case<'a> {
-    fn split_wait(&self) -> Option<(f64, &Parts<'a>)> {
-        let waiting = self.waiting.as_ref()?;
-        Some((waiting.seconds, waiting.parts.as_ref()?))
+    fn parts_of_wait(&self) -> Option<&Parts<'a>> {
+        self.waiting.as_ref()?.parts.as_ref()
     }
 
-    /// For an event whose seconds are all lost, and which does not say to whom.
-    fn loss(&self, event: &str, kind: Kind, to: Loss, remedy: Remedy) -> Option<Finding<'a>> {
-        let seconds = self.target.rises.get(event)?;
-        let evidence = self.weigh(seconds).map(|share| Evidence::Lost { to, seconds, share });
-        let evidence = Vec::from_iter(evidence);
-        Some(Finding { kind, seconds: Some(seconds), culprit: None, evidence, remedy })
+    /// For a part of the wait in which other tasks had the CPU.
+    fn queueing(&self, kind: Kind, seconds: f64) -> Finding<'a> {
+        let matters = self.is_notable_queueing(seconds) && !self.limit_would_take(seconds);
+        let evidence = Vec::from_iter(self.long_waits_in(seconds).map(Evidence::LongWaits));
+        Finding { evidence, ..Finding::new(kind, Some(seconds), matters) }
     }
 
-    /// An average needs at least as much of its `divisor` as the interval has.
+    fn loss(&self, kind: Kind, seconds: f64) -> Finding<'a> {
+        Finding::new(kind, Some(seconds), self.is_large(seconds))
+    }
+
+    fn slow_work(&self, kind: Kind, lost: Option<f64>, evidence: Vec<Evidence<'a>>) -> Finding<'a> {
+        Finding { evidence, ..Finding::new(kind, lost, lost.is_some_and(|s| self.is_large(s))) }
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.parts_of_wait().is_some_and(|parts| self.is_notable_wait(parts.throttled))
+    }
+
+    /// Had it got a CPU sooner, it would only have used up its quota sooner.
+    fn limit_would_take(&self, wait: f64) -> bool {
+        let is_smaller = self.parts_of_wait().is_some_and(|parts| wait < parts.throttled);
+        self.is_throttled() && (is_smaller || self.limit().is_some_and(|limit| limit.is_reached()))
+    }
+
+    fn limit(&self) -> Option<Limit<'a>> {
+        let of = |row: &Row, event| row.rises[self.target.cgroups.position(event)?];
+        let throttled = self.target.rows.iter().filter_map(|&row| Some((row, of(row, PARTS[2])?)));
+        let (row, _) = throttled.filter(|t| t.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let used = of(row, CPU_TIME)? / self.interval.seconds;
+        Some(Limit { labels: &row.labels, cores: of(row, LIMIT)?, used })
+    }
+
+    /// The wait for a disk, if it is for pages that a lack of memory has evicted.
+    fn rereading(&self) -> f64 {
+        let io = self.target.rises.get(IO).unwrap_or(0.0);
+        let for_memory = self.target.blocked_for_memory();
+        if for_memory >= REREADING * io { io } else { 0.0 }
+    }
+
+    /// An average needs at least as much of its `divisor` as the interval has, and enough cycles.
     fn trend(&self, ratio: &str, divisor: &str) -> Option<Trend> {
         let (rises, earlier) = (&self.target.rises, &self.target.earlier);
-        let is_enough = self.has_past && earlier.get(divisor) >= rises.get(divisor);
+        let is_enough = self.has_past
+            && earlier.get(divisor) >= rises.get(divisor)
+            && [rises, earlier].iter().all(|figures| figures.get("cycles") >= Some(LEAST_CYCLES));
         Some(Trend { now: rises.ratio(ratio)?, before: earlier.ratio(ratio).filter(|_| is_enough) })
     }
 

@@ -1,112 +1,94 @@
-//! Finds the cgroups that a name stands for.
+//! The cgroups that are judged as one workload, and their figures together.
 
-use super::Refusal;
-use crate::derive::{Figures, Interval, Row, ScopeInterval, display_name};
-use crate::model::text::did_you_mean;
-use crate::model::workload::has_name;
+use super::{Refusal, lookup};
+use crate::derive::{Figures, Interval, Row, ScopeInterval};
+use crate::model::Labels;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// As `docker ps` and `crictl ps` print a container's id.
-const SHORT_ID: usize = 12;
-const MOST_LISTED: usize = 8;
-
 pub struct Target<'a> {
     pub name: String,
+    /// Those that tell what it is, such as a pod's without its containers'.
+    pub labels: Labels,
     /// Its own and all others.
     pub cgroups: &'a ScopeInterval,
-    /// The cgroups that have the name. What is inside them belongs to the target too.
-    roots: Vec<&'a str>,
-    /// The paths of the series that add up to it.
-    pub series: BTreeSet<&'a str>,
+    /// The series that add up to it.
+    pub rows: Vec<&'a Row>,
+    paths: BTreeSet<&'a str>,
+    /// What is inside those cgroups belongs to it too, even if that has a series.
+    has_inner: bool,
     pub rises: Figures<'a>,
     /// The totals at the start.
     pub earlier: Figures<'a>,
 }
 
-/// If `name` fits the cgroup, the full name of the workload that it then means.
-fn workload_named(name: &str, cgroup: &Row) -> Option<String> {
-    let (labels, path) = (&cgroup.labels, cgroup.path());
-    if let (Some(namespace), Some(pod)) = (labels.get("namespace"), labels.get("pod")) {
-        let (of_pod, of_container) = (format!("{namespace}/{pod}"), display_name(labels));
-        if [pod, &of_pod].contains(&name) {
-            return Some(of_pod);
-        } else if [name, &format!("{namespace}/{name}")].contains(&&*of_container) {
-            return Some(of_container);
-        }
-    }
-    let id = labels.get("container_id").filter(|id| name.len() >= SHORT_ID && id.starts_with(name));
-    (id.is_some() || has_name(Path::new(path), name)).then(|| path.to_owned())
-}
-
-fn is_inside(inner: &str, outer: &str) -> bool {
-    Path::new(inner).starts_with(outer)
+/// From the path's parent outwards.
+fn around(path: &str) -> impl Iterator<Item = &str> {
+    Path::new(path).ancestors().skip(1).filter_map(Path::to_str)
 }
 
 impl<'a> Target<'a> {
     pub fn find(name: &str, interval: &'a Interval) -> Result<Self, Refusal> {
-        let cgroups = interval.cgroups().filter(|scope| !scope.events.is_empty());
-        let cgroups =
-            cgroups.ok_or(Refusal::NoSuchTarget("the exporter counts no cgroups".into()))?;
-        let (name, roots) = meaning(name, cgroups)?;
+        let cgroups = lookup::counted(interval)?;
+        let (name, named) = lookup::meaning(name, cgroups)?;
+        let roots = BTreeSet::from_iter(named.iter().map(|row| row.path()));
         let is_part = |row: &&Row| {
-            let outermost = roots.iter().find(|root| is_inside(row.path(), root));
-            outermost.is_some_and(|root| !interval.series_include_inner || *root == row.path())
+            roots.contains(row.path()) || around(row.path()).any(|outer| roots.contains(outer))
         };
-        let rows = Vec::from_iter(cgroups.rows.iter().filter(is_part));
+        let (labels, rows) = (common_labels(&named), cgroups.rows.iter().filter(is_part).collect());
+        Ok(Target { labels, has_inner: true, ..Target::of_rows(name, rows, cgroups, interval) })
+    }
+
+    pub fn of_row(row: &'a Row, cgroups: &'a ScopeInterval, interval: &Interval) -> Self {
+        Target::of_rows(lookup::name_of(row), vec![row], cgroups, interval)
+    }
+
+    /// Each pod, and each other series.
+    pub fn all(cgroups: &'a ScopeInterval, interval: &Interval) -> impl Iterator<Item = Self> {
+        let mut workloads = BTreeMap::<_, Vec<_>>::new();
+        for row in &cgroups.rows {
+            let name = lookup::in_namespace(row, "pod").unwrap_or_else(|| row.path().to_owned());
+            workloads.entry(name).or_default().push(row);
+        }
+        workloads.into_iter().map(move |(name, rows)| Target::of_rows(name, rows, cgroups, interval))
+    }
+
+    fn of_rows(
+        name: String,
+        mut rows: Vec<&'a Row>,
+        cgroups: &'a ScopeInterval,
+        interval: &Interval,
+    ) -> Self {
+        let paths = BTreeSet::from_iter(rows.iter().map(|row| row.path()));
+        let has_inner = interval.series_include_inner;
+        if has_inner && rows.len() > 1 {
+            rows.retain(|row| !around(row.path()).any(|outer| paths.contains(outer)));
+        }
         let rises = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.rises));
         let earlier = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.earlier));
-        let series = rows.into_iter().map(Row::path).collect();
-        Ok(Target { name, cgroups, roots, series, rises, earlier })
+        Target { name, labels: common_labels(&rows), cgroups, rows, paths, has_inner, rises, earlier }
     }
 
     pub fn contains(&self, path: &str) -> bool {
-        self.roots.iter().any(|root| is_inside(path, root))
+        self.paths.contains(path)
+            || self.has_inner && around(path).any(|outer| self.paths.contains(outer))
     }
 
     pub fn is_inside(&self, path: &str) -> bool {
-        self.roots.iter().any(|root| is_inside(root, path))
+        self.paths.iter().any(|own| Path::new(own).starts_with(path))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.rows.iter().all(|row| row.has_ended)
     }
 }
 
-/// The full name of the one workload that `name` fits, and the cgroups that have it.
-fn meaning<'a>(name: &str, cgroups: &'a ScopeInterval) -> Result<(String, Vec<&'a str>), Refusal> {
-    let mut found = BTreeMap::<_, Vec<_>>::new();
-    for cgroup in &cgroups.rows {
-        if let Some(full) = workload_named(name, cgroup) {
-            found.entry(full).or_default().push(cgroup.path());
-        }
+fn common_labels(rows: &[&Row]) -> Labels {
+    match rows {
+        [] => Labels::default(),
+        [only] => only.labels.clone(),
+        [first, others @ ..] => first
+            .labels
+            .only(|name| others.iter().all(|row| row.labels.get(name) == first.labels.get(name))),
     }
-    // A full name wins over the last part of another.
-    let is_exact = |full: &String| Path::new("/").join(full) == Path::new("/").join(name);
-    if found.keys().any(is_exact) {
-        found.retain(|full, _| is_exact(full));
-    }
-    if found.len() > 1 {
-        let several = listed(found.keys().map(String::as_str).collect());
-        return Err(Refusal::Ambiguous(format!("{name:?} can mean {several}; name one of them")));
-    }
-    found.pop_first().ok_or_else(|| Refusal::NoSuchTarget(not_found(name, cgroups)))
-}
-
-fn listed(names: Vec<&str>) -> String {
-    match names.split_at_checked(MOST_LISTED) {
-        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
-        _ => names.join(", "),
-    }
-}
-
-fn not_found(name: &str, ScopeInterval { rows, events, .. }: &ScopeInterval) -> String {
-    let (around, paths) = (Path::new("/").join(name), rows.iter().map(Row::path));
-    let inside = listed(paths.filter(|path| Path::new(path).starts_with(&around)).collect());
-    if !inside.is_empty() {
-        return format!("{name:?} has no series of its own, but these inside it have: {inside}");
-    }
-    let reasons: Option<Vec<_>> = events.iter().map(|event| event.reason.as_deref()).collect();
-    if let (Some([reason, ..]), []) = (reasons.as_deref(), &rows[..]) {
-        return format!("no cgroup is counted: {reason}");
-    }
-    let names = rows.iter().flat_map(|row| ["cgroup", "pod", "unit"].map(|n| row.labels.get(n)));
-    let hint = did_you_mean(name, names.flatten());
-    format!("no counted cgroup, unit, VM, pod or container is called {name:?}{hint}")
 }

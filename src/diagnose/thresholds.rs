@@ -1,16 +1,43 @@
-//! Every figure from which something is judged to matter.
+//! Every figure from which something is judged to matter. The alerts are generated from these too.
 
-/// Of the time in which a workload wanted to work. Wake-ups alone cost a few percent.
-pub const NOTABLE_LOSS: f64 = 0.05;
+/// Of the time in which a workload wanted to work. A healthy one loses a few percent to its
+/// neighbours' wake-ups, to the disk and to a hypervisor.
+pub const NOTABLE_LOSS: f64 = 0.1;
 /// Of the clock. A sleeper that waits 10 ms in 5 s may lose half of its little time, and is well.
-/// One that stalls for 50 ms in each second is not.
-pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.02;
-/// Of the wait behind others. With less, moving that neighbour would leave most of the wait.
-pub const CULPRIT_SHARE: f64 = 0.5;
+pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.04;
+/// In place of `NOTABLE_LOSS`. The handlers of a busy server's own packets take up to a third.
+pub const NOTABLE_INTERRUPTS: f64 = 0.4;
+/// Of the worst cause. Mending less than this would hardly be felt while that one lasts.
+pub const MINOR: f64 = 0.25;
 /// CPUs in use. With fewer, a workload sleeps for most of the time.
 pub const BUSY: f64 = 0.5;
 
-/// Of the CPU time. A sibling thread takes up to half of the speed, so this costs up to a tenth.
+/// In seconds, and a bound of `run-queue-latency`. A single wait this long shows in a latency.
+pub const STALL: f64 = 0.025;
+/// Such waits in a second. One in five seconds is chance, and two are a pattern.
+pub const NOTABLE_STALLS: f64 = 0.3;
+/// In seconds for each wait. It takes about this long to wake a task, on an idle CPU too.
+pub const WAKE_UP: f64 = 0.00005;
+/// In seconds, and a bound of `run-queue-latency`. No wake-up takes this long.
+pub const QUEUED: f64 = 0.001;
+/// Of the CPU limit. A workload that uses this much would get no more CPU time by waiting less.
+pub const AT_LIMIT: f64 = 0.9;
+/// Of the wait for a disk. Only evicted pages that were in active use count as a lack of memory,
+/// so a little of that stands for many more reads.
+pub const REREADING: f64 = 0.05;
+
+/// Of the wait behind others. With less, moving that neighbour would leave much of the wait, and
+/// chance could pick one of two equals.
+pub const CULPRIT_SHARE: f64 = 0.6;
+/// Of that wait, for a neighbour to be named in the evidence. With less it is one of a crowd.
+pub const NAMED_SHARE: f64 = 0.25;
+/// Of the whole wait, for a neighbour in the JSON's `behind`. That bounds the list at a hundred.
+pub const LEAST_LISTED: f64 = 0.01;
+
+/// Now and earlier. In fewer, a cold start or one odd request moves the IPC as much as a neighbour.
+pub const LEAST_CYCLES: f64 = 1e8;
+/// Of the CPU time, above the earlier share. A sibling thread takes up to half of the speed, so
+/// this costs up to a tenth.
 pub const NOTABLE_SHARING: f64 = 0.2;
 /// Of an average. A steady workload's IPC and misses wander by a few percent.
 pub const NOTABLE_CHANGE: f64 = 0.1;
@@ -20,8 +47,3 @@ pub const NOTABLE_MISSES: f64 = 1.0;
 pub const NOTABLE_STALL: f64 = 0.4;
 /// Of all cgroups' traffic or misses. With less, the heaviest is only one of a crowd.
 pub const SUSPECT_SHARE: f64 = 0.25;
-
-/// Of the wait, for a neighbour in the JSON. That bounds the list at a hundred.
-pub const LEAST_LISTED: f64 = 0.01;
-/// With a sentence each. More would bury the other parts of the wait.
-pub const MOST_NAMED: usize = 3;

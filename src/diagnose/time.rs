@@ -14,8 +14,14 @@ impl Target<'_> {
     /// All but voluntary sleep, as far as it is counted.
     pub fn wanted_time(&self) -> Option<f64> {
         let seconds = |event| self.rises.get(event).unwrap_or(0.0);
-        let for_memory = (seconds(MEMORY) - seconds(RECLAIM)).max(0.0);
-        Some(self.rises.get(CPU_TIME)? + seconds(WAIT) + seconds(IO) + for_memory + seconds(KERNEL))
+        let blocked = seconds(IO) + self.blocked_for_memory() + seconds(KERNEL);
+        Some(self.rises.get(CPU_TIME)? + seconds(WAIT) + blocked)
+    }
+
+    /// Off the CPU, as for a page that was evicted or swapped out.
+    pub fn blocked_for_memory(&self) -> f64 {
+        let seconds = |event| self.rises.get(event).unwrap_or(0.0);
+        (seconds(MEMORY) - seconds(RECLAIM)).max(0.0)
     }
 
     /// Whether being blocked can be told from sleep. Where the kernel cannot tell a lack of

@@ -1,7 +1,7 @@
 //! Says in sentences what could not be seen, and why.
 
 use super::finding::{Evidence, Stall, Trend};
-use super::memory::{OCCUPANCY, TRAFFIC};
+use super::suspect::{OCCUPANCY, TRAFFIC};
 use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::PARTS;
 use super::{CPU_TIME, Case, WAIT};
@@ -54,7 +54,7 @@ pub fn sentences(case: &Case, evidence: &[&Evidence]) -> Vec<String> {
 fn gap(case: &Case, evidence: &Evidence) -> Option<(&'static str, String)> {
     match evidence {
         Evidence::Ipc(Trend { before: None, .. }) if case.has_past => {
-            Some(("A change in IPC", "too little was counted before".into()))
+            Some(("A change in IPC", "too few cycles were counted, now or before".into()))
         }
         Evidence::Ipc(Trend { before: None, .. }) => {
             Some(("A change in IPC", "with --url it is compared with earlier counts".into()))
@@ -63,6 +63,9 @@ fn gap(case: &Case, evidence: &Evidence) -> Option<(&'static str, String)> {
             let event = &built_in::named(ratio)?.formula.names[0];
             Some(("The cause of its stalls", cause(case, event, "topdown-l2")))
         }
+        Evidence::BehindUnknown(_) => {
+            Some(("Who was in front", "raise `cgroups.contention_pairs`".into()))
+        }
         _ => None,
     }
 }
@@ -70,7 +73,7 @@ fn gap(case: &Case, evidence: &Evidence) -> Option<(&'static str, String)> {
 fn cause(case: &Case, event: &str, set: &str) -> String {
     match case.target.cgroups.events.iter().find(|known| known.name == event) {
         Some(event) => event.reason.clone().unwrap_or("it was not counted all that time".into()),
-        None => format!("`set: {set}` is not in the config"),
+        None => format!("`set: {set}` is not in the config; add it to `events`"),
     }
 }
 
@@ -80,7 +83,7 @@ mod tests {
 
     #[test]
     fn what_one_cause_hides_is_told_together() {
-        let told = "Memory traffic, cache occupancy: `set: resctrl` is not in the config.";
+        let told = "Memory traffic, cache occupancy: `set: resctrl` is not in the config; add it to `events`.";
         assert_eq!(why("db", &stalled(&[SLOTS])).not_seen.last().unwrap(), told);
     }
 }

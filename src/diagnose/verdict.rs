@@ -1,16 +1,28 @@
 //! Weighs the findings: which of them matter, and what they add up to.
 
-use super::finding::Finding;
+use super::finding::{Finding, Kind};
 use super::thresholds::*;
-use super::{CPU_TIME, Case, WAIT};
+use super::{Case, Headline, WAIT, rules};
 
-#[derive(serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     HeldBack,
     Running,
     Asleep,
-    Unknown,
+    #[strum(to_string = "unknown")]
+    Unknown(Doubt),
+}
+
+/// Why a workload without a cause is not cleared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Doubt {
+    Ended,
+    NoWaits,
+    UndividedWait,
+    UnexplainedWait,
+    NoBlockedTime,
+    SlowWork,
 }
 
 /// A finding that matters.
@@ -21,44 +33,102 @@ pub struct Cause<'a> {
     pub share: f64,
 }
 
-impl Case<'_> {
+impl serde::Serialize for Verdict {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'a> Case<'a> {
+    pub fn findings(&self) -> Vec<Finding<'a>> {
+        rules::ALL.iter().filter_map(|rule| rule(self)).collect()
+    }
+
+    /// Without words, and at once for the many workloads that want too little for any rule.
+    pub fn judge(&self) -> (Verdict, Option<Headline>) {
+        let least = NOTABLE_LOSS_ON_CLOCK.min(NOTABLE_STALLS * STALL) * self.interval.seconds;
+        let is_light = self.target.wanted_time() < Some(least) && self.stalls().is_none();
+        let findings = if is_light { Vec::new() } else { self.findings() };
+        let (verdict, causes) = self.weigh(&findings);
+        let headline = |&Cause { finding, seconds, share }| Headline {
+            kind: finding.kind,
+            seconds,
+            share,
+            culprit: finding.culprit.clone(),
+        };
+        (verdict, causes.first().map(headline))
+    }
+
     /// The worst cause is the first.
-    pub fn judge<'a>(&self, findings: &'a [Finding]) -> (Verdict, Vec<Cause<'a>>) {
-        let mut causes = Vec::from_iter(findings.iter().filter_map(|finding| {
-            let seconds = finding.seconds?;
-            Some(Cause { finding, seconds, share: self.weigh(seconds)? })
-        }));
+    pub fn weigh<'f>(&self, findings: &'f [Finding]) -> (Verdict, Vec<Cause<'f>>) {
+        let cause = |finding: &'f Finding| {
+            let seconds = finding.seconds.filter(|_| finding.matters)?;
+            Some(Cause { finding, seconds, share: self.share_of(seconds)? })
+        };
+        let mut causes = Vec::from_iter(findings.iter().filter_map(cause));
+        // Code stalls on its good days too, and a cache's misses are among its stalls.
+        if causes.len() > 1 {
+            causes.retain(|cause| cause.finding.kind != Kind::Stalls);
+        }
         causes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        let verdict =
-            if causes.is_empty() { self.acquit(findings) } else { Some(Verdict::HeldBack) };
-        (verdict.unwrap_or(Verdict::Unknown), causes)
+        let worst = causes.first().map_or(0.0, |cause| cause.seconds);
+        causes.retain(|cause| cause.seconds >= MINOR * worst);
+        match causes.is_empty() {
+            true => (self.acquit(findings).unwrap_or_else(Verdict::Unknown), causes),
+            false => (Verdict::HeldBack, causes),
+        }
     }
 
-    /// The share of a loss of these seconds, if it matters.
-    pub fn weigh(&self, seconds: f64) -> Option<f64> {
-        let share = seconds / self.target.wanted_time()?;
-        let is_long = seconds >= NOTABLE_LOSS_ON_CLOCK * self.interval.seconds;
-        (is_long && share >= NOTABLE_LOSS).then_some(share)
+    /// Of the time in which it wanted to work.
+    pub fn share_of(&self, seconds: f64) -> Option<f64> {
+        Some((seconds / self.target.wanted_time().filter(|&wanted| wanted > 0.0)?).min(1.0))
     }
 
-    /// Whether the part of the wait for a CPU that has no cause matters.
-    pub fn has_unexplained_wait(&self) -> bool {
-        let unexplained = self.waiting.as_ref().map(|w| w.seconds * (1.0 - w.explained()));
-        unexplained.is_some_and(|seconds| self.weigh(seconds).is_some())
+    pub fn is_large(&self, seconds: f64) -> bool {
+        seconds >= NOTABLE_LOSS_ON_CLOCK * self.interval.seconds
+            && self.share_of(seconds) >= Some(NOTABLE_LOSS)
     }
 
-    /// `None` where something that was not seen may hold it back.
-    fn acquit(&self, findings: &[Finding]) -> Option<Verdict> {
-        let rises = &self.target.rises;
-        let (cpu_time, wait) = (rises.get(CPU_TIME)?, rises.get(WAIT)?);
-        // The CPU time of `/` includes the idle time.
-        let is_seen = !rises.is_partial(WAIT) && !self.target.series.contains("/");
-        if !is_seen || self.has_unexplained_wait() {
-            None
-        } else if cpu_time + wait >= BUSY * self.interval.seconds {
-            findings.iter().all(|finding| finding.seconds.is_some()).then_some(Verdict::Running)
+    /// For a part of the wait for a CPU.
+    pub fn is_notable_wait(&self, part: f64) -> bool {
+        self.is_large(part) || self.long_waits_in(part).is_some()
+    }
+
+    /// Each wake-up is a short wait behind whoever has the CPU, even one that yields at once.
+    pub fn is_notable_queueing(&self, part: f64) -> bool {
+        let single = self.waiting.as_ref().and_then(|waiting| waiting.single);
+        let is_only_wake_ups = single.is_some_and(|waits| {
+            part < WAKE_UP * waits.all
+                && waits.queued * QUEUED < NOTABLE_LOSS_ON_CLOCK * self.interval.seconds
+        });
+        self.is_large(part) && !is_only_wake_ups || self.long_waits_in(part).is_some()
+    }
+
+    /// The histogram is of whole waits, so the long ones are put down to the largest part.
+    pub fn long_waits_in(&self, part: f64) -> Option<f64> {
+        let is_largest = part > 0.0 && part >= self.waiting.as_ref()?.largest_part();
+        self.stalls().filter(|_| is_largest)
+    }
+
+    /// Their number, if they are a pattern.
+    fn stalls(&self) -> Option<f64> {
+        let stalls = self.waiting.as_ref()?.single?.stalls;
+        (stalls >= NOTABLE_STALLS * self.interval.seconds).then_some(stalls)
+    }
+
+    fn acquit(&self, findings: &[Finding]) -> Result<Verdict, Doubt> {
+        let waiting = self.waiting.as_ref().filter(|_| !self.target.rises.is_partial(WAIT));
+        let unless = |is_in_doubt: bool, doubt| if is_in_doubt { Err(doubt) } else { Ok(()) };
+        unless(self.target.has_ended(), Doubt::Ended)?;
+        let waiting = waiting.ok_or(Doubt::NoWaits)?;
+        let rest = if waiting.parts.is_some() { Doubt::UnexplainedWait } else { Doubt::UndividedWait };
+        unless(self.is_notable_queueing(waiting.unexplained()), rest)?;
+        if waiting.cpu_time + waiting.seconds >= BUSY * self.interval.seconds {
+            unless(findings.iter().any(|finding| finding.seconds.is_none()), Doubt::SlowWork)?;
+            Ok(Verdict::Running)
         } else {
-            self.target.is_blocking_seen().then_some(Verdict::Asleep)
+            unless(!self.target.is_blocking_seen(), Doubt::NoBlockedTime)?;
+            Ok(Verdict::Asleep)
         }
     }
 }

@@ -1,201 +1,159 @@
-//! Puts the findings into words, and into the JSON of `why` and its route.
+//! Puts the findings into words.
 
-use super::finding::{Evidence, Kind, Loss, Remedy, Stall, Wait};
-use super::memory::{OCCUPANCY, Suspicion, TRAFFIC};
-use super::thresholds::NOTABLE_LOSS;
-use super::verdict::{Cause, Verdict};
-use super::waiting::Waiting;
-use super::{Case, WAIT, unseen};
+use super::finding::{Evidence, Finding, Kind, Limit, Stall, Trend};
+use super::suspect::{OCCUPANCY, Suspicion, TRAFFIC};
+use super::thresholds::STALL;
+use super::verdict::{Cause, Doubt, Verdict};
+use super::{CPU_TIME, Case};
 use crate::derive::{Figures, cores, display_name};
 use crate::model::Labels;
 use crate::model::text::mebibytes;
-use serde::Serialize;
 
-#[derive(Serialize)]
-pub struct Answer {
-    pub target: String,
-    pub seconds: f64,
-    verdict: Verdict,
-    causes: Vec<CauseJson>,
-    pub(super) wait_share: Option<f64>,
-    pub(super) behind: Vec<Neighbour>,
-    pub findings: Vec<String>,
-    pub not_seen: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct CauseJson {
-    kind: Kind,
-    seconds: f64,
-    share: f64,
-    culprit: Option<Labels>,
-    remedy: &'static str,
-}
-
-#[derive(Serialize)]
-pub(super) struct Neighbour {
-    labels: Labels,
-    share: f64,
-}
-
-impl Answer {
-    pub(super) fn of(
-        case: &Case,
-        verdict: Verdict,
-        causes: &[Cause],
-        evidence: &[&Evidence],
-        suspicion: Option<Suspicion>,
-    ) -> Answer {
-        let cause = |&Cause { finding, seconds, share }| {
-            let (culprit, remedy) = (finding.culprit.cloned(), remedy(finding.remedy));
-            CauseJson { kind: finding.kind, seconds, share, culprit, remedy }
-        };
-        let parts = case.waiting.iter().flat_map(|waiting| &waiting.parts);
-        let behind = parts.flat_map(|parts| parts.neighbours.iter().copied());
-        let rises = &case.target.rises;
-        let activity = [case.target.wanted_time(), rises.get(WAIT), rises.get("cycles")];
-        let not_seen = || unseen::sentences(case, evidence);
-        let (sentences, not_seen) = match activity.into_iter().flatten().reduce(f64::max) {
-            Some(0.0) if matches!(verdict, Verdict::Asleep) => (vec![SLEPT.to_owned()], Vec::new()),
-            Some(0.0) => (vec![DID_NOT_RUN.to_owned()], not_seen()),
-            _ => (sentences(case, causes, evidence, suspicion), not_seen()),
-        };
-        Answer {
-            target: case.target.name.clone(),
-            seconds: case.interval.seconds,
-            verdict,
-            causes: causes.iter().map(cause).collect(),
-            wait_share: case.waiting.as_ref().map(|waiting| waiting.share),
-            behind: behind
-                .map(|(labels, share)| Neighbour { labels: labels.clone(), share })
-                .collect(),
-            findings: sentences,
-            not_seen,
-        }
+/// What people call a workload or a neighbour.
+pub fn known_as(labels: &Labels) -> String {
+    let get = |name| labels.get(name);
+    let is_unnamed = ["pod", "unit", "vm", "machine"].iter().all(|name| get(name).is_none());
+    match (get("namespace").zip(get("workload")), get("machine").zip(get("unit"))) {
+        (Some((namespace, workload)), _) if is_unnamed => format!("{namespace}/{workload}"),
+        (_, Some((guest, unit))) => format!("{unit} in {guest}"),
+        _ if get("cgroup") == Some("/") => "processes in the root cgroup".to_owned(),
+        _ => match get("container_id").filter(|_| is_unnamed) {
+            Some(id) => format!("container {id:.12}"),
+            None => display_name(labels),
+        },
     }
 }
 
-const SLEPT: &str = "It did not run, and it was neither blocked nor waiting for a CPU.";
-const DID_NOT_RUN: &str = "It did not run. What was counted cannot tell if it wanted to.";
-
-fn remedy(remedy: Remedy) -> &'static str {
-    match remedy {
-        Remedy::MoreWeight => {
-            "Raise its CPU request or CPUWeight, or limit or move its neighbours."
-        }
-        Remedy::MoreCpus => "Let it run on more CPUs, or have it start fewer threads.",
-        Remedy::HigherLimit => "Raise or remove the CPU limit or CPUQuota on it or on an ancestor.",
-        Remedy::FasterDisk => "Have it read or sync less, or give it faster or less busy storage.",
-        Remedy::MoreMemory => {
-            "Raise the memory limit or MemoryMax on it or on an ancestor, or free the host's memory."
-        }
-        Remedy::KernelStacks => {
-            "See where its threads in state D block, in /proc/PID/task/*/stack."
-        }
-        Remedy::MoveInterrupts => {
-            "Find the busy ones in /proc/interrupts and /proc/softirqs, and steer them to other CPUs."
-        }
-        Remedy::OtherHost => {
-            "Move the virtual machine to a quieter host, or give it dedicated CPUs."
-        }
-        Remedy::WholeCores => "Give it whole cores, with the static CPU manager or AllowedCPUs.",
-        Remedy::OwnCache => {
-            "See if its own data has grown; if not, move it away from heavy users of memory."
-        }
-        Remedy::Profile => "Find the code that stalls, with a profiler such as perf record.",
-    }
-}
-
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-fn sentences(
-    case: &Case,
-    causes: &[Cause],
-    evidence: &[&Evidence],
-    suspicion: Option<Suspicion>,
-) -> Vec<String> {
-    let mut said = of_time(case, evidence);
-    said.extend(evidence.iter().flat_map(|evidence| of_evidence(evidence)));
-    said.extend(of_memory(case));
-    said.extend(suspicion.map(|suspicion| of_suspicion(suspicion, case)));
-    let waits = case.waiting.as_ref().is_some_and(|w| w.share * w.explained() >= NOTABLE_LOSS);
-    let loses_time = waits || !causes.is_empty() || case.has_unexplained_wait();
-    if said.is_empty() {
-        said.push("Nothing is counted that could tell.".into());
-    } else if !loses_time && !evidence.iter().any(|evidence| evidence.is_of_slow_work()) {
-        said.push("Nothing that was counted holds it back.".into());
-    }
-    said
-}
-
-/// The wait for a CPU and the other losses, the longest first.
-fn of_time(case: &Case, evidence: &[&Evidence]) -> Vec<String> {
-    let losses = evidence.iter().filter_map(|evidence| match evidence {
-        Evidence::Lost { to, seconds, share } => {
-            Some((*seconds, vec![of_loss(to, *seconds, *share)]))
+/// What follows the verdict's own word in the first line.
+pub fn after_verdict(verdict: Verdict, causes: &[Cause]) -> String {
+    let said = match verdict {
+        Verdict::HeldBack => {
+            let by = Vec::from_iter(causes.iter().map(|cause| obstacle(cause.finding)));
+            return format!(" by {}.", by.join(", and by "));
         }
-        _ => None,
-    });
-    let wait = case.waiting.iter().map(|waiting| (waiting.seconds, of_wait(waiting, evidence)));
-    let mut all = Vec::from_iter(wait.chain(losses));
-    all.sort_by(|a, b| b.0.total_cmp(&a.0));
-    all.into_iter().flat_map(|(_, sentences)| sentences).collect()
-}
-
-fn of_loss(loss: &Loss, seconds: f64, share: f64) -> String {
-    let what = match loss {
-        Loss::Io => "It was blocked on a disk or a network file system",
-        Loss::Memory => "It was held up for lack of memory",
-        Loss::Kernel => "It was blocked in the kernel, as on a lock,",
-        Loss::Interrupts => "Interrupt handlers had its CPU",
-        Loss::Steal => "The hypervisor had its CPU",
+        Verdict::Running => "It gets the CPU time that it asks for, so look at its code",
+        Verdict::Asleep => "This host is not the cause, so look at what it calls",
+        Verdict::Unknown(Doubt::Ended) => "It has ended",
+        Verdict::Unknown(Doubt::NoWaits) => "Its waits for a CPU were not counted",
+        Verdict::Unknown(Doubt::UndividedWait) => "It waits for a CPU, but for whom is not counted",
+        Verdict::Unknown(Doubt::UnexplainedWait) => {
+            "It waits for a CPU that no workload has: kernel threads do, or it is slow to wake"
+        }
+        Verdict::Unknown(Doubt::NoBlockedTime) => "It may be asleep or blocked, which is not counted",
+        Verdict::Unknown(Doubt::SlowWork) => {
+            "It gets CPU time, but may run more slowly, and there is no earlier IPC to compare"
+        }
     };
-    format!("{what} for {} of the time in which it wanted to work: {seconds:.2} s.", percent(share))
+    format!(". {said}.")
 }
 
-/// The whole wait, and then its parts, the largest first.
-fn of_wait(waiting: &Waiting, evidence: &[&Evidence]) -> Vec<String> {
-    let (Waiting { seconds, cpu_time, .. }, share) = (waiting, percent(waiting.share));
-    let whole = format!(
-        "It waited for a CPU {share} of the time: {seconds:.2} s, against {cpu_time:.2} s on one."
-    );
-    let mut parts = Vec::from_iter(evidence.iter().filter_map(|evidence| match evidence {
-        Evidence::Waited(share, wait) => Some((*share, wait)),
-        _ => None,
-    }));
-    parts.extend(waiting.parts.as_ref().map(|_| (1.0 - waiting.explained(), &Wait::Unexplained)));
-    parts.retain(|(share, _)| share.min(waiting.share) >= NOTABLE_LOSS);
-    parts.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let parts = parts.into_iter().map(|(share, wait)| {
-        let what = match wait {
-            Wait::Behind(labels) => &format!("behind {}", display_name(labels)),
-            Wait::BehindUnnamed => "behind other cgroups",
-            Wait::BehindItself => "behind its own tasks",
-            Wait::Throttled(Some(limit)) => &format!(
-                "throttling at its limit of {}, for which no neighbour is to blame",
-                cores(*limit)
-            ),
-            Wait::Throttled(None) => {
-                "throttling by its own CPU limit or an ancestor's, for which no neighbour is to blame"
-            }
-            Wait::Unexplained => "for an idle CPU to wake up, or behind kernel threads",
-        };
-        format!("{} of that was {what}.", percent(share))
-    });
-    std::iter::once(whole).chain(parts).collect()
+fn obstacle(finding: &Finding) -> String {
+    let is_unknown = |evidence: &Evidence| matches!(evidence, Evidence::BehindUnknown(_));
+    let named = match (finding.kind, &finding.culprit) {
+        (Kind::Neighbour, Some(culprit)) => return format!("a neighbour: {}", known_as(culprit)),
+        (Kind::Neighbour, _) if finding.evidence.iter().any(is_unknown) => "neighbours",
+        (Kind::Neighbour, _) => "several neighbours",
+        (Kind::OwnThreads, _) => "its own threads",
+        (Kind::Throttled, _) => "a CPU limit",
+        (Kind::Io, _) => "the disk",
+        (Kind::Memory, _) => "a lack of memory",
+        (Kind::Kernel, _) => "waits in the kernel",
+        (Kind::Interrupts, _) => "interrupts",
+        (Kind::Steal, _) => "the hypervisor",
+        (Kind::SharedCore, _) => "a shared core",
+        (Kind::Cache, _) => "cache misses",
+        (Kind::Stalls, _) => "stalls in its own code",
+    };
+    named.to_owned()
+}
+
+/// Its size, and then the evidence.
+pub fn of_cause(&Cause { finding, seconds, share }: &Cause) -> Vec<String> {
+    let what = match finding.kind {
+        Kind::Neighbour => "It waited for a CPU behind other workloads",
+        Kind::OwnThreads => "Its threads waited for a CPU behind each other",
+        Kind::Throttled => "It was throttled",
+        Kind::Io => "It was blocked on a disk or a network file system",
+        Kind::Memory => "It was held up for lack of memory",
+        Kind::Kernel => "It was blocked in the kernel, as on a lock or a journal,",
+        Kind::Interrupts => "Interrupt handlers had its CPU",
+        Kind::Steal => "The hypervisor had its CPU",
+        Kind::SharedCore | Kind::Cache => "Its lower IPC kept it on a CPU",
+        Kind::Stalls => "Its pipeline stalled",
+    };
+    let share = percent(share);
+    let size = format!("{what} for {seconds:.2} s, {share} of the time in which it wanted to work.");
+    std::iter::once(size).chain(finding.evidence.iter().flat_map(of_evidence)).collect()
+}
+
+/// What is worth knowing of a finding that is no cause. A wait that does not matter names nobody.
+pub fn in_passing(finding: &Finding) -> Vec<String> {
+    let is_told = |evidence: &&Evidence| {
+        use Evidence::*;
+        matches!(evidence, NotThrottled | SharedCore(_) | Ipc(_) | Misses(_) | Stall(_))
+    };
+    finding.evidence.iter().filter(is_told).flat_map(of_evidence).collect()
+}
+
+pub fn of_activity(case: &Case, verdict: Verdict) -> Option<String> {
+    let (rises, watched) = (&case.target.rises, case.interval.seconds);
+    let activity = [case.target.wanted_time(), rises.get(super::WAIT), rises.get("cycles")];
+    if activity.into_iter().flatten().reduce(f64::max) == Some(0.0) {
+        return Some(match verdict {
+            Verdict::Asleep => "It did not run, and it was neither blocked nor waiting for a CPU.",
+            _ => "It did not run. What was counted cannot tell if it wanted to.",
+        }.to_owned());
+    }
+    let ran = format!("In {watched:.1} s its threads ran for {:.2} s", rises.get(CPU_TIME)?);
+    let lost = case.target.wanted_time()? - rises.get(CPU_TIME)?;
+    Some(match (verdict, &case.waiting) {
+        (Verdict::Running | Verdict::Asleep, _) => {
+            format!("{ran}, and waited for {lost:.2} s, in ways too small or too brief to matter.")
+        }
+        (_, Some(waiting)) => format!("{ran}, and waited for a CPU for {:.2} s.", waiting.seconds),
+        (_, None) => ran + ".",
+    })
 }
 
 fn of_evidence(evidence: &Evidence) -> Vec<String> {
     let is_notable = evidence.is_of_slow_work();
     vec![match evidence {
-        Evidence::Waited(..) | Evidence::Lost { .. } => return Vec::new(),
+        Evidence::Behind(labels, share) => {
+            format!("{} of that was behind {}.", percent(*share), known_as(labels))
+        }
+        Evidence::Crowd { size: 1, largest } => {
+            format!("One more neighbour had {} of it.", percent(*largest))
+        }
+        Evidence::Crowd { size, largest } => {
+            format!("{size} small neighbours had up to {} of it each.", percent(*largest))
+        }
+        Evidence::BehindUnknown(share) => {
+            format!("For {} of it, who was in front is not known.", percent(*share))
+        }
+        Evidence::LongWaits(count) => {
+            format!("{count:.0} of its single waits took over {} ms.", STALL * 1e3)
+        }
         Evidence::NotThrottled => "It was not throttled.".into(),
-        Evidence::SharedCore(share) => format!(
+        Evidence::Limit(limit) => of_limit(limit),
+        Evidence::WaitUnderLimit(seconds) => format!(
+            "It also queued for a CPU for {seconds:.2} s, which the limit would otherwise have taken."
+        ),
+        Evidence::Rereading(seconds) => format!(
+            "It reads evicted pages again, so that includes its {seconds:.2} s of waiting for a disk."
+        ),
+        Evidence::MayBeMemory => "A lack of memory is not counted, and would look the same.".into(),
+        Evidence::SharedCore(Trend { now, before }) => format!(
             "For {} of its CPU time another cgroup ran on the core's other thread{}.",
-            percent(share.min(1.0)),
-            if is_notable { ", which lowers its IPC" } else { "" }
+            percent(now.min(1.0)),
+            match before.filter(|_| is_notable) {
+                Some(before) => format!(", up from {}", percent(before)),
+                None if is_notable => ", which lowers its IPC".into(),
+                None => String::new(),
+            }
         ),
         Evidence::Ipc(ipc) => match (ipc.now, ipc.fell_from().or(ipc.rose_from())) {
             (now, Some(before)) => {
@@ -216,6 +174,17 @@ fn of_evidence(evidence: &Evidence) -> Vec<String> {
             format!("No kind of stall takes more than {} of its pipeline slots.", percent(*share))
         }
     }]
+}
+
+fn of_limit(limit: &Limit) -> String {
+    let who = limit.labels.get("container").map_or("It".into(), |name| format!("Container {name}"));
+    let (cores, used) = (cores(limit.cores), limit.used);
+    match limit.is_reached() {
+        true => format!("{who} runs at its limit of {cores}."),
+        false => format!(
+            "{who} used {used:.2} on average, and stops at its limit of {cores}: in bursts, or since others share that limit."
+        ),
+    }
 }
 
 fn of_stall(&Stall { whole: (name, share), part, is_main_part, .. }: &Stall) -> Vec<String> {
@@ -250,7 +219,7 @@ fn meaning(ratio: &str) -> &str {
 }
 
 /// These figures are told as they are. No rule judges them.
-fn of_memory(case: &Case) -> impl Iterator<Item = String> {
+pub fn of_memory(case: &Case) -> impl Iterator<Item = String> {
     let rises = &case.target.rises;
     let remote = rises.ratio("remote_read").map(percent);
     let remote =
@@ -272,13 +241,13 @@ fn use_of_memory(rises: &Figures, case: &Case) -> Vec<String> {
     traffic.into_iter().chain(held).collect()
 }
 
-fn of_suspicion((event, suspect): Suspicion, case: &Case) -> String {
+pub fn of_suspicion((event, suspect): Suspicion, case: &Case) -> String {
     let measure = if event == TRAFFIC { "memory traffic" } else { "last-level cache misses" };
     let Some((row, share)) = suspect else {
         return format!("No neighbour stands out by its {measure}.");
     };
     let share = format!("has {} of the counted cgroups' {measure}", percent(share));
     let signs = [vec![share], use_of_memory(&case.target.cgroups.figures(row), case)].concat();
-    let (name, signs) = (display_name(&row.labels), signs.join(", "));
+    let (name, signs) = (known_as(&row.labels), signs.join(", "));
     format!("{name} is a suspect for the cache and the memory bus: it {signs}. That is no proof.")
 }

@@ -14,6 +14,7 @@ mod mounts;
 pub mod perf;
 mod pmu;
 pub mod probe;
+pub mod process;
 mod tracefs;
 pub mod work;
 

@@ -29,6 +29,7 @@ pub async fn get(
 struct StatusJson<'a> {
     #[serde(flatten)]
     summary: Value,
+    boot_id: Option<String>,
     scopes: Vec<ScopeJson<'a>>,
     #[serde(serialize_with = "write_pairs")]
     contention: &'a Rows,
@@ -56,7 +57,8 @@ pub fn encode(report: &Report, own_ratios: &[Ratio], into: impl Write) -> serde_
         rows: &scope.rows,
     });
     let (summary, contention) = (summary(report), &report.snapshot.contention);
-    serde_json::to_writer(into, &StatusJson { summary, scopes: scopes.collect(), contention })
+    let (boot_id, scopes) = (crate::host::process::boot_id(), scopes.collect());
+    serde_json::to_writer(into, &StatusJson { summary, boot_id, scopes, contention })
 }
 
 pub fn summary(Report { snapshot, service, .. }: &Report) -> Value {

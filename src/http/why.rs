@@ -1,4 +1,4 @@
-//! `/api/v1/why`: watches one workload for a time, and answers as `why --json` does.
+//! `/api/v1/why`: watches one workload or all for a time, and answers as `why --json` does.
 
 use super::connections::Connection;
 use super::downloads::{Client, Content};
@@ -6,7 +6,8 @@ use super::kept::{room_for_readings, rough_bytes};
 use super::server::Stopping;
 use super::{AppState, HttpError, internal_error, lock};
 use crate::derive::Interval;
-use crate::diagnose::{self, Answer, Refusal, Target};
+use crate::diagnose::{Answer, Diagnosis, Ranking, Refusal};
+use crate::host::process;
 use crate::model::{ReadRequest, Snapshot};
 use axum::Extension;
 use axum::extract::{Query, State};
@@ -23,6 +24,13 @@ const LONGEST: Duration = Duration::from_secs(60);
 pub struct Question {
     target: Option<String>,
     duration: Option<String>,
+}
+
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+enum Reply {
+    One(Box<Answer>),
+    All(Ranking),
 }
 
 #[derive(Default)]
@@ -51,10 +59,11 @@ async fn watch(
     state: &AppState,
     connection: Arc<Connection>,
     question: Question,
-) -> Result<Answer, HttpError> {
-    let target = question.target.filter(|target| !target.is_empty());
-    let target = target
-        .ok_or(bad_request("target is missing: name a cgroup, unit, VM, pod or container"))?;
+) -> Result<Reply, HttpError> {
+    let target = question.target;
+    if target.as_deref() == Some("") {
+        return Err(bad_request("target is missing: name a workload, or leave it out for all"));
+    }
     let duration = parse_duration(question.duration.as_deref().unwrap_or("5s"))?;
     let first = state.report(ReadRequest::recent()).await?.snapshot;
     if duration < first.min_read_interval {
@@ -66,12 +75,15 @@ async fn watch(
     let _place = state.watchers.admit(connection, &first)?;
     let end = tokio::time::sleep(duration);
     // A wrong name is refused before the wait.
-    let name = target.clone();
-    let find = move |interval: &Interval| Target::find(&name, interval).map(drop);
-    judge(state, &first, async { Ok(first.clone()) }, find).await?;
+    let find = move |all: Diagnosis| all.full_name(target.as_deref(), process::cgroups_on_host);
+    let name = judge(state, &first, async { Ok(first.clone()) }, find).await?;
     end.await;
     let second = async { Ok(state.report(ReadRequest::recent()).await?.snapshot) };
-    judge(state, &first, second, move |interval| diagnose::answer(&target, interval, true)).await
+    let reply = move |all: Diagnosis| match name {
+        Some(name) => all.answer(&name).map(Box::new).map(Reply::One),
+        None => all.ranking().map(Reply::All),
+    };
+    judge(state, &first, second, reply).await
 }
 
 fn parse_duration(text: &str) -> Result<Duration, HttpError> {
@@ -88,14 +100,15 @@ async fn judge<T: Send + 'static>(
     state: &AppState,
     first: &Arc<Snapshot>,
     second: impl Future<Output = Result<Arc<Snapshot>, HttpError>>,
-    work: impl FnOnce(&Interval) -> Result<T, Refusal> + Send + 'static,
+    work: impl FnOnce(Diagnosis) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, HttpError> {
     let turn = state.one_interval.clone().lock_owned().await;
     let (first, second) = (first.clone(), second.await?);
     let outcome = tokio::task::spawn_blocking(move || {
         // The thread keeps the turn, even if the client has gone.
         let _turn = turn;
-        work(&Interval::of_snapshots(Some(&first), &second, &[]).only_cgroups())
+        let interval = Interval::of_snapshots(Some(&first), &second, &[]).only_cgroups();
+        work(Diagnosis::new(&interval, true))
     });
     outcome.await.map_err(internal_error)?.map_err(|refusal| match refusal {
         Refusal::NoSuchTarget(cause) => (StatusCode::NOT_FOUND, cause + "\n"),

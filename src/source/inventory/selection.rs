@@ -11,7 +11,7 @@ pub struct Selection {
     also_include: Globs,
     labelled: PathRules,
     exclude: Globs,
-    also_named: Option<String>,
+    also_named: Vec<String>,
 }
 
 impl Selection {
@@ -43,7 +43,7 @@ impl Selection {
             || self.also_include.matches(cgroup)
             || self.labelled.matching(cgroup).next().is_some();
         let is_named =
-            self.also_named.as_ref().is_some_and(|name| workload::has_name(cgroup, name));
+            self.also_named.iter().any(|name| workload::has_name(cgroup, name));
         is_named || is_included && !self.exclude.matches(cgroup)
     }
 

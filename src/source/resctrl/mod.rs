@@ -25,7 +25,7 @@ use rustix::time::{
 };
 use selection::Selection;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use crate::host::process::{PID_NAMESPACE, is_in_first};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -76,8 +76,6 @@ const FEW_FILES: usize = 100;
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// The first statuses should be those of a look.
 const LONGEST_WAIT_AT_START: Duration = Duration::from_secs(1);
-/// The kernel gives the first PID namespace this inode.
-const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 /// The sources of an old and a new plan share the groups. A freed id cannot be used for seconds, and
 /// a new one would not know what its cgroup has in the cache.
@@ -135,9 +133,8 @@ fn why_not(host: &Host, metric: usize) -> Option<Cause> {
 
 /// Writes nothing. Returns how the names of this process's groups start.
 fn try_access(root: &Path) -> Result<String, Cause> {
-    let namespace = Path::new("/proc/self/ns/pid").metadata().map(|meta| meta.ino());
     let prefix = filesystem::prefix_of(std::process::id() as i32);
-    let prefix = prefix.filter(|_| namespace.is_ok_and(|inode| inode == HOST_PID_NAMESPACE));
+    let prefix = prefix.filter(|_| is_in_first(PID_NAMESPACE));
     let prefix = prefix.ok_or_else(causes::needs_host_pids)?;
     rustix::fs::access(root.join("mon_groups"), rustix::fs::Access::WRITE_OK)
         .map_err(|errno| causes::unwritable(root, errno.into()))?;

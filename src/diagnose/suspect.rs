@@ -20,7 +20,8 @@ pub fn suspicion<'a>(case: &Case<'a>, evidence: &[&Evidence]) -> Option<Suspicio
     let counted = |event| Some((event, target.rises.get(event)?));
     let (event, own) = counted(TRAFFIC).or(counted("llc_misses"))?;
     let is_neighbour = |row: &&Row| !target.contains(row.path()) && !target.is_inside(row.path());
-    let amount = |row| Some((row, target.cgroups.figures(row).get(event)?));
+    let column = target.cgroups.position(event)?;
+    let amount = |row: &'a Row| Some((row, row.rises[column]?));
     let mut amounts =
         Vec::from_iter(target.cgroups.rows.iter().filter(is_neighbour).filter_map(amount));
     // Of nested series that include each other, the innermost say most.
