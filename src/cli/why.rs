@@ -22,7 +22,9 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let is_remote = args.remote.url.is_some();
     let mut feed = match &args.remote.url {
         Some(url) => Feed::remote(url, &args.remote)?,
-        None => Feed::local(job(args.target.as_deref(), flags)?, Arc::default())?.tidy_at_signal()?,
+        None => {
+            Feed::local(job(args.target.as_deref(), flags)?, Arc::default())?.tidy_at_signal()?
+        }
     };
     let before = feed.read()?;
     // A wrong name is refused before the wait.

@@ -142,7 +142,8 @@ fn behind(case: &Case) -> Vec<Neighbour> {
         return Vec::new();
     };
     let neighbours = waiting.parts.iter().flat_map(|parts| &parts.neighbours);
-    let shares = neighbours.map(|&(labels, seconds)| (labels, (seconds / waiting.seconds).min(1.0)));
+    let shares =
+        neighbours.map(|&(labels, seconds)| (labels, (seconds / waiting.seconds).min(1.0)));
     let listed = shares.filter(|(_, share)| *share >= LEAST_LISTED);
     listed.map(|(labels, share)| Neighbour { labels: labels.clone(), share }).collect()
 }

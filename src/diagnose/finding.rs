@@ -35,7 +35,10 @@ pub enum Evidence<'a> {
     /// With its share of the wait behind others.
     Behind(Labels, f64),
     /// No neighbour has most of that wait. This is the largest share of those that are not named.
-    Crowd { size: usize, largest: f64 },
+    Crowd {
+        size: usize,
+        largest: f64,
+    },
     /// A share of that wait for which no pair has a series.
     BehindUnknown(f64),
     /// A number of single waits of over [`STALL`].
@@ -109,7 +112,9 @@ impl Evidence<'_> {
     /// Whether it shows that the workload runs slowly while it is on a CPU.
     pub fn is_of_slow_work(&self) -> bool {
         match self {
-            Evidence::SharedCore(share) => share.now - share.before.unwrap_or(0.0) >= NOTABLE_SHARING,
+            Evidence::SharedCore(share) => {
+                share.now - share.before.unwrap_or(0.0) >= NOTABLE_SHARING
+            }
             Evidence::Ipc(ipc) => ipc.fell_from().is_some(),
             Evidence::Misses(misses) => {
                 misses.now >= NOTABLE_MISSES && misses.rose_from().is_some()

@@ -57,7 +57,8 @@ fn if_named(name: &str, full: String) -> Option<String> {
 
 fn own_name(name: &str, row: &Row) -> Option<String> {
     let of_pod = in_namespace(row, "pod");
-    let of_pod = of_pod.and_then(|pod| if_named(name, pod).or_else(|| if_named(name, name_of(row))));
+    let of_pod =
+        of_pod.and_then(|pod| if_named(name, pod).or_else(|| if_named(name, name_of(row))));
     let fits = || has_id(row, name, SHORT_ID) || has_name(Path::new(row.path()), name);
     of_pod.or_else(|| fits().then(|| row.path().to_owned()))
 }
@@ -102,7 +103,11 @@ pub fn full_name(
 }
 
 /// The innermost. The root cgroup would stand for the whole host.
-fn series_of_process(pid: i32, paths: &[String], cgroups: &ScopeInterval) -> Result<String, String> {
+fn series_of_process(
+    pid: i32,
+    paths: &[String],
+    cgroups: &ScopeInterval,
+) -> Result<String, String> {
     let outwards = paths.iter().flat_map(|path| Path::new(path).ancestors());
     let mut outwards = outwards.filter(|path| path.parent().is_some());
     let row = outwards.find_map(|path| cgroups.rows.iter().find(|row| path == row.path()));
@@ -162,7 +167,8 @@ fn not_found(name: &str, rows: &[Row]) -> String {
 fn near_matches(typed: &str, rows: &[Row]) -> Vec<String> {
     let mut known = BTreeMap::<&str, BTreeSet<String>>::new();
     for row in rows {
-        let own = row.path().rsplit('/').next().filter(|_| row.labels.get("container_id").is_none());
+        let own =
+            row.path().rsplit('/').next().filter(|_| row.labels.get("container_id").is_none());
         let stem = own.and_then(|own| Some(own.rsplit_once('.')?.0));
         let labels = ["pod", "workload", "container", "vm", "machine"].map(|l| row.labels.get(l));
         let shown = in_namespace(row, "pod").unwrap_or_else(|| row.path().to_owned());
@@ -172,7 +178,8 @@ fn near_matches(typed: &str, rows: &[Row]) -> Vec<String> {
     }
     let last = fold(typed.trim_end_matches('/').rsplit('/').next().unwrap_or(typed));
     let last = last.strip_suffix(".service").unwrap_or(&last);
-    let containing = known.keys().copied().filter(|name| last.len() > 2 && fold(name).contains(last));
+    let containing =
+        known.keys().copied().filter(|name| last.len() > 2 && fold(name).contains(last));
     let names = nearest(last, LIKENESS, known.keys().copied()).into_iter().chain(containing);
     let mut seen = BTreeSet::new();
     names.flat_map(|name| &known[name]).filter(|shown| seen.insert(*shown)).cloned().collect()

@@ -3,8 +3,6 @@
 mod answer;
 mod finding;
 mod lookup;
-#[cfg(test)]
-mod lookup_tests;
 mod remedy;
 mod rules;
 mod suspect;

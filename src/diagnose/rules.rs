@@ -75,7 +75,9 @@ fn throttled<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
 
 fn io<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let mut finding = case.loss(Kind::Io, case.target.rises.get(IO)? - case.rereading());
-    finding.evidence.extend(case.target.rises.get(MEMORY).is_none().then_some(Evidence::MayBeMemory));
+    finding
+        .evidence
+        .extend(case.target.rises.get(MEMORY).is_none().then_some(Evidence::MayBeMemory));
     Some(finding)
 }
 

@@ -50,7 +50,9 @@ impl<'a> Target<'a> {
             let name = lookup::in_namespace(row, "pod").unwrap_or_else(|| row.path().to_owned());
             workloads.entry(name).or_default().push(row);
         }
-        workloads.into_iter().map(move |(name, rows)| Target::of_rows(name, rows, cgroups, interval))
+        workloads
+            .into_iter()
+            .map(move |(name, rows)| Target::of_rows(name, rows, cgroups, interval))
     }
 
     fn of_rows(
@@ -66,7 +68,16 @@ impl<'a> Target<'a> {
         }
         let rises = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.rises));
         let earlier = Figures::sum(&cgroups.events, rows.iter().map(|row| &row.earlier));
-        Target { name, labels: common_labels(&rows), cgroups, rows, paths, has_inner, rises, earlier }
+        Target {
+            name,
+            labels: common_labels(&rows),
+            cgroups,
+            rows,
+            paths,
+            has_inner,
+            rises,
+            earlier,
+        }
     }
 
     pub fn contains(&self, path: &str) -> bool {

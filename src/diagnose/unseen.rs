@@ -79,11 +79,17 @@ fn cause(case: &Case, event: &str, set: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use crate::diagnose::tests::{SLOTS, stalled, why};
+    use crate::diagnose::tests::{interval, plain, why};
 
     #[test]
     fn what_one_cause_hides_is_told_together() {
         let told = "Memory traffic, cache occupancy: `set: resctrl` is not in the config; add it to `events`.";
-        assert_eq!(why("db", &stalled(&[SLOTS])).not_seen.last().unwrap(), told);
+        assert_eq!(
+            why("db", &interval(&[(plain("/db"), &[("cycles", 0.0, 1.0)])], &[], false))
+                .not_seen
+                .last()
+                .unwrap(),
+            told
+        );
     }
 }

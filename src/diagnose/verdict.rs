@@ -121,7 +121,8 @@ impl<'a> Case<'a> {
         let unless = |is_in_doubt: bool, doubt| if is_in_doubt { Err(doubt) } else { Ok(()) };
         unless(self.target.has_ended(), Doubt::Ended)?;
         let waiting = waiting.ok_or(Doubt::NoWaits)?;
-        let rest = if waiting.parts.is_some() { Doubt::UnexplainedWait } else { Doubt::UndividedWait };
+        let rest =
+            if waiting.parts.is_some() { Doubt::UnexplainedWait } else { Doubt::UndividedWait };
         unless(self.is_notable_queueing(waiting.unexplained()), rest)?;
         if waiting.cpu_time + waiting.seconds >= BUSY * self.interval.seconds {
             unless(findings.iter().any(|finding| finding.seconds.is_none()), Doubt::SlowWork)?;

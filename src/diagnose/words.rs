@@ -43,7 +43,9 @@ pub fn after_verdict(verdict: Verdict, causes: &[Cause]) -> String {
         Verdict::Unknown(Doubt::UnexplainedWait) => {
             "It waits for a CPU that no workload has: kernel threads do, or it is slow to wake"
         }
-        Verdict::Unknown(Doubt::NoBlockedTime) => "It may be asleep or blocked, which is not counted",
+        Verdict::Unknown(Doubt::NoBlockedTime) => {
+            "It may be asleep or blocked, which is not counted"
+        }
         Verdict::Unknown(Doubt::SlowWork) => {
             "It gets CPU time, but may run more slowly, and there is no earlier IPC to compare"
         }
@@ -86,7 +88,8 @@ pub fn of_cause(&Cause { finding, seconds, share }: &Cause) -> Vec<String> {
         Kind::Stalls => "Its pipeline stalled",
     };
     let share = percent(share);
-    let size = format!("{what} for {seconds:.2} s, {share} of the time in which it wanted to work.");
+    let size =
+        format!("{what} for {seconds:.2} s, {share} of the time in which it wanted to work.");
     std::iter::once(size).chain(finding.evidence.iter().flat_map(of_evidence)).collect()
 }
 
@@ -103,10 +106,15 @@ pub fn of_activity(case: &Case, verdict: Verdict) -> Option<String> {
     let (rises, watched) = (&case.target.rises, case.interval.seconds);
     let activity = [case.target.wanted_time(), rises.get(super::WAIT), rises.get("cycles")];
     if activity.into_iter().flatten().reduce(f64::max) == Some(0.0) {
-        return Some(match verdict {
-            Verdict::Asleep => "It did not run, and it was neither blocked nor waiting for a CPU.",
-            _ => "It did not run. What was counted cannot tell if it wanted to.",
-        }.to_owned());
+        return Some(
+            match verdict {
+                Verdict::Asleep => {
+                    "It did not run, and it was neither blocked nor waiting for a CPU."
+                }
+                _ => "It did not run. What was counted cannot tell if it wanted to.",
+            }
+            .to_owned(),
+        );
     }
     let ran = format!("In {watched:.1} s its threads ran for {:.2} s", rises.get(CPU_TIME)?);
     let lost = case.target.wanted_time()? - rises.get(CPU_TIME)?;

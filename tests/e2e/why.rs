@@ -73,10 +73,7 @@ fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
                 answer["behind"][0]["share"].as_f64().unwrap(),
                 "the hog's share",
             );
-            assert!(
-                says(&answer, "findings", "It was not throttled")
-                    && !says(&answer, "findings", "Nothing")
-            );
+            assert!(says(&answer, "findings", "It was not throttled"));
             assert!(says(&answer, "not_seen", "`set: resctrl` is not in the config"));
             let cause = assert_held_back(&answer, "neighbour", Some(&hog));
             let [lost, watched] = [cause, &answer].map(|of| of["seconds"].as_f64().unwrap());
@@ -85,11 +82,47 @@ fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
             assert_pinned("why", paths("", &answer), false);
         }
         let text = run(&["why", &name, "--duration=300ms", &url]).succeeded().stdout;
+        let hog = format!("{}/h\\u{{1b}}og", parent.path);
         assert!(
-            text.contains(&format!("% of that was behind {}/h\\u{{1b}}og.", parent.path)),
+            text.starts_with(&format!("{name}.service: held-back by a neighbour: {hog}.\n")),
             "{text}"
         );
+        assert!(text.contains(&format!("Remedy: Raise its CPUWeight, or limit or move {hog}.")));
+
+        let pid = tasks[0].id().to_string();
+        for answer in [why(&[&pid]), why(&[&pid, &url]), ask(&exporter, &pid, "100ms")] {
+            assert_eq!(answer["target"], victim.path);
+        }
     });
+}
+
+#[test]
+fn without_a_target_it_ranks_those_that_are_held_back() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let [starved, hog, _idle] = ["starved", "hog", "idle"].map(|name| parent.child(name));
+    let cpu = cpus()[cpus().len() - 1];
+    let tasks = [&starved, &hog, &hog, &hog].map(|cgroup| Task::hog(cpu, cgroup));
+    let _weight = favour(&parent, &tasks.each_ref());
+    let config = parent.config_selecting("['PATH/*']", "{set: time}", "");
+    let exporter = Exporter::start(&config);
+    run_during(&tasks.each_ref(), || {
+        let by_itself =
+            run_with(&config, &["why", "--json", "--duration=500ms"]).succeeded().json();
+        let of_route = serde_json::from_str(&exporter.get("/api/v1/why?duration=500ms").1).unwrap();
+        for ranking in [by_itself, of_route, why(&["--url", &exporter.address])] {
+            let [first, second] = &ranking["workloads"].as_array().unwrap()[..] else {
+                panic!("{ranking:#}")
+            };
+            assert_eq!([&first["target"], &second["target"]], [&starved.path, &hog.path]);
+            assert_held_back(first, "neighbour", Some(&hog));
+            assert_eq!(ranking["verdicts"], json!({"held-back": 2, "asleep": 1}));
+        }
+        let text = run(&["why", "--duration=300ms", "--url", &exporter.address]).succeeded().stdout;
+        let row = Vec::from_iter(text.lines().nth(2).unwrap().split_whitespace());
+        assert_eq!([row[0], row[1], row[4]], [&starved.path, "neighbour", &hog.path], "{text}");
+    });
+    drop(tasks);
 }
 
 #[test]
@@ -104,8 +137,7 @@ fn it_tells_idle_from_well_from_throttled() {
     // On a CPU with counters, the loop itself may be found to stall.
     let exporter = Exporter::start(&cgroup.config("{set: contention}", ""));
     let answer = undisturbed(&task, || why(&[&cgroup.path, "--url", &exporter.address]));
-    let shares_a_core = says(&answer, "findings", "lowers its IPC");
-    assert!(shares_a_core || says(&answer, "findings", "Nothing that was counted holds it back"));
+    assert!(says(&answer, "findings", "lowers its IPC") || answer["verdict"] == "running");
 
     limit = limit_cpu(&cgroup, &[&task]);
     // Under cgroup v1 it has left the cgroup with the weight.
@@ -114,7 +146,7 @@ fn it_tells_idle_from_well_from_throttled() {
     assert_within(10.0, 0.8, answer["wait_share"].as_f64().unwrap(), "the wait's share");
     // A hypervisor may be slow to wake the CPU, but nobody has had it.
     assert!(
-        says(&answer, "findings", "throttling by its own CPU limit")
+        says(&answer, "findings", "It was throttled")
             && !says(&answer, "findings", "of that was behind")
     );
     assert!(
@@ -217,7 +249,7 @@ fn stock_answers(cgroup: &Cgroup) -> [Value; 2] {
 fn assert_has_cause(answer: &Value, kind: &str, words: &str) {
     assert_eq!(answer["verdict"], "held-back");
     assert!(answer["causes"].as_array().unwrap().iter().any(|cause| cause["kind"] == kind));
-    assert!(says(answer, "findings", words) && !says(answer, "findings", "Nothing"));
+    assert!(says(answer, "findings", words));
 }
 
 #[test]
@@ -301,7 +333,9 @@ fn without_the_waits_the_route_and_the_command_cannot_tell() {
     let exporter = Exporter::start(&parent.config("task-clock", ""));
     let both = || [why(&["victim", "--url", &exporter.address]), ask(&exporter, "victim", "200ms")];
     let [command, route] = run_during(&tasks.each_ref(), both).map(|mut answer| {
-        answer["seconds"].take();
+        for timed in ["seconds", "findings", "notes"] {
+            answer[timed].take();
+        }
         answer
     });
     assert_eq!([&route["verdict"], &route["causes"]], [&json!("unknown"), &json!([])]);
@@ -319,7 +353,7 @@ fn the_route_refuses_a_wrong_question_and_names_the_cause() {
     let reading = || exporter.get("/api/v1/status").1;
     let before = reading();
     for (path, status, cause) in [
-        ("/api/v1/why".to_owned(), 400, "target is missing"),
+        (route("pid:4194305", "1m"), 404, "no process 4194305"),
         (route("", "1m"), 400, "target is missing"),
         (route("wen%0A", "1m"), 404, r#"is called "wen\n""#),
         (route("web", "1m"), 400, "/b/web; name one of them"),

@@ -42,8 +42,7 @@ impl Selection {
         let is_included = self.include.as_ref().map_or_else(is_workload, |g| g.matches(cgroup))
             || self.also_include.matches(cgroup)
             || self.labelled.matching(cgroup).next().is_some();
-        let is_named =
-            self.also_named.iter().any(|name| workload::has_name(cgroup, name));
+        let is_named = self.also_named.iter().any(|name| workload::has_name(cgroup, name));
         is_named || is_included && !self.exclude.matches(cgroup)
     }
 

@@ -14,6 +14,7 @@ mod worker;
 use super::layout::ScopeLayout;
 use super::{Declaration, DrainReport, Source};
 use crate::host::Host;
+use crate::host::process::{PID_NAMESPACE, is_in_first};
 use crate::model::lock;
 use crate::model::*;
 use crate::source::inventory::Inventory;
@@ -25,7 +26,6 @@ use rustix::time::{
 };
 use selection::Selection;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use crate::host::process::{PID_NAMESPACE, is_in_first};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
