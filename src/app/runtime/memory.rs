@@ -75,8 +75,25 @@ impl Footprint {
     }
 }
 
+/// Walks the tree of cgroups that `engine` would follow.
+pub fn count_directories(engine: Engine, config: &CgroupConfig, host: &Host) -> usize {
+    let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
+    root.filter(|_| config.enabled).map_or(0, |root| count_followed(&root, config))
+}
+
 impl MemoryEstimate {
     pub fn new(plan: &Plan, engine: Engine, config: &CgroupConfig, host: &Host) -> MemoryEstimate {
+        MemoryEstimate::among(count_directories(engine, config, host), plan, engine, config, host)
+    }
+
+    /// With the result of [`count_directories`].
+    pub fn among(
+        directories: usize,
+        plan: &Plan,
+        engine: Engine,
+        config: &CgroupConfig,
+        host: &Host,
+    ) -> MemoryEstimate {
         let [fds, fds_per_cgroup] = descriptors(plan, engine, config);
         let lasting = |lasting| Footprint { lasting, ..Footprint::default() };
         let mut fixed = lasting(PROCESS + DESCRIPTOR * fds);
@@ -102,9 +119,6 @@ impl MemoryEstimate {
         let loading = (TYPE_INFORMATION * host.btf_bytes.unwrap_or(0) as f64) as usize;
         let loads_bpf = engine == Engine::Bpf && layout.counts_anything();
         let bpf = loads_bpf.then(|| (BpfSource::sizes(&layout, config), loading));
-        let root = find_root(&host.mounts, config.root.as_deref(), engine).ok();
-        let directories =
-            root.filter(|_| config.enabled).map_or(0, |root| count_followed(&root, config));
         MemoryEstimate { fixed, of_cgroup, directories, bpf }
     }
 

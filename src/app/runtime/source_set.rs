@@ -1,7 +1,7 @@
 //! Opens the sources of one plan.
 
 use super::admit::{Admitted, Parked, admit};
-use super::memory::MemoryEstimate;
+use super::memory::{MemoryEstimate, count_directories};
 use crate::config::{CgroupConfig, Config};
 use crate::host::perf::{ErrorContext, Kernel, Privileges, SharedKernel};
 use crate::host::{Findings, Host};
@@ -13,6 +13,7 @@ use crate::source::inventory::{
 };
 use crate::source::*;
 use crate::store::Metrics;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -113,9 +114,18 @@ impl SourceSet {
     ) -> SourceSet {
         let Plans { config, host, cpus, container_logs, mut for_bpf, mut for_perf, expected } =
             plans;
-        for (plan, engine) in [(&mut for_bpf, Engine::Bpf), (&mut for_perf, Engine::Perf)] {
-            fit_defaults_to_memory(plan, engine, &config.cgroups, &host);
-        }
+        let (of_bpf, of_perf) = (OnceCell::new(), OnceCell::new());
+        let estimate = |plan: &Plan, engine| {
+            let walk = if engine == Engine::Bpf { &of_bpf } else { &of_perf };
+            let directories =
+                walk.get_or_init(|| count_directories(engine, &config.cgroups, &host));
+            MemoryEstimate::among(*directories, plan, engine, &config.cgroups, &host)
+        };
+        let fit = |plan: &mut Plan, engine| {
+            let needed = |plan: &Plan| estimate(plan, engine).peak_bytes_for_all(&config.cgroups);
+            fit_defaults_to_memory(plan, host.memory_limit, needed);
+        };
+        fit(&mut for_bpf, Engine::Bpf);
         let errors = ErrorContext::of(&host, privileges);
         let mut environment = Environment { kernel: kernel.clone(), errors };
         let shortages = kernel.descriptor_shortages();
@@ -131,7 +141,7 @@ impl SourceSet {
             if !ScopeLayout::of_engine(plan).counts_anything() {
                 return Ok(());
             }
-            let memory = MemoryEstimate::new(plan, Engine::Bpf, &config.cgroups, &host);
+            let memory = estimate(plan, Engine::Bpf);
             if host.memory_limit.is_some_and(|limit| memory.peak_bytes(1) > limit) {
                 return Err(Cause::BpfNeedsMemory(memory.peak_bytes(1)));
             }
@@ -141,6 +151,9 @@ impl SourceSet {
             Ok(())
         });
         let is_perf = choice.engine == Engine::Perf && choice.root.is_ok();
+        if is_perf {
+            fit(&mut for_perf, Engine::Perf);
+        }
         let Admitted { mut plan, parked } = match admitted_for_bpf.filter(|_| !is_perf) {
             Some(admitted) => admitted,
             None => admit(if is_perf { for_perf } else { for_bpf }, &environment),
@@ -185,7 +198,7 @@ impl SourceSet {
         let (layout, EngineChoice { engine, root, fallback_cause }) =
             (ScopeLayout::of_engine(&plan), choice);
         let is_counted = layout.counts_anything();
-        let memory = MemoryEstimate::new(&plan, engine, &config.cgroups, &host);
+        let memory = estimate(&plan, engine);
         let room = room(&memory, &host);
         let mut of_engine = match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
@@ -316,9 +329,9 @@ fn may_withhold(host: &Host, plan: &Plan) -> bool {
 }
 
 /// What nobody has asked for must not cost cgroups their series, or the host its engine.
-fn fit_defaults_to_memory(plan: &mut Plan, engine: Engine, config: &CgroupConfig, host: &Host) {
-    if let Some(limit) = host.memory_limit.filter(|_| plan.declared_defaults().next().is_some()) {
-        let needed = MemoryEstimate::new(plan, engine, config, host).peak_bytes_for_all(config);
+fn fit_defaults_to_memory(plan: &mut Plan, limit: Option<usize>, needed: impl Fn(&Plan) -> usize) {
+    if let Some(limit) = limit.filter(|_| plan.declared_defaults().next().is_some()) {
+        let needed = needed(plan);
         if needed > limit {
             plan.refuse_declared_defaults(&Cause::DefaultNeedsMemory(needed));
         }
