@@ -51,6 +51,8 @@ pub struct Host {
     pub has_smt: bool,
     /// Kept free of other work: by `isolcpus`, by `nohz_full`, or by a cpuset partition.
     pub isolated: CpuList,
+    /// Those in `nohz_full`.
+    pub tickless: CpuList,
     /// On the exporter's own cgroup, in bytes.
     pub memory_limit: Option<usize>,
     /// The size of the kernel's type information, which the BPF engine needs.
@@ -88,6 +90,8 @@ impl Host {
             let cores = pmus.iter_mut().filter(|pmu| pmu.class == PmuClass::Core);
             cores.for_each(|pmu| pmu.findings.guest_support = GuestSupport::MediatedPmu);
         }
+        // On some kernels an empty `nohz_full` reads "(null)".
+        let tickless = read_parsed(&cpu_dir.join("nohz_full")).unwrap_or_default();
         Ok(Host {
             cpus: cpus.collect(),
             processor,
@@ -96,7 +100,8 @@ impl Host {
             tracefs: Tracefs::find(sysfs, &mounts),
             memory_limit: memory::own_limit(procfs, &mounts),
             btf_bytes: sysfs.join("kernel/btf/vmlinux").metadata().ok().map(|m| m.len() as usize),
-            isolated: read_isolated(&cpu_dir, &mounts),
+            isolated: read_isolated(&cpu_dir, &mounts, &tickless),
+            tickless,
             mounts,
             resctrl: sysfs.join("fs/resctrl"),
             calls: SystemCalls::read(sysfs, procfs),
@@ -127,14 +132,12 @@ impl Host {
     }
 }
 
-fn read_isolated(cpu_dir: &Path, mounts: &[Mount]) -> CpuList {
+fn read_isolated(cpu_dir: &Path, mounts: &[Mount], tickless: &CpuList) -> CpuList {
     let of_v2 = mounts.iter().filter(|mount| mount.filesystem == "cgroup2");
     let partitions = of_v2.map(|mount| mount.point.join("cpuset.cpus.isolated"));
-    let files =
-        ["isolated", "nohz_full"].map(|name| cpu_dir.join(name)).into_iter().chain(partitions);
-    // On some kernels an empty `nohz_full` reads "(null)".
+    let files = partitions.chain([cpu_dir.join("isolated")]);
     let lists: Vec<CpuList> = files.filter_map(|file| read_parsed(&file)).collect();
-    lists.iter().flat_map(CpuList::iter).collect()
+    lists.iter().chain([tickless]).flat_map(CpuList::iter).collect()
 }
 
 fn read_cpu(number: u32, dir: &Path, processor: &Processor) -> Cpu {

@@ -147,7 +147,9 @@ pub enum Cause {
     NoSchedInfo,
     #[error("this kernel does not mark the tasks that lack memory, since PSI is off")]
     NoPressure,
-    #[error("this kernel does not time its interrupts")]
+    #[error(
+        "this kernel does not time its interrupts, and either its BTF does not say where its samples of them are, or a counted CPU is in nohz_full"
+    )]
     NoInterruptTime,
     #[error("no hypervisor tells this kernel's scheduler of stolen time")]
     NoStealTime,

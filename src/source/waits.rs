@@ -73,14 +73,13 @@ pub fn may_time_handlers(plan: &Plan) -> bool {
     listed.filter_map(|planned| planned.of_source()).any(|own| *own.metric == METRICS[INTERRUPTS])
 }
 
-/// Why a kernel in which the program loads cannot tell a metric.
-pub fn lack(kernel: Features, may_time_handlers: bool, metric: usize) -> Option<Cause> {
+/// Why a kernel in which the program loads cannot tell a metric. A stand-in is another way to the
+/// interrupts' time than the kernel's own total.
+pub fn lack(kernel: Features, has_stand_in: bool, metric: usize) -> Option<Cause> {
     match metric {
         _ if !kernel.has_waits => Some(Cause::NoSchedInfo),
         MEMORY | RECLAIM if !kernel.has_pressure => Some(Cause::NoPressure),
-        INTERRUPTS if !kernel.has_interrupt_time && !may_time_handlers => {
-            Some(Cause::NoInterruptTime)
-        }
+        INTERRUPTS if !kernel.has_interrupt_time && !has_stand_in => Some(Cause::NoInterruptTime),
         STEAL if !kernel.has_steal_time => Some(Cause::NoStealTime),
         _ => None,
     }
@@ -95,6 +94,9 @@ pub fn departure(charger: &Charger, metric: usize) -> Option<&'static str> {
         MEMORY | RECLAIM if charger.misses_some_stalls => {
             Some("on a CPU it has only reclaim and compaction, since the kernel refuses fentry")
         }
+        INTERRUPTS if charger.samples_interrupts => Some(
+            "it is sampled at the kernel's ticks, and misses hard interrupts, unless it is listed by name",
+        ),
         _ => None,
     }
 }

@@ -6,6 +6,7 @@ use crate::support::*;
 use rustix::fs::{Advice, fadvise};
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Range;
 use std::time::Instant;
 
 pub const BLOCKED: [&str; 3] = ["io_wait", "memory_wait", "kernel_wait"];
@@ -153,37 +154,64 @@ fn six_stalls_of_50_ms_are_six_counts_above_25_ms() {
     assert_within(0.1, seconds(&rise, &victim, "run_queue_wait"), of("sum"), "the waits' sum");
 }
 
+/// The sum of some fields of a line of `/proc/stat`, in seconds.
+fn of_proc_stat(line: &str, fields: Range<usize>) -> f64 {
+    let text = fs::read_to_string("/proc/stat").unwrap();
+    let words = Vec::from_iter(text.split_whitespace().skip_while(|word| *word != line));
+    words[fields].iter().map(|word| word.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// The napper's short turns cut into the flooder's, and must get none of its samples.
 #[test]
-fn a_flood_of_packets_is_interrupt_time_where_that_is_counted() {
+fn a_flood_of_packets_is_interrupt_time_of_the_turns_that_it_took() {
     need_root!();
-    let parent = Cgroup::new();
-    let [flooder, calm] = ["flooder", "calm"].map(|name| parent.child(name));
-    let tasks = [("flood", &flooder), ("cpu", &calm)]
-        .map(|(work, cgroup)| Task::running(work, 100_000_000, cpus()[0], cgroup, None));
+    let (parent, cpu) = (Cgroup::new(), cpus()[0]);
+    let cgroups @ [flooder, calm, napper] = &["flooder", "calm", "napper"].map(|n| parent.child(n));
+    let tasks = [("flood", flooder), ("cpu", calm), ("naps", napper)]
+        .map(|(work, cgroup)| Task::running(work, 100_000_000, cpu, cgroup, None));
     tasks.iter().for_each(Task::stop);
-    tasks.iter().zip([&flooder, &calm]).for_each(|(task, cgroup)| task.move_to(cgroup));
+    tasks.iter().zip(cgroups).for_each(|(task, cgroup)| task.move_to(cgroup));
     let by_name = parent.config_selecting("['PATH/*']", "task-clock, interrupt-time", "");
-    for (exporter, is_named) in [(start(&parent), false), (Exporter::start(&by_name), true)] {
-        let rise = exporter.measure(|| run_for(400, &tasks.each_ref()));
-        if !is_named && rise.status("interrupt_time_seconds", "cgroup") == "unsupported" {
-            exporter.wait_for_log("list interrupt-time by name");
-            assert!(!rise.has_prefix("pmu_cgroup_interrupt"));
-            continue;
+    for is_named in [false, true] {
+        let exporter = if is_named { Exporter::start(&by_name) } else { start(&parent) };
+        let of_kernel = || of_proc_stat(&format!("cpu{cpu}"), 6..8);
+        let before = of_kernel();
+        let rise = exporter.measure(|| run_for(1500, &tasks.each_ref()));
+        let (of_kernel, ours) = (of_kernel() - before, |c| seconds(&rise, c, "interrupt_time"));
+        let share = |c| ours(c) / seconds(&rise, c, "task_clock");
+        assert_share(0.35, 0.3, share(flooder), "of the flooder's turns");
+        assert_share(0.0, 0.05, share(calm), "of its neighbour's");
+        assert_share(0.0, 0.1, share(napper), "of the short ones");
+        let info = rise.select("pmu_event_info", &[("event", "interrupt_time_seconds")]);
+        if info[0].0["fidelity"] == "approximate" {
+            assert!(!is_named);
+            // The file has hundredths, and also what came in the turns of other programs.
+            let sum = cgroups.iter().map(ours).sum();
+            assert_share(of_kernel, 0.025 + 0.1 * of_kernel, sum, "seconds in all");
         }
-        let share = |c| seconds(&rise, c, "interrupt_time") / seconds(&rise, c, "task_clock");
-        assert_share(0.35, 0.25, share(&flooder), "of the flooder's turns");
-        assert_share(0.0, 0.05, share(&calm), "of its neighbour's");
     }
+}
+
+#[test]
+#[ignore = "needs the x86 guest, booted with nohz_full=1"]
+fn without_ticks_interrupt_time_has_no_series_by_default() {
+    let exporter = Exporter::start("");
+    let scrape = exporter.scrape();
+    assert_eq!(scrape.status("interrupt_time_seconds", "cgroup"), "unsupported");
+    assert_eq!(scrape.status("run_queue_wait_seconds", "cgroup"), "counting");
+    assert!(!scrape.has_prefix("pmu_unattributed_interrupt"));
+    exporter.wait_for_log("list interrupt-time by name");
+    exporter.reload("cpus: '0'");
+    let info = exporter.scrape();
+    let info = info.select("pmu_event_info", &[("event", "interrupt_time_seconds")]);
+    assert_eq!(info[0].0["fidelity"], "approximate");
 }
 
 /// Nothing here can make a hypervisor steal, so the kernel's own total only bounds it.
 #[test]
 fn steal_time_is_no_more_than_the_kernel_has_or_has_no_series() {
     need_root!();
-    let of_host = || {
-        let text = fs::read_to_string("/proc/stat").unwrap();
-        text.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
-    };
+    let of_host = || of_proc_stat("cpu", 8..9);
     let parent = Cgroup::new();
     let (busy, exporter) = (parent.child("busy"), start(&parent));
     let tasks = Vec::from_iter(cpus().into_iter().map(|cpu| Task::hog(cpu, &busy)));

@@ -94,6 +94,7 @@ impl BpfSource {
             counts_all_cpus: cpus == host.online(),
             words,
             may_time_handlers: waits::may_time_handlers(plan),
+            has_ticks: host.tickless.within(Some(&cpus)).is_empty(),
         };
         let charger =
             Charger::load(&sizes, &setup).map_err(|error| explain(error, &environment.errors))?;
@@ -222,9 +223,10 @@ fn widths(layout: &ScopeLayout) -> impl Iterator<Item = usize> {
 
 /// Only the loaded program knows which of the scheduler's events this kernel can tell.
 fn fit_to_kernel(layout: &mut ScopeLayout, charger: &Charger, may_time_handlers: bool) {
+    let has_stand_in = may_time_handlers || charger.samples_interrupts;
     layout.declared.retain(|&(event, metric)| {
         let report = &mut layout.metrics.events[event];
-        if let Some(cause) = waits::lack(charger.features, may_time_handlers, metric) {
+        if let Some(cause) = waits::lack(charger.features, has_stand_in, metric) {
             (report.state, report.placements) = (cause.into(), Arc::from([]));
             return false;
         }

@@ -17,7 +17,8 @@ enum {
 	/* How NFS and SMB wait for their server, which they do not report as I/O. */
 	AWAITS_SERVER = UNINTERRUPTIBLE | WAKEKILL | FREEZABLE,
 };
-#define PF_FROZEN 0x00010000
+/* Later kernels have given the bit another meaning. `ancestors` came with Linux 6.1 too. */
+#define PF_FROZEN (HAS_FIELD(struct cgroup, ancestors) ? 0 : 0x00010000)
 #define NO_REASON 0
 #define MILLISECOND 1000000
 
@@ -34,7 +35,7 @@ INLINE int may_be_blocked(u32 state)
 /* A parent in vfork counts as frozen too. It waits for its child, whose time is counted. */
 INLINE int is_frozen(enum pointer kind, const struct task_struct *task, u32 state)
 {
-	return state & FROZEN || TASK_BIT(kind, task, frozen) || FIELD(kind, task, flags) & PF_FROZEN;
+	return state & FROZEN || TASK_BIT(kind, task, frozen) || (PF_FROZEN && FIELD(kind, task, flags) & PF_FROZEN);
 }
 
 /*

@@ -85,6 +85,8 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		/* There a soft interrupt can be preempted. */
 		if (IS_PREEMPT_RT && history->losses.softirq_since)
 			stop_timing(&history->losses.softirq_since, &history->losses.handlers);
+		if (cpustat_distance)
+			follow_samples(history, leaving, task);
 		if (history->runner != runner) {
 			charge_sharing(state, history, now);
 			if (counts_lost_time)
@@ -230,6 +232,8 @@ INLINE void flush_history(const struct cpu_state *state, struct history *history
 	charge_sharing(state, history, now);
 	if (history->losses.reclaim_since && pause_reclaim(&history->losses, running))
 		history->losses.reclaim_since = get_nanoseconds();
+	if (cpustat_distance)
+		take_samples();
 	charge_losses(state, &history->losses, rq);
 }
 

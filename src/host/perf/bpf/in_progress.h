@@ -4,7 +4,8 @@
  *
  * Each CPU goes through the waiters that it has marked, and then through its run queue's own lists. What it
  * counts of a task it notes in `shown_until`, and the wait's end counts only the rest. It holds no lock, so
- * another CPU may take the task meanwhile. That loses a stretch, and never counts one twice.
+ * another CPU may take the task meanwhile. That mostly loses a stretch. Only within a few instructions of
+ * the noting can both count one.
  */
 
 #define REALTIME_LISTS (LOWEST_REALTIME_PRIORITY + 1)
@@ -27,11 +28,6 @@ INLINE u64 rq_of(const struct task_struct *task)
 INLINE u64 cgroup_of(const struct task_struct *task)
 {
 	return READ(struct css_set, FIELD(PLAIN, task, cgroups), dfl_cgrp);
-}
-
-INLINE u64 id_of(u64 cgroup)
-{
-	return READ(struct kernfs_node, READ(struct cgroup, cgroup, kn), id);
 }
 
 /* Apart from show_waiter, since the stack has no room for both. */
@@ -58,8 +54,8 @@ GLOBAL int show_queued(void)
 	history->round.parts[WAIT] += now - until;
 	history->round.parts[WAIT_THROTTLED] += now - until;
 	if (from < until) {
-		struct wait wait = { task, state->owner, until - from, until, state->cpu,
-				     2 * state->cpu + state->side, by_cpu ? state->cpu : 0 };
+		struct wait wait = { task, state->owner, until - from, until, state->cpu, table_of(state),
+				     by_cpu ? state->cpu : 0 };
 
 		divide(PLAIN, &wait, history, waiter, history->round.parts);
 	}

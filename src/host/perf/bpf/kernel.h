@@ -117,6 +117,13 @@ struct signal_struct {
 	struct list_head thread_head;
 } RELOCATED;
 
+/* Places in `cpustat`. */
+enum { CPUTIME_SOFTIRQ = 3, CPUTIME_IRQ };
+
+struct kernel_cpustat {
+	u64 cpustat[1];
+} RELOCATED;
+
 struct sched_info {
 	u64 pcount;
 	u64 run_delay;
@@ -141,6 +148,7 @@ struct task_struct {
 	u32 in_memstall : 1;
 	u32 frozen : 1;
 	u32 psi_flags;
+	u64 stime;
 	_Bool throttled;
 	struct sched_entity se;
 	struct sched_rt_entity rt;

@@ -4,7 +4,11 @@
  *
  * The run queue has totals of the first two, where the kernel keeps them. Reclaim is timed by hooks, and
  * so are the handlers on request. These hooks can be preempted, and may then be passed over for a while.
+ * Without either, the handlers' time is what the kernel has sampled at its ticks.
  */
+
+/* From a CPU's run queue to its `kernel_cpustat`; 0 if the samples are not wanted. */
+const volatile s64 cpustat_distance = 0;
 
 INLINE struct losses *own_losses(void)
 {
@@ -21,6 +25,40 @@ INLINE u64 interrupt_total(const struct rq *rq)
 INLINE u64 steal_total(const struct rq *rq)
 {
 	return HAS_FIELD(struct rq, prev_steal_time_rq) ? rq->prev_steal_time_rq : 0;
+}
+
+/* The samples since the last call are of the running task. */
+GLOBAL int take_samples(void)
+{
+	struct history *history = history_of(get_cpu());
+	const struct rq *rq;
+	u64 totals[2], address, rise;
+
+	if (!counts_waits() || !history)
+		return 0;
+	rq = get_current_task()->se.cfs_rq->rq;
+	if (interrupt_total(rq))
+		return 0;
+	address = (u64)rq + cpustat_distance + OFFSET(struct kernel_cpustat, cpustat) + CPUTIME_SOFTIRQ * sizeof(u64);
+	if (read_kernel(totals, sizeof totals, (const void *)address))
+		return 0;
+	rise = totals[0] + totals[1] - history->losses.sampled;
+	history->losses.sampled += rise;
+	/* In ksoftirqd the handlers are a thread's own work, and interrupt nobody. */
+	if (history->runner != KERNEL)
+		history->losses.handlers += rise;
+	return 0;
+}
+
+/*
+ * A tick that comes in a handler also adds to the `stime` of the task that has the CPU, even the idle one.
+ * So most switches need not read the samples, and yet each goes to the very turn in which it was taken.
+ */
+INLINE void follow_samples(struct history *history, const struct task_struct *leaving, const struct task_struct *task)
+{
+	if (leaving->stime != history->system_time)
+		take_samples();
+	history->system_time = task->stime;
 }
 
 /* Adds the time from `since`, unless that is 0, and leaves it at 0. */

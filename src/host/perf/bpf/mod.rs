@@ -1,6 +1,7 @@
 //! Loads `charge.bpf.c`, gives it counters, and takes the charges that it has made.
 
 mod charges;
+mod per_cpu;
 mod rows;
 mod scheduler;
 mod sizes;
@@ -59,6 +60,8 @@ pub struct Setup {
     pub words: Vec<usize>,
     /// Where the kernel keeps no total of the interrupts' time, hooks may be put on each.
     pub may_time_handlers: bool,
+    /// No counted CPU is in `nohz_full`, where ticks sample nothing.
+    pub has_ticks: bool,
 }
 
 #[derive(Debug)]
@@ -112,6 +115,8 @@ pub struct Charger {
     pub features: Features,
     /// Of a task's lack of memory on a CPU, only reclaim and compaction are timed.
     pub misses_some_stalls: bool,
+    /// The interrupts' time is what the kernel samples at its ticks.
+    pub samples_interrupts: bool,
     /// The plan asks for it, and the kernel has what it takes.
     counts_waits: bool,
     /// Tasks that were blocked before the start have yet to be looked for.
@@ -164,6 +169,8 @@ impl Charger {
         let counts_blocks = needs(&[word::IO, word::MEMORY, word::KERNEL]);
         let times_reclaim = needs(&[word::MEMORY, word::RECLAIM]);
         let counts_lost_time = times_reclaim || needs(&[word::INTERRUPTS, word::STEAL]);
+        let may_sample = needs(&[word::INTERRUPTS]) && setup.has_ticks && !setup.may_time_handlers;
+        let cpustat_distance = if may_sample { per_cpu::cpustat_distance()? } else { None };
         let mut programs = EbpfLoader::new()
             .override_global("row_words", &(row_words as u32), true)
             .override_global("cpu_count", &sizes.cpus, true)
@@ -178,6 +185,7 @@ impl Charger {
             .override_global("scheduler_word", &(scheduler_word as u32), true)
             .override_global("counts_blocks", &u32::from(counts_blocks), true)
             .override_global("counts_lost_time", &u32::from(counts_lost_time), true)
+            .override_global("cpustat_distance", &cpustat_distance.unwrap_or(0), true)
             .override_global("counts_latency", &u32::from(needs(&[word::LATENCY])), true)
             .override_global("pair_count", &(sizes.pairs() as u32), true)
             .override_global("last_waiter", &(sizes.waiters() as u32 - 1), true)
@@ -267,6 +275,7 @@ impl Charger {
             can_watch_arrivals,
             features,
             misses_some_stalls,
+            samples_interrupts: cpustat_distance.is_some() && !features.has_interrupt_time,
             counts_waits,
             needs_census,
         };

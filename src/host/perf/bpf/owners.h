@@ -3,6 +3,11 @@
 
 #define MAX_DEPTH 64
 
+INLINE u64 id_of(u64 cgroup)
+{
+	return READ(struct kernfs_node, READ(struct cgroup, cgroup, kn), id);
+}
+
 /* A cgroup has an array of its ancestors, by level. Before Linux 6.1 it holds their ids. */
 INLINE u64 ancestor_id(u64 address, u64 level)
 {
@@ -14,7 +19,7 @@ INLINE u64 ancestor_id(u64 address, u64 level)
 		return entry;
 	}
 	read_kernel(&entry, sizeof entry, (const u64 *)&cgroup->ancestors + level);
-	return READ(struct kernfs_node, READ(struct cgroup, entry, kn), id);
+	return id_of(entry);
 }
 
 /*

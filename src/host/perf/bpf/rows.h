@@ -57,10 +57,16 @@ struct {
 	u64 has_woken;
 } filled[2];
 
+/* The number of the table that a CPU is charging to. */
+INLINE u32 table_of(const struct cpu_state *state)
+{
+	return 2 * state->cpu + state->side;
+}
+
 INLINE u32 position_of(const struct cpu_state *state, u32 row)
 {
 	u32 rows_per_block = BLOCK_WORDS / row_words;
-	u32 block = (2 * state->cpu + state->side) * table_blocks + row / rows_per_block;
+	u32 block = table_of(state) * table_blocks + row / rows_per_block;
 
 	return block * BLOCK_WORDS + row % rows_per_block * row_words;
 }

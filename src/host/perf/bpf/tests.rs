@@ -117,7 +117,9 @@ fn the_verifier_takes_the_largest_plans() {
         };
         assert!(sizes.fits_the_program());
         let words = Vec::from_iter(0..=word::LATENCY);
-        let setup = Setup { followers, words, may_time_handlers: true, ..Setup::default() };
+        let may_time_handlers = sizes.widths.len() == 1;
+        let setup =
+            Setup { followers, words, may_time_handlers, has_ticks: true, ..Setup::default() };
         Charger::load(&sizes, &setup).unwrap();
     }
 }

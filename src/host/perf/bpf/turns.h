@@ -49,6 +49,8 @@ struct losses {
 	volatile u64 irq_since;
 	u64 reclaim;
 	u64 handlers;
+	/* The kernel's total of the ticks that came in a handler, when it was last read. */
+	u64 sampled;
 	/* As far as they have been charged: the sum, and INTERRUPT_TIME, STEAL_TIME and RECLAIM_TIME. */
 	u64 charged_sum;
 	u64 charged[3];
@@ -85,7 +87,8 @@ struct history {
 	u64 shared_until;
 	/* Both threads' sum, as far as it has been charged. */
 	u64 shared_charged;
-	u64 rest_of_cache_line;
+	/* The running task's `stime` as it came. */
+	u64 system_time;
 	/* By `enum pointer`, since a reading has one of its own. */
 	struct division divisions[2];
 	struct turn turns[TURNS];
@@ -93,7 +96,6 @@ struct history {
 	struct round round;
 	/* A bit for each waiter that has left this CPU, and waits where no run queue lists it. */
 	u64 marks[MAX_WAITERS / 64];
-	u64 rest_of_last_line[1];
 };
 
 _Static_assert(sizeof(struct history) == 9600, "it is whole cache lines, and its size is also in the Rust code");

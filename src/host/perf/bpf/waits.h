@@ -141,7 +141,7 @@ INLINE void charge_wait(const struct cpu_state *state, struct history *history, 
 	struct waiter *waiter = current_waiter(history, task, state->pid, now);
 	u64 queued = task->sched_info.last_queued, *words = row_at(state->position), length;
 	struct wait wait = { task, state->owner, queued && now > queued ? now - queued : 0, now, state->cpu,
-			     2 * state->cpu + state->side, by_cpu ? state->cpu : 0 };
+			     table_of(state), by_cpu ? state->cpu : 0 };
 
 	if (!waiter || !words)
 		return;
@@ -170,7 +170,7 @@ INLINE void carry_wait(const struct task_struct *task, u64 cgroup, u32 to_cpu)
 	struct waiter *waiter = history ? current_waiter(history, task, task->pid, left->clock) : 0;
 	/* Nobody would empty the tables of a CPU that is not counted, and a busy one may be writing to its own. */
 	struct wait wait = { task, cgroup, 0, left->clock, left->cpu,
-			     state && state->generation && !state->is_busy ? 2 * state->cpu + state->side : NO_TABLE,
+			     state && state->generation && !state->is_busy ? table_of(state) : NO_TABLE,
 			     by_cpu ? to_cpu : 0 };
 	int is_asleep;
 
