@@ -51,6 +51,8 @@ pub enum Evidence<'a> {
     Rereading(f64),
     /// The kernel does not tell a lack of memory from a slow disk.
     MayBeMemory,
+    /// The share of interrupts, where it is large but no more than a server causes by itself.
+    MayBeOwnPackets(f64),
     /// A share of the CPU time.
     SharedCore(Trend),
     Ipc(Trend),

@@ -94,7 +94,10 @@ fn kernel<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
 
 fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let mut finding = case.loss(Kind::Interrupts, case.target.rises.get(INTERRUPTS)?);
-    finding.matters &= case.share_of(finding.seconds?)? >= NOTABLE_INTERRUPTS;
+    let share = case.share_of(finding.seconds?).unwrap_or(0.0);
+    if finding.matters && share < NOTABLE_INTERRUPTS {
+        (finding.matters, finding.evidence) = (false, vec![Evidence::MayBeOwnPackets(share)]);
+    }
     Some(finding)
 }
 

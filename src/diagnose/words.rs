@@ -97,7 +97,7 @@ pub fn of_cause(&Cause { finding, seconds, share }: &Cause) -> Vec<String> {
 pub fn in_passing(finding: &Finding) -> Vec<String> {
     let is_told = |evidence: &&Evidence| {
         use Evidence::*;
-        matches!(evidence, NotThrottled | SharedCore(_) | Ipc(_) | Misses(_) | Stall(_))
+        matches!(evidence, NotThrottled | MayBeOwnPackets(_) | SharedCore(_) | Ipc(_) | Misses(_) | Stall(_))
     };
     finding.evidence.iter().filter(is_told).flat_map(of_evidence).collect()
 }
@@ -154,6 +154,10 @@ fn of_evidence(evidence: &Evidence) -> Vec<String> {
             "It reads evicted pages again, so that includes its {seconds:.2} s of waiting for a disk."
         ),
         Evidence::MayBeMemory => "A lack of memory is not counted, and would look the same.".into(),
+        Evidence::MayBeOwnPackets(share) => format!(
+            "Interrupt handlers had its CPU for {} of its time. If it moves few packets of its own, see /proc/softirqs.",
+            percent(*share)
+        ),
         Evidence::SharedCore(Trend { now, before }) => format!(
             "For {} of its CPU time another cgroup ran on the core's other thread{}.",
             percent(now.min(1.0)),

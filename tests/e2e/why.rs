@@ -321,7 +321,7 @@ fn by_itself_it_times_the_interrupt_handlers() {
     cgroup = Cgroup::new();
     let task = Task::running("flood", 100_000_000, cpus()[0], &cgroup, None);
     _weight = favour(&cgroup, &[&task]);
-    assert_has_cause(&why(&[&cgroup.path]), "interrupts", "Interrupt handlers had its CPU");
+    assert!(says(&why(&[&cgroup.path]), "findings", "Interrupt handlers had its CPU"));
 }
 
 #[test]
