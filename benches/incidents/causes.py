@@ -24,14 +24,14 @@ def stress(workers: int = 1) -> tuple[object, ...]:
 
 
 def bystander(stage: Stage) -> Cause:
-    """A busy workload on another CPU than the victim's."""
-    cgroup = stage.workload()
+    """A workload on another CPU than the victim's. It may be busier than a hog, or less busy."""
+    cgroup, percent = stage.workload(), stage.between(40, 100)
 
     def apply() -> None:
         # Or it would hold up the victim's clients.
         if stage.far == stage.aside:
             cgroup.make_idle()
-        stage.start(cgroup, stage.far, *BURN)
+        stage.start(cgroup, stage.far, *bursts(percent, every_ms=100))
 
     return Cause(None, apply)
 

@@ -51,6 +51,13 @@ def serve(stage: Stage, cgroup: Cgroup, cpu: int, port: int, *command: object) -
     stage.check()
 
 
+def probe(stage: Stage, port: int, request: str, pause_us: int = 2000) -> Log:
+    """A client of a server, with the weight not to wait behind the others."""
+    cgroup = stage.workload()
+    cgroup.weigh(10_000)
+    return logged_actor(stage, cgroup, stage.aside, f"-w{pause_us}", f"-r{request}", f"ask={port}")
+
+
 def small(stage: Stage, *words: object, cgroup: Cgroup | None = None) -> Victim:
     """The words are those of actor.c."""
     cgroup = cgroup or stage.workload()
@@ -81,21 +88,20 @@ def idle_server(stage: Stage) -> Victim:
     """Only a health check calls it, to which a few milliseconds are nothing."""
     cgroup, port = stage.workload(), free_port()
     serve(stage, cgroup, stage.near, port, "actor", f"-s{port}", "burn=100")
-    log = logged_actor(stage, stage.workload(), stage.aside, "-p400000", f"ask={port}")
-    return Victim(cgroup, log, slack=0.05)
+    return Victim(cgroup, probe(stage, port, "?", pause_us=400_000), slack=0.05)
 
 
 def redis(stage: Stage, clients: int = 1, durable_on: Disk | None = None) -> Victim:
-    cgroup, load, port = stage.workload(), stage.workload(), free_port()
+    cgroup, port = stage.workload(), free_port()
     options: list[object] = ["--bind", "127.0.0.1", "--port", port, "--save", ""]
     if durable_on:
         options += ["--dir", durable_on.directory, "--appendonly", "yes", "--appendfsync", "always"]
     serve(stage, cgroup, stage.near, port, "redis-server", *options)
-    if clients > 1:
-        crowd = ["-p", port, "-c", clients - 1, "-n", 2_000_000_000, "-q"]
-        stage.start(load, stage.aside, "redis-benchmark", *crowd, "lrange", "list", 0, 99)
-        call("redis-cli", "-p", port, "rpush", "list", *range(100))
-    return Victim(cgroup, logged_actor(stage, load, stage.aside, "-rINCR n\r\n", f"ask={port}"))
+    if clients == 1:
+        return Victim(cgroup, probe(stage, port, "INCR n\r\n", pause_us=0))
+    crowd = ["-p", port, "-c", clients, "-n", 2_000_000_000, "-q", "-t", "get"]
+    stage.start(stage.workload(), stage.aside, "redis-benchmark", *crowd)
+    return Victim(cgroup, probe(stage, port, "INCR n\r\n"))
 
 
 def nginx(stage: Stage, cgroup: Cgroup | None = None, files_on: Disk | None = None) -> Victim:
@@ -124,8 +130,7 @@ def nginx(stage: Stage, cgroup: Cgroup | None = None, files_on: Disk | None = No
     serve(stage, cgroup, stage.near, port, "nginx", "-e", "stderr", "-c", home / "nginx.conf")
     wrk = ["wrk", "-t1", "-c8", "-d1h", "-s", home / "wrk.lua", f"http://127.0.0.1:{port}"]
     stage.start(load, stage.aside, *wrk)
-    probe = "-rHEAD /p000 HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    return Victim(cgroup, logged_actor(stage, load, stage.aside, probe, f"ask={port}"))
+    return Victim(cgroup, probe(stage, port, "HEAD /p000 HTTP/1.1\r\nHost: localhost\r\n\r\n"))
 
 
 @cache
@@ -153,7 +158,7 @@ def postgres(stage: Stage, disk: Disk, script: str) -> Victim:
     os.chown(sockets, NOBODY, NOBODY)
     stage.run(cgroup, "cp", "-a", "--reflink=never", pgbench_database(), data)
     call("sync", "--file-system", data)
-    settings = ["shared_buffers=8MB", "autovacuum=off"]
+    settings = ["shared_buffers=8MB", "autovacuum=off", "bgwriter_lru_maxpages=0"]
     server = ["postgres", "-D", data, "-k", sockets, "-h", "", *(f"-c{s}" for s in settings)]
     process = stage.start(cgroup, stage.near, *AS_NOBODY, *server)
     # If it were killed, it would leave its shared memory behind.
