@@ -5,7 +5,7 @@ use crate::model::Labels;
 
 pub struct Finding<'a> {
     pub kind: Kind,
-    /// The time lost. `None` where there is a sign of a loss, but its size was not seen.
+    /// The time lost. `None` where there is a sign of a loss, but its size cannot be told.
     pub seconds: Option<f64>,
     /// By itself. Beside a far larger cause it may still be left out.
     pub matters: bool,
@@ -52,7 +52,7 @@ pub enum Evidence<'a> {
     /// The kernel does not tell a lack of memory from a slow disk.
     MayBeMemory,
     /// The share of interrupts, where it is large but no more than a server causes by itself.
-    MayBeOwnPackets(f64),
+    Interrupted(f64),
     /// A share of the CPU time.
     SharedCore(Trend),
     Ipc(Trend),

@@ -97,6 +97,9 @@ pub fn next_step(verdict: Verdict) -> Option<&'static str> {
             "Its traces, or BCC's `offcputime -p PID`, show the lock, socket, timer or asynchronous I/O that it sleeps on."
         }
         Verdict::Unknown(Doubt::UnexplainedWait) => "`perf sched timehist` shows what had the CPU.",
+        Verdict::Unknown(Doubt::Interrupts) => {
+            "If it is a busy server, look at its code. If not, /proc/softirqs shows what interrupts it."
+        }
         Verdict::Unknown(_) => "Turn on what was not seen.",
     })
 }

@@ -92,13 +92,18 @@ fn kernel<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     Some(case.loss(Kind::Kernel, case.target.rises.get(KERNEL)?))
 }
 
+/// No count tells a workload's own packets from others', so only what it cannot have caused matters.
 fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
-    let mut finding = case.loss(Kind::Interrupts, case.target.rises.get(INTERRUPTS)?);
-    let share = case.share_of(finding.seconds?).unwrap_or(0.0);
-    if finding.matters && share < NOTABLE_INTERRUPTS {
-        (finding.matters, finding.evidence) = (false, vec![Evidence::MayBeOwnPackets(share)]);
+    let seconds = case.target.rises.get(INTERRUPTS)?;
+    let wake_ups = case.waiting.as_ref().and_then(|waiting| waiting.single).map_or(0.0, |w| w.all);
+    let beyond_own = seconds - OWN_INTERRUPT * wake_ups;
+    let is_large = case.is_large(beyond_own);
+    if is_large && case.share_of(beyond_own)? >= NOTABLE_INTERRUPTS {
+        return Some(Finding::new(Kind::Interrupts, Some(seconds), true));
     }
-    Some(finding)
+    let share = case.share_of(seconds).filter(|_| case.is_large(seconds));
+    let evidence = Vec::from_iter(share.map(Evidence::Interrupted));
+    Some(Finding { evidence, ..Finding::new(Kind::Interrupts, (!is_large).then_some(0.0), false) })
 }
 
 fn steal<'a>(case: &Case<'a>) -> Option<Finding<'a>> {

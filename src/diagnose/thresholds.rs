@@ -5,8 +5,10 @@
 pub const NOTABLE_LOSS: f64 = 0.1;
 /// Of the clock. A sleeper that waits 10 ms in 5 s may lose half of its little time, and is well.
 pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.04;
-/// In place of `NOTABLE_LOSS`. The handlers of a busy server's own packets take up to a third.
-pub const NOTABLE_INTERRUPTS: f64 = 0.4;
+/// In seconds for each wake-up. A server is woken by a packet, and handling that takes about so long.
+pub const OWN_INTERRUPT: f64 = 0.00001;
+/// In place of `NOTABLE_LOSS`, beyond that. A server that never sleeps loses a quarter to its own packets.
+pub const NOTABLE_INTERRUPTS: f64 = 0.33;
 /// Of the worst cause. Mending less than this would hardly be felt while that one lasts.
 pub const MINOR: f64 = 0.25;
 /// CPUs in use. With fewer, a workload sleeps for most of the time.
@@ -24,7 +26,7 @@ pub const QUEUED: f64 = 0.001;
 pub const AT_LIMIT: f64 = 0.9;
 /// Of the wait for a disk. Only evicted pages that were in active use count as a lack of memory,
 /// so a little of that stands for many more reads.
-pub const REREADING: f64 = 0.05;
+pub const REREADING: f64 = 0.02;
 
 /// Of the wait behind others. With less, moving that neighbour would leave much of the wait, and
 /// chance could pick one of two equals.

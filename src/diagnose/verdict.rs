@@ -22,6 +22,7 @@ pub enum Doubt {
     UndividedWait,
     UnexplainedWait,
     NoBlockedTime,
+    Interrupts,
     SlowWork,
 }
 
@@ -125,8 +126,11 @@ impl<'a> Case<'a> {
             if waiting.parts.is_some() { Doubt::UnexplainedWait } else { Doubt::UndividedWait };
         unless(self.is_notable_queueing(waiting.unexplained()), rest)?;
         if waiting.cpu_time + waiting.seconds >= BUSY * self.interval.seconds {
-            unless(findings.iter().any(|finding| finding.seconds.is_none()), Doubt::SlowWork)?;
-            Ok(Verdict::Running)
+            match findings.iter().find(|finding| finding.seconds.is_none()).map(|of| of.kind) {
+                Some(Kind::Interrupts) => Err(Doubt::Interrupts),
+                Some(_) => Err(Doubt::SlowWork),
+                None => Ok(Verdict::Running),
+            }
         } else {
             unless(!self.target.is_blocking_seen(), Doubt::NoBlockedTime)?;
             Ok(Verdict::Asleep)

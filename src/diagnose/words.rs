@@ -46,6 +46,9 @@ pub fn after_verdict(verdict: Verdict, causes: &[Cause]) -> String {
         Verdict::Unknown(Doubt::NoBlockedTime) => {
             "It may be asleep or blocked, which is not counted"
         }
+        Verdict::Unknown(Doubt::Interrupts) => {
+            "Interrupts take much of its time, but no more than its own packets could"
+        }
         Verdict::Unknown(Doubt::SlowWork) => {
             "It gets CPU time, but may run more slowly, and there is no earlier IPC to compare"
         }
@@ -81,7 +84,7 @@ pub fn of_cause(&Cause { finding, seconds, share }: &Cause) -> Vec<String> {
         Kind::Throttled => "It was throttled",
         Kind::Io => "It was blocked on a disk or a network file system",
         Kind::Memory => "It was held up for lack of memory",
-        Kind::Kernel => "It was blocked in the kernel, as on a lock or a journal,",
+        Kind::Kernel => "It was blocked in the kernel, as on a lock,",
         Kind::Interrupts => "Interrupt handlers had its CPU",
         Kind::Steal => "The hypervisor had its CPU",
         Kind::SharedCore | Kind::Cache => "Its lower IPC kept it on a CPU",
@@ -97,7 +100,10 @@ pub fn of_cause(&Cause { finding, seconds, share }: &Cause) -> Vec<String> {
 pub fn in_passing(finding: &Finding) -> Vec<String> {
     let is_told = |evidence: &&Evidence| {
         use Evidence::*;
-        matches!(evidence, NotThrottled | MayBeOwnPackets(_) | SharedCore(_) | Ipc(_) | Misses(_) | Stall(_))
+        matches!(
+            evidence,
+            NotThrottled | Interrupted(_) | SharedCore(_) | Ipc(_) | Misses(_) | Stall(_)
+        )
     };
     finding.evidence.iter().filter(is_told).flat_map(of_evidence).collect()
 }
@@ -154,10 +160,9 @@ fn of_evidence(evidence: &Evidence) -> Vec<String> {
             "It reads evicted pages again, so that includes its {seconds:.2} s of waiting for a disk."
         ),
         Evidence::MayBeMemory => "A lack of memory is not counted, and would look the same.".into(),
-        Evidence::MayBeOwnPackets(share) => format!(
-            "Interrupt handlers had its CPU for {} of its time. If it moves few packets of its own, see /proc/softirqs.",
-            percent(*share)
-        ),
+        Evidence::Interrupted(share) => {
+            format!("Interrupt handlers had its CPU for {} of its time.", percent(*share))
+        }
         Evidence::SharedCore(Trend { now, before }) => format!(
             "For {} of its CPU time another cgroup ran on the core's other thread{}.",
             percent(now.min(1.0)),

@@ -7,6 +7,7 @@ use rustix::fs::{Advice, fadvise};
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 use std::time::Instant;
 
 pub const BLOCKED: [&str; 3] = ["io_wait", "memory_wait", "kernel_wait"];
@@ -80,6 +81,24 @@ fn a_thread_that_writes_and_syncs_waits_for_the_disk() {
     assert_share(0.97, 0.035, all_parts(&rise, &writer) / clock, "its parts of the clock");
     assert_within(10.0, pressure, seconds(&rise, &writer, "io_wait"), "io-wait");
     assert_eq!(seconds(&rise, &writer, "memory_wait"), 0.0);
+}
+
+#[test]
+fn waiting_for_a_journal_is_waiting_for_the_disk() {
+    need_root!();
+    need!(has_program("mkfs.ext4") && Path::new("/dev/loop-control").exists(), "a loop device");
+    let (parent, home) =
+        (Cgroup::new(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let (writer, exporter) = (parent.child("writer"), start(&parent));
+    // The mount ends with its namespace, and the loop device with the mount.
+    let script = "truncate -s 64M image && mkfs.ext4 -q -O has_journal image && mkdir on \
+        && mount -o loop image on && echo $$ >\"$0/cgroup.procs\" \
+        && for _ in $(seq 300); do echo >>on/log && sync on/log; done";
+    let mut commits = command("unshare");
+    commits.args(["--mount", "sh", "-c", script]).arg(&writer.dir).current_dir(&home);
+    let rise = exporter.measure(|| drop(Outcome::of(&mut commits).succeeded()));
+    let [io, _, kernel] = BLOCKED.map(|event| seconds(&rise, &writer, event));
+    assert!(io > 2.0 * kernel, "{io} s for the disk, and {kernel} s in the kernel");
 }
 
 #[test]

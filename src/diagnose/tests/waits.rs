@@ -80,7 +80,9 @@ fn a_loss_is_a_cause_if_it_is_large_both_in_the_wanted_time_and_on_the_clock() {
         (0.5, &[(MEMORY, 0.4), (reclaim, 0.1), (IO, 4.2)], "held-back, memory 4.60 0.92"),
         // A stream of new pages makes it reclaim too, and reads none again.
         (0.5, &[(MEMORY, 0.1), (reclaim, 0.1), (IO, 4.5)], "held-back, io 4.50 0.90"),
-        (5.0, &[(INTERRUPTS, 1.5)], "running"),
+        (5.0, &[(INTERRUPTS, 0.3)], "running"),
+        (5.0, &[(INTERRUPTS, 1.5)], "unknown"),
+        (3.0, &[(INTERRUPTS, 1.2), (BUCKETS[0], 2e5)], "running"),
         (
             5.0,
             &[(INTERRUPTS, 2.5), (STEAL, 1.0)],

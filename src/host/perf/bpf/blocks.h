@@ -38,6 +38,22 @@ INLINE int is_frozen(enum pointer kind, const struct task_struct *task, u32 stat
 	return state & FROZEN || TASK_BIT(kind, task, frozen) || (PF_FROZEN && FIELD(kind, task, flags) & PF_FROZEN);
 }
 
+/* In fsync or fdatasync the running task waits for a journal's commit, which the kernel does not report as I/O. */
+GLOBAL int is_syncing(void)
+{
+	enum { X86_FSYNC = 74, X86_FDATASYNC, ARM_FSYNC = 82, ARM_FDATASYNC };
+	const struct pt_regs *registers;
+
+	if (!HAS_FIELD(struct task_struct, bpf_ctx))
+		return 0;
+	registers = registers_of(get_current_task());
+	if (HAS_FIELD(struct pt_regs, orig_ax))
+		return registers->orig_ax == X86_FSYNC || registers->orig_ax == X86_FDATASYNC;
+	if (HAS_FIELD(struct pt_regs, syscallno))
+		return registers->syscallno == ARM_FSYNC || registers->syscallno == ARM_FDATASYNC;
+	return 0;
+}
+
 /*
  * The part that a task's sleep adds to. io_uring reports I/O for a sleep that a signal can end, even where
  * it only awaits a socket's next request. That is a voluntary one.
@@ -50,7 +66,10 @@ INLINE int reason_of(enum pointer kind, const struct task_struct *task, u32 stat
 		return MEMORY_WAIT;
 	if (!may_be_blocked(state))
 		return NO_REASON;
-	return TASK_BIT(kind, task, in_iowait) || (state & AWAITS_SERVER) == AWAITS_SERVER ? IO_WAIT : KERNEL_WAIT;
+	if (TASK_BIT(kind, task, in_iowait) || (state & AWAITS_SERVER) == AWAITS_SERVER)
+		return IO_WAIT;
+	/* Only a task that is being switched out is TYPED. */
+	return kind == TYPED && is_syncing() ? IO_WAIT : KERNEL_WAIT;
 }
 
 /*

@@ -149,6 +149,8 @@ struct task_struct {
 	u32 frozen : 1;
 	u32 psi_flags;
 	u64 stime;
+	/* Since Linux 5.15, as is `registers_of`. */
+	void *bpf_ctx;
 	_Bool throttled;
 	struct sched_entity se;
 	struct sched_rt_entity rt;
@@ -158,6 +160,12 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct list_head tasks;
 	struct list_head thread_node;
+} RELOCATED;
+
+/* The number of the system call: the first on x86-64, and the second on Arm. */
+struct pt_regs {
+	u64 orig_ax;
+	int syscallno;
 } RELOCATED;
 
 struct bpf_array {
@@ -206,6 +214,7 @@ static long (*const read_string)(void *into, u32 size, const void *from) = (void
 static long (*const ringbuf_output)(void *map, const void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ringbuf_query)(void *map, u64 what) = (void *)134;
 static const struct task_struct *(*const get_current_task)(void) = (void *)158;
+static const struct pt_regs *(*const registers_of)(const struct task_struct *task) = (void *)175;
 
 /* Reads a field of the kernel's struct at a plain address. A bad address gives 0. */
 #define READ(type, address, field)                                                         \
