@@ -101,7 +101,7 @@ fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     if is_large && case.share_of(beyond_own)? >= NOTABLE_INTERRUPTS {
         return Some(Finding::new(Kind::Interrupts, Some(seconds), true));
     }
-    let share = case.share_of(seconds).filter(|_| case.is_large(seconds));
+    let share = case.share_of(seconds).filter(|_| is_large);
     let evidence = Vec::from_iter(share.map(Evidence::Interrupted));
     Some(Finding { evidence, ..Finding::new(Kind::Interrupts, (!is_large).then_some(0.0), false) })
 }
@@ -182,7 +182,7 @@ impl<'a> Case<'a> {
     }
 
     fn is_throttled(&self) -> bool {
-        self.parts_of_wait().is_some_and(|parts| self.is_notable_wait(parts.throttled))
+        self.parts_of_wait().is_some_and(|parts| self.is_notable_throttling(parts.throttled))
     }
 
     /// Had it got a CPU sooner, it would only have used up its quota sooner.

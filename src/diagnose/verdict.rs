@@ -90,9 +90,9 @@ impl<'a> Case<'a> {
             && self.share_of(seconds) >= Some(NOTABLE_LOSS)
     }
 
-    /// For a part of the wait for a CPU.
-    pub fn is_notable_wait(&self, part: f64) -> bool {
-        self.is_large(part) || self.long_waits_in(part).is_some()
+    /// It comes in long waits by nature, so it need not be the largest part to have its share of them.
+    pub fn is_notable_throttling(&self, part: f64) -> bool {
+        self.is_large(part) || self.long_waits_in(part / MINOR).is_some()
     }
 
     /// Each wake-up is a short wait behind whoever has the CPU, even one that yields at once.

@@ -157,6 +157,11 @@ fn long_single_waits_matter_however_little_they_add_up_to() {
             [9.0, 0.0, 0.0, 2.0, 0.0],
             "held-back, throttled 0.15 0.83",
         ),
+        (
+            [0.2, 0.6, 0.42, 0.0, 0.18],
+            [9.0, 0.0, 0.0, 5.0, 0.0],
+            "held-back, neighbour 0.42 0.52 /hog, throttled 0.18 0.22",
+        ),
         ([0.02, 0.16, 0.01, 0.0, 0.0], [9.0, 0.0, 0.0, 2.0, 0.0], "unknown"),
     ] {
         assert_eq!(beside_a_hog(seconds, waits, None), expected, "{seconds:?} {waits:?}");
