@@ -234,11 +234,9 @@ def both_neighbour_and_io(s: Stage) -> Plan:
 @incident(held_out=True)
 def both_throttled_and_kernel(s: Stage) -> Plan:
     on = disk(s)
-    victim = v.small(s, "burn=80000", f"2*chmod={on.directory}/shared")
-    limit, holder = (
-        c.cpu_limit(victim.cgroup, s.between(15, 20)),
-        c.inode_holder(s, on, "shared", s.between(8, 12)),
-    )
+    victim = v.small(s, "burn=80000", f"3*chmod={on.directory}/shared")
+    limit = c.cpu_limit(victim.cgroup, s.between(11, 15))
+    holder = c.inode_holder(s, on, "shared", s.between(8, 12))
     return Plan(victim, limit, holder, beside=c.bystander(s))
 
 
