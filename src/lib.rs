@@ -29,7 +29,10 @@ pub use catalog::perf_json;
 
 /// For `tests/page`, which shows the page what is derived from recorded readings.
 #[doc(hidden)]
-pub use derive::{Interval, Overview, Status};
+pub use {
+    derive::{Interval, Overview, Status},
+    http::Verdicts,
+};
 
 /// For `fuzz/`.
 #[cfg(feature = "fuzzing")]

@@ -143,7 +143,7 @@ pub struct WatchArgs {
     /// Show only the cgroups that match, as in '/system.slice/*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub cgroup: Vec<String>,
-    /// Put the rows with the most of this event or ratio first, as in wait [default: CPU time]
+    /// Put the rows with the most of this event or ratio first, as in wait [default: CPU time; in top, cause]
     #[arg(long, value_name = "NAME")]
     pub sort: Option<String>,
     /// The time between two readings

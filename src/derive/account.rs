@@ -112,6 +112,12 @@ impl Account {
         PARTS.iter().zip(self.rates.iter().copied())
     }
 
+    /// Of two workloads together. A part that one of them lacks would be too low.
+    pub fn plus(self, other: Account) -> Account {
+        let both = self.rates.into_iter().zip(other.rates);
+        Account { rates: both.map(|(a, b)| Some(a? + b?)).collect() }
+    }
+
     /// In thread-seconds a second, so it can exceed 1.
     pub fn get(&self, part: &str) -> Option<f64> {
         self.parts().find(|(known, _)| known.name == part)?.1

@@ -30,6 +30,11 @@ impl Interval {
 }
 
 impl ScopeInterval {
+    /// Its rows must be in order, as [`Interval::only_cgroups`] leaves them.
+    pub fn row_at(&self, path: &str) -> Option<&Row> {
+        Some(&self.rows[self.rows.binary_search_by(|row| row.path().cmp(path)).ok()?])
+    }
+
     pub fn figures(&self, row: &Row) -> Figures<'_> {
         Figures { events: &self.events, values: row.rises.clone() }
     }

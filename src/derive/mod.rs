@@ -16,14 +16,16 @@ mod snapshots;
 mod status;
 #[cfg(test)]
 pub mod tests;
+mod watch;
 
 pub use account::{Account, RUNNING, TimePart};
 pub use allowance::{LIMIT, cores};
 pub use event::Event;
 pub use figures::Figures;
 pub use interval::{Interval, Row, ScopeInterval, Wait};
-pub use names::{display_name, short_labels};
-pub use overview::Overview;
+pub use names::{display_name, short_labels, workload_title};
+pub use overview::{Overview, TimeBar, id_of};
 pub use single_waits::WaitBound;
 pub use snapshots::{labels_of, unix_time};
 pub use status::{Pair, Status};
+pub use watch::{WATCHED_SECONDS, start_of_watch};

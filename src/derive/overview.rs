@@ -69,7 +69,6 @@ enum Rows {
 
 #[derive(Serialize)]
 struct Line {
-    /// The same in every interval. It is short, since a path may be too long for a URL.
     id: String,
     labels: Labels,
     name: String,
@@ -94,7 +93,7 @@ struct Time {
 }
 
 #[derive(Serialize)]
-struct TimeBar {
+pub struct TimeBar {
     /// For each part, in thread-seconds a second, and as a share of their sum.
     rates: Vec<Option<f64>>,
     shares: Vec<Option<f64>>,
@@ -157,6 +156,26 @@ impl Overview {
         let scopes = scopes.into_iter().map(of_scope).collect();
         Overview { seconds: Some(interval.seconds).filter(|&seconds| seconds > 0.0), scopes }
     }
+
+    /// The labels of the cgroups that it has.
+    pub fn cgroups(&self) -> impl Iterator<Item = &Labels> {
+        let lines = self.scopes.iter().filter_map(|scope| match &scope.rows {
+            Rows::Cgroups { cgroups, .. } => Some(cgroups.values()),
+            Rows::Machine { .. } => None,
+        });
+        lines.flatten().map(|line| &line.labels)
+    }
+}
+
+impl TimeBar {
+    pub fn of(account: Account) -> TimeBar {
+        TimeBar {
+            rates: account.parts().map(|(_, rate)| rate).collect(),
+            shares: account.shares().collect(),
+            scale: account.scale(),
+            complete: account.is_complete(),
+        }
+    }
 }
 
 fn coverage(scope: &ScopeInterval, event: &Event) -> Coverage {
@@ -170,8 +189,9 @@ fn coverage(scope: &ScopeInterval, event: &Event) -> Coverage {
     }
 }
 
-fn id_of(row: &Row) -> String {
-    format!("{:x}", foldhash::quality::FixedState::default().hash_one(&row.labels))
+/// The same in every interval. It is short, since a path may be too long for a URL.
+pub fn id_of(labels: &Labels) -> String {
+    format!("{:x}", foldhash::quality::FixedState::default().hash_one(labels))
 }
 
 fn line(scope: &ScopeInterval, row: &Row, name: String, short_name: Option<String>) -> Line {
@@ -181,7 +201,7 @@ fn line(scope: &ScopeInterval, row: &Row, name: String, short_name: Option<Strin
     };
     let (labels, ratios) = (row.labels.clone(), scope.ratio_values([row]));
     let rates = (0..scope.events.len()).map(rate).collect();
-    let (id, ended) = (id_of(row), row.has_ended);
+    let (id, ended) = (id_of(&row.labels), row.has_ended);
     let (allowance, longest_wait) = (scope.allowance(row), scope.longest_wait(row));
     Line { id, labels, name, short_name, ended, rates, ratios, allowance, longest_wait }
 }
@@ -221,7 +241,7 @@ fn of_cgroups(
     let position = |name: &&str| counted.iter().find(|&&event| scope.events[event].name == *name);
     let waiting = WAIT_EVENTS.iter().find_map(position);
     let waiting = waiting.map(|&event| waiting_longest(scope, event, &busiest[event], waits));
-    let chosen = chosen.and_then(|id| scope.rows.iter().position(|row| id_of(row) == id));
+    let chosen = chosen.and_then(|id| scope.rows.iter().position(|row| id_of(&row.labels) == id));
     let line = |row: &Row| line(scope, row, workload_title(&row.labels), None);
     let time = time(scope).map(Box::new);
     let with_bars = time.iter().flat_map(|time| &time.most).map(|(index, _)| index);
@@ -250,12 +270,7 @@ fn time(scope: &ScopeInterval) -> Option<Time> {
     };
     let mut ranked = Vec::from_iter(scope.rows.iter().enumerate().filter_map(sum));
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let bar = |account: Account| TimeBar {
-        rates: account.parts().map(|(_, rate)| rate).collect(),
-        shares: account.shares().collect(),
-        scale: account.scale(),
-        complete: account.is_complete(),
-    };
+    let bar = TimeBar::of;
     let most = ranked.iter().take(MOST_BUSY);
     let most = most.map(|&(index, _)| (index, bar(scope.account(&scope.rows[index])))).collect();
     let rest = scope.unattributed.as_ref().map(|row| scope.account(row));

@@ -20,6 +20,7 @@ mod tls;
 mod why;
 
 pub use access::AccessControl;
+pub use interval::Verdicts;
 pub use kept::{ROW_BYTES, VALUE_BYTES, most_kept_bytes};
 pub use lookups::{JsonSource, Lookup, Search};
 pub use server::Server;

@@ -18,9 +18,9 @@ macro_rules! files {
 /// The path and the text of each that the document loads.
 const FILES: &[(&str, &str)] = files! {
     "page.css" "alerts.js" "api.js" "cgroups.js" "cpu.js" "elements.js" "events.js"
-    "figures.js" "heat-map.js" "host.js" "menus.js" "page.js"
+    "figures.js" "heat-map.js" "held-back.js" "host.js" "menus.js" "openers.js" "page.js"
     "polling.js" "ratios.js" "search.js" "sparkline.js" "summary.js" "time.js" "uncore.js"
-    "waits.js"
+    "verdict.js" "waits.js"
 };
 
 pub fn document(telemetry_path: &str) -> Route {

@@ -116,3 +116,30 @@ fn every_cgroup_of_many_has_the_sum_of_its_cpus_and_only_the_busiest_are_sent() 
         assert_eq!((shown.len(), cgroups(&page)["all"].as_u64()), (15, Some(201)));
     }
 }
+
+#[test]
+fn verdicts_reach_back_past_the_last_reading_and_only_the_worst_of_many_are_sent() {
+    need_root!();
+    let top = Cgroup::counted_by("bpf");
+    let children = Vec::from_iter((0..200).map(|n| top.child(format!("{n}.service"))));
+    let tasks = Vec::from_iter(children[..12].iter().map(|child| Task::hog(cpus()[0], child)));
+    let exporter = Exporter::start(&top.config_selecting("['PATH/*']", "{set: time}", ""));
+    let start = first(&exporter);
+    assert_eq!(start["verdicts"], Value::Null);
+    let during = run_during(&Vec::from_iter(&tasks), || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        after(&exporter, &start)
+    });
+    let verdicts = &during["verdicts"];
+    assert_eq!(verdicts["counts"], serde_json::json!({"held-back": 12, "asleep": 188}));
+    assert_eq!(verdicts["held_back"].as_array().unwrap().len(), 10);
+    assert!(verdicts["workloads"].as_object().unwrap().len() <= 30, "{verdicts}");
+
+    let later = after(&exporter, &during);
+    let watched = later["uptime"].as_f64().unwrap() - start["uptime"].as_f64().unwrap();
+    // A machine that stood still for seconds has begun a new watch.
+    if watched < 5.0 {
+        assert_within(1e-6, watched, later["verdicts"]["seconds"].as_f64().unwrap(), "the watch");
+        assert_eq!(later["verdicts"]["counts"]["held-back"], 12);
+    }
+}

@@ -24,7 +24,10 @@ fn top_sorts_filters_resizes_and_shows_who_is_in_front() {
     let parent = Cgroup::counted_by("bpf");
     let [web, hog, _idle] = ["web", "hog", "i\x1b[2J"].map(|name| parent.child(name));
     let tasks = [&web, &hog, &hog, &hog].map(|cgroup| Task::hog(cpus()[0], cgroup));
-    let tmux = Tmux::start(&format!("{BINARY} top --interval 200ms --cgroup '{}/*'", parent.path));
+    let tmux = Tmux::start(&format!(
+        "{BINARY} top --interval 200ms --sort task-clock --cgroup '{}/*'",
+        parent.path
+    ));
     let shows = |wanted: &str| tmux.wait_until(|screen| order(screen, &parent) == wanted);
     run_during(&tasks.each_ref(), || {
         let screen = shows(r"/hog /web /i\u{1b}[2J");
@@ -34,7 +37,7 @@ fn top_sorts_filters_resizes_and_shows_who_is_in_front() {
         let has = |screen: &str, cgroup: &Cgroup, marks: &str| {
             screen.lines().any(|line| line.contains(&cgroup.path) && line.contains(marks))
         };
-        tmux.wait_until(|screen| has(screen, &hog, "sss") && has(screen, &web, "oooooooo"));
+        tmux.wait_until(|screen| has(screen, &hog, "sss") && has(screen, &web, "oooooo"));
         assert!(screen.lines().nth(23).unwrap().ends_with("q quit"), "{screen}");
         tmux.press(&["r"]);
         shows(r"/i\u{1b}[2J /web /hog");
@@ -43,23 +46,45 @@ fn top_sorts_filters_resizes_and_shows_who_is_in_front() {
         tmux.press(&["/", "W", "E", "q", "BSpace", "Enter"]);
         shows("/web");
         tmux.press(&["Enter"]);
+        tmux.run(&["resize-window", "-x", "80", "-y", "50"]);
         let in_front = |line: &str| line.contains("% of its wait") && line.ends_with(&hog.path);
         let screen = tmux.wait_until(|screen| screen.lines().any(in_front));
         assert!(screen.contains("% Behind others "), "{screen}");
         assert!(screen.contains("The recent past") && screen.contains("page_faults/s"), "{screen}");
     });
     tmux.press(&["Enter"]);
-    for (width, height) in [(150, 40), (60, 10)] {
+    for (width, height) in [(170, 40), (60, 10)] {
         tmux.run(&["resize-window", "-x", &width.to_string(), "-y", &height.to_string()]);
         tmux.wait_until(|screen| {
             screen.lines().nth(height - 1).is_some_and(|line| line.starts_with("Filter: WE "))
-                && screen.contains("context_switches/s") == (width == 150)
+                && screen.contains("context_switches/s") == (width == 170)
         });
     }
     tmux.press(&["Escape"]);
     tmux.wait_for("/hog");
     tmux.press(&["q"]);
     assert_eq!(tmux.status_once_restored(), 0);
+}
+
+#[test]
+fn top_puts_a_victim_above_its_hog_and_gives_the_cause_and_the_remedy() {
+    need_terminal!();
+    let parent = Cgroup::counted_by("bpf");
+    let [web, hog, _idle] =
+        ["web", "hog", "idle"].map(|name| parent.child(format!("{name}.service")));
+    // So many that the hog has most of the wait, whatever else runs on that CPU.
+    let hogs = [(); 8].map(|()| Task::hog(cpus()[0], &hog));
+    let victim = Task::hog(cpus()[0], &web);
+    let tmux = Tmux::start(&format!("{BINARY} top --interval 500ms --cgroup '{}/*'", parent.path));
+    let table = r"▼CAUSE .*\n>web\.service +\d+% neighbour hog\.service .*\n hog\.service +\d+% .*\n idle\.service +asleep ";
+    let table = regex::Regex::new(table).unwrap();
+    run_during(&Vec::from_iter(hogs.iter().chain([&victim])), || {
+        tmux.wait_until(|screen| table.is_match(screen));
+        tmux.press(&["Enter"]);
+        let screen = tmux.wait_for("\nHeld back by a neighbour: hog.service");
+        assert!(screen.contains("Remedy: Raise its CPUWeight"), "{screen}");
+    });
+    tmux.wait_for("\nAsleep.");
 }
 
 fn watched() -> (Cgroup, Exporter, String) {
@@ -122,7 +147,7 @@ fn top_says_when_its_figures_are_old() {
     need_terminal!();
     let (cgroup, exporter, line) = watched();
     let tmux = Tmux::start(&line);
-    tmux.wait_for(&cgroup.path);
+    assert!(tmux.wait_for(&cgroup.path).contains(" unknown "), "the waits are not counted");
     exporter.process.signal(Signal::STOP);
     tmux.wait_for("No new reading for");
     exporter.process.signal(Signal::CONT);

@@ -45,6 +45,8 @@ export class Exporter {
   #root;
   /** @type {import("node:child_process").ChildProcess | undefined} */
   #process;
+  /** @type {(() => Promise<void>)[]} */
+  #hogs = [];
   address = "127.0.0.1:0";
   /** @type {string[]} A command that runs the exporter. */
   launcher = [];
@@ -125,7 +127,18 @@ export class Exporter {
     return promisify(execFile)("./spin", [work, String(amount), this.#root + cgroup]);
   }
 
+  /** Burns a CPU until the function that it returns is called. All hogs have the same one. @param {string} cgroup */
+  hog(cgroup) {
+    const cpu = String(fs.readFileSync("/proc/self/status", "utf8").match(/^Cpus_allowed_list:\s*(\d+)/m)?.[1]);
+    const child = spawn("taskset", ["-c", cpu, "./spin", "cpu", String(PATIENCE_MS), this.#root + cgroup]);
+    const ended = once(child, "exit");
+    const end = async () => void (child.kill() && (await ended));
+    this.#hogs.push(end);
+    return end;
+  }
+
   async remove() {
+    await Promise.all(this.#hogs.map((end) => end()));
     await this.stop();
     await this.removeCgroup("");
     fs.rmSync(this.#files, { recursive: true });

@@ -1,11 +1,15 @@
-//! Reads `[BEFORE, NOW, CGROUP]` as JSON, and prints what `/api/v1/interval` derives from them. The
-//! first two are answers of `/api/v1/status`, and the first and the last may be null.
+//! Reads `[BEFORE, NOW, CGROUP, OPENED]` as JSON, and prints what `/api/v1/interval` derives from
+//! them. The first two are answers of `/api/v1/status`, and all but `NOW` may be null.
 
-use pmu_exporter::{Interval, Overview, Status};
+use pmu_exporter::{Interval, Overview, Status, Verdicts};
 
 fn main() -> serde_json::Result<()> {
-    let (before, now, cgroup): (Option<Status>, Status, Option<String>) =
+    let (before, now, cgroup, opened): (Option<Status>, Status, Option<String>, Option<String>) =
         serde_json::from_reader(std::io::stdin().lock())?;
-    let overview = Overview::new(Interval::since(before.as_ref(), &now), cgroup.as_deref());
-    serde_json::to_writer(std::io::stdout().lock(), &overview)
+    let interval = || Interval::since(before.as_ref(), &now);
+    let overview = Overview::new(interval(), cgroup.as_deref());
+    let mut json = serde_json::to_value(&overview)?;
+    json["verdicts"] =
+        serde_json::to_value(Verdicts::new(interval(), &overview, opened.as_deref()))?;
+    serde_json::to_writer(std::io::stdout().lock(), &json)
 }

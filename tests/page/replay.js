@@ -20,7 +20,7 @@ export async function deriveFrom(page, read) {
   await page.route(INTERVAL, (route) => {
     const [now, query] = [structuredClone(read()), new URL(route.request().url()).searchParams];
     if (!now) return route.fulfill({ status: 503 });
-    const input = JSON.stringify([given.get(`${query.get("started")} ${query.get("since")}`), now, query.get("cgroup")]);
+    const input = JSON.stringify([given.get(`${query.get("started")} ${query.get("since")}`), now, query.get("cgroup"), query.get("opened")]);
     given.set(`${now.started} ${now.uptime}`, now);
     return route.fulfill({ json: { ...now, ...JSON.parse(execFileSync(String(process.env.OVERVIEW), { input, encoding: "utf8" })) } });
   });

@@ -17,11 +17,11 @@ try {
   try {
     const { page } = await openTab(browser, exporter, { viewport: { width: WIDTH, height: 800 } });
     const poll = await loadPaused(page);
-    for (const pause of [...Array(20).fill(200), 2000]) {
+    for (const pause of [...Array(8).fill(500), 2000, 2000, 2000]) {
       await sleep(pause);
       await poll();
     }
-    const last = await page.locator("#cgroups").boundingBox();
+    const last = await page.locator("#time").boundingBox();
     const clip = last ? { x: 0, y: 0, width: WIDTH, height: last.y + last.height + 10 } : undefined;
     await page.screenshot({ path: process.argv[2], fullPage: true, clip });
   } finally {

@@ -105,7 +105,7 @@ scenario("containers wait for their names, and on a phone are then told apart", 
   await page.locator("#cgroups").scrollIntoViewIfNeeded();
   for (const i of [0, 1]) {
     const name = page.locator("#cgroup-rates .name", { hasText: `worker-${i}` });
-    assert.deepEqual([await name.evaluate(showsEnd), await name.locator("bdi").evaluate(showsEnd)], [true, true]);
+    assert.deepEqual([await name.locator("button").evaluate(showsEnd), await name.locator("bdi").evaluate(showsEnd)], [true, true]);
   }
   assert.equal(await overflow(page), 0);
 });

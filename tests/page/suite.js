@@ -7,3 +7,4 @@ import "./recorded.test.js";
 import "./made-up.test.js";
 import "./ratios.test.js";
 import "./time.test.js";
+import "./verdicts.test.js";

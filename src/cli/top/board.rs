@@ -4,6 +4,7 @@ use crate::cli::output::printable;
 use crate::cli::wanted::CgroupFilter;
 use crate::derive::ratios::RatioUnit;
 use crate::derive::{Account, Interval, Row, ScopeInterval, TimePart, WaitBound, display_name};
+use crate::diagnose::{Answer, Diagnosis, Headline};
 use crate::model::Labels;
 use std::collections::{HashMap, VecDeque};
 
@@ -42,6 +43,10 @@ enum Source {
 }
 
 impl Column {
+    pub fn is_headline(&self) -> bool {
+        HEADLINES.iter().any(|known| known.0 == self.name)
+    }
+
     pub fn is_time_part(&self) -> bool {
         matches!(self.source, Source::TimePart(_))
     }
@@ -57,6 +62,8 @@ pub struct Workload {
     pub figures: Vec<Option<f64>>,
     pub coverage: Option<f64>,
     pub account: Account,
+    /// The worst of those that hold it back.
+    pub cause: Option<Headline>,
     /// Its CPU limit and weight, and its longest wait for a CPU, in words.
     pub allowance: Option<String>,
     pub longest_wait: Option<String>,
@@ -78,6 +85,8 @@ pub struct Board {
     pub workloads: Vec<Workload>,
     /// Of the last interval; 0 until there is one.
     pub seconds: f64,
+    /// The longer interval over which the causes are judged.
+    pub watched: Option<Interval>,
     pub notes: Vec<String>,
     /// Only the help has these.
     pub side_notes: Vec<String>,
@@ -142,6 +151,7 @@ impl Board {
                 figures,
                 coverage: row.coverage(),
                 account,
+                cause: None,
                 allowance: scope.allowance(row),
                 longest_wait: scope.longest_wait(row),
                 behind,
@@ -149,6 +159,27 @@ impl Board {
                 has_ended: row.has_ended,
             });
         }
+    }
+
+    /// Follows each update. `watched` is one of [`Interval::of_cgroups`].
+    pub fn judge(&mut self, watched: Interval) {
+        let diagnosis = Diagnosis::new(&watched, true);
+        for workload in &mut self.workloads {
+            let row = watched.cgroups().and_then(|scope| scope.row_at(&workload.path));
+            workload.cause = row.and_then(|row| diagnosis.worst_cause(row));
+        }
+        self.watched = Some(watched);
+    }
+
+    /// One for each of these. They are too dear to make for all that are not on the screen.
+    pub fn answers(&self, workloads: &[&Workload]) -> Vec<Option<Answer>> {
+        let diagnosis =
+            self.watched.as_ref().map(|watched| (watched, Diagnosis::new(watched, true)));
+        let answer = |workload: &&Workload| {
+            let (watched, diagnosis) = diagnosis.as_ref()?;
+            diagnosis.of_row(watched.cgroups()?.row_at(&workload.path)?)
+        };
+        workloads.iter().map(answer).collect()
     }
 }
 

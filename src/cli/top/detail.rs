@@ -1,8 +1,8 @@
-//! The page of one workload: its time, who is in front of it, its recent past and all its figures.
+//! The page of one workload: its verdict, its time, who is in front of it, its past and its figures.
 
 use super::bars::{self, figure_text};
 use super::board::{Board, COLUMNS_WITH_PAST, WAIT, Workload};
-use super::time;
+use super::{cause, time};
 use crate::cli::output::{printable, shortened};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
@@ -30,6 +30,9 @@ pub fn lines(board: &Board, path: &str, width: usize) -> Vec<Line<'static>> {
             .then(|| shortened(path, width).into()),
     );
     lines.extend(workload.allowance.as_ref().map(|words| format!("CPU {words}").into()));
+    if let [Some(answer)] = &board.answers(&[workload])[..] {
+        lines.extend([Line::default()].into_iter().chain(cause::lines(answer, width)));
+    }
     let mut section = |heading: &'static str, content: Vec<Line<'static>>| {
         if !content.is_empty() {
             lines.extend([Line::default(), heading.bold().into()].into_iter().chain(content));

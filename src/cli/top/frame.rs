@@ -12,11 +12,14 @@ use ratatui::text::{Line, Text};
 
 const HELP: &str = "\
 Up, Down, PgUp, PgDn, Home, End   Select a workload, or scroll a page
-Left, Right   Sort by another figure; r reverses the order
+Left, Right   Sort by the cause or by a figure; r reverses the order
 /             Filter by any part of a name or label; Esc clears the filter
-Enter         Show a workload's time, who is in front, its past and all figures
+Enter         Show a workload's verdict, remedy, time, past and all figures
 q, Ctrl-C     Quit
 
+CAUSE     The share of the time in which it wanted to work that it lost, to
+          what, and to whom. If nothing holds it back, it is running or asleep.
+          Unknown means that too little was seen, and Enter says why
 CPU%      CPU time, where 100 is one CPU
 IPC       Instructions per cycle
 LLC MPKI  Misses of the last-level cache in 1,000 instructions
@@ -58,6 +61,9 @@ fn head(board: &Board, view: &View, width: usize) -> Vec<Line<'static>> {
     if let Some(lowest) = board.workloads.iter().filter_map(|w| w.coverage).reduce(f64::min) {
         title += &format!(", coverage {:.0}%", 100.0 * lowest);
     }
+    if let Some(watched) = board.watched.as_ref().filter(|of| of.seconds > board.seconds) {
+        title += &format!(", causes over {:.1} s", watched.seconds);
+    }
     let age = board.stale_seconds.map(|age| format!("No new reading for {age} s."));
     let failure =
         board.failure.as_ref().map(|cause| format!("These figures are old: {}", printable(cause)));
@@ -74,7 +80,7 @@ fn foot(board: &Board, view: &View, width: usize) -> Vec<Line<'static>> {
         return vec!["Esc back  ↑↓ scroll  q quit".into()];
     }
     let of_time = time::legend(board, width);
-    let legend = bars::has_topdown(board).then(bars::topdown_legend);
+    let legend = table::has_room_for_topdown(board, width).then(bars::topdown_legend);
     let note = board.notes.first().map(|note| {
         let more = match board.notes.len() - 1 {
             0 => String::new(),

@@ -2,8 +2,10 @@
 
 mod bars;
 mod board;
+mod cause;
 mod detail;
 mod frame;
+mod recent;
 mod screen;
 mod table;
 #[cfg(test)]
@@ -18,11 +20,13 @@ use super::{Error, Flags};
 use crate::derive::{Interval, Status};
 use board::Board;
 use ratatui::crossterm::event::{self, Event};
+use recent::Recent;
 use screen::Screen;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::Builder;
 use std::time::{Duration, Instant};
@@ -56,7 +60,8 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
     forward_input(messages.clone())?;
     forward_readings(feed, args.interval, messages)?;
 
-    let (mut before, mut fresh_at) = (None::<Status>, Instant::now());
+    let (mut before, mut fresh_at) = (None::<Rc<Status>>, Instant::now());
+    let mut recent = Recent::default();
     loop {
         let age = fresh_at.elapsed();
         board.stale_seconds = (age > args.interval + PATIENCE).then_some(age.as_secs());
@@ -79,18 +84,23 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
             Message::Reading(Ok(now)) => {
                 board.failure = None;
                 let between = |before| Interval::between(before, &now);
-                let interval = before.as_ref().map_or_else(|| Interval::since(None, &now), between);
+                let interval =
+                    before.as_deref().map_or_else(|| Interval::since(None, &now), between);
                 board.side_notes = now.side_explanations();
-                if before.is_none() {
-                    require_cgroups(&now)?;
-                    board.update(interval, now.main_explanations());
-                    view.sort_by(args.sort.as_deref(), &board).map_err(Error::Usage)?;
-                } else if interval.seconds != 0.0 {
-                    board.update(interval, now.main_explanations());
-                } else {
-                    continue;
+                match before.clone() {
+                    None => {
+                        require_cgroups(&now)?;
+                        board.update(interval, now.main_explanations());
+                        view.sort_by(args.sort.as_deref(), &board).map_err(Error::Usage)?;
+                    }
+                    Some(_) if interval.seconds == 0.0 => continue,
+                    Some(before) => {
+                        let seconds = interval.seconds;
+                        board.update(interval, now.main_explanations());
+                        board.judge(recent.watch(before, &now, seconds));
+                    }
                 }
-                (before, fresh_at) = (Some(now), Instant::now());
+                (before, fresh_at) = (Some(Rc::new(now)), Instant::now());
             }
         }
     }

@@ -41,6 +41,7 @@ fn board(idle: usize) -> Board {
     for time in [1.0, 2.0, 3.0] {
         board.update(Interval::between(&at(time), &at(time + 1.0)), Vec::new());
     }
+    board.judge(Interval::of_cgroups(&at(1.0), &at(4.0)));
     board
 }
 
@@ -57,21 +58,21 @@ fn screen(board: &Board, keys: &[KeyCode], (width, height): (u16, u16)) -> Vec<S
 }
 
 #[test]
-fn eighty_columns_have_cpu_time_ipc_misses_wait_and_top_down() {
+fn eighty_columns_have_the_cause_cpu_time_ipc_misses_and_top_down() {
     assert_eq!(
         screen(&board(1), &[], (80, 24))[1..5],
         [
-            " WORKLOAD                 ▼CPU%          IPC  LLC MPKI  WAIT%       TOP-DOWN",
-            ">/batch                   200.0 █████      3         0      0       █████████░░░",
-            " /db                       50.0 █▎      0.50     12.50   50.0 ██▌   ███▓▒▒░░░░░░",
-            " /idle000                     0            -         -      -       -",
+            " WORKLOAD           ▼CAUSE         CPU%          IPC  LLC MPKI TOP-DOWN",
+            ">/db             25% stalls        50.0 █▎      0.50     12.50 ███▓▒▒░░░░░░",
+            " /batch              running      200.0 █████      3         0 █████████░░░",
+            " /idle000            unknown          0            -         - -",
         ]
     );
 }
 
 #[test]
 fn the_detail_has_the_past_and_who_is_in_front() {
-    let text = screen(&board(0), &[KeyCode::Down, KeyCode::Enter], (80, 24)).join("\n");
+    let text = screen(&board(0), &[KeyCode::Enter], (80, 60)).join("\n");
     assert!(text.contains("IPC        0.50  max   0.50 ▇▇▇\n"), "{text}");
     assert!(text.contains(" 80% of its wait ████████   /batch\n"), "{text}");
     assert!(text.contains(" 20% of its wait ██         others"), "{text}");
@@ -83,7 +84,7 @@ fn the_selection_and_the_sorted_column_are_always_on_the_screen() {
     let end = screen(&board, &[KeyCode::End], (80, 24));
     assert!(end[21].starts_with(">/idle099"), "{end:#?}");
     for presses in 0..board.columns.len() {
-        let heading = &screen(&board, &vec![KeyCode::Right; presses], (80, 24))[1];
+        let heading = &screen(&board, &vec![KeyCode::Right; presses + 1], (80, 24))[1];
         assert!(heading.contains(&format!("▼{}", board.columns[presses].heading)), "{heading}");
     }
 }
@@ -125,9 +126,15 @@ fn a_panic_gives_the_terminal_back_without_unwinding() {
     tmux.wait_for("on purpose");
 }
 
+/// The lines of a detail page from those of the time on.
+fn time_of(detail: &[String]) -> &[String] {
+    &detail[1 + detail.iter().position(|line| line == "Where its time goes").unwrap()..]
+}
+
 fn board_of_time(counters: usize) -> Board {
     let mut board = Board::new("here".into(), CgroupFilter(None), None);
     board.update(workloads(counters), Vec::new());
+    board.judge(workloads(counters).only_cgroups());
     board
 }
 
@@ -137,12 +144,12 @@ fn each_part_of_the_time_has_a_letter_and_sleep_is_blank() {
     assert_eq!(
         screen[1..7],
         [
-            " WORKLOAD                  ▼CPU%  WAIT%  waits_over_25ms/s TIME",
-            ">/crowded                  100.0   75.0                  0 █████sssssssssssssss",
-            " /mixed                     37.5   38.5                  1 █████ooostddddmmmh",
-            " /light                      0.1   75.0                  0",
-            " /hung                         0      -                  0 dddddddddddddddddddd",
-            " /asleep                       0      -                  0",
+            " WORKLOAD         ▼CAUSE                            CPU%  WAIT% TIME",
+            ">/hung        100% io                                  0      - dddddddddddddddd",
+            " /crowded      75% own-threads                     100.0   75.0 ████ssssssssssss",
+            " /mixed        39% memory                           37.5   38.5 ████oostdddmmh",
+            " /light            asleep                            0.1   75.0",
+            " /asleep           asleep                              0      -",
         ]
     );
     let legend = "█ running  o others  s self  t throttled  d disk  m memory  k kernel  h host";
@@ -154,10 +161,10 @@ fn time_that_is_not_counted_does_not_look_like_sleep() {
     let board = board_of_time(CONTENTION);
     let table = screen(&board, &[], (120, 24));
     let hung = table.iter().find(|line| line.contains("/hung")).unwrap();
-    assert!(hung.ends_with(&format!(" {}", "·".repeat(30))), "{hung}");
+    assert!(hung.ends_with(&format!(" {}", "·".repeat(24))), "{hung}");
     assert!(table[22].ends_with("t throttled  h host  · asleep or not counted"), "{table:#?}");
-    let detail = screen(&board, &[KeyCode::End, KeyCode::Enter], (80, 24));
-    assert_eq!(detail[4], "Not counted: disk, memory, kernel.");
+    let detail = screen(&board, &[KeyCode::End, KeyCode::Enter], (80, 60));
+    assert_eq!(time_of(&detail)[0], "Not counted: disk, memory, kernel.");
     let of_clock = screen(&board_of_time(1), &[], (80, 24)).join("\n");
     assert!(!of_clock.contains("TIME") && of_clock.contains("100.0 █████"), "{of_clock}");
 }
@@ -166,15 +173,14 @@ fn time_that_is_not_counted_does_not_look_like_sleep() {
 fn the_detail_splits_a_light_workloads_time_and_has_a_limit() {
     let (board, [down, enter]) = (board_of_time(ALL), [KeyCode::Down, KeyCode::Enter]);
     assert_eq!(
-        screen(&board, &[down, down, enter], (80, 24))[4..8],
+        time_of(&screen(&board, &[down, down, down, enter], (80, 24)))[..3],
         [
-            "Where its time goes",
             " 25% Running       █████                  0.1% of a thread",
             " 75% Behind others ███████████████        0.3% of a thread",
             "",
         ]
     );
-    let mixed = screen(&board, &[down, enter], (80, 50)).join("\n");
+    let mixed = screen(&board, &[down, down, enter], (80, 70)).join("\n");
     assert!(mixed.contains("/mixed\nCPU limit 0.5 cores, weight 100\n"), "{mixed}");
     assert!(mixed.contains("took 25 to 100 ms.") && !mixed.contains("latency"), "{mixed}");
 }
@@ -185,8 +191,9 @@ fn the_time_fits_eighty_columns_beside_the_figures_of_a_pmu() {
     board.time_parts = board_of_time(ALL).time_parts;
     assert_eq!(
         screen(&board, &[], (80, 24))[1],
-        " WORKLOAD                ▼CPU%    IPC  LLC MPKI  WAIT% TIME         TOP-DOWN"
+        " WORKLOAD           ▼CAUSE         CPU%    IPC  LLC MPKI  WAIT% TIME"
     );
+    assert!(screen(&board, &[], (100, 24))[1].ends_with(" WAIT% TIME             TOP-DOWN"));
 }
 
 #[test]
@@ -205,4 +212,89 @@ fn an_ended_workloads_weight_is_no_work() {
     interval.scopes[0].rows.iter_mut().for_each(|row| row.has_ended = true);
     board.update(interval, Vec::new());
     assert!(board.workloads.len() == 4 && board.workloads.iter().all(|w| w.path != "/asleep"));
+}
+
+/// `web` waits behind the hog, which does not wait, and `encoder` is throttled.
+fn incident(hog: &str) -> Board {
+    let events = ["task_clock", "run_queue_wait", "run_queue_wait_others", "run_queue_wait_self"];
+    let events = events.into_iter().chain(["run_queue_wait_throttled", "io_wait", "kernel_wait"]);
+    let events = Vec::from_iter(events.map(|name| format!("{name}_seconds")));
+    let rates = [
+        (hog, [0.9, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]),
+        ("/web", [0.1, 0.4, 0.4, 0.0, 0.0, 0.0, 0.0]),
+        ("/encoder", [0.5, 0.5, 0.0, 0.0, 0.5, 0.0, 0.0]),
+        ("/cron", [0.01, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]),
+    ];
+    let at = |time: f64| {
+        let row = |(path, rates): (&str, [f64; 7])| json!({"labels": {"cgroup": path}, "counts": rates.map(|rate| rate * time)});
+        let labels = json!({"cgroup": "/web", "behind_cgroup": hog});
+        let pairs = json!({"contention": [{"labels": labels, "seconds": 0.4 * time, "since": 0}]});
+        let events = Vec::from_iter(events.iter().map(String::as_str));
+        status(time, &events, Value::from_iter(rates.map(row)), pairs)
+    };
+    let mut board = Board::new("here".into(), CgroupFilter(None), None);
+    board.update(Interval::between(&at(5.0), &at(6.0)), Vec::new());
+    board.judge(Interval::of_cgroups(&at(1.0), &at(6.0)));
+    board
+}
+
+#[test]
+fn the_held_back_come_first_with_their_causes_and_then_the_busiest() {
+    let starts = |width| {
+        let lines = screen(&incident("/batch"), &[], (width, 24)).into_iter().take(6);
+        Vec::from_iter(lines.map(|line| {
+            line.split("  ")
+                .filter(|cell| !cell.is_empty())
+                .take(2)
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join("|")
+        }))
+    };
+    let expected = [
+        "pmu-exporter top: here, 4 rows, last 1 s, causes over 5.0 s",
+        "WORKLOAD|▼CAUSE",
+        ">/web|80% neighbour /batch",
+        "/encoder|50% throttled",
+        "/batch|running",
+        "/cron|asleep",
+    ];
+    assert_eq!(starts(80), expected);
+    assert_eq!(starts(40)[2], ">/web|80% neighbour");
+}
+
+#[test]
+fn the_keys_and_the_flag_reach_the_cause_and_the_figures() {
+    let board = incident("/batch");
+    let order = |name, keys: &[KeyCode]| {
+        let mut view = View::default();
+        view.sort_by(Some(name), &board).unwrap();
+        keys.iter().for_each(|&key| _ = view.press(key.into(), &board));
+        String::from_iter(view.rows(&board).iter().map(|row| &*row.path))
+    };
+    let (by_cause, by_cpu) = ("/web/encoder/batch/cron", "/batch/encoder/web/cron");
+    assert_eq!([order("cause", &[]), order("task-clock", &[KeyCode::Left])], [by_cause; 2]);
+    assert_eq!([order("task-clock", &[]), order("cause", &[KeyCode::Right])], [by_cpu; 2]);
+    assert_eq!(order("cause", &[KeyCode::Left, KeyCode::Right]), by_cause);
+    assert_eq!(order("cause", &[KeyCode::Char('r')]), "/cron/batch/encoder/web");
+}
+
+#[test]
+fn the_detail_leads_with_the_verdict_and_a_culprits_name_stays_text() {
+    let board = incident("/a\x1b[2J");
+    assert!(screen(&board, &[], (80, 24))[2].contains(r"neighbour /a\u{1b}[2J"));
+    let detail = screen(&board, &[KeyCode::Enter], (80, 24));
+    assert_eq!(detail[1..4], ["/web", "", r"Held back by a neighbour: /a\u{1b}[2J."]);
+    let text = detail.join("\n");
+    let at =
+        ["of that was behind", "Remedy: ", "Where its time goes"].map(|words| text.find(words));
+    assert!(at[0].is_some() && at.is_sorted(), "{text}");
+}
+
+#[test]
+fn without_the_waits_no_workload_is_cleared() {
+    let board = board_of_time(1);
+    assert!(screen(&board, &[], (80, 24))[2..7].iter().all(|line| line.contains(" unknown ")));
+    let detail = screen(&board, &[KeyCode::Enter], (80, 24)).join("\n");
+    assert!(detail.contains("\nUnknown.") && detail.contains("`set: time`"), "{detail}");
 }

@@ -1,6 +1,7 @@
 //! What the user has chosen to see, and the keys that change it. Pure.
 
 use super::board::{Board, CPU, Workload};
+use super::cause;
 use crate::cli::numbers::{find_figure, sort_key};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use std::ops::ControlFlow;
@@ -17,8 +18,8 @@ pub enum Page {
 #[derive(Default)]
 pub struct View {
     pub page: Page,
-    /// The name of the column to sort by; the first one unless it is there.
-    sort: String,
+    /// The name of the figure to sort by. Without one, it is the cause and then the first figure.
+    sort: Option<String>,
     pub is_ascending: bool,
     pub filter: String,
     pub is_typing: bool,
@@ -35,17 +36,19 @@ impl View {
     pub fn sort_by(&mut self, name: Option<&str>, board: &Board) -> Result<(), String> {
         let Some(name) = name else { return Ok(()) };
         let names = board.columns.iter().map(|column| column.name.as_str());
+        let names = names.chain([cause::NAME]);
         let is_cpu_time = find_figure(name, ["task_clock_seconds"].into_iter()).is_some();
         let index = board
             .position(CPU)
             .filter(|_| is_cpu_time)
             .map_or_else(|| sort_key(name, names), Ok)?;
-        self.sort = board.columns[index].name.clone();
+        self.sort = board.columns.get(index).map(|column| column.name.clone());
         Ok(())
     }
 
-    pub fn sort_column(&self, board: &Board) -> usize {
-        board.position(&self.sort).unwrap_or(0)
+    /// `None` is the cause.
+    pub fn sort_column(&self, board: &Board) -> Option<usize> {
+        board.position(self.sort.as_ref()?)
     }
 
     /// Those that pass the filter, in order. Those without the figure come last.
@@ -55,15 +58,20 @@ impl View {
             let mut texts = workload.labels.iter().map(|label| label.1).chain([&*workload.name]);
             filter.is_empty() || texts.any(|text| text.to_lowercase().contains(&filter))
         };
+        let directed = |figure: f64| if self.is_ascending { figure } else { -figure };
+        let loss = |workload: &Workload| {
+            let cause = workload.cause.as_ref().filter(|_| column.is_none());
+            directed(cause.map_or(0.0, |cause| cause.share))
+        };
         let key = |workload: &Workload| {
-            let figure = workload.figures.get(column).copied().flatten();
-            figure.map_or(f64::INFINITY, |figure| if self.is_ascending { figure } else { -figure })
+            let figure = workload.figures.get(column.unwrap_or(0)).copied().flatten();
+            figure.map_or(f64::INFINITY, directed)
         };
         let mut rows = Vec::from_iter(board.workloads.iter().filter(passes));
         // One that starves or hangs has as little CPU time as all the idle ones.
         let time = |workload: &Workload| workload.account.sum().unwrap_or(0.0);
         rows.sort_by(|a, b| {
-            let by_key = key(a).total_cmp(&key(b));
+            let by_key = loss(a).total_cmp(&loss(b)).then_with(|| key(a).total_cmp(&key(b)));
             by_key.then_with(|| time(b).total_cmp(&time(a))).then_with(|| a.name.cmp(&b.name))
         });
         rows
@@ -134,10 +142,10 @@ impl View {
     }
 
     fn shift_sort(&mut self, by: isize, board: &Board) {
-        let next = (self.sort_column(board) as isize + by)
-            .checked_rem_euclid(board.columns.len() as isize);
-        if let Some(next) = next {
-            (self.sort, self.selected) = (board.columns[next as usize].name.clone(), None);
-        }
+        // The cause has the place between the last figure and the first.
+        let figures = board.columns.len();
+        let next = self.sort_column(board).unwrap_or(figures) as isize + by;
+        let next = board.columns.get(next.rem_euclid(figures as isize + 1) as usize);
+        (self.sort, self.selected) = (next.map(|column| column.name.clone()), None);
     }
 }

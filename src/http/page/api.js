@@ -17,8 +17,14 @@
  * @typedef {Scope & {cgroups: Record<number, Line>, unattributed: Line | null, busiest: number[][], all: number, ended: number,
  *   time: {parts: TimePart[], counted: string[], most: [number, TimeBar][], unattributed: TimeBar | null} | null, shown_elsewhere: number[],
  *   waiting: {event: number, all: number | null, longest: [number, [string, number][]][]} | null}} Cgroups
+ * @typedef {Pick<Line, "id" | "name" | "labels" | "ended">} Named
+ * @typedef {{kind: string, seconds: number, share: number, evidence: string[], remedy: string}} Cause
+ * @typedef {Named & {verdict: string, summary: string, causes: Cause[], notes: string[], next: string | null,
+ *   not_seen: string[], bar: TimeBar, allowance: string | null}} Verdict
+ * @typedef {{seconds: number, parts: TimePart[], workloads: Record<string, Verdict>, held_back: string[], unknown: string[],
+ *   counts: Partial<Record<string, number>>, refusal: string | null}} Verdicts
  * @typedef {{version: string, time: number, started: number, uptime: number, seconds: number | null, min_read_interval: number,
- *   engine: string | null, engine_fallback_reason: string | null, scopes: (Machine | Cgroups)[],
+ *   engine: string | null, engine_fallback_reason: string | null, scopes: (Machine | Cgroups)[], verdicts: Verdicts | null,
  *   cgroups: {tracked: number, waiting: number, ended: number, dropped: number} | null,
  *   cgroups_error: string | null, cgroups_drop_reason: string | null, reload_errors: Labels,
  *   otlp: {endpoint: string, protocol: string, failures: number, error: string | null, warning?: string | null} | null}} Reading

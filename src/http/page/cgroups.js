@@ -4,7 +4,7 @@ import { $, control, el, fill, table, titled } from "./elements.js";
 import { bar, eventTitle, figure, highest, ratioFigure, whole } from "./figures.js";
 import { chooseEvent } from "./menus.js";
 
-/** @import {Cgroups, Line, Reading} from "./api.js" */
+/** @import {Cgroups, Line, Named, Reading} from "./api.js" */
 
 /** A pod's three names fit. A cgroup's path may be kilobytes long. */
 const LONGEST_NAME = 400;
@@ -14,10 +14,16 @@ export function shortened(text) {
   return text.length > LONGEST_NAME ? `${text.slice(0, LONGEST_NAME / 4)}…${text.slice(-LONGEST_NAME / 2)}` : text;
 }
 
-/** Its whole name, and below that as much of its path's end as fits. @param {Line} cgroup */
-export function workload({ name, labels, ended }) {
-  const path = name !== labels.cgroup && el("small.path", el("bdi", labels.cgroup));
-  return titled(el("div.name", shortened(name), ended && " ", ended && el("span.status.ended", "ended"), path), labels.cgroup);
+/** As much of its path's end as fits. A pod has none. @param {Named} workload */
+export const pathOf = ({ name, labels }) => labels.cgroup !== undefined && name !== labels.cgroup && el("small.path", el("bdi", labels.cgroup));
+
+/** Its whole name, which opens its verdict. @param {Named} workload */
+export const opener = ({ id, name }) => Object.assign(el("button.opener", shortened(name)), { type: "button", value: id, ariaHasPopup: "dialog" });
+
+/** Its name, and below that its path. @param {Named} named */
+export function workload(named) {
+  const { name, labels, ended } = named;
+  return titled(el("div.name", opener(named), ended && " ", ended && el("span.status.ended", "ended"), pathOf(named)), labels.cgroup ?? name);
 }
 
 export const remainder = () => el("div.name", el("em", "Unattributed"), el("small", "Tasks in no counted cgroup"));

@@ -6,13 +6,16 @@ import { showCgroups } from "./cgroups.js";
 import { describeCpu } from "./cpu.js";
 import { $ } from "./elements.js";
 import { showEvents } from "./events.js";
+import { showHeldBack } from "./held-back.js";
 import { rememberHost, showHost } from "./host.js";
+import { keepingFocus } from "./openers.js";
 import { keepPolling } from "./polling.js";
 import { chosenCgroup, showRatios } from "./ratios.js";
 import { startSearch } from "./search.js";
 import { showSummary } from "./summary.js";
 import { showTime } from "./time.js";
 import { showUncore } from "./uncore.js";
+import { openedWorkload, showVerdict, startVerdicts } from "./verdict.js";
 import { showWaits } from "./waits.js";
 
 /** @import {Cgroups, Machine, Reading} from "./api.js" */
@@ -30,6 +33,7 @@ function showRates() {
   const [host, uncore] = /** @type {(Machine | undefined)[]} */ ([scopeOf(latest, "host"), scopeOf(latest, "uncore")]);
   const cgroups = /** @type {Cgroups | undefined} */ (scopeOf(latest, "cgroup"));
   for (const [id, scope] of Object.entries({ host, cgroups, uncore })) $(id).hidden = !scope;
+  showHeldBack(latest.verdicts);
   if (host) showHost(host);
   if (cgroups) showCgroups(cgroups, latest);
   if (uncore) showUncore(uncore);
@@ -40,13 +44,15 @@ function showRates() {
 
 async function update() {
   const start = latest && !wasHidden && { started: `${latest.started}`, since: `${latest.uptime}` };
+  const opened = openedWorkload();
   /** @type {Reading} */
-  const reading = await get(`interval?${new URLSearchParams({ ...start, ...chosenCgroup() })}`);
+  const reading = await get(`interval?${new URLSearchParams({ ...start, ...chosenCgroup(), ...(opened && { opened }) })}`);
   // Requests within `min_read_interval` share a reading.
   if (reading.started !== latest?.started || reading.uptime !== latest.uptime) {
     latest = reading;
     rememberHost(/** @type {Machine | undefined} */ (scopeOf(reading, "host")), reading.seconds !== null);
-    showRates();
+    keepingFocus(showRates);
+    showVerdict(reading.verdicts, opened);
     showEvents(reading.scopes);
   }
   wasHidden = false;
@@ -58,4 +64,5 @@ async function update() {
 for (const menu of document.querySelectorAll("select")) menu.addEventListener("change", showRates);
 document.addEventListener("visibilitychange", () => (wasHidden = true));
 startSearch();
+startVerdicts();
 keepPolling(update);

@@ -15,18 +15,21 @@ function percent(share) {
 /** Its letter tells it from the others without colour. @param {TimePart} part */
 const mark = ({ name }) => el(`span.mark.time-${name}`, el("span", name[0].toUpperCase()));
 
+/** @param {TimePart[]} parts */
+export const legend = (parts) => parts.map((part) => el("li", mark(part), part.title));
+
 /** @param {TimePart} part */
 const heading = (part) => titled(el("div", part.title, Object.assign(mark(part), { ariaHidden: "true" })), part.meaning);
 
 /** The split in words, which is legible however little time there is. @param {TimePart[]} parts @param {TimeBar} bar */
 function description(parts, { shares, complete }) {
-  const split = parts.flatMap(({ title }, i) => (shares[i] ? [`${title} ${percent(shares[i])}`] : []));
-  if (split.length === 0) return complete ? "Asleep" : "Asleep, or in a part that is not counted";
-  return `Of its time ${complete ? "awake" : "that is counted"}: ${split.join(", ")}`;
+  const words = parts.flatMap(({ title }, i) => (shares[i] ? [`${title} ${percent(shares[i])}`] : []));
+  if (words.length === 0) return complete ? "Asleep" : "Asleep, or in a part that is not counted";
+  return `Of its time ${complete ? "awake" : "that is counted"}: ${words.join(", ")}`;
 }
 
 /** @param {TimePart[]} parts @param {TimeBar} bar */
-function stacked(parts, bar) {
+export function stacked(parts, bar) {
   const marks = parts.map((part, i) => {
     const [node, rate] = [mark(part), bar.rates[i]];
     node.style.setProperty("--width", `${((100 * (rate ?? 0)) / bar.scale).toFixed(2)}%`);
@@ -34,6 +37,11 @@ function stacked(parts, bar) {
   });
   const text = description(parts, bar);
   return Object.assign(titled(el(bar.complete ? "div.time-bar" : "div.time-bar.incomplete", ...marks), text), { role: "img", ariaLabel: text });
+}
+
+/** A legend that gives each part's share of the time that was counted. @param {TimePart[]} parts @param {TimeBar} bar */
+export function split(parts, { shares }) {
+  return parts.flatMap((part, i) => (shares[i] ? [titled(el("li", mark(part), `${part.title} ${percent(shares[i])}`), part.meaning)] : []));
 }
 
 /** @param {Cgroups | undefined} scope */
@@ -52,7 +60,7 @@ export function showTime(scope) {
   const rows = most.map(([number, bar]) => [workload(cgroups[number]), ...cells(bar, cgroups[number].allowance)]);
   if (unattributed) rows.push([remainder(), ...cells(unattributed)]);
   fill($("time-parts"), table(["Cgroup", "Time", ...shown.map(([, part]) => heading(part))], rows, 2));
-  fill($("time-legend"), ...shown.map(([, part]) => el("li", mark(part), part.title)));
+  fill($("time-legend"), ...legend(shown.map(([, part]) => part)));
   const lacking = parts.filter(({ name }) => !counted.includes(name)).map(({ title }) => title.toLowerCase());
   const bars = [...most.map(([, bar]) => bar), ...(unattributed ? [unattributed] : [])];
   const sentences = [

@@ -1,5 +1,9 @@
 //! `/api/v1/interval`: what the status page draws.
 
+mod verdicts;
+
+pub use verdicts::Verdicts;
+
 use super::downloads::{Client, Content};
 use super::kept::rough_bytes;
 use super::{AppState, HttpError, lock, status};
@@ -24,6 +28,8 @@ pub struct IntervalQuery {
     since: Option<f64>,
     /// The `id` of a cgroup that the answer must have.
     cgroup: Option<String>,
+    /// The `id` of a workload whose verdict it must have.
+    opened: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -32,6 +38,7 @@ struct IntervalJson {
     summary: Value,
     #[serde(flatten)]
     overview: Overview,
+    verdicts: Option<Verdicts>,
 }
 
 pub async fn get(
@@ -46,6 +53,8 @@ pub async fn get(
     let is_same_run = query.started == Some(unix_time(now.started));
     let since = query.since.filter(|since| is_same_run && (0.0..=uptime).contains(since));
     let before = since.and_then(|since| lock(&state.baselines).take(since));
+    let watched_from = since.and_then(|since| lock(&state.baselines).start_of_watch(since, uptime));
+    let watched_from = watched_from.or(before.clone());
     let pause = since.map_or(0.0, |since| (uptime - since).min(LONGEST_PAUSE));
     let time = Duration::from_secs_f64(PATIENCE + 2.0 * pause);
     lock(&state.baselines).keep(now.clone(), uptime, rough_bytes(now), time);
@@ -53,7 +62,11 @@ pub async fn get(
     turn.send(Content::OtherJson, |body| {
         let interval = Interval::of_snapshots(before.as_deref(), now, &own_ratios);
         let overview = Overview::new(interval, query.cgroup.as_deref());
-        serde_json::to_writer(body, &IntervalJson { summary: status::summary(&report), overview })
+        // Only now, so that the two intervals are not in memory together.
+        let watched = watched_from.map(|start| Interval::of_snapshots(Some(&start), now, &[]));
+        let verdicts = watched.and_then(|of| Verdicts::new(of, &overview, query.opened.as_deref()));
+        let summary = status::summary(&report);
+        serde_json::to_writer(body, &IntervalJson { summary, overview, verdicts })
     })
     .await
 }
