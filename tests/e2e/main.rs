@@ -68,3 +68,4 @@ mod x86_stat;
 mod x86_sweep;
 mod x86_switches;
 mod x86_topdown;
+mod x86_why;
