@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from causes import CAUSE, CULPRIT, WORKLOAD
 from common import (
     COVERAGE,
     EXPORTERS,
@@ -15,19 +16,45 @@ from common import (
     NODE_LEGEND,
     SELECTED,
     TOP,
+    VICTIM_COLUMN,
     Subjects,
     not_counted,
     target_variables,
 )
-from grafana import Json, dashboard, stat
-from names import node_named
-from promql import CGROUPS, HOST, PODS, TARGET, series
-from tables import Column, Rows, table
+from grafana import Json, Panel, dashboard, stat
+from names import WHERE, node_named
+from promql import CGROUPS, HOST, PODS, TARGET, joined, relabelled, series
+from tables import Column, Label, Rows, table
 
 # The values of `pmu` for what the kernel counts by itself.
 NO_HARDWARE = "software|tracepoint|scheduler|cgroupfs"
 NODES = Subjects(HOST, TARGET, NODE_LEGEND)
 NAMESPACES = Subjects(PODS, "namespace", "{{namespace}}", (IN_NAMESPACE,), named=str)
+
+
+def held_back() -> Panel:
+    def named(query: str) -> str:
+        return relabelled(query, *WHERE, joined("name", "", "workload_name"))
+
+    causes = series(CAUSE, IN_NAMESPACE, SELECTED)
+    behind = series(CAUSE, 'cause="neighbour"', IN_NAMESPACE, SELECTED)
+    shares = (
+        f"{behind} * on ({WORKLOAD}) group_left (culprit) {CULPRIT}\n"
+        f"or ignoring (culprit) {causes} * 1"
+    )
+    shown = [VICTIM_COLUMN, NODE_COLUMN, Label("cause", "Cause", 130), Label("culprit", "Culprit")]
+    description = (
+        "The causes that matter, over five minutes, as `pmu-exporter why` and the alerts judge "
+        "them. The share is of the time in which the workload wanted to work."
+    )
+    return table(
+        "Held back now",
+        description,
+        Rows(shown, WORKLOAD, named),
+        [Column("Share", "percentunit", shares)],
+        empty="No workload is held back. This panel needs the recording rules",
+        height=7,
+    )
 
 
 def build() -> Json:
@@ -54,6 +81,7 @@ def build() -> Json:
                 stat("Nodes", "Exporters that answer their scrapes.", f"count({EXPORTERS})"),
                 stat("Without hardware events", "Nodes that count no event of a PMU.", without),
             ],
+            [held_back()],
             [not_counted(SELECTED)],
             [table("All nodes", "The present rates. " + LLC_CAVEAT, rows, columns)],
             "Busiest nodes",

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Writes the dashboards, the recording rules and the table of ratios."""
+"""Writes the dashboards, the recording rules, the alerts of the causes and the table of ratios."""
 
 import argparse
 import json
 import sys
 from pathlib import Path
 
+import alerts
 import fleet
 import health
 import neighbours
@@ -19,7 +20,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 def outputs() -> dict[str, str]:
     files = {"deploy/rules/recording.yaml": recording.render()}
-    files["docs/ratios.md"] = ratio_table.renewed((REPOSITORY / "docs/ratios.md").read_text())
+    partly = {"deploy/rules/alerts.yaml": alerts.renewed, "docs/ratios.md": ratio_table.renewed}
+    files |= {name: renewed((REPOSITORY / name).read_text()) for name, renewed in partly.items()}
     for board in (fleet, node, workloads, neighbours, health):
         # With a wider indent, the largest would not fit in a Kubernetes annotation.
         files[f"dashboards/{board.__name__}.json"] = json.dumps(board.build(), indent=1) + "\n"

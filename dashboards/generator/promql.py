@@ -18,7 +18,7 @@ OTHER_NAMES = "vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit"
 HOST_PLACE = "cpu, core, package, core_type, numa_node, l3"
 IN_POD = 'namespace!=""'
 IN_NO_POD = 'namespace=""'
-# The root cgroup holds the idle task, so its task-clock is wall time.
+# Its series can hold the whole node, so it is no workload.
 NOT_ROOT = 'cgroup!="/"'
 # A series with one of these labels has the counts of one kind of core.
 ONE_CORE = "cpu, core, core_type"
@@ -110,6 +110,7 @@ PODS: Sources = (*POD_CGROUPS, Source("aggregate", (IN_POD,)))
 # Enough for a ratio, which a cgroup that counts twice only weights more.
 CGROUPS: Sources = (Source("cgroup", (NOT_ROOT,)), Source("aggregate"))
 WITH_ROOT: Sources = (Source("cgroup"), Source("aggregate"))
+NO_PODS: Sources = (Source("cgroup", (IN_NO_POD, NOT_ROOT)), Source("aggregate", (IN_NO_POD,)))
 # For a sum over pods and all else.
 ALL_WORK: Sources = (
     *POD_CGROUPS,
@@ -127,6 +128,8 @@ class View:
     matchers: tuple[str, ...] = ()
     window: str = "$__rate_interval"
     targets: str = ""
+    # Both sides of a ratio cover the same work, at all times and on any CPU. That doubles its text.
+    is_paired: bool = True
 
     @property
     def scope(self) -> str:
@@ -185,11 +188,15 @@ class View:
         parts = (label_replace(self._time(part), "part", part.name, "", "") for part in WAITS)
         return self.sum("\nor\n".join(parts))
 
-    def long_waits(self) -> str:
-        """Waits for a CPU per second that took over LONG_WAIT_SECONDS."""
+    def waits(self) -> str:
+        """Waits for a CPU per second."""
+        return self.sum(self.each(lambda source: self._rate(source, f"{LATENCY}_count")))
+
+    def long_waits(self, seconds: float = LONG_WAIT_SECONDS) -> str:
+        """Those that took over `seconds`, which is one of the histogram's bounds."""
 
         def longer(source: Source) -> str:
-            short = replace(source, matchers=(*source.matchers, f'le="{LONG_WAIT_SECONDS}"'))
+            short = replace(source, matchers=(*source.matchers, f'le="{seconds}"'))
             every = self._rate(source, f"{LATENCY}_count")
             return f"{every}\n- ignoring (le) {self._rate(short, f'{LATENCY}_bucket')}"
 
@@ -267,6 +274,8 @@ class View:
 
     def _paired_sum(self, terms: list[str], events: list[str]) -> str:
         """Sums only the CPUs or cgroups that had all `events` at every scrape of the window."""
+        if not self.is_paired:
+            return " + ".join(map(self.rate, terms))
 
         def paired(source: Source) -> str:
             rates = "\n+ ".join(self._rate(source, _counter(term)) for term in terms)

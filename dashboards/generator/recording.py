@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from textwrap import indent
 
+import causes
 from promql import (
     ALL_WORK,
     CGROUPS,
@@ -13,17 +14,14 @@ from promql import (
     NODE,
     OTHER_NAMES,
     POD,
-    PODS,
     UNCORE,
     WITH_ROOT,
     View,
     call,
-    label_join,
-    label_replace,
     prefixed,
-    series,
 )
 from ratios import RATIOS
+from rule_parts import OF_POD, POD_LABELS, named, one_for_each, recent, rule
 from time_parts import PARTS
 
 # `without` keeps whatever labels the target has: `node`, `cluster` or none.
@@ -32,9 +30,7 @@ OF_UNCORE = View(UNCORE, "without (pmu, package)", window="5m")
 # `cgroups.labels` can have any name, so these sum `by`, and get the target's labels from a join.
 OF_CGROUPS = View(CGROUPS, f"by ({NODE})", window="5m")
 OF_ALL_WORK = replace(OF_CGROUPS, sources=ALL_WORK)
-OF_POD = View(PODS, f"by ({POD})", window="5m")
 INSIDE_POD = f"cgroup, container, container_id, {OTHER_NAMES}"
-POD_LABELS = "pod:pmu_labels:info"
 # Each `pod:` rule needs one of these.
 POD_EVENTS = [ratio.events[-1] for ratio in RATIOS.values()]
 POD_EVENTS += ["run_queue_wait_seconds", "memory_traffic_bytes", *(part.first for part in PARTS)]
@@ -50,37 +46,9 @@ HEADER = (
 )
 
 
-def rule(name: str, expression: str, **labels: str) -> str:
-    text = f"- record: {name}\n"
-    if labels:
-        text += "  labels:\n" + "".join(f"    {key}: {value}\n" for key, value in labels.items())
-    return text + "  expr: |\n" + indent(expression, "    ") + "\n"
-
-
 def pod_rule(name: str, expression: str, **labels: str) -> str:
     kept = "fidelity" if "fidelity" in expression else ""
     return rule(name, f"{expression}\n* on ({POD}) group_right ({kept}) {POD_LABELS}", **labels)
-
-
-def recent(metric: str, *matchers: str) -> str:
-    """The series of cgroups, or else of aggregates, that a rate can still see."""
-
-    def last(scope: str) -> str:
-        name = metric.format(scope)
-        selector = (
-            series("", f'__name__=~"{name}"', *matchers) if "|" in name else series(name, *matchers)
-        )
-        return f"last_over_time({selector}[5m])"
-
-    return f"{last('cgroup')}\nor on ({NODE})\n{last('aggregate')}"
-
-
-def one_for_each(key: str, operator: str, inside: str, expression: str) -> str:
-    """One series for each `key`. It has the labels of unknown name only where they all agree."""
-    whole = call(f"{operator} without (cpu, {inside}) ", expression)
-    agree = call(f"count by ({key}) ", whole) + " == 1"
-    bare = call(f"{operator} by ({key}) ", expression)
-    return f"{whole}\nand on ({key})\n{agree}\nor on ({key})\n{bare}"
 
 
 def with_target_labels(expression: str, metric: str, *, by_group: bool = False) -> str:
@@ -132,19 +100,11 @@ def pod_rules() -> Iterator[str]:
     yield rule("pod:pmu_busy_ipc:ratio_rate5m", f"avg without (instance) ({busy})")
 
 
-def as_behind(expression: str, prefix: str, names: str) -> str:
-    """Sets `behind` to the first of `names` that a series has, after its namespace if any."""
-    listed = label_join(expression, "behind", r"\n", prefixed(prefix, names))
-    first = label_replace(listed, "behind", "$1", "behind", r"(?s)\n*([^\n]*).*")
-    joined = label_join(first, "behind", "/", f"{prefix}namespace, behind")
-    return label_replace(joined, "behind", "$1", "behind", "/(.*)")
-
-
 def behind_neighbours() -> str:
-    named = as_behind(OF_POD.pair_waits(), "behind_", f"pod, workload, cgroup, {OTHER_NAMES}")
+    pairs = named(OF_POD.pair_waits(), "behind", "behind_")
     key = f"{POD}, behind, behind_namespace, behind_pod, behind_workload"
-    waits = one_for_each(key, "sum", f"{INSIDE_POD}, {prefixed('behind_', INSIDE_POD)}", named)
-    itself = as_behind("pod:pmu_wait_seconds:rate5m", "", "pod, workload")
+    waits = one_for_each(key, "sum", f"{INSIDE_POD}, {prefixed('behind_', INSIDE_POD)}", pairs)
+    itself = named("pod:pmu_wait_seconds:rate5m", "behind")
     return (
         f"{call('', waits)}\n/ on ({POD}) group_left ()\n{OF_POD.runnable()}\n"
         f"unless on ({POD}, behind)\n{itself}"
@@ -173,9 +133,12 @@ def render() -> str:
         "pod": pod_rules(),
         "neighbours": neighbour_rules(),
         "time": time_rules(),
+        "causes": causes.rules(),
+        "past": causes.past_rules(),
     }
     for name, rules in groups.items():
-        # PmuPodIpcFell counts samples as minutes.
-        text += f"  - name: pmu-exporter.{name}\n    interval: 1m\n    rules:\n"
+        # Some rules count samples as minutes. The past is dear to read, and changes slowly.
+        interval = "4m" if name == "past" else "1m"
+        text += f"  - name: pmu-exporter.{name}\n    interval: {interval}\n    rules:\n"
         text += indent("".join(rules), " " * 6)
     return text

@@ -112,11 +112,14 @@ groups:
             stderr was full or closed. Check the program that reads its log.
 
       # The offset keeps the fall out of its own baseline. A sample is a busy minute.
+      # A fall whose cause is known has that cause's alert instead.
       - alert: PmuPodIpcFell
         expr: |
           pod:pmu_busy_ipc:ratio_rate5m
             / (quantile_over_time(0.5, pod:pmu_busy_ipc:ratio_rate5m[6h] offset 30m) > 0) < 0.7
           and count_over_time(pod:pmu_busy_ipc:ratio_rate5m[6h] offset 30m) >= 60
+          unless on (job, node, cluster, namespace, pod, workload)
+          workload:pmu_cause:ratio_rate5m{cause=~"cache|shared-core"}
         for: 15m
         labels:
           severity: info
@@ -127,18 +130,200 @@ groups:
             {{ $value | humanizePercentage }} of its median. Its work has changed, or a neighbour
             competes for its core, cache or memory.
 
-      # A pod that hardly runs can wait for most of its time, and lose nothing by it.
+  # dashboards/generator/generate.py writes all below this line.
+  - name: pmu-exporter.cause-alerts
+    rules:
       - alert: PmuPodWaitsBehindNeighbour
         expr: |
-          pod_neighbour:pmu_wait:ratio_rate5m > 0.2
-          and on (job, instance, node, cluster, namespace, pod, workload) pod:pmu_wait_seconds:rate5m > 0.05
+          (workload:pmu_cause:ratio_rate5m{cause="neighbour"} and time() - workload:pmu_behind_neighbours_since:timestamp >= 15 * 60)
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) (
+            (
+              pod_neighbour:pmu_wait:ratio_rate5m ^ 0 * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind) group_left (culprit) workload:pmu_culprit:info
+              or on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) workload:pmu_labels:info * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_left (culprit, behind, behind_namespace, behind_pod, behind_workload) workload:pmu_culprit:info
+            )
+            unless on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (ALERTS{alertname="PmuPodWaitsBehindNeighbour"} unless on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind) workload:pmu_culprit:info)
+            or on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) workload:pmu_labels:info * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_left (culprit) workload:pmu_culprit:info
+            or on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) workload:pmu_labels:info
+          )
+        labels:
+          severity: info
+          culprit: ""
+        annotations:
+          summary: A workload waits for a CPU that a neighbour has.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to waiting behind {{ or $labels.culprit "several neighbours" }}. Raise
+            its {{ if $labels.namespace }}CPU request{{ else if $labels.container_id
+            }}--cpu-shares{{ else if $labels.unit }}CPUWeight{{ else }}cpu.weight{{ end }}, or limit
+            or move {{ if $labels.culprit }}that neighbour{{ else }}them{{ end }}. For the evidence,
+            run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'"
+            "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
+            $labels.instance }}
+
+      - alert: PmuWorkloadWaitsBehindItself
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="own-threads"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
         for: 15m
         labels:
           severity: info
         annotations:
-          summary: A pod waits for a CPU that a neighbour has.
+          summary: A workload has more busy threads than CPUs.
           description: >-
-            {{ $labels.namespace }}/{{ or $labels.pod $labels.workload }} waits behind
-            {{ or $labels.behind "other work" }} for
-            {{ $value | humanizePercentage }} of its time on {{ or $labels.node $labels.instance }}.
-            Raise its CPU request, limit the neighbour, or move one of them.
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to waiting behind its own threads. Give it more CPUs, or start fewer
+            threads. For the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter
+            why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll
+            "^[^:]*$" "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadThrottled
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="throttled"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A CPU limit holds a workload back.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to throttling. Raise or remove its {{ if $labels.namespace }}CPU
+            limit{{ else if $labels.container_id }}--cpus limit{{ else if $labels.unit }}CPUQuota{{
+            else }}cpu.max limit{{ end }}{{ if not $labels.namespace }}, or an ancestor's{{ end }}.
+            For the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{
+            reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$"
+            "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadWaitsForDisk
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="io"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload waits for storage.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to a disk or a network file system. Give it faster or less busy
+            storage, or raise its I/O limit. For the evidence, run on {{ or $labels.node
+            $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name
+            }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadLacksMemory
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="memory"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload is held up for lack of memory.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to a lack of memory. Raise its {{ if $labels.namespace }}memory limit{{
+            else if $labels.container_id }}--memory limit{{ else if $labels.unit }}MemoryMax{{ else
+            }}memory.max{{ end }}{{ if not $labels.namespace }}, or an ancestor's{{ end }}, or free
+            some of the host's memory. For the evidence, run on {{ or $labels.node $labels.instance
+            }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
+            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadBlockedInKernel
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="kernel"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload is blocked in the kernel.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to being blocked in the kernel, as on a lock. See where its threads in
+            state D block, in /proc/PID/task/*/stack. For the evidence, run on {{ or $labels.node
+            $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name
+            }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadInterrupted
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="interrupts"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: Interrupt handlers take a workload's CPU.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to interrupt handlers. Find the busy ones in /proc/interrupts and
+            /proc/softirqs, and steer them to other CPUs. For the evidence, run on {{ or
+            $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
+            $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
+            $labels.instance }}
+
+      - alert: PmuWorkloadCpuStolen
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="steal"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: The hypervisor takes a workload's CPU.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to the hypervisor. Move the virtual machine to a quieter host, or give
+            it dedicated CPUs. For the evidence, run on {{ or $labels.node $labels.instance }}:
+            pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
+            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadSharesCore
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="shared-core"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload's IPC has fallen on a shared core.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to other work on its core's second thread. Give it whole cores, with {{
+            if $labels.namespace }}the static CPU manager{{ else if $labels.container_id
+            }}--cpuset-cpus{{ else if $labels.unit }}AllowedCPUs{{ else }}cpuset.cpus{{ end }}. For
+            the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{
+            reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$"
+            "localhost:10910" $labels.instance }}
+
+      - alert: PmuWorkloadMissesCache
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="cache"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload's IPC has fallen, and it misses the cache more.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to more cache misses than it used to have. See if its own data has
+            grown; if not, move it away from heavy users of memory. For the evidence, run on {{ or
+            $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
+            $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
+            $labels.instance }}
+
+      - alert: PmuWorkloadStalls
+        expr: |
+          workload:pmu_cause:ratio_rate5m{cause="stalls"}
+          * on (job, instance, node, cluster, namespace, pod, workload, cgroup, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) group_right (cause, workload_name) workload:pmu_labels:info
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload's code stalls the CPU.
+          description: >-
+            {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
+            it wants to work to stalls of the pipeline. Find the code that stalls, with a profiler
+            such as perf record. For the evidence, run on {{ or $labels.node $labels.instance }}:
+            pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
+            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}

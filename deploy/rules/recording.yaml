@@ -5,2589 +5,2589 @@ groups:
     rules:
       - record: instance:pmu_cycles:rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_host_cycles_total[5m]))
+          sum without (cpu,core,package,core_type,numa_node,l3) (rate(pmu_host_cycles_total[5m]))
       - record: instance:pmu_ipc:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_instructions_total[5m])
-              == count_over_time(pmu_host_cycles_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions|cycles", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_instructions_total[5m])
+            == count_over_time(pmu_host_cycles_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions|cycles",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cycles_total[5m])
-            and count_over_time(pmu_host_instructions_total[5m])
-              == count_over_time(pmu_host_cycles_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions|cycles", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cycles_total[5m])
+           and count_over_time(pmu_host_instructions_total[5m])
+            == count_over_time(pmu_host_cycles_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions|cycles",status="partial"}) < 2
           ) > 0)
       - record: instance:pmu_mode_ipc:ratio_rate5m
         labels:
           mode: user
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_user_total[5m])
-            and count_over_time(pmu_host_instructions_user_total[5m])
-              == count_over_time(pmu_host_cycles_user_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_user_total[5m])
+           and count_over_time(pmu_host_instructions_user_total[5m])
+            == count_over_time(pmu_host_cycles_user_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions_user|cycles_user",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cycles_user_total[5m])
-            and count_over_time(pmu_host_instructions_user_total[5m])
-              == count_over_time(pmu_host_cycles_user_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cycles_user_total[5m])
+           and count_over_time(pmu_host_instructions_user_total[5m])
+            == count_over_time(pmu_host_cycles_user_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions_user|cycles_user",status="partial"}) < 2
           ) > 0)
       - record: instance:pmu_mode_ipc:ratio_rate5m
         labels:
           mode: kernel
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_kernel_total[5m])
-            and count_over_time(pmu_host_instructions_kernel_total[5m])
-              == count_over_time(pmu_host_cycles_kernel_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_kernel_total[5m])
+           and count_over_time(pmu_host_instructions_kernel_total[5m])
+            == count_over_time(pmu_host_cycles_kernel_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions_kernel|cycles_kernel",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cycles_kernel_total[5m])
-            and count_over_time(pmu_host_instructions_kernel_total[5m])
-              == count_over_time(pmu_host_cycles_kernel_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cycles_kernel_total[5m])
+           and count_over_time(pmu_host_instructions_kernel_total[5m])
+            == count_over_time(pmu_host_cycles_kernel_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"instructions_kernel|cycles_kernel",status="partial"}) < 2
           ) > 0)
       - record: instance:pmu_relative_frequency:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cycles_total[5m])
-            and count_over_time(pmu_host_cycles_total[5m])
-              == count_over_time(pmu_host_ref_cycles_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cycles|ref_cycles", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cycles_total[5m])
+           and count_over_time(pmu_host_cycles_total[5m])
+            == count_over_time(pmu_host_ref_cycles_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"cycles|ref_cycles",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_ref_cycles_total[5m])
-            and count_over_time(pmu_host_cycles_total[5m])
-              == count_over_time(pmu_host_ref_cycles_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cycles|ref_cycles", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_ref_cycles_total[5m])
+           and count_over_time(pmu_host_cycles_total[5m])
+            == count_over_time(pmu_host_ref_cycles_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"cycles|ref_cycles",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cycles|ref_cycles", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"cycles|ref_cycles",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"cycles|ref_cycles",fidelity="exact"})
           )
       - record: instance:pmu_branch_misses:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branch_misses_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_branches_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|branches", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_branch_misses_total[5m])
+           and count_over_time(pmu_host_branch_misses_total[5m])
+            == count_over_time(pmu_host_branches_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"branch_misses|branches",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branches_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_branches_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|branches", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_branches_total[5m])
+           and count_over_time(pmu_host_branch_misses_total[5m])
+            == count_over_time(pmu_host_branches_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"branch_misses|branches",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|branches", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"branch_misses|branches",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"branch_misses|branches",fidelity="exact"})
           )
       - record: instance:pmu_cache_misses:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cache_misses_total[5m])
-            and count_over_time(pmu_host_cache_misses_total[5m])
-              == count_over_time(pmu_host_cache_references_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cache_misses|cache_references", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cache_misses_total[5m])
+           and count_over_time(pmu_host_cache_misses_total[5m])
+            == count_over_time(pmu_host_cache_references_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"cache_misses|cache_references",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_cache_references_total[5m])
-            and count_over_time(pmu_host_cache_misses_total[5m])
-              == count_over_time(pmu_host_cache_references_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"cache_misses|cache_references", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_cache_references_total[5m])
+           and count_over_time(pmu_host_cache_misses_total[5m])
+            == count_over_time(pmu_host_cache_references_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"cache_misses|cache_references",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cache_misses|cache_references", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"cache_misses|cache_references", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"cache_misses|cache_references",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"cache_misses|cache_references",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: branch_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_branch_misses_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_branch_misses_total[5m])
+           and count_over_time(pmu_host_branch_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"branch_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_branch_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"branch_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_branch_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"branch_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"branch_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"branch_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"branch_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: l1d_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_l1d_cache_misses_total[5m])
-            and count_over_time(pmu_host_l1d_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_l1d_cache_misses_total[5m])
+           and count_over_time(pmu_host_l1d_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l1d_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_l1d_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_l1d_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l1d_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1d_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1d_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l1d_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l1d_cache_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: l1i_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_l1i_cache_misses_total[5m])
-            and count_over_time(pmu_host_l1i_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_l1i_cache_misses_total[5m])
+           and count_over_time(pmu_host_l1i_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l1i_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_l1i_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_l1i_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l1i_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1i_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l1i_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l1i_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l1i_cache_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: l2_cache_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_l2_cache_misses_total[5m])
-            and count_over_time(pmu_host_l2_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_l2_cache_misses_total[5m])
+           and count_over_time(pmu_host_l2_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l2_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_l2_cache_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_l2_cache_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"l2_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"l2_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l2_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"l2_cache_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: llc_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_llc_misses_total[5m])
-            and count_over_time(pmu_host_llc_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"llc_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_llc_misses_total[5m])
+           and count_over_time(pmu_host_llc_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"llc_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_llc_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"llc_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_llc_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"llc_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"llc_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"llc_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"llc_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_data_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_tlb_data_misses_total[5m])
-            and count_over_time(pmu_host_tlb_data_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_data_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_tlb_data_misses_total[5m])
+           and count_over_time(pmu_host_tlb_data_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"tlb_data_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_tlb_data_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_data_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_tlb_data_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"tlb_data_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_data_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_data_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"tlb_data_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"tlb_data_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_instruction_misses
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_tlb_instruction_misses_total[5m])
-            and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_tlb_instruction_misses_total[5m])
+           and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"tlb_instruction_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_tlb_instruction_misses_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"tlb_instruction_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_instruction_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"tlb_instruction_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"tlb_instruction_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"tlb_instruction_misses|instructions",fidelity="exact"})
           )
       - record: instance:pmu_remote_reads:ratio_rate5m
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_memory_remote_reads_total[5m])
-            and count_over_time(pmu_host_memory_remote_reads_total[5m])
-              == count_over_time(pmu_host_memory_local_reads_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_memory_remote_reads_total[5m])
+           and count_over_time(pmu_host_memory_remote_reads_total[5m])
+            == count_over_time(pmu_host_memory_local_reads_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"memory_remote_reads|memory_local_reads",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_memory_local_reads_total[5m])
-            + rate(pmu_host_memory_remote_reads_total[5m])
-            and count_over_time(pmu_host_memory_remote_reads_total[5m])
-              == count_over_time(pmu_host_memory_local_reads_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_memory_local_reads_total[5m])
+           + rate(pmu_host_memory_remote_reads_total[5m])
+           and count_over_time(pmu_host_memory_remote_reads_total[5m])
+            == count_over_time(pmu_host_memory_local_reads_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"memory_remote_reads|memory_local_reads",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"memory_remote_reads|memory_local_reads", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"memory_remote_reads|memory_local_reads", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"memory_remote_reads|memory_local_reads",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"memory_remote_reads|memory_local_reads",fidelity="exact"})
           )
       - record: instance:pmu_contested_pki:ratio_rate5m
         expr: |
-          1000 * sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_contested_loads_total[5m])
-            and count_over_time(pmu_host_contested_loads_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"contested_loads|instructions", status="partial"}) < 2
+          1000 * sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_contested_loads_total[5m])
+           and count_over_time(pmu_host_contested_loads_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"contested_loads|instructions",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_instructions_total[5m])
-            and count_over_time(pmu_host_contested_loads_total[5m])
-              == count_over_time(pmu_host_instructions_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"contested_loads|instructions", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_instructions_total[5m])
+           and count_over_time(pmu_host_contested_loads_total[5m])
+            == count_over_time(pmu_host_instructions_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"contested_loads|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"contested_loads|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"contested_loads|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"contested_loads|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"contested_loads|instructions",fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
           part: retiring
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_retiring_slots_total[5m])
-            and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_retiring_slots_total[5m])
+           and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_retiring_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_retiring_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_retiring_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_retiring_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_retiring_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_retiring_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_retiring_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: heavy_operations
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_heavy_operations_slots_total[5m])
-            and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_heavy_operations_slots_total[5m])
+           and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_heavy_operations_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_heavy_operations_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_heavy_operations_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_heavy_operations_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_heavy_operations_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: light_operations
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_light_operations_slots_total[5m])
-            and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_light_operations_slots_total[5m])
+           and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_light_operations_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_light_operations_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_light_operations_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_light_operations_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_light_operations_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_light_operations_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_light_operations_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
           part: bad_speculation
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_bad_speculation_slots_total[5m])
-            and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_bad_speculation_slots_total[5m])
+           and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_bad_speculation_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_bad_speculation_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_bad_speculation_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_bad_speculation_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_bad_speculation_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: branch_mispredict
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_branch_mispredict_slots_total[5m])
-            and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_branch_mispredict_slots_total[5m])
+           and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_branch_mispredict_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_branch_mispredict_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_branch_mispredict_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_branch_mispredict_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_branch_mispredict_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: machine_clears
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_machine_clears_slots_total[5m])
-            and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_machine_clears_slots_total[5m])
+           and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_machine_clears_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_machine_clears_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_machine_clears_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_machine_clears_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_machine_clears_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
           part: frontend_bound
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_frontend_bound_slots_total[5m])
-            and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_frontend_bound_slots_total[5m])
+           and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_frontend_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_frontend_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_frontend_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_frontend_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_frontend_bound_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: fetch_latency
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_fetch_latency_slots_total[5m])
-            and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_fetch_latency_slots_total[5m])
+           and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_fetch_latency_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_fetch_latency_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_fetch_latency_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_fetch_latency_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_fetch_latency_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: fetch_bandwidth
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
-            and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+           and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_fetch_bandwidth_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_fetch_bandwidth_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_fetch_bandwidth_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_fetch_bandwidth_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_fetch_bandwidth_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
           part: backend_bound
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_backend_bound_slots_total[5m])
-            and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_backend_bound_slots_total[5m])
+           and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_backend_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_backend_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_backend_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_backend_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_backend_bound_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: memory_bound
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_memory_bound_slots_total[5m])
-            and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_memory_bound_slots_total[5m])
+           and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_memory_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_memory_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_memory_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_memory_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_memory_bound_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown_l2:ratio_rate5m
         labels:
           part: core_bound
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_core_bound_slots_total[5m])
-            and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_core_bound_slots_total[5m])
+           and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_core_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_core_bound_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_core_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_core_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_core_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_core_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_core_bound_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_topdown:ratio_rate5m
         labels:
           part: smt_contention
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_smt_contention_slots_total[5m])
-            and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_smt_contention_slots_total[5m])
+           and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_smt_contention_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (
-            rate(pmu_host_topdown_slots_total[5m])
-            and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
-              == count_over_time(pmu_host_topdown_slots_total[5m])
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          (sum without (cpu,core,package,core_type,numa_node,l3) (
+           rate(pmu_host_topdown_slots_total[5m])
+           and count_over_time(pmu_host_topdown_smt_contention_slots_total[5m])
+            == count_over_time(pmu_host_topdown_slots_total[5m])
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="host",event=~"topdown_smt_contention_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="host", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_smt_contention_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="host",event=~"topdown_smt_contention_slots|topdown_slots",fidelity="exact"})
           )
       - record: instance:pmu_frequency_hertz:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster) (
-            (
-              rate(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_total[5m])
-              and count_over_time(pmu_aggregate_cycles_total[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          sum by (job,instance,node,cluster) (
+           (
+            rate(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total[5m])
+            and count_over_time(pmu_aggregate_cycles_total[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|task_clock_seconds",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster) (
-            (
-              rate(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_task_clock_seconds_total[5m])
-              and count_over_time(pmu_aggregate_cycles_total[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          (sum by (job,instance,node,cluster) (
+           (
+            rate(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{cgroup!="/"}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total[5m])
+            and count_over_time(pmu_aggregate_cycles_total[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|task_clock_seconds",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_cycles_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_cycles_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_cycles_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_cycles_total[5m])
+           )
           )
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: host
         expr: |
-          sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_coverage_host_running_seconds_total[5m]))
+          sum without (cpu,core,package,core_type,numa_node,l3) (rate(pmu_coverage_host_running_seconds_total[5m]))
           /
-          (sum without (cpu, core, package, core_type, numa_node, l3) (rate(pmu_coverage_host_enabled_seconds_total[5m])) > 0)
+          (sum without (cpu,core,package,core_type,numa_node,l3) (rate(pmu_coverage_host_enabled_seconds_total[5m])) > 0)
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: cgroup
         expr: |
-          sum by (job, instance, node, cluster, group) (
-            rate(pmu_coverage_cgroup_running_seconds_total[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_coverage_aggregate_running_seconds_total[5m])
+          sum by (job,instance,node,cluster,group) (
+           rate(pmu_coverage_cgroup_running_seconds_total[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_coverage_aggregate_running_seconds_total[5m])
           )
           /
-          (sum by (job, instance, node, cluster, group) (
-            rate(pmu_coverage_cgroup_enabled_seconds_total[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_coverage_aggregate_enabled_seconds_total[5m])
+          (sum by (job,instance,node,cluster,group) (
+           rate(pmu_coverage_cgroup_enabled_seconds_total[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_coverage_aggregate_enabled_seconds_total[5m])
           ) > 0)
-          * on (job, instance, node, cluster, group) group_right () (
-            group without (event, scope, pmu, native, config, fidelity) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster, group)
-            group by (job, instance, node, cluster, group) (
-              last_over_time(pmu_coverage_cgroup_enabled_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_coverage_aggregate_enabled_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster,group) group_right () (
+           group without (event,scope,pmu,native,config,fidelity) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster,group)
+           group by (job,instance,node,cluster,group) (
+            last_over_time(pmu_coverage_cgroup_enabled_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_coverage_aggregate_enabled_seconds_total[5m])
+           )
           )
       - record: instance:pmu_coverage:ratio_rate5m
         labels:
           scope: uncore
         expr: |
-          sum without (pmu, package) (rate(pmu_coverage_uncore_running_seconds_total[5m]))
+          sum without (pmu,package) (rate(pmu_coverage_uncore_running_seconds_total[5m]))
           /
-          (sum without (pmu, package) (rate(pmu_coverage_uncore_enabled_seconds_total[5m])) > 0)
+          (sum without (pmu,package) (rate(pmu_coverage_uncore_enabled_seconds_total[5m])) > 0)
   - name: pmu-exporter.pod
     interval: 1m
     rules:
       - record: pod:pmu_labels:info
         expr: |
-          group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
+          group without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+           last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
           )
-          and on (job, instance, node, cluster, namespace, pod, workload)
-          count by (job, instance, node, cluster, namespace, pod, workload) (
-            group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-              last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
-            )
+          and on (job,instance,node,cluster,namespace,pod,workload)
+          count by (job,instance,node,cluster,namespace,pod,workload) (
+           group without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
+           )
           ) == 1
-          or on (job, instance, node, cluster, namespace, pod, workload)
-          group by (job, instance, node, cluster, namespace, pod, workload) (
-            last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)", namespace!=""}[5m])
+          or on (job,instance,node,cluster,namespace,pod,workload)
+          group by (job,instance,node,cluster,namespace,pod,workload) (
+           last_over_time({__name__=~"pmu_cgroup_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           last_over_time({__name__=~"pmu_aggregate_((cycles|cycles_user|cycles_kernel|task_clock_seconds|ref_cycles|branches|cache_references|instructions|memory_local_reads|topdown_slots|run_queue_wait_seconds|memory_traffic_bytes|run_queue_wait_others_seconds|run_queue_wait_self_seconds|run_queue_wait_throttled_seconds|io_wait_seconds|memory_wait_seconds|kernel_wait_seconds)_total|llc_occupancy_bytes|run_queue_latency_seconds_count)",namespace!=""}[5m])
           )
       - record: pod:pmu_cycles:rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_ipc:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions|cycles", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions|cycles",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions|cycles", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions|cycles",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_mode_ipc:ratio_rate5m
         labels:
           mode: user
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_user_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_user_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_user_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions_user|cycles_user",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_user_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_user_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_user|cycles_user", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cycles_user_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cycles_user_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cycles_user_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_user_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_user_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_user_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_user_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions_user|cycles_user",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_mode_ipc:ratio_rate5m
         labels:
           mode: kernel
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_kernel_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_kernel_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_kernel_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions_kernel|cycles_kernel",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_instructions_kernel_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cycles_kernel_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"instructions_kernel|cycles_kernel", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cycles_kernel_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cycles_kernel_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cycles_kernel_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_instructions_kernel_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cycles_kernel_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_instructions_kernel_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cycles_kernel_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"instructions_kernel|cycles_kernel",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_relative_frequency:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|ref_cycles", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|ref_cycles",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_ref_cycles_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|ref_cycles", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_ref_cycles_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_ref_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_ref_cycles_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_ref_cycles_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_ref_cycles_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|ref_cycles",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cycles|ref_cycles", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"cycles|ref_cycles",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"cycles|ref_cycles",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_branch_misses:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|branches", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"branch_misses|branches",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_branches_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_branches_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|branches", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_branches_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_branches_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_branches_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_branches_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_branches_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_branches_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"branch_misses|branches",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|branches", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"branch_misses|branches",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"branch_misses|branches",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_cache_misses:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cache_misses|cache_references", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cache_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cache_misses|cache_references",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_cache_references_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cache_references_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cache_misses|cache_references", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cache_references_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cache_references_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cache_references_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_cache_references_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_cache_references_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cache_misses|cache_references",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cache_misses|cache_references", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"cache_misses|cache_references", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"cache_misses|cache_references",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"cache_misses|cache_references",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: branch_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"branch_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_branch_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"branch_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_branch_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_branch_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"branch_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"branch_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"branch_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"branch_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l1d_cache_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_l1d_cache_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_l1d_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_l1d_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l1d_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1d_cache_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1d_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1d_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l1d_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1d_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1d_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l1d_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l1d_cache_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l1i_cache_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_l1i_cache_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_l1i_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_l1i_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l1i_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l1i_cache_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l1i_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l1i_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l1i_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1i_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l1i_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l1i_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l1i_cache_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: l2_cache_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_l2_cache_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_l2_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_l2_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l2_cache_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_l2_cache_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"l2_cache_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_l2_cache_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_l2_cache_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"l2_cache_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"l2_cache_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l2_cache_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"l2_cache_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: llc_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"llc_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_llc_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_llc_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_llc_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"llc_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_llc_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"llc_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_llc_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_llc_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"llc_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"llc_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"llc_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"llc_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_data_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_data_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_tlb_data_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_tlb_data_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_tlb_data_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"tlb_data_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_data_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_data_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_data_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_data_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"tlb_data_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_data_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_data_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"tlb_data_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"tlb_data_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_mpki:ratio_rate5m
         labels:
           event: tlb_instruction_misses
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_tlb_instruction_misses_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_tlb_instruction_misses_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_tlb_instruction_misses_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"tlb_instruction_misses|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"tlb_instruction_misses|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_tlb_instruction_misses_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_tlb_instruction_misses_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"tlb_instruction_misses|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"tlb_instruction_misses|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"tlb_instruction_misses|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"tlb_instruction_misses|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_remote_reads:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_memory_remote_reads_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_memory_remote_reads_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_memory_remote_reads_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"memory_remote_reads|memory_local_reads",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_memory_remote_reads_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_memory_local_reads_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_memory_local_reads_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_memory_remote_reads_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_memory_local_reads_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_memory_remote_reads_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_memory_local_reads_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_memory_remote_reads_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_memory_remote_reads_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_memory_local_reads_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_memory_remote_reads_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_memory_local_reads_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"memory_remote_reads|memory_local_reads",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"memory_remote_reads|memory_local_reads", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"memory_remote_reads|memory_local_reads",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"memory_remote_reads|memory_local_reads",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_contested_pki:ratio_rate5m
         expr: |
-          1000 * sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"contested_loads|instructions", status="partial"}) < 2
+          1000 * sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_contested_loads_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_contested_loads_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_contested_loads_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"contested_loads|instructions",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_contested_loads_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_instructions_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"contested_loads|instructions", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_contested_loads_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_instructions_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_contested_loads_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_instructions_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"contested_loads|instructions",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"contested_loads|instructions", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"contested_loads|instructions", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"contested_loads|instructions",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"contested_loads|instructions",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: retiring
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_retiring_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_retiring_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_retiring_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_retiring_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_retiring_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_retiring_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_retiring_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_retiring_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_retiring_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_retiring_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: heavy_operations
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_heavy_operations_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_heavy_operations_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_heavy_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_heavy_operations_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_heavy_operations_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_heavy_operations_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_heavy_operations_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_heavy_operations_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: light_operations
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_light_operations_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_light_operations_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_light_operations_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_light_operations_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_light_operations_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_light_operations_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_light_operations_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_light_operations_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: bad_speculation
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_bad_speculation_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_bad_speculation_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_bad_speculation_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_bad_speculation_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_bad_speculation_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_bad_speculation_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_bad_speculation_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: branch_mispredict
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_branch_mispredict_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_branch_mispredict_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_branch_mispredict_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_branch_mispredict_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_branch_mispredict_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_branch_mispredict_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_branch_mispredict_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: machine_clears
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_machine_clears_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_machine_clears_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_machine_clears_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_machine_clears_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_machine_clears_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_machine_clears_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_machine_clears_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_machine_clears_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: frontend_bound
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_frontend_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_frontend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_frontend_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_frontend_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_frontend_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_frontend_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_frontend_bound_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: fetch_latency
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_fetch_latency_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_fetch_latency_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_latency_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_fetch_latency_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_fetch_latency_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_latency_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_fetch_latency_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_fetch_latency_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: fetch_bandwidth
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_fetch_bandwidth_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_fetch_bandwidth_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_fetch_bandwidth_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_fetch_bandwidth_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_fetch_bandwidth_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_fetch_bandwidth_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_fetch_bandwidth_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: backend_bound
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_backend_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_backend_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_backend_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_backend_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_backend_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_backend_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_backend_bound_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: memory_bound
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_memory_bound_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_memory_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_memory_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_memory_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_memory_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_memory_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_memory_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_memory_bound_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown_l2:ratio_rate5m
         labels:
           part: core_bound
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_core_bound_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_core_bound_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_core_bound_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_core_bound_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_core_bound_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_core_bound_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_core_bound_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_core_bound_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_topdown:ratio_rate5m
         labels:
           part: smt_contention
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_smt_contention_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_smt_contention_slots|topdown_slots",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_topdown_slots_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_topdown_smt_contention_slots_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_topdown_slots_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_topdown_smt_contention_slots_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_topdown_slots_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"topdown_smt_contention_slots|topdown_slots",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node) group_left (fidelity) (
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="approximate"})
-            or on (job, instance, node)
-            group by (job, instance, node, fidelity) (pmu_event_info{scope="cgroup", event=~"topdown_smt_contention_slots|topdown_slots", fidelity="exact"})
+          * on (job,instance,node) group_left (fidelity) (
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_smt_contention_slots|topdown_slots",fidelity="approximate"})
+           or on (job,instance,node)
+           group by (job,instance,node,fidelity) (pmu_event_info{scope="cgroup",event=~"topdown_smt_contention_slots|topdown_slots",fidelity="exact"})
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right (fidelity) pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right (fidelity) pod:pmu_labels:info
       - record: pod:pmu_frequency_hertz:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|task_clock_seconds",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_cycles_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"cycles|task_clock_seconds", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_cycles_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_cycles_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"cycles|task_clock_seconds",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: others
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_others_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: self
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_self_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_wait_part:ratio_rate5m
         labels:
           part: throttled
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 3
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_throttled_seconds|run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 3
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_smt_shared:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"smt_shared_time_seconds|task_clock_seconds", status="partial"}) < 2
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"smt_shared_time_seconds|task_clock_seconds",status="partial"}) < 2
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              or
-              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-            )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"smt_shared_time_seconds|task_clock_seconds", status="partial"}) < 2
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_smt_shared_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_smt_shared_time_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"smt_shared_time_seconds|task_clock_seconds",status="partial"}) < 2
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_coverage:ratio_rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload, group) (
-            rate(pmu_coverage_cgroup_running_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_coverage_cgroup_running_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_coverage_aggregate_running_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload,group) (
+           rate(pmu_coverage_cgroup_running_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_coverage_cgroup_running_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_coverage_cgroup_running_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_coverage_aggregate_running_seconds_total{namespace!=""}[5m])
           )
           /
-          (sum by (job, instance, node, cluster, namespace, pod, workload, group) (
-            rate(pmu_coverage_cgroup_enabled_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_coverage_cgroup_enabled_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+          (sum by (job,instance,node,cluster,namespace,pod,workload,group) (
+           rate(pmu_coverage_cgroup_enabled_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_coverage_cgroup_enabled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_coverage_cgroup_enabled_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
           ) > 0)
-          * on (job, instance, node, cluster, namespace, pod, workload, group) group_right () (
-            group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-              last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+          * on (job,instance,node,cluster,namespace,pod,workload,group) group_right () (
+           group without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+           )
+           and on (job,instance,node,cluster,namespace,pod,workload,group)
+           count by (job,instance,node,cluster,namespace,pod,workload,group) (
+            group without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+             last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+             or on (job,instance,node,cluster)
+             last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
             )
-            and on (job, instance, node, cluster, namespace, pod, workload, group)
-            count by (job, instance, node, cluster, namespace, pod, workload, group) (
-              group without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit) (
-                last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
-                or on (job, instance, node, cluster)
-                last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
-              )
-            ) == 1
-            or on (job, instance, node, cluster, namespace, pod, workload, group)
-            group by (job, instance, node, cluster, namespace, pod, workload, group) (
-              last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
-            )
+           ) == 1
+           or on (job,instance,node,cluster,namespace,pod,workload,group)
+           group by (job,instance,node,cluster,namespace,pod,workload,group) (
+            last_over_time(pmu_coverage_cgroup_enabled_seconds_total{namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_coverage_aggregate_enabled_seconds_total{namespace!=""}[5m])
+           )
           )
       - record: pod:pmu_busy_ipc:ratio_rate5m
         expr: |
@@ -2597,145 +2597,121 @@ groups:
     rules:
       - record: pod:pmu_wait_seconds:rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod_neighbour:pmu_wait:ratio_rate5m
         expr: |
           (
-            sum without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind_cgroup, behind_container, behind_container_id, behind_vm, behind_machine, behind_slurm_job, behind_nomad_task, behind_nomad_alloc, behind_uid, behind_unit) (
-              label_replace(
-                label_join(
-                  label_replace(
-                    label_join(
-                      rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                      or
-                      rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                      or on (job, instance, node, cluster, namespace, pod, workload)
-                      rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
-                      "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
-                    ),
-                    "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
-                  ),
-                  "behind", "/", "behind_namespace", "behind"
-                ),
-                "behind", "$1", "behind", "/(.*)"
-              )
+           sum without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind_cgroup,behind_container,behind_container_id,behind_vm,behind_machine,behind_slurm_job,behind_nomad_task,behind_nomad_alloc,behind_uid,behind_unit) (
+            label_replace(label_join(label_replace(label_join(
+             rate(pmu_contention_wait_seconds_total{container!="",namespace!=""}[5m])
+             or
+             rate(pmu_contention_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             or on (job,instance,node,cluster,namespace,pod,workload)
+             rate(pmu_contention_wait_seconds_total{container="",container_id="",namespace!=""}[5m]),
+             "behind","\n","behind_pod","behind_workload","behind_cgroup","behind_vm","behind_machine","behind_slurm_job","behind_nomad_task","behind_nomad_alloc","behind_uid","behind_unit"),
+             "behind","$1","behind","(?s)\n*([^\n]*).*"),
+             "behind","/","behind_namespace","behind"),
+             "behind","$1","behind","/(.*)"
             )
-            and on (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload)
-            count by (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload) (
-              sum without (cpu, cgroup, container, container_id, vm, machine, slurm_job, nomad_task, nomad_alloc, uid, unit, behind_cgroup, behind_container, behind_container_id, behind_vm, behind_machine, behind_slurm_job, behind_nomad_task, behind_nomad_alloc, behind_uid, behind_unit) (
-                label_replace(
-                  label_join(
-                    label_replace(
-                      label_join(
-                        rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                        or
-                        rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                        or on (job, instance, node, cluster, namespace, pod, workload)
-                        rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
-                        "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
-                      ),
-                      "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
-                    ),
-                    "behind", "/", "behind_namespace", "behind"
-                  ),
-                  "behind", "$1", "behind", "/(.*)"
-                )
-              )
-            ) == 1
-            or on (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload)
-            sum by (job, instance, node, cluster, namespace, pod, workload, behind, behind_namespace, behind_pod, behind_workload) (
-              label_replace(
-                label_join(
-                  label_replace(
-                    label_join(
-                      rate(pmu_contention_wait_seconds_total{container!="", namespace!=""}[5m])
-                      or
-                      rate(pmu_contention_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                      or on (job, instance, node, cluster, namespace, pod, workload)
-                      rate(pmu_contention_wait_seconds_total{container="", container_id="", namespace!=""}[5m]),
-                      "behind", "\n", "behind_pod", "behind_workload", "behind_cgroup", "behind_vm", "behind_machine", "behind_slurm_job", "behind_nomad_task", "behind_nomad_alloc", "behind_uid", "behind_unit"
-                    ),
-                    "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
-                  ),
-                  "behind", "/", "behind_namespace", "behind"
-                ),
-                "behind", "$1", "behind", "/(.*)"
-              )
-            )
-          )
-          / on (job, instance, node, cluster, namespace, pod, workload) group_left ()
-          (sum by (job, instance, node, cluster, namespace, pod, workload) (
-            (
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
+           )
+           and on (job,instance,node,cluster,namespace,pod,workload,behind,behind_namespace,behind_pod,behind_workload)
+           count by (job,instance,node,cluster,namespace,pod,workload,behind,behind_namespace,behind_pod,behind_workload) (
+            sum without (cpu,cgroup,container,container_id,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind_cgroup,behind_container,behind_container_id,behind_vm,behind_machine,behind_slurm_job,behind_nomad_task,behind_nomad_alloc,behind_uid,behind_unit) (
+             label_replace(label_join(label_replace(label_join(
+              rate(pmu_contention_wait_seconds_total{container!="",namespace!=""}[5m])
               or
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-              + rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                == count_over_time(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-              + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+              rate(pmu_contention_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_contention_wait_seconds_total{container="",container_id="",namespace!=""}[5m]),
+              "behind","\n","behind_pod","behind_workload","behind_cgroup","behind_vm","behind_machine","behind_slurm_job","behind_nomad_task","behind_nomad_alloc","behind_uid","behind_unit"),
+              "behind","$1","behind","(?s)\n*([^\n]*).*"),
+              "behind","/","behind_namespace","behind"),
+              "behind","$1","behind","/(.*)"
+             )
             )
-            unless on (job, instance, node, cluster, cpu, core, core_type)
-            count by (job, instance, node, cluster) (pmu_event_status{scope="cgroup", event=~"run_queue_wait_seconds|task_clock_seconds", status="partial"}) < 2
+           ) == 1
+           or on (job,instance,node,cluster,namespace,pod,workload,behind,behind_namespace,behind_pod,behind_workload)
+           sum by (job,instance,node,cluster,namespace,pod,workload,behind,behind_namespace,behind_pod,behind_workload) (
+            label_replace(label_join(label_replace(label_join(
+             rate(pmu_contention_wait_seconds_total{container!="",namespace!=""}[5m])
+             or
+             rate(pmu_contention_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             or on (job,instance,node,cluster,namespace,pod,workload)
+             rate(pmu_contention_wait_seconds_total{container="",container_id="",namespace!=""}[5m]),
+             "behind","\n","behind_pod","behind_workload","behind_cgroup","behind_vm","behind_machine","behind_slurm_job","behind_nomad_task","behind_nomad_alloc","behind_uid","behind_unit"),
+             "behind","$1","behind","(?s)\n*([^\n]*).*"),
+             "behind","/","behind_namespace","behind"),
+             "behind","$1","behind","/(.*)"
+            )
+           )
+          )
+          / on (job,instance,node,cluster,namespace,pod,workload) group_left ()
+          (sum by (job,instance,node,cluster,namespace,pod,workload) (
+           (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            + rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            and count_over_time(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+             == count_over_time(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+            + rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+            and count_over_time(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             == count_over_time(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           unless on (job,instance,node,cluster,cpu,core,core_type)
+           count by (job,instance,node,cluster) (pmu_event_status{scope="cgroup",event=~"run_queue_wait_seconds|task_clock_seconds",status="partial"}) < 2
           ) > 0)
-          unless on (job, instance, node, cluster, namespace, pod, workload, behind)
-          label_replace(
-            label_join(
-              label_replace(
-                label_join(
-                  pod:pmu_wait_seconds:rate5m,
-                  "behind", "\n", "pod", "workload"
-                ),
-                "behind", "$1", "behind", "(?s)\n*([^\n]*).*"
-              ),
-              "behind", "/", "namespace", "behind"
-            ),
-            "behind", "$1", "behind", "/(.*)"
+          unless on (job,instance,node,cluster,namespace,pod,workload,behind)
+          label_replace(label_join(label_replace(label_join(
+           pod:pmu_wait_seconds:rate5m,
+           "behind","\n","pod","workload","cgroup","vm","machine","slurm_job","nomad_task","nomad_alloc","uid","unit"),
+           "behind","$1","behind","(?s)\n*([^\n]*).*"),
+           "behind","/","namespace","behind"),
+           "behind","$1","behind","/(.*)"
           )
       - record: pod:pmu_memory_traffic_bytes:rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_memory_traffic_bytes_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_memory_traffic_bytes_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_memory_traffic_bytes_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_memory_traffic_bytes_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_memory_traffic_bytes_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_memory_traffic_bytes_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_memory_traffic_bytes_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_llc_occupancy_bytes:sum
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            pmu_cgroup_llc_occupancy_bytes{container!="", namespace!=""}
-            or
-            pmu_cgroup_llc_occupancy_bytes{container="", container_id!="", namespace!=""}
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            pmu_cgroup_llc_occupancy_bytes{container="", container_id="", namespace!=""}
-            or on (job, instance, node, cluster)
-            pmu_aggregate_llc_occupancy_bytes{namespace!=""}
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           pmu_cgroup_llc_occupancy_bytes{container!="",namespace!=""}
+           or
+           pmu_cgroup_llc_occupancy_bytes{container="",container_id!="",namespace!=""}
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           pmu_cgroup_llc_occupancy_bytes{container="",container_id="",namespace!=""}
+           or on (job,instance,node,cluster)
+           pmu_aggregate_llc_occupancy_bytes{namespace!=""}
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
   - name: pmu-exporter.time
     interval: 1m
     rules:
@@ -2743,418 +2719,968 @@ groups:
         labels:
           part: running
         expr: |
-          sum by (job, instance, node, cluster) (
-            clamp_min(
-              sum without (cpu) (
-                (
-                  rate(pmu_cgroup_task_clock_seconds_total[5m])
-                  - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  or
-                  rate(pmu_aggregate_task_clock_seconds_total[5m])
-                  - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                  - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                  - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                )
-                and (
-                  rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-                  or
-                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_task_clock_seconds_total{namespace="", cgroup!="/"}[5m])
-                  or on (job, instance, node, cluster)
-                  rate(pmu_aggregate_task_clock_seconds_total[5m])
-                )
-              ),
-              0
-            )
+          sum by (job,instance,node,cluster) (
+           clamp_min(
+            sum without (cpu) (
+             (
+              rate(pmu_cgroup_task_clock_seconds_total[5m])
+              - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              or
+              rate(pmu_aggregate_task_clock_seconds_total[5m])
+              - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+              - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+              - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+             )
+             and (
+              rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_task_clock_seconds_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_task_clock_seconds_total[5m])
+             )
+            ),
+            0
+           )
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_task_clock_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_task_clock_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_task_clock_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_task_clock_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: running
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            clamp_min(
-              sum without (cpu) (
-                (
-                  rate(pmu_cgroup_task_clock_seconds_total[5m])
-                  - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
-                  or
-                  rate(pmu_aggregate_task_clock_seconds_total[5m])
-                  - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                  - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                  - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
-                )
-                and (
-                  rate(pmu_cgroup_task_clock_seconds_total{container!="", namespace!=""}[5m])
-                  or
-                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_task_clock_seconds_total{container="", container_id="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster)
-                  rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
-                )
-              ),
-              0
-            )
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           clamp_min(
+            sum without (cpu) (
+             (
+              rate(pmu_cgroup_task_clock_seconds_total[5m])
+              - (rate(pmu_cgroup_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              - (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              - (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_task_clock_seconds_total[5m]))
+              or
+              rate(pmu_aggregate_task_clock_seconds_total[5m])
+              - (rate(pmu_aggregate_reclaim_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+              - (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+              - (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_task_clock_seconds_total[5m]))
+             )
+             and (
+              rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+             )
+            ),
+            0
+           )
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: others
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: others
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_others_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: self
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: self
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_self_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: throttled
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: throttled
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: disk
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_io_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_io_wait_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_io_wait_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_io_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_io_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_io_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_io_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_io_wait_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_io_wait_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_io_wait_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_io_wait_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_io_wait_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: disk
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_io_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_io_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_io_wait_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_io_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_io_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_io_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_io_wait_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: memory
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_memory_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_memory_wait_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_memory_wait_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_memory_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_memory_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_memory_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_memory_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_memory_wait_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_memory_wait_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_memory_wait_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_memory_wait_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_memory_wait_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: memory
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_memory_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_memory_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_memory_wait_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_memory_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_memory_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_memory_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_memory_wait_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: kernel
         expr: |
-          sum by (job, instance, node, cluster) (
-            rate(pmu_cgroup_kernel_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_kernel_wait_seconds_total{namespace="", cgroup!="/"}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_kernel_wait_seconds_total[5m])
+          sum by (job,instance,node,cluster) (
+           rate(pmu_cgroup_kernel_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_kernel_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_kernel_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_kernel_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_kernel_wait_seconds_total[5m])
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_kernel_wait_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_kernel_wait_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_kernel_wait_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_kernel_wait_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: kernel
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            rate(pmu_cgroup_kernel_wait_seconds_total{container!="", namespace!=""}[5m])
-            or
-            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-            or on (job, instance, node, cluster, namespace, pod, workload)
-            rate(pmu_cgroup_kernel_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-            or on (job, instance, node, cluster)
-            rate(pmu_aggregate_kernel_wait_seconds_total{namespace!=""}[5m])
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           rate(pmu_cgroup_kernel_wait_seconds_total{container!="",namespace!=""}[5m])
+           or
+           rate(pmu_cgroup_kernel_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+           or on (job,instance,node,cluster,namespace,pod,workload)
+           rate(pmu_cgroup_kernel_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+           or on (job,instance,node,cluster)
+           rate(pmu_aggregate_kernel_wait_seconds_total{namespace!=""}[5m])
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: instance:pmu_time_seconds:rate5m
         labels:
           part: host
         expr: |
-          sum by (job, instance, node, cluster) (
-            clamp_min(
-              sum without (cpu) (
-                (
-                  rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
-                  + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
-                  + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
-                  and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
-                  or
-                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
-                  + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
-                  + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
-                  and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
-                )
-                and (
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                  or
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{namespace="", cgroup!="/"}[5m])
-                  or on (job, instance, node, cluster)
-                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
-                )
-              ),
-              0
-            )
+          sum by (job,instance,node,cluster) (
+           clamp_min(
+            sum without (cpu) (
+             (
+              rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+              + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+              + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+              or
+              rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+              + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+              + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+             )
+             and (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+             )
+            ),
+            0
+           )
           )
-          * on (job, instance, node, cluster) group_right () (
-            group without (event, scope, pmu, native, config, fidelity, group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
-            or on (job, instance, node, cluster)
-            group by (job, instance, node, cluster) (
-              last_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
-              or on (job, instance, node, cluster)
-              last_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
-            )
+          * on (job,instance,node,cluster) group_right () (
+           group without (event,scope,pmu,native,config,fidelity,group) (last_over_time(pmu_event_info{scope="cgroup"}[5m]))
+           or on (job,instance,node,cluster)
+           group by (job,instance,node,cluster) (
+            last_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+           )
           )
       - record: pod:pmu_time_seconds:rate5m
         labels:
           part: host
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            clamp_min(
-              sum without (cpu) (
-                (
-                  rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
-                  - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
-                  + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
-                  + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
-                  and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
-                    == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
-                  or
-                  rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
-                  - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
-                  + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
-                  + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
-                  and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
-                    == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
-                )
-                and (
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container!="", namespace!=""}[5m])
-                  or
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id!="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster, namespace, pod, workload)
-                  rate(pmu_cgroup_run_queue_wait_seconds_total{container="", container_id="", namespace!=""}[5m])
-                  or on (job, instance, node, cluster)
-                  rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
-                )
-              ),
-              0
-            )
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           clamp_min(
+            sum without (cpu) (
+             (
+              rate(pmu_cgroup_run_queue_wait_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+              - rate(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+              + (rate(pmu_cgroup_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+              + (rate(pmu_cgroup_steal_time_seconds_total[5m]) or 0 * rate(pmu_cgroup_run_queue_wait_seconds_total[5m]))
+              and count_over_time(pmu_cgroup_run_queue_wait_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_others_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_self_seconds_total[5m])
+               == count_over_time(pmu_cgroup_run_queue_wait_throttled_seconds_total[5m])
+              or
+              rate(pmu_aggregate_run_queue_wait_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+              - rate(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+              + (rate(pmu_aggregate_interrupt_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+              + (rate(pmu_aggregate_steal_time_seconds_total[5m]) or 0 * rate(pmu_aggregate_run_queue_wait_seconds_total[5m]))
+              and count_over_time(pmu_aggregate_run_queue_wait_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_others_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_self_seconds_total[5m])
+               == count_over_time(pmu_aggregate_run_queue_wait_throttled_seconds_total[5m])
+             )
+             and (
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container!="",namespace!=""}[5m])
+              or
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_run_queue_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_run_queue_wait_seconds_total{namespace!=""}[5m])
+             )
+            ),
+            0
+           )
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
       - record: pod:pmu_long_waits:rate5m
         expr: |
-          sum by (job, instance, node, cluster, namespace, pod, workload) (
-            clamp_min(
-              rate(pmu_cgroup_run_queue_latency_seconds_count{container!="", namespace!=""}[5m])
-              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container!="", namespace!="", le="0.025"}[5m])
-              or
-              rate(pmu_cgroup_run_queue_latency_seconds_count{container="", container_id!="", namespace!=""}[5m])
-              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="", container_id!="", namespace!="", le="0.025"}[5m])
-              or on (job, instance, node, cluster, namespace, pod, workload)
-              rate(pmu_cgroup_run_queue_latency_seconds_count{container="", container_id="", namespace!=""}[5m])
-              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="", container_id="", namespace!="", le="0.025"}[5m])
-              or on (job, instance, node, cluster)
-              rate(pmu_aggregate_run_queue_latency_seconds_count{namespace!=""}[5m])
-              - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace!="", le="0.025"}[5m]),
-              0
-            )
+          sum by (job,instance,node,cluster,namespace,pod,workload) (
+           clamp_min(
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container!="",namespace!=""}[5m])
+            - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container!="",namespace!="",le="0.025"}[5m])
+            or
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id!="",namespace!=""}[5m])
+            - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="",container_id!="",namespace!="",le="0.025"}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id="",namespace!=""}[5m])
+            - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="",container_id="",namespace!="",le="0.025"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_latency_seconds_count{namespace!=""}[5m])
+            - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace!="",le="0.025"}[5m]),
+            0
+           )
           )
-          * on (job, instance, node, cluster, namespace, pod, workload) group_right () pod:pmu_labels:info
+          * on (job,instance,node,cluster,namespace,pod,workload) group_right () pod:pmu_labels:info
+  - name: pmu-exporter.causes
+    interval: 1m
+    rules:
+      - record: workload_neighbour:pmu_wait_seconds:rate5m
+        expr: |
+          sum by (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) (
+           label_replace(label_join(label_replace(label_join(
+            sum without (cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+             rate(pmu_contention_wait_seconds_total{container!="",namespace!=""}[5m])
+             or
+             rate(pmu_contention_wait_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             or on (job,instance,node,cluster,namespace,pod,workload)
+             rate(pmu_contention_wait_seconds_total{container="",container_id="",namespace!=""}[5m])
+            )
+            or
+            rate(pmu_contention_wait_seconds_total{namespace="",cgroup!="/"}[5m]),
+            "behind","\n","behind_pod","behind_workload","behind_cgroup","behind_vm","behind_machine","behind_slurm_job","behind_nomad_task","behind_nomad_alloc","behind_uid","behind_unit"),
+            "behind","$1","behind","(?s)\n*([^\n]*).*"),
+            "behind","/","behind_namespace","behind"),
+            "behind","$1","behind","/(.*)"
+           )
+          )
+      - record: workload:pmu_wait_within_seconds:rate5m
+        expr: |
+          sum without (behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) (
+           workload_neighbour:pmu_wait_seconds:rate5m
+           and on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind)
+           label_replace(label_join(label_replace(label_join(
+            group by (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (workload_neighbour:pmu_wait_seconds:rate5m),
+            "behind","\n","pod","workload","cgroup","vm","machine","slurm_job","nomad_task","nomad_alloc","uid","unit"),
+            "behind","$1","behind","(?s)\n*([^\n]*).*"),
+            "behind","/","namespace","behind"),
+            "behind","$1","behind","/(.*)"
+           )
+          )
+      - record: workload:pmu_cpu_seconds:rate5m
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (
+            rate(pmu_cgroup_task_clock_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_task_clock_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace!=""}[5m])
+           )
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_task_clock_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace=""}[5m])
+           )
+          )
+          unless on (namespace,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) vector(1)
+      - record: workload:pmu_waits:rate5m
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_latency_seconds_count{namespace!=""}[5m])
+           )
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_run_queue_latency_seconds_count{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_latency_seconds_count{namespace=""}[5m])
+           )
+          )
+      - record: workload:pmu_blocked_seconds:rate5m
+        labels:
+          cause: io
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="disk"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_io_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_io_wait_seconds_total{namespace=""}[5m])
+           )
+          ) > 0
+      - record: workload:pmu_blocked_seconds:rate5m
+        labels:
+          cause: memory
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="memory"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_memory_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_memory_wait_seconds_total{namespace=""}[5m])
+           )
+          )
+          - (
+           (
+            sum by (job,instance,node,cluster,namespace,pod,workload) (
+             rate(pmu_cgroup_reclaim_time_seconds_total{container!="",namespace!=""}[5m])
+             or
+             rate(pmu_cgroup_reclaim_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+             or on (job,instance,node,cluster,namespace,pod,workload)
+             rate(pmu_cgroup_reclaim_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+             or on (job,instance,node,cluster)
+             rate(pmu_aggregate_reclaim_time_seconds_total{namespace!=""}[5m])
+            )
+            or
+            sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+             rate(pmu_cgroup_reclaim_time_seconds_total{namespace="",cgroup!="/"}[5m])
+             or on (job,instance,node,cluster)
+             rate(pmu_aggregate_reclaim_time_seconds_total{namespace=""}[5m])
+            )
+           ) or 0 * workload:pmu_cpu_seconds:rate5m
+          ) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: neighbour
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="others"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_run_queue_wait_others_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_others_seconds_total{namespace=""}[5m])
+           )
+          )
+          - (workload:pmu_wait_within_seconds:rate5m or 0 * workload:pmu_cpu_seconds:rate5m) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: own-threads
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="self"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_run_queue_wait_self_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_self_seconds_total{namespace=""}[5m])
+           )
+          )
+          + (workload:pmu_wait_within_seconds:rate5m or 0 * workload:pmu_cpu_seconds:rate5m) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: throttled
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="throttled"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_throttled_seconds_total{namespace=""}[5m])
+           )
+          ) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: unexplained
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_wait_seconds:rate5m)
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_run_queue_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_run_queue_wait_seconds_total{namespace=""}[5m])
+           )
+          )
+          - (sum without (cause) (workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled"}) or 0 * workload:pmu_cpu_seconds:rate5m) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: io
+        expr: |
+          (sum without (cause) (workload:pmu_blocked_seconds:rate5m{cause="io"}) unless sum without (cause) (workload:pmu_blocked_seconds:rate5m{cause="io"}) <= sum without (cause) (workload:pmu_blocked_seconds:rate5m{cause="memory"}) / 0.02) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: memory
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="memory"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_memory_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_memory_wait_seconds_total{namespace=""}[5m])
+           )
+          )
+          + (sum without (cause) (workload:pmu_blocked_seconds:rate5m{cause="io"}) <= sum without (cause) (workload:pmu_blocked_seconds:rate5m{cause="memory"}) / 0.02 or 0 * workload:pmu_cpu_seconds:rate5m) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: kernel
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_time_seconds:rate5m{part="kernel"})
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_kernel_wait_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_kernel_wait_seconds_total{namespace=""}[5m])
+           )
+          ) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: interrupts
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (
+            rate(pmu_cgroup_interrupt_time_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_interrupt_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_interrupt_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_interrupt_time_seconds_total{namespace!=""}[5m])
+           )
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_interrupt_time_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_interrupt_time_seconds_total{namespace=""}[5m])
+           )
+          ) > 0
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: steal
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (
+            rate(pmu_cgroup_steal_time_seconds_total{container!="",namespace!=""}[5m])
+            or
+            rate(pmu_cgroup_steal_time_seconds_total{container="",container_id!="",namespace!=""}[5m])
+            or on (job,instance,node,cluster,namespace,pod,workload)
+            rate(pmu_cgroup_steal_time_seconds_total{container="",container_id="",namespace!=""}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_steal_time_seconds_total{namespace!=""}[5m])
+           )
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_steal_time_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_steal_time_seconds_total{namespace=""}[5m])
+           )
+          ) > 0
+      - record: workload:pmu_wanted_seconds:rate5m
+        expr: |
+          workload:pmu_cpu_seconds:rate5m
+          + (sum without (cause) (workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled|unexplained|kernel"}) or 0 * workload:pmu_cpu_seconds:rate5m)
+          + (sum without (cause) (workload:pmu_blocked_seconds:rate5m) or 0 * workload:pmu_cpu_seconds:rate5m)
+      - record: workload:pmu_busy:ratio_rate5m
+        labels:
+          ratio: ipc
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_ipc:ratio_rate5m)
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_instructions_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace=""}[5m])
+           )
+           /
+           (sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_cycles_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total{namespace=""}[5m])
+           ) > 0)
+          )
+          and (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_cycles:rate5m)
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_cycles_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_cycles_total{namespace=""}[5m])
+           )
+          ) >= 1e+08
+      - record: workload:pmu_busy:ratio_rate5m
+        labels:
+          ratio: llc_mpki
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_mpki:ratio_rate5m{event="llc_misses"})
+           or
+           1000 * sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_llc_misses_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_llc_misses_total{namespace=""}[5m])
+           )
+           /
+           (sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_instructions_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_instructions_total{namespace=""}[5m])
+           ) > 0)
+          )
+          and ignoring (ratio) workload:pmu_busy:ratio_rate5m{ratio="ipc"}
+      - record: workload:pmu_busy:ratio_rate5m
+        labels:
+          ratio: smt_shared
+        expr: |
+          (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_smt_shared:ratio_rate5m)
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_smt_shared_time_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_smt_shared_time_seconds_total{namespace=""}[5m])
+           )
+           /
+           (sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_task_clock_seconds_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_task_clock_seconds_total{namespace=""}[5m])
+           ) > 0)
+          )
+          and ignoring (ratio) workload:pmu_busy:ratio_rate5m{ratio="ipc"}
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: shared-core
+        expr: |
+          workload:pmu_cpu_seconds:rate5m * (
+           (1 - sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="ipc"}) / sum without (ratio) (workload:pmu_busy:median6h{ratio="ipc"}) > 0.1) < sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="smt_shared"})
+           or sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="smt_shared"}) and (1 - sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="ipc"}) / sum without (ratio) (workload:pmu_busy:median6h{ratio="ipc"}) > 0.1)
+          )
+          and sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="smt_shared"}) - sum without (ratio) (workload:pmu_busy:median6h{ratio="smt_shared"}) >= 0.2
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: cache
+        expr: |
+          workload:pmu_cpu_seconds:rate5m * (1 - sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="ipc"}) / sum without (ratio) (workload:pmu_busy:median6h{ratio="ipc"}) > 0.1)
+          and sum without (ratio) (workload:pmu_busy:ratio_rate5m{ratio="llc_mpki"}) >= 1.0 > sum without (ratio) (workload:pmu_busy:median6h{ratio="llc_mpki"}) * (1 + 0.1)
+      - record: workload:pmu_lost_seconds:rate5m
+        labels:
+          cause: stalls
+        expr: |
+          workload:pmu_cpu_seconds:rate5m * ((
+           max by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_topdown:ratio_rate5m{part!="retiring"})
+           or
+           max without (cause) (
+            label_replace(
+             sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+              rate(pmu_cgroup_topdown_bad_speculation_slots_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_topdown_bad_speculation_slots_total{namespace=""}[5m])
+             ),
+             "cause","bad_speculation","",""
+            )
+            or
+            label_replace(
+             sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+              rate(pmu_cgroup_topdown_frontend_bound_slots_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_topdown_frontend_bound_slots_total{namespace=""}[5m])
+             ),
+             "cause","frontend_bound","",""
+            )
+            or
+            label_replace(
+             sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+              rate(pmu_cgroup_topdown_backend_bound_slots_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_topdown_backend_bound_slots_total{namespace=""}[5m])
+             ),
+             "cause","backend_bound","",""
+            )
+            or
+            label_replace(
+             sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+              rate(pmu_cgroup_topdown_smt_contention_slots_total{namespace="",cgroup!="/"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_topdown_smt_contention_slots_total{namespace=""}[5m])
+             ),
+             "cause","smt_contention","",""
+            )
+           )
+           / (sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            rate(pmu_cgroup_topdown_slots_total{namespace="",cgroup!="/"}[5m])
+            or on (job,instance,node,cluster)
+            rate(pmu_aggregate_topdown_slots_total{namespace=""}[5m])
+           ) > 0)
+          ) >= 0.4)
+      - record: workload:pmu_large_loss_seconds:rate5m
+        expr: |
+          (
+           workload:pmu_lost_seconds:rate5m{cause!="interrupts"} >= 0.04
+           >= ignoring (cause) group_left () 0.1 * workload:pmu_wanted_seconds:rate5m
+           or
+           workload:pmu_lost_seconds:rate5m and (workload:pmu_lost_seconds:rate5m{cause="interrupts"} - ignoring (cause) group_left () 1e-05 * (workload:pmu_waits:rate5m or 0 * workload:pmu_cpu_seconds:rate5m)) >= 0.04
+           >= ignoring (cause) group_left () 0.33 * workload:pmu_wanted_seconds:rate5m
+          )
+          unless (
+           workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads"}
+           < ignoring (cause) group_left () 5e-05 * workload:pmu_waits:rate5m
+           and ignoring (cause) 0.001 * (
+            sum by (job,instance,node,cluster,namespace,pod,workload) (
+             clamp_min(
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container!="",namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container!="",namespace!="",le="0.001"}[5m])
+              or
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id!="",namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="",container_id!="",namespace!="",le="0.001"}[5m])
+              or on (job,instance,node,cluster,namespace,pod,workload)
+              rate(pmu_cgroup_run_queue_latency_seconds_count{container="",container_id="",namespace!=""}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{container="",container_id="",namespace!="",le="0.001"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_run_queue_latency_seconds_count{namespace!=""}[5m])
+              - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace!="",le="0.001"}[5m]),
+              0
+             )
+            )
+            or
+            sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+             clamp_min(
+              rate(pmu_cgroup_run_queue_latency_seconds_count{namespace="",cgroup!="/"}[5m])
+              - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{namespace="",cgroup!="/",le="0.001"}[5m])
+              or on (job,instance,node,cluster)
+              rate(pmu_aggregate_run_queue_latency_seconds_count{namespace=""}[5m])
+              - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace="",le="0.001"}[5m]),
+              0
+             )
+            )
+           ) < 0.04
+          )
+          or
+          (
+           workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled|unexplained"} >= ignoring (cause) group_left () max without (cause) (workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled|unexplained"})
+           or
+           workload:pmu_lost_seconds:rate5m{cause="throttled"} >= ignoring (cause) group_left () 0.25 * max without (cause) (workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled|unexplained"})
+          )
+          and ignoring (cause) (
+           sum by (job,instance,node,cluster,namespace,pod,workload) (pod:pmu_long_waits:rate5m)
+           or
+           sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            clamp_min(
+             rate(pmu_cgroup_run_queue_latency_seconds_count{namespace="",cgroup!="/"}[5m])
+             - ignoring (le) rate(pmu_cgroup_run_queue_latency_seconds_bucket{namespace="",cgroup!="/",le="0.025"}[5m])
+             or on (job,instance,node,cluster)
+             rate(pmu_aggregate_run_queue_latency_seconds_count{namespace=""}[5m])
+             - ignoring (le) rate(pmu_aggregate_run_queue_latency_seconds_bucket{namespace="",le="0.025"}[5m]),
+             0
+            )
+           )
+          ) >= 0.3
+      - record: workload:pmu_notable_loss_seconds:rate5m
+        expr: |
+          workload:pmu_large_loss_seconds:rate5m{cause!~"stalls|unexplained"} unless (
+           workload:pmu_large_loss_seconds:rate5m{cause=~"neighbour|own-threads"} < ignoring (cause) group_left () workload:pmu_large_loss_seconds:rate5m{cause="throttled"}
+           or
+           workload:pmu_large_loss_seconds:rate5m{cause=~"neighbour|own-threads"} and ignoring (cause) workload:pmu_large_loss_seconds:rate5m{cause="throttled"} and ignoring (cause) (
+            sum by (job,instance,node,cluster,namespace,pod,workload) (sum without (cpu) (rate(pmu_cgroup_task_clock_seconds_total{namespace!=""}[5m])) >= 0.9 * pmu_cgroup_cpu_limit_cores
+            and topk by (job,instance,node,cluster,namespace,pod,workload) (1,sum without (cpu) (rate(pmu_cgroup_run_queue_wait_throttled_seconds_total{namespace!=""}[5m]))))
+            or
+            sum by (job,instance,node,cluster,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (sum without (cpu) (rate(pmu_cgroup_task_clock_seconds_total{namespace=""}[5m])) >= 0.9 * pmu_cgroup_cpu_limit_cores)
+           )
+          )
+          or ignoring (cause)
+          workload:pmu_large_loss_seconds:rate5m{cause="stalls"}
+      - record: workload:pmu_cause:ratio_rate5m
+        expr: |
+          label_replace(label_join(label_replace(label_join(
+           clamp_max(
+            (workload:pmu_notable_loss_seconds:rate5m >= ignoring (cause) group_left () 0.25 * max without (cause) (workload:pmu_notable_loss_seconds:rate5m))
+            / ignoring (cause) group_left () workload:pmu_wanted_seconds:rate5m,
+            1
+           ),
+           "workload_name","\n","pod","workload","cgroup","vm","machine","slurm_job","nomad_task","nomad_alloc","uid","unit"),
+           "workload_name","$1","workload_name","(?s)\n*([^\n]*).*"),
+           "workload_name","/","namespace","workload_name"),
+           "workload_name","$1","workload_name","/(.*)"
+          )
+      - record: workload:pmu_labels:info
+        expr: |
+          (
+           pod:pmu_labels:info
+           or
+           group without (cpu,core_type) (
+            last_over_time(pmu_cgroup_task_clock_seconds_total{namespace=""}[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_task_clock_seconds_total{namespace=""}[5m])
+           )
+           and on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit)
+           count by (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            group without (cpu,core_type) (
+             last_over_time(pmu_cgroup_task_clock_seconds_total{namespace=""}[5m])
+             or on (job,instance,node,cluster)
+             last_over_time(pmu_aggregate_task_clock_seconds_total{namespace=""}[5m])
+            )
+           ) == 1
+           or on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit)
+           group by (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) (
+            last_over_time(pmu_cgroup_task_clock_seconds_total{namespace=""}[5m])
+            or on (job,instance,node,cluster)
+            last_over_time(pmu_aggregate_task_clock_seconds_total{namespace=""}[5m])
+           )
+          )
+          and on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit) workload:pmu_cause:ratio_rate5m
+      - record: workload:pmu_culprit:info
+        expr: |
+          label_replace(
+           (
+            topk without (behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) (
+             1,
+             (
+              workload_neighbour:pmu_wait_seconds:rate5m
+              unless on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind) label_replace(
+               workload:pmu_cause:ratio_rate5m{cause="neighbour"},
+               "behind","$1","workload_name","(.*)"
+              )
+             ) unless on (behind) vector(1)
+            )
+            >= ignoring (cause,behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) group_left () 0.6 * workload:pmu_notable_loss_seconds:rate5m{cause="neighbour"}
+            or ignoring (behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine)
+            topk without (behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) (
+             1,
+             (
+              label_replace(label_join(label_replace(label_join(
+               sum without (behind,behind_pod) (
+                workload_neighbour:pmu_wait_seconds:rate5m
+                unless on (job,instance,node,cluster,namespace,pod,workload,cgroup,vm,machine,slurm_job,nomad_task,nomad_alloc,uid,unit,behind) label_replace(
+                 workload:pmu_cause:ratio_rate5m{cause="neighbour"},
+                 "behind","$1","workload_name","(.*)"
+                )
+               ),
+               "behind","\n","behind_workload","behind_vm","behind_machine"),
+               "behind","$1","behind","(?s)\n*([^\n]*).*"),
+               "behind","/","behind_namespace","behind"),
+               "behind","$1","behind","/(.*)"
+              )
+             ) unless on (behind) vector(1)
+            )
+            >= ignoring (cause,behind,behind_namespace,behind_pod,behind_workload,behind_vm,behind_machine) group_left () 0.6 * workload:pmu_notable_loss_seconds:rate5m{cause="neighbour"}
+           ) ^ 0,
+           "culprit","$1","behind","(.*)"
+          )
+      - record: workload:pmu_behind_neighbours_since:timestamp
+        expr: |
+          workload:pmu_behind_neighbours_since:timestamp and workload:pmu_cause:ratio_rate5m{cause="neighbour"}
+          or timestamp(workload:pmu_cause:ratio_rate5m{cause="neighbour"})
+  - name: pmu-exporter.past
+    interval: 4m
+    rules:
+      - record: workload:pmu_busy:median6h
+        expr: |
+          quantile_over_time(0.5,workload:pmu_busy:ratio_rate5m[6h] offset 30m)
+          and count_over_time(workload:pmu_busy:ratio_rate5m[6h] offset 30m) >= 60

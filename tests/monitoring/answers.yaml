@@ -6,6 +6,7 @@ fleet:
     panels:
       Nodes: {value: 3}
       Without hardware events: {value: 1}
+      Held back now: {shop/web intel neighbour batch/scan | Share: 0.4, shop/web intel io | Share: 0.2}
       Events that are not counted: &not_counted {cycles unsupported | Nodes: 1, fp_operations starved | Nodes: 1}
       All nodes:
         intel | Cycles/s: 4.0e+9

@@ -1,6 +1,9 @@
 # Made-up targets, for hardware that a test machine lacks. A counter's value is its rate.
 'job="pmu", instance="intel:1", node="intel"':
   up: 1
+  workload:pmu_cause:ratio_rate5m{cause="neighbour", namespace="shop", pod="web", workload_name="shop/web"}: 0.4
+  workload:pmu_cause:ratio_rate5m{cause="io", namespace="shop", pod="web", workload_name="shop/web"}: 0.2
+  workload:pmu_culprit:info{culprit="batch/scan", namespace="shop", pod="web"}: 1
   pmu_exporter_build_info{version="1.0.0"}: 1
   pmu_exporter_engine_info{engine="bpf"}: 1
   pmu_exporter_config_last_reload_successful: 0

@@ -50,7 +50,9 @@ class Names(unittest.TestCase):
         self.assertEqual(others - published, OPT_IN)
 
     def test_a_rule_without_a_fidelity_label_uses_exact_events(self) -> None:
-        plain = [rule["expr"] for rule in rules("recording.yaml") if "fidelity" not in rule["expr"]]
+        # The causes compare a workload only with itself.
+        ratios = [rule for rule in rules("recording.yaml") if "workload:" not in rule["record"]]
+        plain = [rule["expr"] for rule in ratios if "fidelity" not in rule["expr"]]
         wanted = list(events(" ".join(plain)).values())
         for cpu in SERVER_CPUS:
             self.assertEqual({a["fidelity"] for a in resolve(cpu, wanted)}, {"exact"}, cpu)

@@ -49,12 +49,6 @@ tests:
       - {series: 'pmu_event_status{instance="vm", event="steal_time_seconds", scope="cgroup", status="unsupported"}', values: 1+0x40}
       - {series: 'pmu_event_status{instance="vm", event="io_wait_seconds", scope="cgroup", status="counting"}', values: 1+0x40}
       - {series: 'pmu_event_status{instance="asked", event="io_wait_seconds", scope="cgroup", status="denied"}', values: 1+0x40}
-      # Its pod is on the disk all the time, at its limit, and has long waits.
-      - {series: 'pmu_cgroup_io_wait_seconds_total{instance="vm", namespace="shop", pod="web", container="app"}', values: 0+60x40}
-      - {series: 'pmu_cgroup_task_clock_seconds_total{instance="vm", namespace="shop", pod="web", container="app"}', values: 0+30x40}
-      - {series: 'pmu_cgroup_cpu_limit_cores{instance="vm", namespace="shop", pod="web", container="app"}', values: 0.5+0x40}
-      - {series: 'pmu_cgroup_run_queue_latency_seconds_bucket{instance="vm", namespace="shop", pod="web", container="app", le="0.025"}', values: 0+60x40}
-      - {series: 'pmu_cgroup_run_queue_latency_seconds_count{instance="vm", namespace="shop", pod="web", container="app"}', values: 0+120x40}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS)
         eval_time: 40m

@@ -1,7 +1,7 @@
-rule_files: [../../../deploy/rules/recording.yaml, ../../../deploy/rules/alerts.yaml]
-group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours, pmu-exporter.alerts]
+rule_files: [../../../deploy/rules/recording.yaml]
+group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours]
 tests:
-  - name: a pod's wait is divided among its neighbours, and the alert names the one in front
+  - name: a pod's wait is divided among its neighbours
     interval: 1m
     input_series:
       - {series: 'pmu_cgroup_task_clock_seconds_total{instance="a", cgroup="/web/1", namespace="shop", pod="web", container="app"}', values: 0+18x30}
@@ -54,13 +54,3 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{instance="a", namespace="shop", pod="web"}', value: 30}
-    alert_rule_test:
-      - alertname: PmuPodWaitsBehindNeighbour
-        eval_time: 25m
-        exp_alerts:
-          - exp_labels: {instance: a, namespace: shop, pod: web, behind: batch/scan, behind_namespace: batch, behind_pod: scan, severity: info}
-            exp_annotations:
-              summary: A pod waits for a CPU that a neighbour has.
-              description: >-
-                shop/web waits behind batch/scan for 25% of its time on a.
-                Raise its CPU request, limit the neighbour, or move one of them.

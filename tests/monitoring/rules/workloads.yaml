@@ -1,6 +1,6 @@
 # Pods however they are selected, aggregates, and labels that the rules cannot know.
-rule_files: [../../../deploy/rules/recording.yaml, ../../../deploy/rules/alerts.yaml]
-group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours, pmu-exporter.alerts]
+rule_files: [../../../deploy/rules/recording.yaml]
+group_eval_order: [pmu-exporter.node, pmu-exporter.pod, pmu-exporter.neighbours]
 tests:
   - name: a pod is its containers and its sandbox, or else its own cgroup
     interval: 1m
@@ -161,7 +161,7 @@ tests:
           - {labels: '{cluster="c", region="r", namespace="ns", pod="same-0", workload="same", tenant="x", behind="/t", behind_tenant="z"}', value: 0.4}
           - {labels: '{cluster="c", namespace="ns", pod="mixed-0", workload="mixed", behind="/t"}', value: 0.3}
 
-  - name: an aggregate's neighbours, and the alert that names them
+  - name: an aggregate's neighbours
     interval: 1m
     input_series:
       - {series: 'pmu_aggregate_task_clock_seconds_total{instance="a", namespace="ns", workload="api"}', values: 0+6x20}
@@ -180,19 +180,3 @@ tests:
           - {labels: '{instance="a", namespace="ns", workload="api"}', value: 0.25}
           - {labels: '{instance="a", namespace="ns", workload="api", behind="db.service"}', value: 0.1}
           - {labels: '{instance="a", namespace="ns", workload="api", behind="/init.scope"}', value: 0.05}
-    alert_rule_test:
-      - alertname: PmuPodWaitsBehindNeighbour
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {instance: a, namespace: ns, workload: api, behind: batch/etl, behind_namespace: batch, behind_workload: etl, severity: info}
-            exp_annotations:
-              summary: A pod waits for a CPU that a neighbour has.
-              description: >-
-                ns/api waits behind batch/etl for 30% of its time on a.
-                Raise its CPU request, limit the neighbour, or move one of them.
-          - exp_labels: {instance: a, namespace: ns, workload: api, severity: info}
-            exp_annotations:
-              summary: A pod waits for a CPU that a neighbour has.
-              description: >-
-                ns/api waits behind other work for 25% of its time on a.
-                Raise its CPU request, limit the neighbour, or move one of them.
