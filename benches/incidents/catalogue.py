@@ -43,6 +43,11 @@ def neighbour_starving(s: Stage) -> Plan:
 
 
 @incident()
+def neighbour_light_service(s: Stage) -> Plan:
+    return Plan(v.service(s), c.hog(s, weight=s.between(100, 400)), beside=c.bystander(s))
+
+
+@incident()
 def neighbour_crowd(s: Stage) -> Plan:
     crowd = c.together(*(c.hog(s) for _ in range(s.between(5, 8))))
     return Plan(v.batch(s), crowd, beside=c.bystander(s))
@@ -146,6 +151,13 @@ def io_redis_appends(s: Stage) -> Plan:
 def io_reads_on_full_cpu(s: Stage) -> Plan:
     victim = v.fio_reader(s, on := disk(s))
     return Plan(victim, c.read_limit(victim.cgroup, on, s.between(40, 120)), beside=c.filler(s))
+
+
+@incident()
+def io_asynchronous(s: Stage) -> Plan:
+    """The kernel reports this sleep as a voluntary one."""
+    victim = v.fio_reader(s, on := disk(s), "--ioengine=libaio")
+    return Plan(victim, c.read_limit(victim.cgroup, on, s.between(40, 120)), beside=c.bystander(s))
 
 
 @incident(held_out=True)
@@ -254,6 +266,13 @@ def control_downstream_often(s: Stage) -> Plan:
 def control_downstream_threads(s: Stage) -> Plan:
     victim = v.caller(s, downstream_ms=s.between(60, 150), threads=s.between(8, 24))
     return Plan(victim, c.filler(s), verdicts=ASLEEP)
+
+
+@incident()
+def control_downstream_pool(s: Stage) -> Plan:
+    """Its brief waits add up, and only the length of its requests would clear the filler."""
+    victim = v.caller(s, downstream_ms=s.between(20, 40), threads=s.between(16, 32))
+    return Plan(victim, c.filler(s), verdicts=[*ASLEEP, "unknown"])
 
 
 @incident(held_out=True)

@@ -185,7 +185,7 @@ def postgres(stage: Stage, disk: Disk, script: str) -> Victim:
     return Victim(cgroup, operations)
 
 
-def fio_reader(stage: Stage, disk: Disk) -> Victim:
+def fio_reader(stage: Stage, disk: Disk, *options: str) -> Victim:
     """It reads single pages at random, past the cache."""
     cgroup, logs = stage.workload(), stage.directory()
     job = ["--name=reader", f"--filename={disk.file(32)}", "--rw=randread", "--direct=1"]
@@ -195,7 +195,7 @@ def fio_reader(stage: Stage, disk: Disk) -> Victim:
         "--disable_clat=1",
         "--disable_slat=1",
     ]
-    process = stage.start(cgroup, stage.near, *FIO, *job, *log)
+    process = stage.start(cgroup, stage.near, *FIO, *job, *log, *options)
     stage.wait(FIO_START_SECONDS)
 
     def operations() -> list[Operation]:

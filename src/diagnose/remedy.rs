@@ -100,6 +100,9 @@ pub fn next_step(verdict: Verdict) -> Option<&'static str> {
         Verdict::Unknown(Doubt::Interrupts) => {
             "If it is a busy server, look at its code. If not, /proc/softirqs shows what interrupts it."
         }
+        Verdict::Unknown(Doubt::BriefWaits) => {
+            "If a request takes milliseconds, look at what it calls. If less, `pmu-exporter top` shows who is in front."
+        }
         Verdict::Unknown(_) => "Turn on what was not seen.",
     })
 }

@@ -95,7 +95,7 @@ fn kernel<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
 /// No count tells a workload's own packets from others', so only what it cannot have caused matters.
 fn interrupts<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let seconds = case.target.rises.get(INTERRUPTS)?;
-    let wake_ups = case.waiting.as_ref().and_then(|waiting| waiting.single).map_or(0.0, |w| w.all);
+    let wake_ups = case.single_waits().map_or(0.0, |waits| waits.all);
     let beyond_own = seconds - OWN_INTERRUPT * wake_ups;
     let is_large = case.is_large(beyond_own);
     if is_large && case.share_of(beyond_own)? >= NOTABLE_INTERRUPTS {

@@ -15,7 +15,11 @@ pub type Suspicion<'a> = (&'static str, Option<(&'a Row, f64)>);
 
 /// Nobody is suspected unless memory could be what slows the target.
 pub fn suspicion<'a>(case: &Case<'a>, evidence: &[&Evidence]) -> Option<Suspicion<'a>> {
-    evidence.iter().find(|evidence| evidence.could_be_memory())?;
+    // Where the misses are counted, it is for them to say whether a fall in IPC is the cache's.
+    let has_misses = evidence.iter().any(|evidence| matches!(evidence, Evidence::Misses(_)));
+    let mut signs =
+        evidence.iter().filter(|sign| !(has_misses && matches!(sign, Evidence::Ipc(_))));
+    signs.find(|sign| sign.could_be_memory())?;
     let Case { target, interval, .. } = case;
     let counted = |event| Some((event, target.rises.get(event)?));
     let (event, own) = counted(TRAFFIC).or(counted("llc_misses"))?;

@@ -4,7 +4,7 @@
 /// neighbours' wake-ups, to the disk and to a hypervisor.
 pub const NOTABLE_LOSS: f64 = 0.1;
 /// Of the clock. A sleeper that waits 10 ms in 5 s may lose half of its little time, and is well.
-pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.04;
+pub const NOTABLE_LOSS_ON_CLOCK: f64 = 0.03;
 /// In seconds for each wake-up. A server is woken by a packet, and handling that takes about so long.
 pub const OWN_INTERRUPT: f64 = 0.00001;
 /// In place of `NOTABLE_LOSS`, beyond that. A server that never sleeps loses a quarter to its own packets.
@@ -20,6 +20,9 @@ pub const STALL: f64 = 0.025;
 pub const NOTABLE_STALLS: f64 = 0.3;
 /// In seconds for each wait. It takes about this long to wake a task, on an idle CPU too.
 pub const WAKE_UP: f64 = 0.00005;
+/// In seconds for each wait of a workload that is not `BUSY`. Such waits double a request that is as
+/// brief, and are nothing to one that calls a database. No count tells which it has.
+pub const BRIEF_WAIT: f64 = 0.00025;
 /// In seconds, and a bound of `run-queue-latency`. No wake-up takes this long.
 pub const QUEUED: f64 = 0.001;
 /// Of the CPU limit. A workload that uses this much would get no more CPU time by waiting less.

@@ -2,6 +2,7 @@
 
 use super::finding::{Finding, Kind};
 use super::thresholds::*;
+use super::waiting::SingleWaits;
 use super::{Case, Headline, WAIT, rules};
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -21,6 +22,7 @@ pub enum Doubt {
     NoWaits,
     UndividedWait,
     UnexplainedWait,
+    BriefWaits,
     NoBlockedTime,
     Interrupts,
     SlowWork,
@@ -95,14 +97,31 @@ impl<'a> Case<'a> {
         self.is_large(part) || self.long_waits_in(part / MINOR).is_some()
     }
 
-    /// Each wake-up is a short wait behind whoever has the CPU, even one that yields at once.
     pub fn is_notable_queueing(&self, part: f64) -> bool {
-        let single = self.waiting.as_ref().and_then(|waiting| waiting.single);
-        let is_only_wake_ups = single.is_some_and(|waits| {
+        self.is_large_queueing(part) && !self.is_brief(part) || self.long_waits_in(part).is_some()
+    }
+
+    /// Each wake-up is a short wait behind whoever has the CPU, even one that yields at once.
+    fn is_large_queueing(&self, part: f64) -> bool {
+        let is_only_wake_ups = self.single_waits().is_some_and(|waits| {
             part < WAKE_UP * waits.all
                 && waits.queued * QUEUED < NOTABLE_LOSS_ON_CLOCK * self.interval.seconds
         });
-        self.is_large(part) && !is_only_wake_ups || self.long_waits_in(part).is_some()
+        self.is_large(part) && !is_only_wake_ups
+    }
+
+    /// The waits of many sleepers add up, however little each of them loses.
+    fn is_brief(&self, part: f64) -> bool {
+        !self.is_busy() && self.single_waits().is_some_and(|waits| part < BRIEF_WAIT * waits.all)
+    }
+
+    fn is_busy(&self) -> bool {
+        let wanted = self.waiting.as_ref().map(|waiting| waiting.cpu_time + waiting.seconds);
+        wanted >= Some(BUSY * self.interval.seconds)
+    }
+
+    pub fn single_waits(&self) -> Option<SingleWaits> {
+        self.waiting.as_ref()?.single
     }
 
     /// The histogram is of whole waits, so the long ones are put down to the largest part.
@@ -113,7 +132,7 @@ impl<'a> Case<'a> {
 
     /// Their number, if they are a pattern.
     fn stalls(&self) -> Option<f64> {
-        let stalls = self.waiting.as_ref()?.single?.stalls;
+        let stalls = self.single_waits()?.stalls;
         (stalls >= NOTABLE_STALLS * self.interval.seconds).then_some(stalls)
     }
 
@@ -125,7 +144,9 @@ impl<'a> Case<'a> {
         let rest =
             if waiting.parts.is_some() { Doubt::UnexplainedWait } else { Doubt::UndividedWait };
         unless(self.is_notable_queueing(waiting.unexplained()), rest)?;
-        if waiting.cpu_time + waiting.seconds >= BUSY * self.interval.seconds {
+        let queueing = waiting.parts.as_ref().map(|parts| parts.others.max(parts.own));
+        unless(queueing.is_some_and(|part| self.is_large_queueing(part)), Doubt::BriefWaits)?;
+        if self.is_busy() {
             match findings.iter().find(|finding| finding.seconds.is_none()).map(|of| of.kind) {
                 Some(Kind::Interrupts) => Err(Doubt::Interrupts),
                 Some(_) => Err(Doubt::SlowWork),

@@ -4,6 +4,7 @@ use super::finding::{Evidence, Finding, Kind, Limit, Stall, Trend};
 use super::suspect::{OCCUPANCY, Suspicion, TRAFFIC};
 use super::thresholds::STALL;
 use super::verdict::{Cause, Doubt, Verdict};
+use super::waiting::Waiting;
 use super::{CPU_TIME, Case};
 use crate::derive::{Figures, cores, display_name};
 use crate::model::Labels;
@@ -42,6 +43,9 @@ pub fn after_verdict(verdict: Verdict, causes: &[Cause]) -> String {
         Verdict::Unknown(Doubt::UndividedWait) => "It waits for a CPU, but for whom is not counted",
         Verdict::Unknown(Doubt::UnexplainedWait) => {
             "It waits for a CPU that no workload has: kernel threads do, or it is slow to wake"
+        }
+        Verdict::Unknown(Doubt::BriefWaits) => {
+            "It mostly sleeps. Its many waits for a CPU are brief, and matter only if its requests are too"
         }
         Verdict::Unknown(Doubt::NoBlockedTime) => {
             "It may be asleep or blocked, which is not counted"
@@ -127,6 +131,16 @@ pub fn of_activity(case: &Case, verdict: Verdict) -> Option<String> {
     Some(match (verdict, &case.waiting) {
         (Verdict::Running | Verdict::Asleep, _) => {
             format!("{ran}, and waited for {lost:.2} s, in ways too small or too brief to matter.")
+        }
+        (
+            Verdict::Unknown(Doubt::BriefWaits),
+            Some(Waiting { seconds, single: Some(waits), .. }),
+        ) => {
+            let mean = 1e3 * seconds / waits.all;
+            format!(
+                "{ran}, and waited for a CPU {:.0} times, for {mean:.2} ms on average.",
+                waits.all
+            )
         }
         (_, Some(waiting)) => format!("{ran}, and waited for a CPU for {:.2} s.", waiting.seconds),
         (_, None) => ran + ".",

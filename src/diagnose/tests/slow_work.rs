@@ -161,4 +161,10 @@ fn a_cache_neighbour_is_a_suspect_and_never_a_culprit() {
     let cause = json!(answer.causes[0]);
     assert_eq!([&cause["culprit"], &cause["suspect"]], [&Value::Null, &plain("/hog")]);
     assert_eq!(answer.first_line(), "/db: held-back by cache misses.");
+
+    let misses_no_more = [&figures[..figures.len() - 1], &[("llc_misses", 4e8, 2e7)]].concat();
+    let said = why("db", &stalled(&misses_no_more)).findings.concat();
+    assert!(
+        said.contains("IPC has fallen") && !said.contains("neighbour") && !said.contains("hog")
+    );
 }

@@ -185,6 +185,16 @@ fn wake_ups_blame_nobody_but_queueing_among_them_does() {
 }
 
 #[test]
+fn the_brief_waits_of_many_sleepers_blame_nobody() {
+    for (waits, expected) in [
+        ([8500.0, 250.0, 0.0, 0.0, 0.0], "unknown"),
+        ([800.0, 200.0, 0.0, 0.0, 0.0], "held-back, neighbour 0.70 0.50 /hog"),
+    ] {
+        assert_eq!(beside_a_hog([0.7, 0.7, 0.7, 0.0, 0.0], waits, None), expected, "{waits:?}");
+    }
+}
+
+#[test]
 fn a_neighbour_that_fills_the_cpu_of_a_throttled_workload_is_innocent() {
     for (seconds, limit, expected) in [
         ([1.0, 4.0, 1.0, 0.0, 3.0], None, "held-back, throttled 3.00 0.60"),
