@@ -158,9 +158,9 @@ fn long_single_waits_matter_however_little_they_add_up_to() {
             "held-back, throttled 0.15 0.83",
         ),
         (
-            [0.2, 0.6, 0.42, 0.0, 0.18],
+            [0.23, 0.57, 0.44, 0.0, 0.13],
             [9.0, 0.0, 0.0, 5.0, 0.0],
-            "held-back, neighbour 0.42 0.52 /hog, throttled 0.18 0.22",
+            "held-back, neighbour 0.44 0.55 /hog, throttled 0.13 0.16",
         ),
         ([0.02, 0.16, 0.01, 0.0, 0.0], [9.0, 0.0, 0.0, 2.0, 0.0], "unknown"),
     ] {
