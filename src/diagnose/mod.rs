@@ -60,7 +60,6 @@ struct Case<'a> {
 #[derive(Clone)]
 pub struct Headline {
     pub kind: Kind,
-    pub seconds: f64,
     /// Of the time in which it wanted to work.
     pub share: f64,
     pub culprit: Option<Labels>,
@@ -93,11 +92,6 @@ impl<'a> Diagnosis<'a> {
 
     pub fn worst_cause(&self, row: &'a Row) -> Option<Headline> {
         self.case_of_row(row)?.judge().1
-    }
-
-    /// The worst first.
-    pub fn held_back(&self) -> Vec<Answer> {
-        self.ranking().map(|ranking| ranking.workloads).unwrap_or_default()
     }
 
     pub fn ranking(&self) -> Result<Ranking, Refusal> {

@@ -6,6 +6,7 @@ use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::PARTS;
 use super::{CPU_TIME, Case, WAIT};
 use crate::derive::ratios::{built_in, is_uneven};
+use crate::model::Cause;
 
 const TOP_DOWN: [&str; 4] = [
     "topdown_slots",
@@ -37,7 +38,8 @@ pub fn sentences(case: &Case, evidence: &[&Evidence]) -> Vec<String> {
         let is_uneven = is_uneven(events.iter().map(|event| rises.is_partial(event)));
         let partial = events.iter().find(|event| is_uneven && rises.is_partial(event));
         let missing = events.iter().find(|event| rises.get(event).is_none());
-        let Some(cause) = missing.or(partial).map(|event| cause(case, event, set)) else {
+        let cause = missing.or(partial).map(|event| cause(case, event, set));
+        let Some(cause) = cause.filter(|cause| !cause.ends_with(Cause::NO_LOSS)) else {
             continue;
         };
         match causes.iter_mut().find(|known| known.1 == cause) {

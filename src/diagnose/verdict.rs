@@ -53,9 +53,8 @@ impl<'a> Case<'a> {
         let is_light = self.target.wanted_time() < Some(least) && self.stalls().is_none();
         let findings = if is_light { Vec::new() } else { self.findings() };
         let (verdict, causes) = self.weigh(&findings);
-        let headline = |&Cause { finding, seconds, share }| Headline {
+        let headline = |&Cause { finding, share, .. }| Headline {
             kind: finding.kind,
-            seconds,
             share,
             culprit: finding.culprit.clone(),
         };

@@ -202,6 +202,9 @@ pub enum Denial {
 }
 
 impl Cause {
+    /// The remedy where there is nothing to count.
+    pub const NO_LOSS: &str = "nothing needs to be done";
+
     /// `near` is an event that comes near, and does count.
     pub fn silent(native: String, hypervisor: Option<&str>, near: Option<&str>) -> Cause {
         let remedy = match near {
@@ -303,7 +306,7 @@ impl Cause {
             MemoryLimit { .. } => {
                 "raise it, select fewer cgroups, count fewer events, or turn cgroups.per_cpu off"
             }
-            NoSmt => "nothing needs to be done",
+            NoSmt => Cause::NO_LOSS,
             UncountedSibling => "list both threads of each core in `cpus`",
             NeedsBpfEngine => {
                 "set cgroups.engine to bpf; `pmu-exporter doctor` says what keeps it from loading"
