@@ -182,6 +182,11 @@ def large_losses() -> str:
         f"< {EACH_CAUSE} {T['WAKE_UP']} * {WAKE_UPS}\n"
         f"and ignoring (cause) {T['QUEUED']} * {queued} < {on_clock}"
     )
+    # The waits of many sleepers add up, however little each of them loses.
+    brief = (
+        f"{of(LOST, 'neighbour', 'own-threads')} < {EACH_CAUSE} {T['BRIEF_WAIT']} * {WAKE_UPS}\n"
+        f"and ignoring (cause) {CPU} + {total(LOST, *WAITS)} < {T['BUSY']}"
+    )
     assert T["STALL"] == LONG_WAIT_SECONDS, "the pods' rule of long waits cannot be reused"
     stalls = reused("pod:pmu_long_waits:rate5m", OF_OTHER.long_waits())
     largest = f"max without (cause) ({of(LOST, *WAITS)})"
@@ -191,7 +196,7 @@ def large_losses() -> str:
         f"{of(LOST, 'throttled')} >= {EACH_CAUSE} {T['MINOR']} * {largest}",
     )
     stalled = f"{call('', to_blame)}\nand ignoring (cause) {stalls} >= {T['NOTABLE_STALLS']}"
-    return either(f"{call('', large)}\nunless {call('', wake_ups)}", stalled)
+    return either(f"{call('', large)}\nunless {call('', either(wake_ups, brief))}", stalled)
 
 
 def notable_losses() -> str:

@@ -3523,10 +3523,10 @@ groups:
       - record: workload:pmu_large_loss_seconds:rate5m
         expr: |
           (
-           workload:pmu_lost_seconds:rate5m{cause!="interrupts"} >= 0.04
+           workload:pmu_lost_seconds:rate5m{cause!="interrupts"} >= 0.03
            >= ignoring (cause) group_left () 0.1 * workload:pmu_wanted_seconds:rate5m
            or
-           workload:pmu_lost_seconds:rate5m and (workload:pmu_lost_seconds:rate5m{cause="interrupts"} - ignoring (cause) group_left () 1e-05 * (workload:pmu_waits:rate5m or 0 * workload:pmu_cpu_seconds:rate5m)) >= 0.04
+           workload:pmu_lost_seconds:rate5m and (workload:pmu_lost_seconds:rate5m{cause="interrupts"} - ignoring (cause) group_left () 1e-05 * (workload:pmu_waits:rate5m or 0 * workload:pmu_cpu_seconds:rate5m)) >= 0.03
            >= ignoring (cause) group_left () 0.33 * workload:pmu_wanted_seconds:rate5m
           )
           unless (
@@ -3560,7 +3560,10 @@ groups:
               0
              )
             )
-           ) < 0.04
+           ) < 0.03
+           or
+           workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads"} < ignoring (cause) group_left () 0.00025 * workload:pmu_waits:rate5m
+           and ignoring (cause) workload:pmu_cpu_seconds:rate5m + sum without (cause) (workload:pmu_lost_seconds:rate5m{cause=~"neighbour|own-threads|throttled|unexplained"}) < 0.5
           )
           or
           (
