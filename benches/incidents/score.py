@@ -153,7 +153,7 @@ def report(records: list[Record], not_staged: list[str]) -> tuple[str, bool]:
         for r in records
         if r not in misses and r["answer"]["verdict"] not in r["truth"]["verdicts"]
     ]
-    unknown = sum(record["answer"]["verdict"] == "unknown" for record in odd)
+    unknown = sum(r["answer"]["verdict"] == "unknown" and not r["truth"]["kinds"] for r in records)
     lines += [
         "",
         "Incidents with another workload behind a kind other than `neighbour`, "
