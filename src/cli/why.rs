@@ -40,8 +40,8 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
     match (name, args.json) {
         (Some(name), true) => output::json(&diagnosis.answer(&name).map_err(failure)?)?,
         (Some(name), false) => print(&diagnosis.answer(&name).map_err(failure)?)?,
-        (None, true) => output::json(&diagnosis.ranking().map_err(failure)?)?,
-        (None, false) => print_ranking(&diagnosis.ranking().map_err(failure)?)?,
+        (None, true) => output::json(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
+        (None, false) => print_ranking(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -150,22 +150,29 @@ fn behind(case: &Case) -> Vec<Neighbour> {
 
 impl Ranking {
     /// By the share, since seconds grow with the number of threads, and would put batches first.
-    pub(super) fn of<'a>(cases: impl Iterator<Item = Case<'a>>, seconds: f64) -> Ranking {
-        let (mut workloads, mut unknown) = (Vec::new(), Vec::<Answer>::new());
+    pub(super) fn of<'a>(
+        cases: impl Iterator<Item = Case<'a>>,
+        seconds: f64,
+        most: usize,
+    ) -> Ranking {
+        let (mut held_back, mut unknown) = (Vec::new(), Vec::<Answer>::new());
         let mut verdicts = BTreeMap::new();
         for case in cases {
-            let (verdict, _) = case.judge();
-            match verdict {
-                Verdict::HeldBack => workloads.push(Answer::of(&case)),
+            let (verdict, worst) = case.judge();
+            match (worst, verdict) {
+                (Some(worst), _) => held_back.push((worst.share, case)),
                 _ if case.target.has_ended() => continue,
-                Verdict::Unknown(_) if unknown.iter().all(|other| other.verdict != verdict) => {
+                (_, Verdict::Unknown(_))
+                    if unknown.iter().all(|other| other.verdict != verdict) =>
+                {
                     unknown.push(Answer::of(&case));
                 }
                 _ => {}
             }
             *verdicts.entry(verdict.to_string()).or_default() += 1;
         }
-        workloads.sort_by(|a, b| b.causes[0].share.total_cmp(&a.causes[0].share));
+        held_back.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let workloads = held_back.iter().take(most).map(|(_, case)| Answer::of(case)).collect();
         Ranking { seconds, workloads, verdicts, unknown }
     }
 

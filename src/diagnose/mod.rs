@@ -94,10 +94,11 @@ impl<'a> Diagnosis<'a> {
         self.case_of_row(row)?.judge().1
     }
 
-    pub fn ranking(&self) -> Result<Ranking, Refusal> {
+    /// It has answers for the `most` that are held back worst.
+    pub fn ranking(&self, most: usize) -> Result<Ranking, Refusal> {
         self.has_lasted()?;
         let all = Target::all(lookup::counted(self.interval)?, self.interval);
-        Ok(Ranking::of(all.map(|target| self.case(target)), self.interval.seconds))
+        Ok(Ranking::of(all.map(|target| self.case(target)), self.interval.seconds, most))
     }
 
     fn has_lasted(&self) -> Result<(), Refusal> {

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 /// Well within the time after which a connection counts as idle.
 const LONGEST: Duration = Duration::from_secs(60);
+/// Each waiting client keeps its answer until its turn to download.
+const MOST_RANKED: usize = 100;
 
 #[derive(serde::Deserialize)]
 pub struct Question {
@@ -81,7 +83,7 @@ async fn watch(
     let second = async { Ok(state.report(ReadRequest::recent()).await?.snapshot) };
     let reply = move |all: Diagnosis| match name {
         Some(name) => all.answer(&name).map(Box::new).map(Reply::One),
-        None => all.ranking().map(Reply::All),
+        None => all.ranking(MOST_RANKED).map(Reply::All),
     };
     judge(state, &first, second, reply).await
 }

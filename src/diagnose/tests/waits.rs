@@ -259,7 +259,13 @@ fn the_ranking_has_those_held_back_and_is_no_all_clear_for_the_unknown() {
         (plain("/z"), &slowest),
         (plain("/unseen"), &[(CPU_TIME, 0.0, 1.0)]),
     ];
-    let ranking = |some| Diagnosis::new(&interval(some, &[], false), true).ranking().unwrap();
+    let worst =
+        |some, most| Diagnosis::new(&interval(some, &[], false), true).ranking(most).unwrap();
+    let (ranking, one) = (|some| worst(some, 9), worst(&workloads, 1));
+    assert_eq!(
+        (one.workloads.len(), &*one.workloads[0].target, one.verdicts["held-back"]),
+        (1, "/z", 2)
+    );
     let all = ranking(&workloads);
     assert_eq!(Vec::from_iter(all.workloads.iter().map(|of| &of.target)), ["/z", "shop/web"]);
     assert_eq!(all.summary(), "Workloads watched for 5.0 s: 1 asleep, 2 held-back, 1 unknown.");

@@ -58,7 +58,7 @@ impl Verdicts {
         let watched = watched.only_cgroups();
         let diagnosis = Diagnosis::new(&watched, true);
         let mut verdicts = Verdicts { seconds, parts: TimePart::all(), ..Verdicts::default() };
-        let ranking = match diagnosis.ranking() {
+        let ranking = match diagnosis.ranking(MOST_HELD_BACK) {
             Ok(ranking) => ranking,
             Err(refusal) => {
                 return Some(Verdicts { refusal: Some(refusal.to_string()), ..verdicts });
@@ -71,7 +71,7 @@ impl Verdicts {
             verdicts.workloads.insert(id.clone(), workload);
             Some(id)
         };
-        let worst = ranking.workloads.into_iter().take(MOST_HELD_BACK);
+        let worst = ranking.workloads.into_iter();
         let held_back = worst.filter_map(|answer| add(answer, true)).collect();
         let unknown = ranking.unknown.into_iter().filter_map(|answer| add(answer, true)).collect();
 
