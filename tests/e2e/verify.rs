@@ -117,7 +117,9 @@ fn one_cpu_of_arm_passes_in_instructions_and_fails_in_stalls() {
     let (status, events) =
         verified(command(BINARY), "instructions,cycles,stalled-cycles-backend,llc-misses");
     assert_eq!((status, results(&events)), (1, vec!["pass", "pass", "fail", "skipped"]));
-    assert_eq!(events[0]["counted"], events[0]["expected"]);
+    // An interrupt in either run adds a few hundred.
+    let [counted, expected] = ["counted", "expected"].map(|key| events[0][key].as_f64().unwrap());
+    assert_within(0.05, expected, counted, "instructions");
 }
 
 /// This PMU counts only instructions, so those stand in for each event.
