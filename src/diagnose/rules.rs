@@ -119,7 +119,7 @@ fn shared_core<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let evidence = Evidence::SharedCore(share);
     let lost = || Some(case.lost_to_lower_ipc()?.min(shared_time));
     let seconds = if evidence.is_of_slow_work() { lost() } else { Some(0.0) };
-    let mut finding = case.slow_work(Kind::SharedCore, seconds, vec![evidence]);
+    let mut finding = case.sized(Kind::SharedCore, seconds, vec![evidence]);
     let ipc = case.trend("ipc", "cycles").filter(|_| finding.matters);
     finding.evidence.extend(ipc.map(Evidence::Ipc));
     Some(finding)
@@ -131,7 +131,7 @@ fn cache<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let misses_more = misses.as_ref().is_some_and(Evidence::is_of_slow_work);
     let seconds = if misses_more { case.lost_to_lower_ipc() } else { Some(0.0) };
     let evidence = case.trend("ipc", "cycles").map(Evidence::Ipc).into_iter().chain(misses);
-    Some(case.slow_work(Kind::Cache, seconds, evidence.collect()))
+    Some(case.sized(Kind::Cache, seconds, evidence.collect()))
 }
 
 fn stalls<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
@@ -158,7 +158,7 @@ fn stalls<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let lacking = uncounted.copied().filter(|_| is_notable && !is_main_part);
     let seconds = if is_notable { rises.get(CPU_TIME).map(|time| share * time) } else { Some(0.0) };
     let evidence = vec![Evidence::Stall(Stall { whole, part, is_main_part, lacking })];
-    Some(case.slow_work(Kind::Stalls, seconds, evidence))
+    Some(case.sized(Kind::Stalls, seconds, evidence))
 }
 
 impl<'a> Case<'a> {
@@ -174,10 +174,10 @@ impl<'a> Case<'a> {
     }
 
     fn loss(&self, kind: Kind, seconds: f64) -> Finding<'a> {
-        Finding::new(kind, Some(seconds), self.is_large(seconds))
+        self.sized(kind, Some(seconds), Vec::new())
     }
 
-    fn slow_work(&self, kind: Kind, lost: Option<f64>, evidence: Vec<Evidence<'a>>) -> Finding<'a> {
+    fn sized(&self, kind: Kind, lost: Option<f64>, evidence: Vec<Evidence<'a>>) -> Finding<'a> {
         Finding { evidence, ..Finding::new(kind, lost, lost.is_some_and(|s| self.is_large(s))) }
     }
 
