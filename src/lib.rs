@@ -6,9 +6,13 @@
 // What this feature makes public no longer counts as dead code.
 #![cfg_attr(feature = "fuzzing", allow(unfulfilled_lint_expectations))]
 
+// It is there only to keep a large part of `url` out.
+use idna_adapter as _;
+
 mod app;
 mod catalog;
 mod cli;
+mod client;
 mod config;
 mod derive;
 mod diagnose;
@@ -20,6 +24,7 @@ mod plan;
 mod proof;
 mod source;
 mod store;
+mod stored;
 #[cfg(any(test, feature = "fuzzing"))]
 mod testing;
 

@@ -2,9 +2,12 @@
 
 use crate::app::flags::Flags;
 use crate::catalog::CpuType;
+use crate::client::TlsFlags;
 use crate::host::CpuId;
 use crate::model::Component;
 use crate::model::text::{did_you_mean, fold};
+use crate::stored::PrometheusFlags;
+use crate::stored::time::Moment;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use globset::{Glob, GlobMatcher};
@@ -48,8 +51,8 @@ pub enum Command {
     Verify(VerifyArgs),
     /// Show counts and their ratios: live, or for one command
     Stat(StatArgs),
-    /// Show the workloads on a full screen, live
-    Top(WatchArgs),
+    /// Show the workloads of a host or a fleet on a full screen
+    Top(TopArgs),
     /// Say what holds a workload back, or rank those that are held back
     Why(WhyArgs),
     /// Print a shell's completion script
@@ -138,7 +141,7 @@ pub struct StatArgs {
 #[derive(Args, Clone)]
 pub struct WatchArgs {
     /// Count these events or sets, as in cycles,'{branches,branch-misses}',topdown; may be repeated
-    #[arg(short, long, value_name = "EVENTS", conflicts_with = "url")]
+    #[arg(short, long, value_name = "EVENTS", conflicts_with = "server")]
     pub event: Vec<String>,
     /// Show only the cgroups that match, as in '/system.slice/*'; may be repeated
     #[arg(long, value_name = "GLOB")]
@@ -154,16 +157,33 @@ pub struct WatchArgs {
 }
 
 #[derive(Args)]
+pub struct TopArgs {
+    #[command(flatten)]
+    pub watch: WatchArgs,
+    #[command(flatten)]
+    pub stored: PrometheusFlags,
+    /// The length of the window [default: 5m]
+    #[arg(long, value_name = "DURATION", requires = "prometheus", conflicts_with = "url", value_parser = parse_interval)]
+    pub duration: Option<Duration>,
+}
+
+#[derive(Args)]
 pub struct WhyArgs {
     /// [NAMESPACE/]POD[/CONTAINER] or [NAMESPACE/]WORKLOAD; a unit, VM, machine, job or uid; the
     /// start of a container's id; [pid:]PID; or a cgroup's path, or its last part. Without one,
     /// the workloads that are held back are ranked
     pub target: Option<String>,
-    /// How long to watch
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_interval)]
-    pub duration: Duration,
+    /// How long to watch [default: 5s], or the window of --prometheus [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_interval)]
+    pub duration: Option<Duration>,
     #[command(flatten)]
     pub remote: RemoteArgs,
+    #[command(flatten)]
+    pub stored: PrometheusFlags,
+    /// Say what has changed since the window that ends at this time
+    #[arg(long, value_name = "TIME", requires_all = ["prometheus", "target"], conflicts_with = "url")]
+    #[arg(value_parser = Moment::parse, allow_hyphen_values = true)]
+    pub compare: Option<Moment>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -172,17 +192,10 @@ pub struct WhyArgs {
 #[derive(Args, Clone)]
 pub struct RemoteArgs {
     /// Read the exporter at HOST:PORT or http[s]://[USER:PASSWORD@]HOST:PORT, and open no counter
-    #[arg(long)]
+    #[arg(long, group = "server")]
     pub url: Option<String>,
-    /// The authority that signed that exporter's certificate, instead of the system's
-    #[arg(long = "tls.ca-file", value_name = "FILE", requires = "url")]
-    pub ca_file: Option<PathBuf>,
-    /// The certificate to show to an exporter that asks for one
-    #[arg(long = "tls.cert-file", value_name = "FILE", requires_all = ["url", "key_file"])]
-    pub cert_file: Option<PathBuf>,
-    /// The key of that certificate
-    #[arg(long = "tls.key-file", value_name = "FILE", requires = "cert_file")]
-    pub key_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: TlsFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, strum::IntoStaticStr)]

@@ -13,6 +13,7 @@ mod manual;
 mod numbers;
 mod outlook;
 mod output;
+mod progress;
 mod ratio_list;
 mod reading;
 mod resolve;

@@ -55,11 +55,7 @@ fn subtract(first: Option<&Status>, second: &Status, seconds: f64) -> Interval {
         let unshown = pair.seconds_before.filter(|_| pair.shown_since.is_some_and(is_within));
         let earlier = old.map(|old| old.seconds).or(is_within(pair.since).then_some(0.0));
         let earlier = earlier.or(unshown)?;
-        let seconds = Some(pair.seconds - earlier).filter(|&seconds| seconds > 0.0)?;
-        let behind = pair.labels.iter();
-        let behind =
-            behind.filter_map(|(name, value)| Some((name.strip_prefix("behind_")?, value)));
-        Some(Wait { cgroup: pair.labels.get("cgroup")?.into(), behind: behind.collect(), seconds })
+        Wait::of_pair(&pair.labels, pair.seconds - earlier)
     };
     Interval {
         seconds,

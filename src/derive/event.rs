@@ -1,7 +1,9 @@
 //! An event of a scope, as the JSON of the routes has it.
 
+use super::allowance::{LIMIT, WEIGHT};
 use crate::model::{self, Cause, EventReport};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -52,6 +54,28 @@ impl Event {
             status: state.status.to_string(),
             reason: state.cause.as_ref().map(Cause::reason),
             placements: placements.iter().map(placement).collect(),
+        }
+    }
+
+    /// A server has its values in base units, and of its state only the status.
+    pub fn of_stored(name: &str, is_gauge: bool, bounds: &[f64], status: Option<&str>) -> Event {
+        // Bounds are whole numbers, and the only histogram has nanoseconds.
+        let counts_per_unit = model::Unit::NANOSECONDS.counts_per_unit;
+        let finite = bounds.iter().filter(|bound| bound.is_finite());
+        let counts = BTreeSet::from_iter(finite.map(|b| (b * counts_per_unit).round() as u64));
+        let counting = model::Status::Counting.to_string();
+        let trouble = status.filter(|status| *status != counting);
+        Event {
+            name: name.into(),
+            kind: if is_gauge { "gauge" } else { "counter" }.into(),
+            bounds: (!bounds.is_empty()).then(|| Vec::from_iter(counts)),
+            setting: [LIMIT, WEIGHT].contains(&name),
+            counts_per_unit,
+            status: trouble.map_or(counting, str::to_owned),
+            reason: trouble.map(|status| {
+                format!("it was `{status}` on that node, and `doctor` there says why")
+            }),
+            ..Event::default()
         }
     }
 

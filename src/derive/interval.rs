@@ -6,6 +6,7 @@ use crate::model::Labels;
 use foldhash::HashMap;
 use std::iter::zip;
 
+#[derive(Clone)]
 pub struct Interval {
     /// 0 if the exporter has given the same reading twice.
     pub seconds: f64,
@@ -14,6 +15,7 @@ pub struct Interval {
     pub waits: Vec<Wait>,
 }
 
+#[derive(Clone)]
 pub struct ScopeInterval {
     pub name: String,
     pub seconds: f64,
@@ -50,11 +52,22 @@ pub struct Row {
 /// An event's index, and a count for each of its buckets.
 pub type Buckets = (usize, Vec<f64>);
 
+#[derive(Clone)]
 pub struct Wait {
     /// The waiting cgroup's path.
     pub cgroup: String,
     pub behind: Labels,
     pub seconds: f64,
+}
+
+impl Wait {
+    /// `labels` are those of a pair's series. A pair that did not wait has none.
+    pub(super) fn of_pair(labels: &Labels, seconds: f64) -> Option<Wait> {
+        let cgroup = labels.get("cgroup").filter(|_| seconds > 0.0)?.into();
+        let behind =
+            labels.iter().filter_map(|(name, value)| Some((name.strip_prefix("behind_")?, value)));
+        Some(Wait { cgroup, behind: behind.collect(), seconds })
+    }
 }
 
 impl Interval {

@@ -2,7 +2,7 @@
 
 use super::finding::Kind;
 use super::suspect::suspicion;
-use super::thresholds::LEAST_LISTED;
+use super::thresholds::{LEAST_LISTED, NAMED_SHARE};
 use super::verdict::{Cause, Verdict};
 use super::{Case, remedy, unseen, words};
 use crate::model::Labels;
@@ -48,6 +48,8 @@ pub struct CauseJson {
 pub(super) struct Neighbour {
     labels: Labels,
     share: f64,
+    #[serde(skip)]
+    seconds: f64,
 }
 
 /// The answer without a target.
@@ -95,10 +97,11 @@ impl Answer {
         let after_verdict = words::after_verdict(verdict, &causes);
         let word = verdict.to_string().replace('-', " ");
         let is_named = target.name.starts_with('/') && target.name != "/";
+        let paths = target.rows.iter().map(|row| row.path());
         Answer {
             target: target.name.clone(),
             name: if is_named { words::known_as(&target.labels) } else { target.name.clone() },
-            cgroups: target.rows.iter().map(|row| row.path().to_owned()).collect(),
+            cgroups: paths.filter(|path| path.starts_with('/')).map(str::to_owned).collect(),
             seconds: case.interval.seconds,
             verdict,
             summary: word[..1].to_uppercase() + &word[1..] + &after_verdict,
@@ -111,6 +114,24 @@ impl Answer {
             not_seen: unseen::sentences(case, &evidence),
             after_verdict,
         }
+    }
+
+    pub fn add_note(&mut self, note: String) {
+        self.findings.push(note.clone());
+        self.notes.push(note);
+    }
+
+    /// If neighbours hold it back, those that the evidence names, each with the seconds behind it.
+    pub fn in_front(&self) -> impl Iterator<Item = (&Labels, f64)> {
+        let cause = self.causes.iter().find(|cause| cause.kind == Kind::Neighbour);
+        let is_named = move |one: &&Neighbour| {
+            let is_culprit = |all: &Labels| all.iter().all(|(n, v)| one.labels.get(n) == Some(v));
+            cause.is_some_and(|cause| {
+                one.seconds >= NAMED_SHARE * cause.seconds
+                    || cause.culprit.as_ref().is_some_and(is_culprit)
+            })
+        };
+        self.behind.iter().filter(is_named).map(|one| (&one.labels, one.seconds))
     }
 
     pub fn first_line(&self) -> String {
@@ -142,10 +163,11 @@ fn behind(case: &Case) -> Vec<Neighbour> {
         return Vec::new();
     };
     let neighbours = waiting.parts.iter().flat_map(|parts| &parts.neighbours);
-    let shares =
-        neighbours.map(|&(labels, seconds)| (labels, (seconds / waiting.seconds).min(1.0)));
-    let listed = shares.filter(|(_, share)| *share >= LEAST_LISTED);
-    listed.map(|(labels, share)| Neighbour { labels: labels.clone(), share }).collect()
+    let neighbour = |&(labels, seconds): &(&Labels, f64)| {
+        let share = (seconds / waiting.seconds).min(1.0);
+        (share >= LEAST_LISTED).then(|| Neighbour { labels: labels.clone(), share, seconds })
+    };
+    neighbours.filter_map(neighbour).collect()
 }
 
 impl Ranking {

@@ -41,8 +41,20 @@ pub fn in_namespace(row: &Row, label: &str) -> Option<String> {
 pub fn name_of(row: &Row) -> String {
     match in_namespace(row, "pod") {
         Some(_) => display_name(&row.labels),
-        None => row.path().to_owned(),
+        None if row.path().starts_with('/') => row.path().to_owned(),
+        // A sum of cgroups, from a server.
+        None => workload_of(row).unwrap_or_else(|| row.path().to_owned()),
     }
+}
+
+/// That of its pod, if it is in one.
+pub fn ranked_name(row: &Row) -> String {
+    in_namespace(row, "pod").unwrap_or_else(|| name_of(row))
+}
+
+/// A server may have dropped the namespace, with the other attributes of an OTLP resource.
+fn workload_of(row: &Row) -> Option<String> {
+    in_namespace(row, "workload").or_else(|| row.labels.get("workload").map(str::to_owned))
 }
 
 fn has_id(row: &Row, name: &str, least: usize) -> bool {
@@ -68,7 +80,7 @@ fn workload_name(name: &str, row: &Row) -> Option<String> {
     let kinds = ["deployment/", "deploy/", "statefulset/", "sts/", "daemonset/", "ds/", "job/"];
     let bare = kinds.iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name);
     let of_pod = || if_named(name.strip_prefix("pod/")?, in_namespace(row, "pod")?);
-    if_named(bare, in_namespace(row, "workload")?).or_else(of_pod)
+    if_named(bare, workload_of(row)?).or_else(of_pod)
 }
 
 fn loose_name(name: &str, row: &Row) -> Option<String> {
@@ -90,7 +102,7 @@ pub fn full_name(
     cgroups: &ScopeInterval,
     cgroups_of: impl FnOnce(i32) -> Result<Vec<String>, String>,
 ) -> Result<String, Refusal> {
-    match (meaning(typed, cgroups), process_id(typed)) {
+    match (meaning(typed, &cgroups.rows), process_id(typed)) {
         (Err(Refusal::NoSuchTarget(unnamed)), Some(pid)) => {
             let found = cgroups_of(pid).and_then(|paths| series_of_process(pid, &paths, cgroups));
             found.map_err(|cause| match typed.starts_with("pid:") {
@@ -118,13 +130,10 @@ fn series_of_process(
 }
 
 /// The full name of the one workload that `name` fits, and the cgroups that have it.
-pub fn meaning<'a>(
-    name: &str,
-    cgroups: &'a ScopeInterval,
-) -> Result<(String, Vec<&'a Row>), Refusal> {
+pub fn meaning<'a>(name: &str, rows: &'a [Row]) -> Result<(String, Vec<&'a Row>), Refusal> {
     let fits = |reading: &Reading| {
         let mut found = BTreeMap::<_, Vec<_>>::new();
-        for row in &cgroups.rows {
+        for row in rows {
             reading(name, row).inspect(|full| found.entry(full.clone()).or_default().push(row));
         }
         Some(found).filter(|found| !found.is_empty())
@@ -139,7 +148,7 @@ pub fn meaning<'a>(
         let several = listed(found.keys().map(String::as_str).collect());
         return Err(Refusal::Ambiguous(format!("{name:?} can mean {several}; name one of them")));
     }
-    found.pop_first().ok_or_else(|| Refusal::NoSuchTarget(not_found(name, &cgroups.rows)))
+    found.pop_first().ok_or_else(|| Refusal::NoSuchTarget(not_found(name, rows)))
 }
 
 fn listed(names: Vec<&str>) -> String {
@@ -171,7 +180,7 @@ fn near_matches(typed: &str, rows: &[Row]) -> Vec<String> {
             row.path().rsplit('/').next().filter(|_| row.labels.get("container_id").is_none());
         let stem = own.and_then(|own| Some(own.rsplit_once('.')?.0));
         let labels = ["pod", "workload", "container", "vm", "machine"].map(|l| row.labels.get(l));
-        let shown = in_namespace(row, "pod").unwrap_or_else(|| row.path().to_owned());
+        let shown = ranked_name(row);
         for name in [own, stem].into_iter().chain(labels).flatten() {
             known.entry(name).or_default().insert(shown.clone());
         }

@@ -1,10 +1,14 @@
 //! Judges what holds a workload back: from an [`Interval`] to findings, and from those to words. Pure.
 
 mod answer;
+mod change;
+pub mod course;
 mod finding;
 mod lookup;
 mod remedy;
+mod replicas;
 mod rules;
+pub mod screen;
 mod suspect;
 mod target;
 #[cfg(test)]
@@ -17,9 +21,11 @@ mod waiting;
 mod words;
 
 pub use answer::{Answer, Ranking};
+pub use change::{Change, Usage};
 pub use finding::Kind;
-pub use lookup::process_id;
-pub use verdict::Verdict;
+pub use lookup::{meaning, process_id, ranked_name};
+pub use replicas::{Replica, Replicas, median};
+pub use verdict::{Doubt, Verdict};
 pub use words::{known_as, percent};
 
 use crate::derive::{Interval, Row, Wait};
@@ -27,8 +33,8 @@ use crate::model::Labels;
 use foldhash::HashMap;
 use target::Target;
 
-const CPU_TIME: &str = "task_clock_seconds";
-const WAIT: &str = "run_queue_wait_seconds";
+pub const CPU_TIME: &str = "task_clock_seconds";
+pub const WAIT: &str = "run_queue_wait_seconds";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -46,6 +52,16 @@ pub struct Diagnosis<'a> {
     waits: HashMap<&'a str, Vec<&'a Wait>>,
     /// The totals reach back before the interval.
     has_past: bool,
+    context: Context,
+}
+
+/// What is known beside an interval.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    /// Keeps a workload that has no cause from being cleared.
+    pub doubt: Option<Doubt>,
+    /// The interval has only the workload's own rows, so nobody can be suspected.
+    pub lacks_neighbours: bool,
 }
 
 /// What the rules look at.
@@ -54,6 +70,7 @@ struct Case<'a> {
     interval: &'a Interval,
     waiting: Option<waiting::Waiting<'a>>,
     has_past: bool,
+    context: Context,
 }
 
 /// A workload's worst cause, without the words.
@@ -67,7 +84,16 @@ pub struct Headline {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(interval: &'a Interval, has_past: bool) -> Self {
-        Diagnosis { interval, waits: interval.waits_by_cgroup(), has_past }
+        Diagnosis {
+            interval,
+            waits: interval.waits_by_cgroup(),
+            has_past,
+            context: Context::default(),
+        }
+    }
+
+    pub fn within(self, context: Context) -> Self {
+        Diagnosis { context, ..self }
     }
 
     /// The name under which [`Self::answer`] finds what `typed` means, in a later interval too.
@@ -112,6 +138,12 @@ impl<'a> Diagnosis<'a> {
 
     fn case(&self, target: Target<'a>) -> Case<'a> {
         let waiting = waiting::of(&target, &self.waits);
-        Case { target, interval: self.interval, waiting, has_past: self.has_past }
+        Case {
+            target,
+            interval: self.interval,
+            waiting,
+            has_past: self.has_past,
+            context: self.context,
+        }
     }
 }

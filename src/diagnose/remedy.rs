@@ -103,6 +103,12 @@ pub fn next_step(verdict: Verdict) -> Option<&'static str> {
         Verdict::Unknown(Doubt::BriefWaits) => {
             "If a request takes milliseconds, look at what it calls. If less, `pmu-exporter top` shows who is in front."
         }
+        Verdict::Unknown(Doubt::Unseen) => {
+            "The server's metric `up` shows when its scrapes failed."
+        }
+        Verdict::Unknown(Doubt::SlowReplica) => {
+            "Move it to another node. If its IPC stays low, it has other work than the rest."
+        }
         Verdict::Unknown(_) => "Turn on what was not seen.",
     })
 }

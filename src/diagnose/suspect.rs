@@ -19,7 +19,7 @@ pub fn suspicion<'a>(case: &Case<'a>, evidence: &[&Evidence]) -> Option<Suspicio
     let has_misses = evidence.iter().any(|evidence| matches!(evidence, Evidence::Misses(_)));
     let mut signs =
         evidence.iter().filter(|sign| !(has_misses && matches!(sign, Evidence::Ipc(_))));
-    signs.find(|sign| sign.could_be_memory())?;
+    signs.find(|sign| sign.could_be_memory() && !case.context.lacks_neighbours)?;
     let Case { target, interval, .. } = case;
     let counted = |event| Some((event, target.rises.get(event)?));
     let (event, own) = counted(TRAFFIC).or(counted("llc_misses"))?;

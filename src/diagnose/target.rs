@@ -30,7 +30,7 @@ fn around(path: &str) -> impl Iterator<Item = &str> {
 impl<'a> Target<'a> {
     pub fn find(name: &str, interval: &'a Interval) -> Result<Self, Refusal> {
         let cgroups = lookup::counted(interval)?;
-        let (name, named) = lookup::meaning(name, cgroups)?;
+        let (name, named) = lookup::meaning(name, &cgroups.rows)?;
         let roots = BTreeSet::from_iter(named.iter().map(|row| row.path()));
         let is_part = |row: &&Row| {
             roots.contains(row.path()) || around(row.path()).any(|outer| roots.contains(outer))
@@ -47,8 +47,7 @@ impl<'a> Target<'a> {
     pub fn all(cgroups: &'a ScopeInterval, interval: &Interval) -> impl Iterator<Item = Self> {
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
         for row in &cgroups.rows {
-            let name = lookup::in_namespace(row, "pod").unwrap_or_else(|| row.path().to_owned());
-            workloads.entry(name).or_default().push(row);
+            workloads.entry(lookup::ranked_name(row)).or_default().push(row);
         }
         workloads
             .into_iter()

@@ -52,3 +52,18 @@ pub const NOTABLE_MISSES: f64 = 1.0;
 pub const NOTABLE_STALL: f64 = 0.4;
 /// Of all cgroups' traffic or misses. With less, the heaviest is only one of a crowd.
 pub const SUSPECT_SHARE: f64 = 0.25;
+
+/// In standard errors. Two windows of a steady workload differ by less, in all their figures.
+pub const NOISE: f64 = 4.0;
+/// Of a figure. However steady two windows are, less than this is no change.
+pub const LEAST_CHANGE: f64 = 0.03;
+/// The same for a wait, in seconds a second.
+pub const LEAST_WAIT_CHANGE: f64 = 0.01;
+/// Standard deviations from the other replicas. At CPI2's 2, one in 40 equal replicas would stand out.
+pub const OUTLIER_DEVIATIONS: f64 = 5.0;
+/// Of the other replicas' figure, however alike those are. A few tell little of their scatter.
+pub const LEAST_OUTLIER: f64 = 0.15;
+/// Between a neighbour's use of the CPUs and a replica's cycles per instruction, for a suspect.
+pub const LEAST_CORRELATION: f64 = 0.7;
+/// The standard deviation of that use, in CPUs. Less could not move another's IPC.
+pub const LEAST_SWING: f64 = 0.05;

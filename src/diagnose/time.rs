@@ -6,7 +6,7 @@ pub const IO: &str = "io_wait_seconds";
 pub const MEMORY: &str = "memory_wait_seconds";
 pub const KERNEL: &str = "kernel_wait_seconds";
 /// These three are parts of the CPU time. The first is a part of [`MEMORY`] too.
-const RECLAIM: &str = "reclaim_time_seconds";
+pub const RECLAIM: &str = "reclaim_time_seconds";
 pub const INTERRUPTS: &str = "interrupt_time_seconds";
 pub const STEAL: &str = "steal_time_seconds";
 

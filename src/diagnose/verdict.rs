@@ -26,6 +26,9 @@ pub enum Doubt {
     NoBlockedTime,
     Interrupts,
     SlowWork,
+    /// Most of a window of stored samples has none.
+    Unseen,
+    SlowReplica,
 }
 
 /// A finding that matters.
@@ -145,6 +148,7 @@ impl<'a> Case<'a> {
         unless(self.is_notable_queueing(waiting.unexplained()), rest)?;
         let queueing = waiting.parts.as_ref().map(|parts| parts.others.max(parts.own));
         unless(queueing.is_some_and(|part| self.is_large_queueing(part)), Doubt::BriefWaits)?;
+        self.context.doubt.map_or(Ok(()), Err)?;
         if self.is_busy() {
             match findings.iter().find(|finding| finding.seconds.is_none()).map(|of| of.kind) {
                 Some(Kind::Interrupts) => Err(Doubt::Interrupts),

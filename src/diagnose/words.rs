@@ -53,6 +53,12 @@ pub fn after_verdict(verdict: Verdict, causes: &[Cause]) -> String {
         Verdict::Unknown(Doubt::Interrupts) => {
             "Interrupts take much of its time, but no more than its own packets could"
         }
+        Verdict::Unknown(Doubt::Unseen) => {
+            "Nothing held it back while it was seen, but most of the window has no samples"
+        }
+        Verdict::Unknown(Doubt::SlowReplica) => {
+            "It gets CPU time, but does less with it than its other replicas do"
+        }
         Verdict::Unknown(Doubt::SlowWork) => {
             "It gets CPU time, but may run more slowly, and there is no earlier IPC to compare"
         }

@@ -47,14 +47,9 @@ impl Feed {
     }
 
     pub fn remote(url: &str, args: &RemoteArgs) -> Result<Feed, Error> {
-        let exporter = RemoteExporter::new(url, args)?;
-        let origin = exporter.url.authority().map(ToString::to_string).unwrap_or_default();
-        let read = move || {
-            serde_json::from_slice(&exporter.status()?).map_err(|error| {
-                Error::Failed(format!("{} is not pmu-exporter's status: {error}", exporter.url))
-            })
-        };
-        Ok(Feed { origin, read: Box::new(read), writes_to_host: false })
+        let exporter = RemoteExporter::new(url, &args.tls)?;
+        let origin = exporter.host().to_owned();
+        Ok(Feed { origin, read: Box::new(move || exporter.status()), writes_to_host: false })
     }
 
     /// For a subcommand that a signal ends. Counters end with the process, but what a source

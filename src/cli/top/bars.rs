@@ -54,14 +54,3 @@ pub fn topdown_legend() -> Line<'static> {
     };
     TOPDOWN.into_iter().flat_map(entry).collect()
 }
-
-/// From 0 to the highest. An interval without a figure is blank. Full blocks would join the line above.
-pub fn sparkline(figures: &[Option<f32>], highest: f32) -> String {
-    let level = |figure: &Option<f32>| match figure {
-        Some(figure) => {
-            ['▁', '▂', '▃', '▄', '▅', '▆', '▇'][((figure / highest * 6.0).round() as usize).min(6)]
-        }
-        None => ' ',
-    };
-    figures.iter().map(level).collect()
-}

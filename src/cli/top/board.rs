@@ -94,6 +94,12 @@ pub struct Board {
     pub failure: Option<String>,
     /// The age of figures that should have been replaced by now.
     pub stale_seconds: Option<u64>,
+    /// Its figures are a server's, of the window that `origin` names.
+    pub is_stored: bool,
+    /// While that server is being asked.
+    pub progress: Option<String>,
+    /// The summary of [`super::view::Page::Verdict`], and the lines below it.
+    pub verdict: Option<(String, Vec<String>)>,
 }
 
 impl Board {

@@ -31,9 +31,9 @@ pub fn verdict_cell(answer: Option<&Answer>) -> Line<'static> {
 }
 
 /// As `why` has it.
-pub fn lines(answer: &Answer, width: usize) -> Vec<Line<'static>> {
-    let first = paragraph(&answer.summary, width).map(|line| line.bold().into());
-    let below = answer.lines().into_iter().flat_map(|line| paragraph(&line, width));
+pub fn lines(summary: &str, below: &[String], width: usize) -> Vec<Line<'static>> {
+    let first = paragraph(summary, width).map(|line| line.bold().into());
+    let below = below.iter().flat_map(|line| paragraph(line, width));
     first.chain(below.map(Line::from)).collect()
 }
 

@@ -31,7 +31,11 @@ pub fn lines(board: &Board, path: &str, width: usize) -> Vec<Line<'static>> {
     );
     lines.extend(workload.allowance.as_ref().map(|words| format!("CPU {words}").into()));
     if let [Some(answer)] = &board.answers(&[workload])[..] {
-        lines.extend([Line::default()].into_iter().chain(cause::lines(answer, width)));
+        lines.extend([Line::default()].into_iter().chain(cause::lines(
+            &answer.summary,
+            &answer.lines(),
+            width,
+        )));
     }
     let mut section = |heading: &'static str, content: Vec<Line<'static>>| {
         if !content.is_empty() {
@@ -58,7 +62,7 @@ fn past(board: &Board, workload: &Workload, width: usize) -> Vec<Line<'static>> 
         let [now, most] = [workload.figures[index], highest.map(f64::from)].map(figure_text);
         Line::from(vec![
             Span::from(format!("{:heading_width$} {now:>6}  max {most:>6} ", column.heading)),
-            bars::sparkline(&figures, highest.unwrap_or(0.0)).cyan(),
+            crate::cli::numbers::sparkline(&figures, highest.unwrap_or(0.0)).cyan(),
         ])
     };
     columns.enumerate().map(line).collect()

@@ -4,6 +4,7 @@ mod bars;
 mod board;
 mod cause;
 mod detail;
+mod fleet;
 mod frame;
 mod recent;
 mod screen;
@@ -13,11 +14,12 @@ mod tests;
 mod time;
 mod view;
 
-use super::args::WatchArgs;
+use super::args::{TopArgs, WatchArgs};
 use super::reading::{Feed, exporter_warning};
 use super::wanted::{CgroupFilter, Wanted};
 use super::{Error, Flags};
 use crate::derive::{Interval, Status};
+use crate::stored::{Failure, Server};
 use board::Board;
 use ratatui::crossterm::event::{self, Event};
 use recent::Recent;
@@ -39,11 +41,13 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 enum Message {
     Reading(Result<Status, Error>),
+    Reply(fleet::Question, Result<fleet::Reply, Failure>),
     Input(std::io::Result<Event>),
     Signal(i32),
 }
 
-pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
+pub fn run(all: &TopArgs, flags: &Flags) -> Result<ExitCode, Error> {
+    let args = &all.watch;
     let filter = CgroupFilter::new(args)?;
     if !std::io::stdout().is_terminal() {
         return Err(Error::Usage("top needs a terminal; `stat` prints into a pipe".into()));
@@ -51,6 +55,10 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let (messages, inbox) = mpsc::sync_channel(64);
     // First, so that no signal leaves behind what a source has written to the host.
     forward_signals(messages.clone())?;
+    if let Some(url) = &all.stored.prometheus {
+        let server = Server::new(url, &all.stored, &args.remote.tls).map_err(Error::Usage)?;
+        return fleet::run(server, all, (messages, inbox));
+    }
     let (feed, rival) = match &args.remote.url {
         Some(url) => (Feed::remote(url, &args.remote)?, None),
         None => (count_here(args, flags)?, exporter_warning(&flags.procfs, true)),
@@ -76,6 +84,7 @@ pub fn run(args: &WatchArgs, flags: &Flags) -> Result<ExitCode, Error> {
                     return Ok(ExitCode::SUCCESS);
                 }
             }
+            Message::Reply(..) => {}
             // An exporter that has answered once may be back soon.
             Message::Reading(Err(error)) if before.is_some() => {
                 board.failure = Some(error.to_string());

@@ -142,6 +142,7 @@ pub fn draw(frame: &mut Frame, area: Rect, board: &Board, view: &mut View) {
     frame.render_stateful_widget(table, area, &mut state);
     if let Some(line) = area.rows().nth(2).filter(|_| rows.is_empty()) {
         let text = match (board.seconds > 0.0, board.workloads.is_empty()) {
+            (false, _) | (_, true) if board.is_stored => "",
             (false, _) => "Waiting for the first interval.",
             (true, true) => "No cgroup is selected and counted.",
             (true, false) => "No workload matches the filter.",

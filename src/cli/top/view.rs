@@ -12,6 +12,8 @@ pub enum Page {
     Table,
     /// Of the workload with this path.
     Detail(String),
+    /// What `why` says of stored samples.
+    Verdict,
     Help,
 }
 

@@ -1,8 +1,6 @@
-//! The client's side of TLS, for OTLP and for reading another exporter.
+//! The client's side of TLS, for OTLP and for reading an exporter or a Prometheus.
 
 use super::{Authorities, PemData, Purpose, check_signatures_as_usual, identity, provider};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_rustls::builderstates::WantsProtocols1;
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::WebPkiSupportedAlgorithms;
@@ -20,11 +18,7 @@ pub struct ClientPemFiles {
 
 impl ClientPemFiles {
     /// Without an authority it trusts the system's. `setting` is where the user can name one.
-    pub fn connector(
-        &self,
-        is_tls: bool,
-        setting: &str,
-    ) -> Result<HttpsConnectorBuilder<WantsProtocols1>, String> {
+    pub fn client_config(&self, is_tls: bool, setting: &str) -> Result<ClientConfig, String> {
         let builder = ClientConfig::builder_with_provider(provider().into());
         let builder =
             builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
@@ -35,13 +29,12 @@ impl ClientPemFiles {
                 builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
             }
         };
-        let config = match &self.identity {
+        Ok(match &self.identity {
             None => builder.with_no_client_auth(),
             Some((certificate, key)) => {
                 builder.with_client_cert_resolver(Arc::new(identity(certificate, key)?))
             }
-        };
-        Ok(HttpsConnectorBuilder::new().with_tls_config(config).https_or_http())
+        })
     }
 }
 

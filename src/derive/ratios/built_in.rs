@@ -34,7 +34,6 @@ pub fn made_of(metrics: &[&str]) -> impl Iterator<Item = &'static Ratio> {
     ALL.iter().filter(|ratio| ratio.formula.names.iter().all(|name| metrics.contains(&&**name)))
 }
 
-#[cfg(test)]
 pub fn all() -> &'static [Ratio] {
     &ALL
 }

@@ -83,6 +83,14 @@ impl Ratio {
         value.is_finite().then_some(value + 0.0)
     }
 
+    pub fn in_words(&self, value: f64) -> String {
+        match self.unit {
+            RatioUnit::Plain => format!("{value:.1}"),
+            RatioUnit::Share => format!("{:.0}%", 100.0 * value),
+            RatioUnit::Hertz => format!("{:.2} GHz", value / 1e9),
+        }
+    }
+
     /// Its name in `stat`, which shows a share as a percentage.
     pub fn column(&self) -> String {
         match self.unit {
@@ -139,6 +147,18 @@ pub fn of_events(own: &[Ratio], scope: Scope, events: &[(&Event, Status)]) -> Ve
     let mut candidates: Vec<&Ratio> = built_in::made_of(&metrics).filter(is_free).collect();
     candidates.extend(own);
     candidates.into_iter().filter(fits).filter_map(bind).collect()
+}
+
+/// The built-in ratios of events that a server has summed, where `fits` says that those cover the
+/// same work.
+pub fn of_stored(events: &[super::Event], fits: impl Fn(&[&str]) -> bool) -> Vec<ScopeRatio> {
+    let bind = |ratio: &Ratio| {
+        let names = Vec::from_iter(ratio.formula.names.iter().map(String::as_str));
+        let find = |name: &&str| events.iter().position(|event| event.name == *name);
+        let events = names.iter().map(find).collect::<Option<_>>().filter(|_| fits(&names))?;
+        Some(ScopeRatio { ratio: ratio.clone(), events, is_uneven: false })
+    };
+    built_in::all().iter().filter_map(bind).collect()
 }
 
 pub fn of_report(own: &[Ratio], report: &ScopeReport) -> Vec<ScopeRatio> {

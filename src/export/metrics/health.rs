@@ -14,9 +14,17 @@ pub fn families<'a>(snapshot: &'a Snapshot, service: &Service) -> Vec<Family<'a>
             Series::labelled([("state", state.to_string())], Value::Whole(n as u64))
         });
     let evicted = snapshot.cgroups.as_ref().map(|c| Series::plain(Value::Whole(c.evicted)));
+    let nesting =
+        snapshot.cgroups.as_ref().map(|c| Series::plain(Value::Whole(c.is_recursive.into())));
     let mut families = vec![
         Family::new(Kind::Gauge, "pmu_exporter_build_info", "The exporter's version.", [build]),
         Family::new(Kind::Gauge, "pmu_exporter_engine_info", "How cgroups are counted.", engine),
+        Family::new(
+            Kind::Gauge,
+            "pmu_exporter_series_include_inner",
+            "Whether a cgroup's series covers the cgroups below it that have a series too.",
+            nesting,
+        ),
         Family::new(Kind::Gauge, "pmu_exporter_cgroups", "Selected cgroups, by state.", cgroups),
         Family::new(
             Kind::Counter,

@@ -43,8 +43,10 @@ impl Transport {
     /// Connects at the first request.
     pub fn new(config: &OtlpConfig) -> Result<Transport, String> {
         let (files, is_grpc) = (read_pem_files(config)?, config.protocol == Protocol::Grpc);
+        let is_tls = config.url.scheme_str() == Some("https");
+        let tls = files.client_config(is_tls, "otlp.tls.ca_file")?;
         let connector =
-            files.connector(config.url.scheme_str() == Some("https"), "otlp.tls.ca_file")?;
+            hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

@@ -11,5 +11,6 @@ mod tests;
 
 pub use link::LogLink;
 pub use path::{in_pod, is_in_pod};
+pub use pod_name::workload_of;
 pub use pods::{CgroupLabels, PodChanges, Pods};
 pub use rules::{LABEL_NAMES, PathRules, has_name, is_workload};

@@ -1,16 +1,21 @@
 //! `pmu-exporter why`: watches one workload or all, and says what holds them back.
 
+pub mod stored;
+
 use super::args::WhyArgs;
 use super::reading::Feed;
 use super::{Error, Flags, output};
 use crate::app::setup::Job;
 use crate::config::{CgroupConfig, ConfigFile};
+use crate::derive::WATCHED_SECONDS;
 use crate::derive::{Interval, Status};
 use crate::diagnose::{Answer, Diagnosis, Ranking, Refusal, known_as, percent, process_id};
 use crate::host::process;
+use crate::stored::Server;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// By its name, `interrupt-time` has each handler timed where the kernel does not do that.
 const EVENTS: &str =
@@ -19,6 +24,11 @@ const EVENTS: &str =
 const PAIRS: usize = 2000;
 
 pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
+    if let Some(url) = &args.stored.prometheus {
+        let server = Server::new(url, &args.stored, &args.remote.tls).map_err(Error::Usage)?;
+        return stored::run(&server, args.stored.window(args.duration), args)
+            .map(|()| ExitCode::SUCCESS);
+    }
     let is_remote = args.remote.url.is_some();
     let mut feed = match &args.remote.url {
         Some(url) => Feed::remote(url, &args.remote)?,
@@ -34,7 +44,7 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
             false => process::cgroups_of(pid),
         })
         .map_err(failure)?;
-    std::thread::sleep(args.duration);
+    std::thread::sleep(args.duration.unwrap_or(Duration::from_secs_f64(WATCHED_SECONDS)));
     let interval = Interval::of_cgroups(&before, &feed.read()?);
     let diagnosis = Diagnosis::new(&interval, is_remote);
     match (name, args.json) {
@@ -87,28 +97,33 @@ fn failure(refusal: Refusal) -> Error {
 }
 
 fn print(answer: &Answer) -> io::Result<()> {
+    print_lines(&answer.first_line(), &answer.lines())
+}
+
+fn print_lines(first: &str, below: &[String]) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    writeln!(out, "{}", output::printable(&answer.first_line()))?;
-    answer.lines().iter().try_for_each(|line| writeln!(out, "  {}", output::printable(line)))
+    writeln!(out, "{}", output::printable(first))?;
+    below.iter().try_for_each(|line| writeln!(out, "  {}", output::printable(line)))
+}
+
+fn ranking_row(answer: &Answer) -> [String; 6] {
+    let worst = &answer.causes[0];
+    let others = Vec::from_iter(answer.causes[1..].iter().map(|cause| cause.kind.to_string()));
+    [
+        answer.name.clone(),
+        worst.kind.to_string(),
+        percent(worst.share),
+        format!("{:.2}", worst.seconds),
+        worst.culprit.as_ref().map(known_as).unwrap_or_default(),
+        others.join(", "),
+    ]
 }
 
 fn print_ranking(ranking: &Ranking) -> io::Result<()> {
     writeln!(io::stdout(), "{}", ranking.summary())?;
-    let row = |answer: &Answer| {
-        let worst = &answer.causes[0];
-        let others = Vec::from_iter(answer.causes[1..].iter().map(|cause| cause.kind.to_string()));
-        [
-            answer.name.clone(),
-            worst.kind.to_string(),
-            percent(worst.share),
-            format!("{:.2}", worst.seconds),
-            worst.culprit.as_ref().map(known_as).unwrap_or_default(),
-            others.join(", "),
-        ]
-    };
     if !ranking.workloads.is_empty() {
         let header = ["WORKLOAD", "CAUSE", "SHARE", "SECONDS", "CULPRIT", "ALSO"];
-        output::table(Some(header), ranking.workloads.iter().map(row))?;
+        output::table(Some(header), ranking.workloads.iter().map(ranking_row))?;
         writeln!(io::stdout(), "Name one for the evidence and the remedy.")?;
     }
     ranking.unknown.iter().try_for_each(print)

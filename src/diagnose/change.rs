@@ -1,0 +1,276 @@
+//! Splits the change in a workload's CPU time between two windows, and tells it from their noise.
+
+use super::thresholds::{LEAST_CHANGE, LEAST_WAIT_CHANGE, NOISE, NOTABLE_CHANGE};
+use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
+use super::waiting::PARTS;
+use super::{CPU_TIME, Target, WAIT};
+use crate::derive::ratios::built_in;
+use crate::derive::{History, Span};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Of a window. Their scatter is its noise.
+const MOST_PARTS: usize = 10;
+const LEAST_PARTS: usize = 3;
+const WAITS: [(&str, &str); 9] = [
+    (WAIT, "for a CPU"),
+    (PARTS[0], "behind others"),
+    (PARTS[1], "behind itself"),
+    (PARTS[2], "under a CPU limit"),
+    (IO, "for a disk"),
+    (MEMORY, "for memory"),
+    (KERNEL, "in the kernel"),
+    (INTERRUPTS, "for interrupts"),
+    (STEAL, "for the hypervisor"),
+];
+/// Of the pipeline's slots, and in a thousand instructions. Less of a move explains nothing.
+const LEAST_SHARE_MOVED: f64 = 0.02;
+const LEAST_MISSES_MOVED: f64 = 0.1;
+
+/// By event, in a second.
+type Rates = BTreeMap<String, f64>;
+
+/// What all of a workload's replicas did together, in each of the equal parts of a window.
+pub struct Usage(Vec<Rates>);
+
+#[derive(Serialize)]
+pub struct Change {
+    /// Each of these four is now divided by then.
+    pub cpu_time: Option<f64>,
+    pub instructions: Option<f64>,
+    pub ipc: Option<f64>,
+    pub frequency: Option<f64>,
+    /// The names of all figures that moved by more than the noise.
+    pub changed: Vec<String>,
+    /// In thread-seconds a second.
+    pub waits: BTreeMap<&'static str, Shift>,
+    /// The top-down shares and miss rates that moved, the largest move of either kind first.
+    pub ratios: Vec<NamedShift>,
+    pub summary: String,
+    pub findings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Shift {
+    pub then: f64,
+    pub now: f64,
+    /// The largest difference that chance would explain.
+    pub noise: f64,
+}
+
+#[derive(Serialize)]
+pub struct NamedShift {
+    pub name: &'static str,
+    #[serde(flatten)]
+    pub shift: Shift,
+}
+
+impl Usage {
+    /// `nodes` have the workload under this name. Without enough scrapes to tell the noise, the
+    /// error has the seconds that it takes.
+    pub fn of(nodes: &[History], name: &str, window: Span, scrape: f64) -> Result<Usage, f64> {
+        let count =
+            ((window.seconds() / scrape).round() as usize).saturating_sub(1).min(MOST_PARTS);
+        let mut parts = vec![None::<Rates>; count];
+        for history in nodes {
+            for (sum, own) in parts.iter_mut().zip(rates_on_node(history, name, window, count)) {
+                *sum = match (sum.take(), own) {
+                    (Some(sum), Some(own)) => Some(added(sum, &own)),
+                    (sum, own) => sum.or(own),
+                };
+            }
+        }
+        let parts = Vec::from_iter(parts.into_iter().flatten());
+        let needed = scrape * (LEAST_PARTS + 2) as f64;
+        (parts.len() >= LEAST_PARTS).then_some(Usage(parts)).ok_or(needed)
+    }
+
+    /// Over the whole window, with its standard error.
+    fn estimate(&self, figure: &impl Fn(&Rates) -> Option<f64>) -> Option<(f64, f64)> {
+        let count = self.0.len() as f64;
+        let mut mean = self.0.iter().cloned().reduce(|sum, part| added(sum, &part))?;
+        mean.values_mut().for_each(|rate| *rate /= count);
+        let whole = figure(&mean)?;
+        let squares = Vec::from_iter(self.0.iter().filter_map(figure).map(|x| (x - whole).powi(2)));
+        let known = (squares.len() >= 2).then_some(squares.len() as f64)?;
+        Some((whole, (squares.iter().sum::<f64>() / (known - 1.0) / known).sqrt()))
+    }
+}
+
+/// An event that one of them lacks would be too low.
+fn added(mut sum: Rates, more: &Rates) -> Rates {
+    sum.retain(|event, rate| more.get(event).map(|more| *rate += more).is_some());
+    sum
+}
+
+fn rates_on_node(history: &History, name: &str, window: Span, count: usize) -> Vec<Option<Rates>> {
+    let rates = |span: Span| {
+        let interval = history.interval(span)?;
+        let rises = Target::find(name, &interval).ok()?.rises;
+        let events = interval.cgroups()?.events.iter().filter(|event| !event.is_partial());
+        let rate = |name: &String| Some((name.clone(), rises.get(name)? / interval.seconds));
+        Some(Rates::from_iter(events.filter_map(|event| rate(&event.name))))
+    };
+    let Some((used, scrape)) = history.used(window).zip(history.scrape_interval()) else {
+        return Vec::new();
+    };
+    // It was there before its first scrape and after its last, unless one more would have fitted.
+    let reach = |edge: f64, scraped: f64| {
+        if (edge - scraped).abs() <= 1.1 * scrape { edge } else { scraped }
+    };
+    let there = Span { start: reach(window.start, used.start), end: reach(window.end, used.end) };
+    // Each part takes the steps that have their middle in it, so that no two share one.
+    let steps = Vec::from_iter(history.steps(window));
+    let of_part = |part: Span| {
+        let share = part.overlap(there)?.seconds() / part.seconds();
+        let index = |at: f64| steps.partition_point(|step| step.start + step.end < 2.0 * at);
+        let first = index(part.start).min(steps.len() - 1);
+        let last = index(part.end).saturating_sub(1).max(first);
+        let mut own = rates(Span { start: steps[first].start, end: steps[last].end })?;
+        own.values_mut().for_each(|rate| *rate *= share);
+        Some(own)
+    };
+    window.parts(count).map(of_part).collect()
+}
+
+impl Shift {
+    fn ratio(self) -> Option<f64> {
+        (self.then > 0.0).then(|| self.now / self.then)
+    }
+
+    fn difference(self) -> f64 {
+        (self.now - self.then).abs()
+    }
+
+    fn is_real(self) -> bool {
+        self.difference() > self.noise
+    }
+}
+
+impl Change {
+    pub fn between(then: &Usage, now: &Usage) -> Change {
+        let shift = |figure: &dyn Fn(&Rates) -> Option<f64>, least: f64| {
+            let ((then, old_error), (now, error)) =
+                then.estimate(&figure).zip(now.estimate(&figure))?;
+            let noise = (NOISE * old_error.hypot(error)).max(LEAST_CHANGE * then).max(least);
+            Some(Shift { then, now, noise })
+        };
+        let rate = |event: &str, least| shift(&|rates| rates.get(event).copied(), least);
+        let ratio = |name: &str, least| {
+            let ratio = built_in::named(name)?;
+            shift(&|rates| ratio.value(|n| rates.get(&ratio.formula.names[n]).copied()), least)
+        };
+        let factors = [
+            ("cpu_time", rate(CPU_TIME, 0.0)),
+            ("instructions", rate("instructions", 0.0)),
+            ("ipc", ratio("ipc", 0.0)),
+            ("frequency", ratio("frequency", 0.0)),
+        ];
+        let waits =
+            WAITS.iter().filter_map(|wait| Some((wait.0, rate(wait.0, LEAST_WAIT_CHANGE)?)));
+        let waits = BTreeMap::from_iter(waits);
+        let mut ratios = Vec::new();
+        for is_topdown in [true, false] {
+            let least = if is_topdown { LEAST_SHARE_MOVED } else { LEAST_MISSES_MOVED };
+            let of_kind = built_in::all().iter().filter(|known| match is_topdown {
+                // What retires is only the rest of the slots.
+                true => {
+                    known.is_topdown
+                        && !known.formula_text.contains("retiring")
+                        && known.part_of.as_deref() != Some("retiring")
+                }
+                false => known.name.ends_with("_mpki"),
+            });
+            let moved = of_kind.filter_map(|known| {
+                let shift = ratio(&known.name, least).filter(|shift| shift.is_real())?;
+                let is_notable = shift.difference() >= NOTABLE_CHANGE * shift.then;
+                is_notable.then_some(NamedShift { name: &known.name, shift })
+            });
+            let mut moved = Vec::from_iter(moved);
+            moved.sort_by(|a, b| b.shift.difference().total_cmp(&a.shift.difference()));
+            ratios.extend(moved);
+        }
+        let all = factors.iter().filter_map(|&(name, shift)| Some((name, shift?)));
+        let all = all.chain(waits.iter().map(|(&name, &shift)| (name, shift)));
+        let all = all.chain(ratios.iter().map(|moved| (moved.name, moved.shift)));
+        let changed = Vec::from_iter(all.filter(|of| of.1.is_real()).map(|of| of.0.to_owned()));
+        let factors = factors.map(|factor| factor.1);
+        let [cpu_time, instructions, ipc, frequency] = factors.map(|shift| shift?.ratio());
+        let findings = [of_factors(factors), of_ratios(&ratios), of_waits(&waits)].concat();
+        let summary = summary(factors[0], changed.is_empty());
+        Change { cpu_time, instructions, ipc, frequency, changed, waits, ratios, summary, findings }
+    }
+}
+
+fn summary(cpu_time: Option<Shift>, is_all_same: bool) -> String {
+    let Some(shift @ Shift { then, now, noise }) = cpu_time else {
+        return "Its CPU time was not counted in both windows.".into();
+    };
+    let cores = format!("{now:.2} cores against {then:.2}");
+    match (shift.is_real(), shift.ratio()) {
+        (true, Some(ratio)) => format!("It uses {ratio:.2} times the CPU time: {cores}."),
+        (true, None) => format!("It did not run then, and now uses {now:.2} cores."),
+        (false, _) => {
+            let subject = if is_all_same { "" } else { " in its CPU time" };
+            format!("There is no change{subject}: {cores}, within a noise of {noise:.2}.")
+        }
+    }
+}
+
+/// The CPU time is the instructions, divided by the IPC and by the frequency.
+fn of_factors([cpu_time, instructions, ipc, frequency]: [Option<Shift>; 4]) -> Vec<String> {
+    let (Some(instructions), Some(ipc)) = (instructions, ipc) else {
+        let is_changed = cpu_time.is_some_and(Shift::is_real);
+        let said = "Without counts of instructions and cycles, more work cannot be told from slower work, nor from more traffic.";
+        return Vec::from_iter(is_changed.then(|| said.to_owned()));
+    };
+    let mut sentences = Vec::new();
+    let mut same = Vec::new();
+    match instructions.ratio().filter(|_| instructions.is_real()) {
+        Some(ratio) => sentences.push(format!(
+            "It runs {ratio:.2} times the instructions. That may be {} traffic as well as other code.",
+            if ratio > 1.0 { "more" } else { "less" }
+        )),
+        None => same.push("instructions"),
+    }
+    for (title, shift, unit, suffix) in
+        [("IPC", Some(ipc), 1.0, ""), ("frequency", frequency, 1e9, " GHz")]
+    {
+        match shift {
+            Some(shift) if shift.is_real() && shift.now > 0.0 => sentences.push(format!(
+                "Its {title} went from {:.2} to {:.2}{suffix}, which takes {:.2} times the CPU time.",
+                shift.then / unit,
+                shift.now / unit,
+                shift.then / shift.now
+            )),
+            Some(_) => same.push(title),
+            None => {}
+        }
+    }
+    if !same.is_empty() && (!sentences.is_empty() || cpu_time.is_some_and(Shift::is_real)) {
+        sentences.push(format!("Within the noise: its {}.", same.join(", its ")));
+    }
+    sentences
+}
+
+/// The largest move of either kind.
+fn of_ratios(moved: &[NamedShift]) -> Vec<String> {
+    let known = moved.iter().filter_map(|moved| Some((built_in::named(moved.name)?, moved.shift)));
+    let mut known = Vec::from_iter(known);
+    known.dedup_by_key(|(ratio, _)| ratio.is_topdown);
+    let sentence = |(ratio, Shift { then, now, .. }): (&crate::derive::ratios::Ratio, Shift)| {
+        format!("{} went from {} to {}.", ratio.title, ratio.in_words(then), ratio.in_words(now))
+    };
+    known.into_iter().map(sentence).collect()
+}
+
+fn of_waits(waits: &BTreeMap<&str, Shift>) -> Vec<String> {
+    let is_changed = |event: &&str| waits.get(event).is_some_and(|shift| shift.is_real());
+    let sentence = |&(event, what): &(&str, &str)| {
+        let Shift { then, now, .. } = waits.get(event).filter(|_| is_changed(&event))?;
+        // The whole would repeat its parts.
+        (event != WAIT || !PARTS.iter().any(is_changed))
+            .then(|| format!("Its wait {what} went from {then:.2} to {now:.2} s in a second."))
+    };
+    WAITS.iter().filter_map(sentence).collect()
+}
