@@ -35,9 +35,9 @@ def status(url: str) -> bytes:
 
 
 @contextmanager
-def serving(binary: Path) -> Iterator[str]:
+def serving(binary: Path, address: str = "") -> Iterator[str]:
     """The URL of an exporter without a config."""
-    address = f"127.0.0.1:{free_port()}"
+    address = address or f"127.0.0.1:{free_port()}"
     anywhere = ["taskset", "-c", ",".join(map(str, ALLOWED_CPUS)), "setpriv", "--pdeathsig=TERM"]
     command = [*anywhere, str(binary), "--web.listen-address", address, "--log.level", "error"]
 
@@ -85,10 +85,11 @@ def why(
     url: str,
     *options: str,
     meanwhile: Callable[[], object] = lambda: None,
+    flag: str = "--url",
 ) -> Json:
     """A refusal is an answer too, and a wrong one."""
     user = AS_NOBODY if os.geteuid() == 0 else ()
-    command = [*user, str(binary), "why", target, "--url", url, "--json", *options]
+    command = [*user, str(binary), "why", target, flag, url, "--json", *options]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd="/"
     ) as process:

@@ -9,10 +9,12 @@ from promql import call
 MARK = "  # dashboards/generator/generate.py writes all below this line.\n"
 MINUTES = 15
 NEIGHBOUR_ALERT = "PmuPodWaitsBehindNeighbour"
-# The name is in single quotes for a shell. Under the chart, `instance` is a node and has no port.
+# The name is in single quotes for a shell. With the time, it still explains a resolved alert.
 WHY = (
     """pmu-exporter why '{{ reReplaceAll "'" "'\\\\''" $labels.workload_name }}' """
-    '--url {{ reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}'
+    '--prometheus {{ or $externalURL "URL" }} '
+    '--at {{ query "time()" | first | value | printf "%.0f" }}'
+    "{{ if not $labels.pod }} --match 'instance={{ $labels.instance }}'{{ end }}"
 )
 
 
@@ -162,7 +164,7 @@ def render(alert: Alert) -> str:
     description = (
         "{{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which "
         f"it wants to work to {alert.loss}. {alert.remedy} "
-        f"For the evidence, run on {{{{ or $labels.node $labels.instance }}}}: {WHY}"
+        f"For the evidence, run: {WHY}"
     )
     lines = fill(description, 88, break_long_words=False, break_on_hyphens=False)
     body = (

@@ -156,9 +156,9 @@ groups:
             its {{ if $labels.namespace }}CPU request{{ else if $labels.container_id
             }}--cpu-shares{{ else if $labels.unit }}CPUWeight{{ else }}cpu.weight{{ end }}, or limit
             or move {{ if $labels.culprit }}that neighbour{{ else }}them{{ end }}. For the evidence,
-            run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'"
-            "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
-            $labels.instance }}
+            run: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}'
+            --prometheus {{ or $externalURL "URL" }} --at {{ query "time()" | first | value | printf
+            "%.0f" }}{{ if not $labels.pod }} --match 'instance={{ $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadWaitsBehindItself
         expr: |
@@ -172,9 +172,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to waiting behind its own threads. Give it more CPUs, or start fewer
-            threads. For the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter
-            why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll
-            "^[^:]*$" "localhost:10910" $labels.instance }}
+            threads. For the evidence, run: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
+            $labels.workload_name }}' --prometheus {{ or $externalURL "URL" }} --at {{ query
+            "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{
+            $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadThrottled
         expr: |
@@ -190,9 +191,10 @@ groups:
             it wants to work to throttling. Raise or remove its {{ if $labels.namespace }}CPU
             limit{{ else if $labels.container_id }}--cpus limit{{ else if $labels.unit }}CPUQuota{{
             else }}cpu.max limit{{ end }}{{ if not $labels.namespace }}, or an ancestor's{{ end }}.
-            For the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{
-            reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$"
-            "localhost:10910" $labels.instance }}
+            For the evidence, run: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
+            $labels.workload_name }}' --prometheus {{ or $externalURL "URL" }} --at {{ query
+            "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{
+            $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadWaitsForDisk
         expr: |
@@ -206,9 +208,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to a disk or a network file system. Give it faster or less busy
-            storage, or raise its I/O limit. For the evidence, run on {{ or $labels.node
-            $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name
-            }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+            storage, or raise its I/O limit. For the evidence, run: pmu-exporter why '{{
+            reReplaceAll "'" "'\\''" $labels.workload_name }}' --prometheus {{ or $externalURL "URL"
+            }} --at {{ query "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }}
+            --match 'instance={{ $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadLacksMemory
         expr: |
@@ -224,9 +227,10 @@ groups:
             it wants to work to a lack of memory. Raise its {{ if $labels.namespace }}memory limit{{
             else if $labels.container_id }}--memory limit{{ else if $labels.unit }}MemoryMax{{ else
             }}memory.max{{ end }}{{ if not $labels.namespace }}, or an ancestor's{{ end }}, or free
-            some of the host's memory. For the evidence, run on {{ or $labels.node $labels.instance
-            }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
-            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+            some of the host's memory. For the evidence, run: pmu-exporter why '{{ reReplaceAll "'"
+            "'\\''" $labels.workload_name }}' --prometheus {{ or $externalURL "URL" }} --at {{ query
+            "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{
+            $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadBlockedInKernel
         expr: |
@@ -240,9 +244,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to being blocked in the kernel, as on a lock. See where its threads in
-            state D block, in /proc/PID/task/*/stack. For the evidence, run on {{ or $labels.node
-            $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name
-            }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+            state D block, in /proc/PID/task/*/stack. For the evidence, run: pmu-exporter why '{{
+            reReplaceAll "'" "'\\''" $labels.workload_name }}' --prometheus {{ or $externalURL "URL"
+            }} --at {{ query "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }}
+            --match 'instance={{ $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadInterrupted
         expr: |
@@ -256,10 +261,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to interrupt handlers. Find the busy ones in /proc/interrupts and
-            /proc/softirqs, and steer them to other CPUs. For the evidence, run on {{ or
-            $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
-            $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
-            $labels.instance }}
+            /proc/softirqs, and steer them to other CPUs. For the evidence, run: pmu-exporter why
+            '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --prometheus {{ or $externalURL
+            "URL" }} --at {{ query "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod
+            }} --match 'instance={{ $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadCpuStolen
         expr: |
@@ -273,9 +278,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to the hypervisor. Move the virtual machine to a quieter host, or give
-            it dedicated CPUs. For the evidence, run on {{ or $labels.node $labels.instance }}:
-            pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
-            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+            it dedicated CPUs. For the evidence, run: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
+            $labels.workload_name }}' --prometheus {{ or $externalURL "URL" }} --at {{ query
+            "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{
+            $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadSharesCore
         expr: |
@@ -291,9 +297,10 @@ groups:
             it wants to work to other work on its core's second thread. Give it whole cores, with {{
             if $labels.namespace }}the static CPU manager{{ else if $labels.container_id
             }}--cpuset-cpus{{ else if $labels.unit }}AllowedCPUs{{ else }}cpuset.cpus{{ end }}. For
-            the evidence, run on {{ or $labels.node $labels.instance }}: pmu-exporter why '{{
-            reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$"
-            "localhost:10910" $labels.instance }}
+            the evidence, run: pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name
+            }}' --prometheus {{ or $externalURL "URL" }} --at {{ query "time()" | first | value |
+            printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{ $labels.instance }}'{{ end
+            }}
 
       - alert: PmuWorkloadMissesCache
         expr: |
@@ -307,10 +314,10 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to more cache misses than it used to have. See if its own data has
-            grown; if not, move it away from heavy users of memory. For the evidence, run on {{ or
-            $labels.node $labels.instance }}: pmu-exporter why '{{ reReplaceAll "'" "'\\''"
-            $labels.workload_name }}' --url {{ reReplaceAll "^[^:]*$" "localhost:10910"
-            $labels.instance }}
+            grown; if not, move it away from heavy users of memory. For the evidence, run:
+            pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --prometheus {{
+            or $externalURL "URL" }} --at {{ query "time()" | first | value | printf "%.0f" }}{{ if
+            not $labels.pod }} --match 'instance={{ $labels.instance }}'{{ end }}
 
       - alert: PmuWorkloadStalls
         expr: |
@@ -324,6 +331,7 @@ groups:
           description: >-
             {{ $labels.workload_name }} loses {{ $value | humanizePercentage }} of the time in which
             it wants to work to stalls of the pipeline. Find the code that stalls, with a profiler
-            such as perf record. For the evidence, run on {{ or $labels.node $labels.instance }}:
-            pmu-exporter why '{{ reReplaceAll "'" "'\\''" $labels.workload_name }}' --url {{
-            reReplaceAll "^[^:]*$" "localhost:10910" $labels.instance }}
+            such as perf record. For the evidence, run: pmu-exporter why '{{ reReplaceAll "'"
+            "'\\''" $labels.workload_name }}' --prometheus {{ or $externalURL "URL" }} --at {{ query
+            "time()" | first | value | printf "%.0f" }}{{ if not $labels.pod }} --match 'instance={{
+            $labels.instance }}'{{ end }}

@@ -1,6 +1,6 @@
 //! Splits the change in a workload's CPU time between two windows, and tells it from their noise.
 
-use super::thresholds::{LEAST_CHANGE, LEAST_WAIT_CHANGE, NOISE, NOTABLE_CHANGE};
+use super::thresholds::{LEAST_CHANGE, NOISE, NOTABLE_CHANGE, NOTABLE_LOSS_ON_CLOCK};
 use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, STEAL};
 use super::waiting::PARTS;
 use super::{CPU_TIME, Target, WAIT};
@@ -167,7 +167,7 @@ impl Change {
             ("frequency", ratio("frequency", 0.0)),
         ];
         let waits =
-            WAITS.iter().filter_map(|wait| Some((wait.0, rate(wait.0, LEAST_WAIT_CHANGE)?)));
+            WAITS.iter().filter_map(|wait| Some((wait.0, rate(wait.0, NOTABLE_LOSS_ON_CLOCK)?)));
         let waits = BTreeMap::from_iter(waits);
         let mut ratios = Vec::new();
         for is_topdown in [true, false] {
@@ -272,5 +272,8 @@ fn of_waits(waits: &BTreeMap<&str, Shift>) -> Vec<String> {
         (event != WAIT || !PARTS.iter().any(is_changed))
             .then(|| format!("Its wait {what} went from {then:.2} to {now:.2} s in a second."))
     };
-    WAITS.iter().filter_map(sentence).collect()
+    let mut sentences = Vec::from_iter(WAITS.iter().filter_map(sentence));
+    sentences
+        .extend((sentences.is_empty() && !waits.is_empty()).then(|| "No wait has changed.".into()));
+    sentences
 }

@@ -21,7 +21,8 @@ const CGROUPS_ON_A_NODE: usize = 100;
 const SAMPLES: f64 = 150_000.0;
 /// Of the scrapes in a step. With fewer, one more or less would look like a change in the load.
 const LEAST_THINNING: f64 = 4.0;
-const LEAST_STEPS: f64 = 32.0;
+/// In the window.
+const LEAST_STEPS: f64 = 12.0;
 /// In one query, so that its answer is within the limit on the size.
 const MOST_CGROUPS: usize = 250;
 
@@ -34,9 +35,10 @@ pub struct Range {
 }
 
 impl Range {
-    /// One of the steps ends at `end`.
-    fn new(series: usize, scrape_interval: f64, span: Span, end: f64) -> Range {
-        let step = (series as f64 * span.seconds() / SAMPLES).min(span.seconds() / LEAST_STEPS);
+    /// One of the steps ends with the `window`.
+    fn new(series: usize, scrape_interval: f64, span: Span, window: Span) -> Range {
+        let step = (series as f64 * span.seconds() / SAMPLES).min(window.seconds() / LEAST_STEPS);
+        let end = window.end;
         let step =
             Some(step.min(STRETCH).ceil()).filter(|&s| s >= LEAST_THINNING * scrape_interval);
         let start = step.map_or(span.start, |step| end - ((end - span.start) / step).ceil() * step);
@@ -50,7 +52,7 @@ impl Range {
     ) -> Range {
         let cgroups: usize = places.clone().map(|place| place.cgroups).sum();
         let scrape_interval = places.map(|place| place.scrape_interval).fold(f64::MAX, f64::min);
-        Range::new(cgroups * SERIES_OF_A_CGROUP, scrape_interval, span, window.end)
+        Range::new(cgroups * SERIES_OF_A_CGROUP, scrape_interval, span, window)
     }
 }
 
@@ -154,7 +156,7 @@ impl Store<'_> {
         span: Span,
     ) -> Result<(), Failure> {
         let series_count = CGROUPS_ON_A_NODE * OF_NEIGHBOURS.len();
-        let range = Range::new(series_count, place.scrape_interval, span, span.end);
+        let range = Range::new(series_count, place.scrape_interval, span, span);
         let metrics = OF_NEIGHBOURS.map(|event| place.scope.metric(event));
         for on_nodes in matchers_of(&place.nodes) {
             let all = self.range(self.select_on_node(&metrics, &[on_nodes]), range)?;

@@ -153,11 +153,22 @@ impl Store<'_> {
         if typed.len() > MOST_BYTES_IN_NAME {
             return Err(Failure(format!("a name has at most {MOST_BYTES_IN_NAME} bytes")));
         }
-        let seconds = window.seconds().max(LEAST_LOOKED_AT);
-        let look = |query| self.query(query, window.end).map(Sighted::new);
+        let lengths = [window.seconds()]
+            .into_iter()
+            .chain(Some(LEAST_LOOKED_AT).filter(|&least| least > window.seconds()));
+        for seconds in lengths {
+            if let Some(subject) = self.find_within(typed, seconds, window.end)? {
+                return Ok(subject);
+            }
+        }
+        Err(self.not_found(typed, window)?)
+    }
+
+    fn find_within(&self, typed: &str, seconds: f64, end: f64) -> Result<Option<Subject>, Failure> {
+        let look = |query| self.query(query, end).map(Sighted::new);
         let sighted = look(self.samples_of_any(&self.exact_fits(typed), seconds))?;
         match sighted.named(typed) {
-            Ok((name, own)) => return Ok(sighted.subject(name, &own, seconds)),
+            Ok((name, own)) => return Ok(Some(sighted.subject(name, &own, seconds))),
             Err(Refusal::NoSuchTarget(_)) => {}
             Err(other) => return Err(other.into()),
         }
@@ -169,16 +180,16 @@ impl Store<'_> {
         if let Some((name, own)) = whole.ok().filter(|(_, own)| own.iter().all(is_summed)) {
             let note =
                 Some(format!("Only sums of pods are stored, so this is all of {name} there."));
-            return Ok(Subject { note, ..sighted.subject(name, &own, seconds) });
+            return Ok(Some(Subject { note, ..sighted.subject(name, &own, seconds) }));
         }
         let by_container = self.each_spelling(&["container"], typed);
         let loose = self.samples_of_any(&by_container, seconds);
         let sighted = look(loose.map(|all| format!("topk({MOST_LOOSE_FITS},{all})")))?;
         match sighted.named(typed) {
             // Its full name brings its other series, and its replicas.
-            Ok((name, _)) if name != typed => self.find(&name, window),
+            Ok((name, _)) if name != typed => self.find_within(&name, seconds, end),
             Err(Refusal::Ambiguous(several)) => Err(Failure(several)),
-            _ => Err(self.not_found(typed, window)?),
+            _ => Ok(None),
         }
     }
 

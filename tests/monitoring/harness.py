@@ -86,7 +86,7 @@ class Prometheus(Server):
 
 
 @contextmanager
-def _listening(command: Sequence[str]) -> Iterator[str]:
+def listening(command: Sequence[str]) -> Iterator[str]:
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
             [*command, "--web.listen-address=127.0.0.1:0"], stdout=log, stderr=log
@@ -108,8 +108,10 @@ def _listening(command: Sequence[str]) -> Iterator[str]:
 
 
 @contextmanager
-def prometheus(config: Mapping[str, object], history: str = "") -> Iterator[Prometheus]:
-    """`history` is OpenMetrics text that it holds from the start."""
+def prometheus(
+    config: Mapping[str, object], history: str = "", *more: str
+) -> Iterator[Prometheus]:
+    """`history` is OpenMetrics text that it holds from the start. `more` are further flags."""
     with tempfile.TemporaryDirectory() as directory:
         file, data, samples = (Path(directory, name) for name in ("config", "data", "samples"))
         file.write_text(json.dumps(config))
@@ -117,11 +119,30 @@ def prometheus(config: Mapping[str, object], history: str = "") -> Iterator[Prom
             samples.write_text(history)
             backfill = ["promtool", "tsdb", "create-blocks-from", "openmetrics"]
             subprocess.run([*backfill, samples, data], check=True, stdout=subprocess.DEVNULL)
-        flags = [f"--config.file={file}", f"--storage.tsdb.path={data}"]
-        with _listening(["prometheus", *flags, "--scrape.discovery-reload-interval=1s"]) as address:
+        flags = [f"--config.file={file}", f"--storage.tsdb.path={data}", *more]
+        with listening(["prometheus", *flags, "--scrape.discovery-reload-interval=1s"]) as address:
             server = Prometheus(address)
             eventually(server.assert_ready)
             yield server
+
+
+@contextmanager
+def victoria_metrics(history: str = "") -> Iterator[Prometheus]:
+    """`history` is OpenMetrics text that it holds from the start."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        server = Prometheus(f"127.0.0.1:{probe.getsockname()[1]}")
+    with tempfile.TemporaryDirectory() as data:
+        flags = [f"-httpListenAddr={server.address}", f"-storageDataPath={data}"]
+        process = subprocess.Popen([os.environ["VICTORIA_METRICS"], "-loggerLevel=ERROR", *flags])
+        try:
+            eventually(server.assert_ready)
+            _direct.open(f"http://{server.address}/api/v1/import/prometheus", history.encode())
+            server.get("/internal/force_flush")
+            yield server
+        finally:
+            process.kill()
+            process.wait()
 
 
 def scraping(target: Server, *rule_files: str) -> dict[str, object]:
@@ -156,7 +177,7 @@ def exporter(config: Mapping[str, object], pods: Mapping[str, str] = PODS) -> It
             link = logs / f"{pod}_{namespace}_app-{container}.log"
             link.symlink_to(f"../pods/{namespace}_{pod}_{uid}/app/0.log")
         flags = [f"--config={file}", f"--path.container-logs={logs}"]
-        with _listening([os.environ["PMU_EXPORTER"], *flags]) as address:
+        with listening([os.environ["PMU_EXPORTER"], *flags]) as address:
             server = Server(address)
             # It listens before it counts, and answers once it does.
             server.scrape()
@@ -176,7 +197,7 @@ def default_exporter(root: Path) -> Iterator[Server]:
 @contextmanager
 def node_exporter() -> Iterator[Server]:
     flags = ["--collector.disable-defaults", "--collector.perf"]
-    with _listening([os.environ["NODE_EXPORTER"], *flags]) as address:
+    with listening([os.environ["NODE_EXPORTER"], *flags]) as address:
         yield Server(address)
 
 

@@ -207,7 +207,7 @@ class Time(unittest.TestCase):
             "A workload waits for a CPU that a neighbour has.",
             "shop/web-0 loses 50% of the time in which it wants to work to waiting behind "
             "shop/etl-0. Raise its CPU request, or limit or move that neighbour. For the "
-            "evidence, run on n1: pmu-exporter why 'shop/web-0' --url localhost:10910",
+            f"evidence, run: pmu-exporter why 'shop/web-0' --prometheus URL --at {60 * MINUTES}",
             MINUTES,
         )
         of_other = described(
@@ -215,8 +215,8 @@ class Time(unittest.TestCase):
             odd | {"cause": "throttled", "workload_name": odd["cgroup"]},
             "A CPU limit holds a workload back.",
             "/it's\\x2d loses 80% of the time in which it wants to work to throttling. Raise or "
-            "remove its cpu.max limit, or an ancestor's. For the evidence, run on n2:9000: "
-            "pmu-exporter why '/it'\\''s\\x2d' --url n2:9000",
+            "remove its cpu.max limit, or an ancestor's. For the evidence, run: pmu-exporter why "
+            f"'/it'\\''s\\x2d' --prometheus URL --at {60 * MINUTES} --match 'instance=n2:9000'",
             MINUTES,
         )
         check(series, [], [of_pod, of_other])
@@ -245,8 +245,8 @@ class Time(unittest.TestCase):
             db | {"cause": "neighbour", "workload_name": "/db.service"},
             "A workload waits for a CPU that a neighbour has.",
             "/db.service loses 50% of the time in which it wants to work to waiting behind /a. "
-            "Raise its CPUWeight, or limit or move that neighbour. For the evidence, run on n:1: "
-            "pmu-exporter why '/db.service' --url n:1",
+            "Raise its CPUWeight, or limit or move that neighbour. For the evidence, run: "
+            "pmu-exporter why '/db.service' --prometheus URL --at 1620 --match 'instance=n:1'",
             27,
         )
         check(series, queries, [told])

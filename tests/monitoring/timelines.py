@@ -187,4 +187,5 @@ def spelled(name: str, labels: Labels) -> str:
 
 
 def history(nodes: Sequence[Node], end: int) -> str:
-    return "".join(part for node in nodes for part in node.text(end)) + "# EOF\n"
+    """What several of `nodes` say of one target is in it once."""
+    return "".join(dict.fromkeys(part for node in nodes for part in node.text(end))) + "# EOF\n"

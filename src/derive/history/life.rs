@@ -55,13 +55,15 @@ pub fn lives(
         life.drop_other_samples();
         let before = scrapes[..scrapes.partition_point(|&at| at < start)].last();
         let step = before.filter(|&&at| at > end_before).map(|&at| Span { start: at, end: start });
-        if let Some(step) = step.filter(|_| !life.is_zero_at(start)) {
-            match is_new(&life, step) {
-                true => life.begin_at(step.start),
-                false => life.lacks_start = true,
-            }
+        let hold = life.hold();
+        match step {
+            Some(step) if hold > 0 || is_new(&life, step) => life.begin_at(step.start, hold),
+            Some(_) => life.lacks_start = true,
+            // After a restart, nothing tells since when the first total has been counted.
+            None if index > 0 || !scrapes.is_empty() => life.drop_first(hold),
+            None if hold > 0 => life.begin_at(start, hold),
+            None => {}
         }
-        life.spread_hold();
         life.end_with_cgroup();
         lives.extend((life.times.len() > 1).then_some(life));
         end_before = end;
@@ -152,36 +154,31 @@ impl Life {
         columns.filter_map(|&column| self.total(column, at)).all(|total| total == 0.0)
     }
 
-    fn begin_at(&mut self, start: f64) {
-        let first = self.times[0];
-        self.times.insert(0, start);
-        self.fill_in_zeros(first);
+    /// How many of the first samples may be those of a hold. Its zeros say nothing of the work in
+    /// it, and would pass for sleep.
+    fn hold(&self) -> usize {
+        let usual = scrape_interval(self.times.windows(2).map(|pair| pair[1] - pair[0]));
+        let latest = self.times[0] + LONGEST_HOLD.min(SCRAPES_IN_HOLD * usual.unwrap_or(0.0));
+        let is_held = |at: &&f64| **at <= latest && self.has_counters() && self.is_zero_at(**at);
+        self.times.iter().take_while(is_held).count()
     }
 
-    /// Gives a first sample of 0 to the totals that have their first one by this time.
-    fn fill_in_zeros(&mut self, latest: f64) {
-        let start = self.times[0];
+    fn drop_first(&mut self, count: usize) {
+        self.times.drain(..count);
+        self.drop_other_samples();
+    }
+
+    /// Its totals were 0 at `start`, and are next known after the `hold`.
+    fn begin_at(&mut self, start: f64, hold: usize) {
+        self.drop_first(hold);
+        // A multiplexed group has no series until it has had a turn.
+        let latest = self.times.get(1).or(self.times.first()).copied();
+        self.times.insert(0, start);
         for (column, samples) in &mut self.columns {
-            if !matches!(column, Column::Gauge(_)) && start < samples[0].0 && samples[0].0 <= latest
-            {
+            if !matches!(column, Column::Gauge(_)) && Some(samples[0].0) <= latest {
                 samples.insert(0, (start, 0.0));
             }
         }
-    }
-
-    /// The zeros of a hold say nothing of the work in it, and would pass for sleep.
-    fn spread_hold(&mut self) {
-        let start = self.times[0];
-        let usual = scrape_interval(self.times.windows(2).map(|pair| pair[1] - pair[0]));
-        let Some(usual) = usual.filter(|_| self.has_counters() && self.is_zero_at(start)) else {
-            return;
-        };
-        let latest = start + LONGEST_HOLD.min(SCRAPES_IN_HOLD * usual);
-        let held = self.times[1..].iter().take_while(|&&at| at <= latest && self.is_zero_at(at));
-        self.times.drain(1..=held.count());
-        self.drop_other_samples();
-        // A multiplexed group has no series until it has had a turn.
-        self.fill_in_zeros(latest);
     }
 
     /// An ended cgroup keeps its totals for a while, but loses its gauges at once.

@@ -190,6 +190,16 @@ impl History {
             .any(|life| life.lacks_start && (window.start..window.end).contains(&life.span().start))
     }
 
+    /// Whether the workload did anything at all.
+    pub fn has_risen(&self, window: Span) -> bool {
+        let stretches = scrapes::joined(scrapes::within(&self.steps, window));
+        let mut parts =
+            self.rows.iter().filter(|row| row.is_own).flat_map(|row| row.parts(&stretches));
+        parts.any(|(life, span)| {
+            (0..self.events.len()).any(|n| life.rise(Column::Counter(n), span) > Some(0.0))
+        })
+    }
+
     /// It has one row for each cgroup, and lasts only as long as the workload had a series.
     pub fn interval(&self, window: Span) -> Option<Interval> {
         let stretches = scrapes::joined(scrapes::within(&self.steps, window));

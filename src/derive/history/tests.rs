@@ -66,13 +66,16 @@ fn a_restart_is_left_out_even_of_a_total_that_is_not_seen_to_fall() {
 
 #[test]
 fn a_hold_at_zero_is_never_taken_for_sleep() {
-    let (scrapes, age) = (times(0.0, 300.0), |at| if at < 130.0 { 0.0 } else { at - 105.0 });
+    let (scrapes, age) = (times(0.0, 300.0), |at| if at < 130.0 { 0.0 } else { at - 90.0 });
     let held = history(steady(&times(105.0, 300.0), age), &scrapes);
-    assert_eq!(figures(&held, 0.0, 125.0), Some([15.0, 7.5, 3.75]));
+    assert_eq!(figures(&held, 0.0, 125.0), Some([30.0, 15.0, 7.5]));
+    assert_eq!(figures(&held, 0.0, 150.0), Some([60.0, 30.0, 15.0]));
+    assert_eq!(held.unseen(Span { start: 0.0, end: 300.0 }), 0.0);
     let still_held = history(steady(&times(105.0, 125.0), age), &scrapes);
     assert_eq!(figures(&still_held, 0.0, 125.0), None);
-    assert_eq!(figures(&held, 0.0, 150.0), Some([45.0, 22.5, 11.25]));
-    assert_eq!(held.unseen(Span { start: 0.0, end: 300.0 }), 0.0);
+    // The exporter may have been counting for any time before its first scrape.
+    let at_start = history(steady(&times(105.0, 300.0), age), &times(105.0, 300.0));
+    assert_eq!(figures(&at_start, 0.0, 300.0), Some([165.0, 82.5, 41.25]));
     let idle = history(steady(&scrapes, |_| 0.0), &scrapes);
     assert_eq!(figures(&idle, 100.0, 300.0), Some([195.0, 0.0, 0.0]));
 }

@@ -76,6 +76,9 @@ impl Store<'_> {
             let (window, needed) = (Window::from(window), length(needed));
             Failure(format!("{name} has too few samples from {window} to tell a change from noise. It must have run for {needed} of --duration"))
         })?;
+        // An ended pod's series stay for a while.
+        let ran = places.iter().zip(&histories).filter(|(_, history)| history.has_risen(window));
+        let places = Vec::from_iter(ran.map(|(place, _)| place));
         let nodes = places.iter().flat_map(|place| &place.nodes);
         Ok(Side {
             usage,

@@ -17,6 +17,9 @@ const MOST_PLACES: usize = 8;
 /// and its end half as far after it.
 const CONTEXT: (f64, f64) = (12.0, 3600.0);
 
+/// In seconds. It reaches back to the end of a cgroup whose series are still kept.
+const LEAST_CONTEXT: f64 = 360.0;
+
 /// A workload on one node.
 struct Judged<'a> {
     place: &'a Place,
@@ -54,7 +57,8 @@ impl Place {
 }
 
 pub fn with_context(window: Span, scrape_interval: f64) -> Span {
-    let before = (CONTEXT.0 * window.seconds()).min(CONTEXT.1).max(3.0 * scrape_interval);
+    let before =
+        (CONTEXT.0 * window.seconds()).min(CONTEXT.1).max(LEAST_CONTEXT).max(3.0 * scrape_interval);
     let end = (window.end + before / 2.0).min(Moment::now().0).max(window.end);
     Span { start: window.start - before, end }
 }
