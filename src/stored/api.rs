@@ -150,8 +150,8 @@ impl Api {
         said.map(|text| format!("The server's answer may be incomplete: {text}")).collect()
     }
 
-    pub fn metric_names(&self, span: Span) -> Result<Vec<String>, Failure> {
-        let route = "/api/v1/label/__name__/values";
+    /// Of metrics or of labels.
+    pub fn names(&self, route: &str, span: Span) -> Result<Vec<String>, Failure> {
         let parameters = [("start", time(span.start)), ("end", time(span.end))];
         self.data(route, self.client.get(route, &parameters))
     }

@@ -1,6 +1,6 @@
 //! Has the server pick the series that may be held back.
 
-use super::names::{Node, Scope};
+use super::names::{Node, Scope, WITHIN_CGROUP};
 use super::nodes::STATUS;
 use super::promql::{Matcher, duration, either, side_by_side};
 use super::time::Moment;
@@ -46,6 +46,8 @@ impl Store<'_> {
         let screen = Screen { store: self, matchers, window, seconds };
         // The rules need an hour's past to see a fall in IPC, and `why` does not.
         let of_counters = match has_rules {
+            // At each step of a long window, that would cost more than the rules save.
+            true if is_long => Vec::new(),
             true => vec![screen.lower_ipc()],
             false => {
                 vec![screen.losses(), screen.lower_ipc(), screen.long_waits(), screen.stalls()]
@@ -54,10 +56,16 @@ impl Store<'_> {
         let of_counters =
             of_counters.into_iter().map(|shares| (window.end, shares.map(|s| screen.worst(s))));
         let of_rules = has_rules.then(|| screen.recorded());
-        let of_workload = self.list(self.names.spellings(["namespace", "workload", "unit"]));
+        let of_workload = self.list(
+            [self.names.spellings(["namespace", "workload"]), vec!["pmu_path".into()]].concat(),
+        );
         let found = at_once(of_counters.chain(of_rules), |(at, shares)| {
-            let first =
-                |s| format!("topk({MOST},topk by {of_workload} ({MOST_OF_A_WORKLOAD},{s}))");
+            let first = |shares| {
+                // What is in no pod has its path for a name.
+                let named = format!(r#"label_replace({shares},"pmu_path","$1","cgroup","(.*)")"#);
+                let named = format!(r#"label_replace({named},"pmu_path","","workload",".+")"#);
+                format!("topk({MOST},topk by {of_workload} ({MOST_OF_A_WORKLOAD},{named}))")
+            };
             self.query(shares.map(first), at)
         })?;
         let mut found = Vec::from_iter(found.into_iter().flatten());
@@ -67,7 +75,8 @@ impl Store<'_> {
 
     /// The nodes that have two samples of a workload in the window, each with its number of cgroups.
     pub fn census(&self, window: Span) -> Result<Vec<(Node, usize)>, Failure> {
-        let (by, each) = (self.list(self.names.of_node()), self.list(self.of_series()));
+        let of_series = [self.names.of_node(), self.names.spellings(LABEL_NAMES)].concat();
+        let (by, each) = (self.list(self.names.of_node()), self.list(of_series));
         let range = duration(window.seconds());
         let count =
             |s| format!("count by {by} (group by {each} (count_over_time({s}[{range}]) > 1))");
@@ -103,18 +112,15 @@ impl Store<'_> {
         );
         Ok(self.api.query(&query, window.end)?.first().map_or(0, |found| found.value() as usize))
     }
-
-    /// The labels of a cgroup's series, on all of its CPUs together.
-    fn of_series(&self) -> Vec<String> {
-        [self.names.of_node(), self.names.spellings(LABEL_NAMES)].concat()
-    }
 }
 
 /// Each query has an upper bound of a series' worst share, and leaves out what is too low to matter.
-/// Two servers' series are added up, which lets only more of them through.
 impl Screen<'_> {
+    /// Leaves a series for each cgroup.
     fn by(&self) -> String {
-        self.store.list(self.store.of_series())
+        let within = WITHIN_CGROUP.into_iter().chain(["le"]);
+        let labels = [self.store.names.spellings(within), vec!["pmu_term".into()]].concat();
+        format!("without {}", self.store.list(labels))
     }
 
     fn summed(
@@ -124,7 +130,7 @@ impl Screen<'_> {
         term: impl Fn(String) -> String,
     ) -> Option<String> {
         let matchers = [self.matchers, more].concat();
-        self.store.of_event(event, &matchers, |s| format!("sum by {} ({})", self.by(), term(s)))
+        self.store.of_event(event, &matchers, |s| format!("sum {} ({})", self.by(), term(s)))
     }
 
     fn rise_of(&self, event: &str, more: &[Matcher]) -> Option<String> {
@@ -143,12 +149,12 @@ impl Screen<'_> {
         {
             [] => None,
             [only] => Some(format!("{only} >= {least}")),
-            several => Some(format!("sum by {by} ({}) >= {least}", side_by_side(several.to_vec()))),
+            several => Some(format!("sum {by} ({}) >= {least}", side_by_side(several.to_vec()))),
         };
         let losses = Vec::from_iter(LOSSES.iter().filter_map(loss));
         let cpu_time = self.rise(CPU_TIME).filter(|_| !losses.is_empty())?;
         let beside_cpu_time =
-            format!("max by {by} ({}) / {cpu_time} >= {LEAST_SHARE}", side_by_side(losses));
+            format!("max {by} ({}) / {cpu_time} >= {LEAST_SHARE}", side_by_side(losses));
         Some(format!("1 - 1 / (1 + ({beside_cpu_time}))"))
     }
 
@@ -180,7 +186,7 @@ impl Screen<'_> {
         let slots = self.rise("topdown_slots").filter(|_| !stalled.is_empty())?;
         let (by, least) = (self.by(), LEAST_CYCLES * self.seconds);
         Some(format!(
-            "max by {by} ({}) / ({slots} >= {least}) >= {LEAST_STALLED}",
+            "max {by} ({}) / ({slots} >= {least}) >= {LEAST_STALLED}",
             side_by_side(stalled)
         ))
     }
@@ -204,7 +210,7 @@ impl Screen<'_> {
     fn recorded(&self) -> (f64, Option<String>) {
         let at = (self.window.end + RULE_INTERVAL).min(Moment::now().0).max(self.window.end);
         let range = duration(at - self.window.start - RULE_WINDOW + 2.0 * RULE_INTERVAL);
-        let worst = |s| format!("max by {} (max_over_time({s}[{range}]))", self.by());
+        let worst = |s| format!("max without (cause) (max_over_time({s}[{range}]))");
         (at, self.store.select([CAUSES], self.matchers).map(worst))
     }
 }

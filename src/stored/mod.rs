@@ -139,7 +139,10 @@ impl Server {
     }
 
     fn at(&self, window: Span) -> Result<Store<'_>, Failure> {
-        let names = Names::new(self.api.metric_names(around(window))?);
+        let list = |route| self.api.names(route, around(window));
+        let (metrics, labels) =
+            both(|| list("/api/v1/label/__name__/values"), || list("/api/v1/labels"))?;
+        let names = Names::new(metrics, labels);
         let events = [CPU_TIME, "cycles", "instructions", "context_switches", "page_faults"];
         let anchor = events.into_iter().find(|event| !names.scopes(event).is_empty());
         let anchor = anchor.ok_or_else(|| {

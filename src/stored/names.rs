@@ -29,7 +29,8 @@ pub const PAIRS: &str = "pmu_contention_wait_seconds";
 /// The server's `pmu` metrics, by their names without dots or `_total`.
 pub struct Names {
     metrics: BTreeMap<String, Vec<String>>,
-    has_dots: bool,
+    /// Those of all its series.
+    labels: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -53,12 +54,11 @@ pub fn plain(metric: &str) -> String {
 }
 
 impl Names {
-    pub fn new(all: Vec<String>) -> Names {
+    pub fn new(all: Vec<String>, labels: Vec<String>) -> Names {
         let mut metrics = BTreeMap::<_, Vec<_>>::new();
         let own = all.into_iter().filter(|name| name.starts_with("pmu") || name.contains(":pmu_"));
         own.for_each(|name| metrics.entry(plain(&name)).or_default().push(name));
-        let has_dots = metrics.values().flatten().any(|name| name.contains('.'));
-        Names { metrics, has_dots }
+        Names { metrics, labels: BTreeSet::from_iter(labels) }
     }
 
     /// `None` if the server has none of them.
@@ -74,10 +74,11 @@ impl Names {
         [Scope::Cgroup, Scope::Aggregate].into_iter().filter(has).collect()
     }
 
-    /// All names that these labels of the exporter's may have on this server.
+    /// All names that these labels of the exporter's may have on this server. Any other would
+    /// only lengthen the queries, of which VictoriaMetrics takes 16 KiB.
     pub fn spellings(&self, labels: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
         let all = labels.into_iter().flat_map(|label| spellings(label.as_ref()));
-        all.filter(|name| self.has_dots || !name.contains('.')).collect()
+        all.filter(|name| self.labels.contains(name)).collect()
     }
 
     pub fn of_node(&self) -> Vec<String> {

@@ -8,15 +8,18 @@ use crate::model::workload::LABEL_NAMES;
 use std::collections::BTreeMap;
 
 pub const STATUS: &str = "pmu_event_status";
-/// In one query.
-const MOST_NODES: usize = 500;
+/// Of the nodes' names in one query, before their dots are escaped.
+const MOST_BYTES: usize = 6000;
 
 /// Each selects some of the nodes, and maybe those of their names in other clusters.
 pub fn matchers_of<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<Matcher> {
     let mut by_label = BTreeMap::<&str, Vec<&str>>::new();
     nodes.into_iter().for_each(|node| by_label.entry(&node.label).or_default().push(&node.name));
     let matchers = by_label.iter().flat_map(|(label, names)| {
-        names.chunks(MOST_NODES).map(|some| Matcher::is_one_of(label, some.iter().copied()))
+        let longest = names.iter().map(|name| name.len() + 1).max().unwrap_or(1);
+        names
+            .chunks(MOST_BYTES.div_ceil(longest))
+            .map(|some| Matcher::is_one_of(label, some.iter().copied()))
     });
     matchers.collect()
 }

@@ -37,6 +37,8 @@ pub struct Family {
     pub matchers: Vec<Matcher>,
     /// Those of its first series.
     pub labels: Labels,
+    /// The stored labels in which its replicas differ.
+    pub by: Vec<String>,
     pub has_replicas: bool,
 }
 
@@ -143,7 +145,16 @@ impl Sighted {
         let pods = BTreeSet::from_iter(family.iter().map(|&n| self.rows[n].labels.get("pod")));
         let has_replicas = pods.len() > 1 || self.places(&family, seconds).len() > 1;
         let labels = first.labels.clone();
-        let family = Family { name: family_name, matchers: of_family, labels, has_replicas };
+        let names_of = |&n: &usize| {
+            let (own, stored) = (&self.rows[n].labels, &self.series[n].labels);
+            let of_pod = ["namespace", "pod"].into_iter().filter(|label| own.get(label).is_some());
+            let spelled = of_pod.chain(["cluster"]).filter_map(|label| spelled(stored, label));
+            spelled.map(|(name, _)| name.to_owned()).chain([Node::of(stored).label])
+        };
+        let is_free = |name: &String| of_family.iter().all(|matcher| matcher.label != *name);
+        let by = BTreeSet::from_iter(family.iter().flat_map(names_of).filter(is_free));
+        let by = Vec::from_iter(by);
+        let family = Family { name: family_name, matchers: of_family, labels, by, has_replicas };
         Subject { name, matchers, places: self.places(own, seconds), family, note: None }
     }
 }

@@ -1,6 +1,6 @@
 //! Has the server sum the fleet's workloads, or one workload's replicas.
 
-use super::names::{Node, PAIRS, key, own_labels};
+use super::names::{Node, PAIRS, key, own_labels, spelled};
 use super::promql::{Matcher, duration, side_by_side};
 use super::subject::Family;
 use super::{AT_ONCE, Failure, Store, at_once, both};
@@ -12,7 +12,6 @@ use crate::model::workload::LABEL_NAMES;
 use std::collections::{BTreeMap, BTreeSet};
 
 const OF_PMU: [&str; 3] = ["cycles", "instructions", "llc_misses"];
-const OF_POD: [&str; 3] = ["namespace", "pod", "workload"];
 
 struct Term {
     /// `None` for the buckets of the histogram.
@@ -67,22 +66,21 @@ impl Store<'_> {
         family: &Family,
         window: Span,
     ) -> Result<Option<ReplicaSums>, Failure> {
-        let (matchers, by) =
-            (&family.matchers[..], [self.names.of_node(), self.names.spellings(OF_POD)].concat());
+        let (matchers, by) = (&family.matchers[..], &family.by[..]);
         let events = [&TIMES[..], &OF_PMU, &STALLED_SLOTS, &[SHARED, "topdown_slots"]].concat();
         let mut terms =
-            Vec::from_iter(events.iter().map(|event| self.rise(event, matchers, &by, window)));
+            Vec::from_iter(events.iter().map(|event| self.rise(event, matchers, by, window)));
         let has_pmu = !self.names.scopes("cycles").is_empty();
         terms.extend(TRENDS.iter().filter(|_| has_pmu).map(|&event| {
             let range = duration(window.seconds());
             let total =
-                |s| self.sum(&by, &[], format!("last_over_time({s}[{range}] offset {range})"));
+                |s| self.sum(by, &[], format!("last_over_time({s}[{range}] offset {range})"));
             let (measure, query) =
                 (Some(Measure::Counter(event.into())), self.of_event(event, matchers, total));
             Term { measure, is_earlier: true, query }
         }));
         let rises = |more: &[String], s: String| {
-            self.sum(&by, more, format!("increase({s}[{}])", duration(window.seconds())))
+            self.sum(by, more, format!("increase({s}[{}])", duration(window.seconds())))
         };
         let bounds = [QUEUED.to_string(), STALL.to_string(), "+Inf".into()];
         let bounds =
@@ -90,7 +88,7 @@ impl Store<'_> {
         let query =
             self.of_event(&format!("{HISTOGRAM}_bucket"), &bounds, |s| rises(&["le".into()], s));
         terms.push(Term { measure: None, is_earlier: false, query });
-        let behind = LABEL_NAMES.map(|label| format!("behind_{label}"));
+        let behind = self.names.spellings(LABEL_NAMES.map(|label| format!("behind_{label}")));
         let query = self.select([PAIRS], matchers).map(|s| rises(&behind, s));
         terms.push(Term { measure: Some(Measure::Pair), is_earlier: false, query });
 
@@ -191,27 +189,27 @@ fn replica_labels(
     node: &Node,
     cpu_type: Option<&String>,
 ) -> Option<(String, Labels)> {
-    let own = own_labels(stored, &BTreeSet::new());
-    let is_of_pods = family.labels.get("workload").is_some();
-    if is_of_pods && own.get("namespace") != family.labels.get("namespace") {
+    let get = |label| family.labels.get(label).and(spelled(stored, label)).map(|found| found.1);
+    if get("namespace").is_some_and(|own| Some(own) != family.labels.get("namespace")) {
         return None;
     }
-    let names = match is_of_pods {
-        true => own.only(|name| OF_POD.contains(&name)),
-        false => family.labels.only(|name| name != "cgroup" && LABEL_NAMES.contains(&name)),
+    let shared = match family.labels.get("workload") {
+        Some(_) => family.labels.only(|name| ["namespace", "workload"].contains(&name)),
+        None => family.labels.only(|name| name != "cgroup" && LABEL_NAMES.contains(&name)),
     };
+    let names = Labels::from_iter(shared.iter().chain(get("pod").map(|pod| ("pod", pod))));
     let title = node.title();
-    let path =
-        key([own.get("pod").filter(|_| is_of_pods).unwrap_or(&family.name), "on", &title]
-            .into_iter());
+    let path = key([get("pod").unwrap_or(&family.name), "on", &title].into_iter());
     let mut labels = vec![("cgroup", &*path), ("node", &title)];
     labels.extend(names.iter().chain(cpu_type.map(|model| ("cpu_type", model.as_str()))));
     if stored.get("__name__").is_some() {
         let is_itself =
-            names.iter().all(|(name, value)| own.get(&format!("behind_{name}")) == Some(value));
-        match is_itself && !names.is_empty() {
-            true => labels.push(("behind_cgroup", &path)),
-            false => labels.extend(own.iter().filter(|(name, _)| name.starts_with("behind_"))),
+            names.iter().all(|(name, value)| stored.get(&format!("behind_{name}")) == Some(value));
+        let behind = Vec::from_iter(stored.iter().filter(|(name, _)| name.starts_with("behind_")));
+        match (is_itself && !names.is_empty(), behind.is_empty()) {
+            (true, _) => labels.push(("behind_cgroup", &path)),
+            (false, true) => labels.push(("behind_cgroup", "")),
+            (false, false) => labels.extend(behind),
         }
     }
     let labels = Labels::from_iter(labels);

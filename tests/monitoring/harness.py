@@ -127,13 +127,13 @@ def prometheus(
 
 
 @contextmanager
-def victoria_metrics(history: str = "") -> Iterator[Prometheus]:
-    """`history` is OpenMetrics text that it holds from the start."""
+def victoria_metrics(history: str = "", *more: str) -> Iterator[Prometheus]:
+    """`history` is OpenMetrics text that it holds from the start. `more` are further flags."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         server = Prometheus(f"127.0.0.1:{probe.getsockname()[1]}")
     with tempfile.TemporaryDirectory() as data:
-        flags = [f"-httpListenAddr={server.address}", f"-storageDataPath={data}"]
+        flags = [f"-httpListenAddr={server.address}", f"-storageDataPath={data}", *more]
         process = subprocess.Popen([os.environ["VICTORIA_METRICS"], "-loggerLevel=ERROR", *flags])
         try:
             eventually(server.assert_ready)

@@ -56,7 +56,10 @@ class Recorded(Backfilled):
             with self.subTest(job):
                 window = round(1000 * (second["uptime"] - first["uptime"])) + 10
                 stored = self.why(job, f"--duration={window}ms")["workloads"]
-                # A server has no rate of a series with one sample, and so does not pick that.
+                # Prometheus has no rate of a series with one sample, and so does not pick that.
                 known = json.dumps(first["scopes"])
-                live = [a for a in held_back([first, second]) if json.dumps(a["target"]) in known]
+                stored, live = (
+                    [answer for answer in answers if json.dumps(answer["target"]) in known]
+                    for answers in (stored, held_back([first, second]))
+                )
                 self.assertEqual(causes(stored), causes(live))

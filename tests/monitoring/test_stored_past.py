@@ -121,7 +121,8 @@ class Past(Backfilled):
                 self.assertLessEqual(seen, answer["seconds"], answer)
                 self.assertLessEqual(answer["seconds"], 300)
                 lost = answer["causes"][0]["seconds"] / answer["seconds"]
-                self.assertAlmostEqual(lost, 0.6, delta=0.05, msg=answer)
+                # The step in which a pod begins is longer than its part of that.
+                self.assertTrue((0.54 if "begins" in job else 0.599) <= lost <= 0.601, answer)
                 self.assertIsNone(answer["replicas"])
 
     def test_the_ranking_does_not_either_and_a_service_is_in_no_pod(self) -> None:

@@ -73,6 +73,9 @@ SCENARIOS = {
     ),
     "all-slow": replicas(12, rates=with_pmu(work(0.5, throttled=0.5), 1.5)),
     "sleepers": [node(n, Cgroup(service("ntp"), [(LONG_AGO, work(0.01, io=0.01))])) for n in range(9)],
+    "plain-cgroups": [
+        node(1, *(Cgroup({"cgroup": f"/{n}"}, [(LONG_AGO, work(1, io=1))]) for n in range(40)))
+    ],
     "fleet": [
         node(1, replace(pod("a-0", [(LONG_AGO, work(0.7, others=0.3))]), behind=HOG), BUSY),
         node(2, replace(pod("b-0", [(LONG_AGO, work(2, others=2))]), behind=HOG | {"pod": "hog-1"})),
@@ -175,5 +178,6 @@ class Replicas(Backfilled):
         self.assertEqual(neighbours, [("batch/hog", 2), ("backup.service", 1)])
         self.assertAlmostEqual(ranking["neighbours"][0]["seconds"], 2.3 * 270, delta=25)
         self.assertEqual((ranking["nodes"], ranking["cgroups"], ranking["warnings"]), (8, 9, []))
+        self.assertEqual(len(self.why("plain-cgroups")["workloads"]), 40)
         self.assertIn("Nothing is held back, of 24 cgroups on 24 nodes", self.text("equal"))
         self.assertIn("Only the worst replicas are listed of shop/web", self.text("all-slow"))

@@ -26,23 +26,25 @@ pub struct Life {
 }
 
 /// `scrapes` are the times at which the exporter answered. `is_new` tells whether a first sample
-/// can have been counted in the step before it.
+/// can have been counted in the step before it. With the lives come the times in which the row was
+/// there, but nothing is known of its work.
 pub fn lives(
     scraper: usize,
     mut table: Table,
     scrapes: &[f64],
     is_new: impl Fn(&Life, Span) -> bool,
-) -> Vec<Life> {
+) -> (Vec<Life>, Vec<Span>) {
     for samples in table.values_mut() {
         samples.sort_by(|a, b| a.0.total_cmp(&b.0));
         samples.dedup_by_key(|sample| sample.0);
     }
     let runs = runs(&table);
     let last = runs.len().saturating_sub(1);
-    let (mut lives, mut end_before) = (Vec::new(), f64::MIN);
+    let (mut lives, mut unknown, mut end_before) = (Vec::new(), Vec::new(), f64::MIN);
     for (index, times) in runs.into_iter().enumerate() {
         let (start, end) = (times[0], times[times.len() - 1]);
         if 0 < index && index < last && times.len() < LEAST_SAMPLES_BETWEEN_RESETS {
+            unknown.push(Span { start: end_before, end });
             end_before = end;
             continue;
         }
@@ -64,11 +66,14 @@ pub fn lives(
             None if hold > 0 => life.begin_at(start, hold),
             None => {}
         }
+        let known_from = life.times.first().filter(|_| life.times.len() > 1).unwrap_or(&end);
+        let is_restart = index > 0 && step.is_none();
+        unknown.push(Span { start: if is_restart { end_before } else { start }, end: *known_from });
         life.end_with_cgroup();
         lives.extend((life.times.len() > 1).then_some(life));
         end_before = end;
     }
-    lives
+    (lives, unknown)
 }
 
 /// The times of the samples, from one reset to the next. All of a row's totals are reset together,

@@ -130,7 +130,7 @@ impl History {
                 table.entry(column(&series.measure, &events)).or_default().extend(series.samples);
             }
         }
-        let (mut rows, mut pairs) = (Vec::new(), Vec::new());
+        let (mut rows, mut pairs, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         // The rows come first.
         for ((is_pair, labels), (is_own, by_scraper)) in tables {
             let mut lives = Vec::new();
@@ -140,13 +140,17 @@ impl History {
                     true => is_within_wait(life, step, &labels, &rows, &events),
                     false => life.could_be_new(step, position(&events, "task_clock_seconds")),
                 };
-                lives.extend(life::lives(scraper, table, scrapes, is_new));
+                let (more, between) = life::lives(scraper, table, scrapes, is_new);
+                lives.extend(more);
+                unknown.extend(
+                    between.into_iter().filter(|span| is_own && !is_pair && span.seconds() > 0.0),
+                );
             }
             if is_pair { &mut pairs } else { &mut rows }.push(Track { labels, is_own, lives });
         }
         let own_lives = rows.iter().filter(|row| row.is_own).flat_map(|row| &row.lives);
         let own_lives = Vec::from_iter(own_lives.filter(|life| life.has_counters()));
-        let (steps, seen) = scrapes::steps(&own_lives, &scrapes);
+        let (steps, seen) = scrapes::steps(&own_lives, &unknown, &scrapes);
         let series_include_inner = stored.series_include_inner;
         History { events, rows, pairs, steps, seen, series_include_inner }
     }

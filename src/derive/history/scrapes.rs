@@ -24,9 +24,10 @@ pub fn scrape_interval(seconds: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 /// The steps in which one of `lives` went on. If `scrapes` are known, also those together with the
-/// steps in which the exporter answered and had none of them.
+/// steps in which the exporter answered and had none of them, nor a row of which the work is `unknown`.
 pub fn steps(
     lives: &[&Life],
+    unknown: &[Span],
     scrapes: &BTreeMap<usize, Vec<f64>>,
 ) -> (Vec<Step>, Option<Vec<Step>>) {
     let mut times = scrapes.clone();
@@ -34,25 +35,21 @@ pub fn steps(
     let (mut alive, mut absent) = (Vec::new(), Vec::new());
     for (scraper, mut times) in times {
         put_in_order(&mut times);
-        // For each step: whether a life goes through it, and whether one begins or ends at it.
-        let mut marks = vec![(false, false); times.len()];
+        let mut are_alive = vec![false; times.len()];
         for life in lives.iter().filter(|life| life.scraper == scraper) {
             let Span { start, end } = life.span();
             let [first, last] = [start, end].map(|at| times.partition_point(|&time| time < at));
-            marks[first..last].iter_mut().for_each(|mark| mark.0 = true);
-            marks[first.saturating_sub(1)].1 = true;
+            are_alive[first..last].fill(true);
         }
         let usual = scrape_interval(times.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0.0);
-        let mut was_alive = false;
-        for (pair, (is_alive, precedes_life)) in times.windows(2).zip(marks) {
+        for (pair, is_alive) in times.windows(2).zip(are_alive) {
             let step = Step { span: Span { start: pair[0], end: pair[1] }, scraper };
             let is_gap = step.span.seconds() > 1.5 * usual;
             if is_alive {
                 alive.push((is_gap, step));
-            } else if !(is_gap || was_alive && precedes_life) {
+            } else if !is_gap && !unknown.iter().any(|span| span.contains(step.span)) {
                 absent.push(step);
             }
-            was_alive = is_alive;
         }
     }
     // The scraper with the most goes first, and the others fill its gaps.
