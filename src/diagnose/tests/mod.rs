@@ -1,6 +1,7 @@
 //! Made-up intervals of five seconds, for the tests of the rules.
 
 mod names;
+mod over_time;
 mod recorded;
 mod slow_work;
 mod waits;
