@@ -1,4 +1,5 @@
-//! Compresses each file under `data/` on its own, so that a host inflates only its CPU's.
+//! Compresses each file under `data/` on its own, so that a host inflates only its CPU's, and
+//! the BPF object.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -7,10 +8,12 @@ use std::{env, fs, io};
 const FOLDERS: [&str; 7] =
     ["architecture", "libpfm4", "other-tools", "papi", "perf", "portable", "topics"];
 const UNCORE_FOLDERS: [&str; 2] = ["libpfm4-uncore", "perf-uncore"];
+const BPF_OBJECT: &str = "src/host/perf/bpf/charge.bpf.o";
 const JSON_START: &str = r#"{"name":""#;
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=data");
+    println!("cargo::rerun-if-changed={BPF_OBJECT}");
     let (mut files, uncore) = (read(&FOLDERS)?, read(&UNCORE_FOLDERS)?);
     let core_stems = stems(&files, |line| line.strip_prefix(JSON_START));
     let uncore_stems = stems(&uncore, |line| Some(line.trim_start_matches(JSON_START)));
@@ -24,6 +27,8 @@ fn main() -> io::Result<()> {
         fs::write(&packed, miniz_oxide::deflate::compress_to_vec(text.as_bytes(), 9))?;
         entries += &format!("({name:?}, include_bytes!({packed:?})),\n");
     }
+    let object = miniz_oxide::deflate::compress_to_vec(&fs::read(BPF_OBJECT)?, 9);
+    fs::write(out.join("charge.bpf.o.deflate"), object)?;
     fs::write(out.join("files.rs"), format!("&[{entries}]"))
 }
 

@@ -1,4 +1,4 @@
-"""Times `why --prometheus` and the recording rules on a backfilled fleet, and checks the answers."""
+"""Times `why --prometheus` and the recording rules on a backfilled fleet, and checks answers."""
 
 import argparse
 import json
@@ -20,14 +20,21 @@ from harness import RULES, Prometheus, eventually, listening, load
 
 NODES_IN_A_BLOCK = 100
 ROUNDS = 5
+COUNTERS = ("process_cpu_seconds_total", "prometheus_engine_query_samples_total")
 Check = Callable[[Any], bool]
 
 
 def is_ranked(answer: Any) -> bool:
-    found = [(one["target"].rsplit("-", 2)[0], one["causes"][0]["kind"]) for one in answer["workloads"]]
+    found = [
+        (one["target"].rsplit("-", 2)[0], one["causes"][0]["kind"]) for one in answer["workloads"]
+    ]
     expected = [(name, kind) for name, (_, kind) in planted.HELD_BACK.items()]
     blamed = [one["name"] for one in answer["neighbours"]]
     return sorted(found) == sorted(expected) and blamed == [planted.CULPRIT]
+
+
+def is_ranked_by_rules(answer: Any) -> bool:
+    return answer["used_rules"] and is_ranked(answer)
 
 
 def has_cause(kind: str, node: int) -> Check:
@@ -43,7 +50,9 @@ def has_suspect(answer: Any) -> bool:
 
 
 def is_well(answer: Any) -> bool:
-    return not (answer["causes"] or answer["replicas"]["held_back"] or answer["replicas"]["outliers"])
+    return not (
+        answer["causes"] or answer["replicas"]["held_back"] or answer["replicas"]["outliers"]
+    )
 
 
 def questions(end: int) -> dict[str, tuple[list[str], Check]]:
@@ -96,15 +105,18 @@ def spent(server: Prometheus, *names: str) -> list[float]:
     return [sum(value for name, _, value in own if name == wanted) for wanted in names]
 
 
-def ask(binary: Path, server: Prometheus, at: int, name: str, question: tuple[list[str], Check]) -> bool:
+def ask(
+    binary: Path, server: Prometheus, at: int, name: str, question: tuple[list[str], Check]
+) -> bool:
     arguments, check = question
     why = [str(binary), "why", "--json", f"--prometheus={server.address}", f"--at={at}", *arguments]
-    counters = ("process_cpu_seconds_total", "prometheus_engine_query_samples_total")
-    before, rounds = spent(server, *counters), []
+    before, rounds = spent(server, *COUNTERS), []
     for _ in range(ROUNDS):
-        outcome = subprocess.run(["time", "-f%e %M", *why], capture_output=True, text=True, check=True)
+        outcome = subprocess.run(
+            ["time", "-f%e %M", *why], capture_output=True, text=True, check=True
+        )
         rounds.append([float(figure) for figure in outcome.stderr.splitlines()[-1].split()])
-    cpu, samples = ((b - a) / ROUNDS for a, b in zip(before, spent(server, *counters), strict=True))
+    cpu, samples = ((b - a) / ROUNDS for a, b in zip(before, spent(server, *COUNTERS), strict=True))
     seconds, kibibytes = zip(*rounds, strict=True)
     is_right = check(json.loads(outcome.stdout))
     print(
@@ -126,12 +138,13 @@ def record(program: str, data: Path, end: int) -> None:
         json.dump({"groups": [group | {"rules": rules}]}, file)
         file.flush()
         with serving(program, data, {"rule_files": [file.name]}) as server:
-            while not (loaded := server.api("rules", {})["groups"]) or not loaded[0]["evaluationTime"]:
+            while (
+                not (loaded := server.api("rules", {})["groups"]) or not loaded[0]["evaluationTime"]
+            ):
                 time.sleep(0.5)
             done = loaded[0]["rules"]
-            names = ("process_cpu_seconds_total", "prometheus_engine_query_samples_total")
-            names += ("prometheus_tsdb_head_series", "process_resident_memory_bytes")  # type: ignore[assignment]
-            cpu, samples, series, memory = spent(server, *names)
+            held = ("prometheus_tsdb_head_series", "process_resident_memory_bytes")
+            cpu, samples, series, memory = spent(server, *COUNTERS, *held)
     print(
         f"One round of the recording rules: {loaded[0]['evaluationTime']:.0f} s, {cpu:.0f} CPU s, "
         f"{samples:,.0f} samples, {series:,.0f} series, {memory / 2**30:.1f} GiB"
@@ -166,9 +179,8 @@ def main() -> int:
                 results += [ask(options.exporter, server, end, *each) for each in asked.items()]
         record(newer, data, end)
         with serving(newer, data, {}) as server:
-            with_rules: Check = lambda answer: answer["used_rules"] and is_ranked(answer)  # noqa: E731
             name = "the ranking, with the rules"
-            results.append(ask(options.exporter, server, end + 20, name, ([], with_rules)))
+            results.append(ask(options.exporter, server, end + 20, name, ([], is_ranked_by_rules)))
     return int(not all(results))
 
 

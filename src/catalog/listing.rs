@@ -4,7 +4,7 @@ use super::native::{Code, Native};
 use super::stems::stem;
 use super::{Catalog, generic, portable, sysfs, tracepoints, uncore};
 use crate::model::text::{fold, same_name};
-use crate::model::{Component, Encoding, PmuClass, TYPE_SOFTWARE};
+use crate::model::{CompactSort, Component, Encoding, PmuClass, TYPE_SOFTWARE};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 
@@ -78,7 +78,7 @@ impl Catalog {
                 }
             }
         }
-        entries.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
+        entries.order_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
         let in_sysfs = self.cores.iter().flat_map(|core| {
             let names = core.pmu.events.iter().filter(|(name, _)| !seen.contains(&fold(name)));
             let names = names.filter(|(name, _)| portable::find(name).is_none());

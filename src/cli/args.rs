@@ -157,6 +157,7 @@ pub struct WatchArgs {
 }
 
 #[derive(Args)]
+#[command(mut_arg("cgroup", |cgroup| cgroup.conflicts_with("prometheus")))]
 pub struct TopArgs {
     #[command(flatten)]
     pub watch: WatchArgs,

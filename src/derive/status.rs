@@ -3,7 +3,7 @@
 use super::interval::Buckets;
 use super::ratios::ScopeRatio;
 use super::{Event, allowance};
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use serde::{Deserialize, Deserializer};
 
 /// They come with the waits, and only refine them. Many hosts cannot tell them.
@@ -141,7 +141,7 @@ impl Status {
             [name] => format!("{name} is {status}: {reason}"),
             _ => format!("{} events are {status}: {reason} ({})", names.len(), names.join(", ")),
         };
-        causes.sort_by_key(|(.., names)| std::cmp::Reverse(names.len()));
+        causes.order_by_key(|(.., names)| std::cmp::Reverse(names.len()));
         causes.into_iter().map(sentence).collect()
     }
 

@@ -5,7 +5,7 @@ use super::suspect::suspicion;
 use super::thresholds::{LEAST_LISTED, NAMED_SHARE};
 use super::verdict::{Cause, Verdict};
 use super::{Case, remedy, unseen, words};
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -193,7 +193,7 @@ impl Ranking {
             }
             *verdicts.entry(verdict.to_string()).or_default() += 1;
         }
-        held_back.sort_by(|a, b| b.0.total_cmp(&a.0));
+        held_back.order_by(|a, b| b.0.total_cmp(&a.0));
         let workloads = held_back.iter().take(most).map(|(_, case)| Answer::of(case)).collect();
         Ranking { seconds, workloads, verdicts, unknown }
     }

@@ -16,15 +16,17 @@ mod tests;
 mod thresholds;
 mod time;
 mod unseen;
+mod usage;
 mod verdict;
 mod waiting;
 mod words;
 
 pub use answer::{Answer, Ranking};
-pub use change::{Change, Usage};
+pub use change::Change;
 pub use finding::Kind;
 pub use lookup::{meaning, process_id, ranked_name};
 pub use replicas::{Replica, Replicas, median};
+pub use usage::Usage;
 pub use verdict::{Doubt, Verdict};
 pub use words::{known_as, percent};
 

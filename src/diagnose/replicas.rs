@@ -5,7 +5,7 @@ use super::words::known_as;
 use super::{CPU_TIME, Diagnosis, Headline, Kind, Target};
 use crate::derive::ratios::{Ratio, RatioUnit, built_in};
 use crate::derive::{History, Interval, Row, ScopeInterval, Span};
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -111,7 +111,7 @@ impl Replicas {
             Some(HeldBack { name, node, kind, share, path: row.path().into() })
         });
         let mut held_back = Vec::from_iter(held_back);
-        held_back.sort_by(|a, b| b.share.total_cmp(&a.share));
+        held_back.order_by(|a, b| b.share.total_cmp(&a.share));
 
         let mut models = BTreeMap::<&str, Vec<&Row>>::new();
         for Replica { row, .. } in replicas {
@@ -122,7 +122,7 @@ impl Replicas {
         }
         models.retain(|_, rows| rows.len() >= LEAST_REPLICAS);
         let mut outliers = Vec::from_iter(models.values().flat_map(|rows| outliers(rows, scope)));
-        outliers.sort_by(|a, b| (a.ipc / a.usual_ipc).total_cmp(&(b.ipc / b.usual_ipc)));
+        outliers.order_by(|a, b| (a.ipc / a.usual_ipc).total_cmp(&(b.ipc / b.usual_ipc)));
         let compared = models.values().map(Vec::len).sum();
         Replicas { count: replicas.len(), held_back, outliers, compared }
     }

@@ -4,6 +4,7 @@ use super::finding::{Finding, Kind};
 use super::thresholds::*;
 use super::waiting::SingleWaits;
 use super::{Case, Headline, WAIT, rules};
+use crate::model::CompactSort;
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -75,7 +76,7 @@ impl<'a> Case<'a> {
         if causes.len() > 1 {
             causes.retain(|cause| cause.finding.kind != Kind::Stalls);
         }
-        causes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        causes.order_by(|a, b| b.seconds.total_cmp(&a.seconds));
         let worst = causes.first().map_or(0.0, |cause| cause.seconds);
         causes.retain(|cause| cause.seconds >= MINOR * worst);
         match causes.is_empty() {

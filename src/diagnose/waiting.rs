@@ -3,7 +3,7 @@
 use super::thresholds::*;
 use super::{CPU_TIME, Target, WAIT};
 use crate::derive::Wait;
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 
@@ -65,7 +65,7 @@ fn split<'a>(target: &Target, pairs: &HashMap<&str, Vec<&'a Wait>>) -> Option<Pa
         *if is_own { &mut within } else { behind.entry(&pair.behind).or_default() } += pair.seconds;
     }
     let mut neighbours = Vec::from_iter(behind);
-    neighbours.sort_by(|a, b| b.1.total_cmp(&a.1));
+    neighbours.order_by(|a, b| b.1.total_cmp(&a.1));
     let others = (others? - within).max(0.0);
     Some(Parts { others, neighbours, own: own? + within, throttled: throttled? })
 }

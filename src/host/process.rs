@@ -1,5 +1,6 @@
 //! Where a process is, for people who name a workload by one.
 
+use crate::model::CompactSort;
 use procfs::process::Process;
 use std::os::unix::fs::MetadataExt;
 
@@ -21,7 +22,7 @@ pub fn cgroups_of(pid: i32) -> Result<Vec<String>, String> {
     let listed = Process::new(pid).and_then(|process| process.cgroups());
     let mut listed = listed.map_err(|_| format!("no process {pid} can be seen"))?.0;
     listed.retain(|of| of.hierarchy == 0 || of.controllers.iter().any(|c| c == "perf_event"));
-    listed.sort_by_key(|of| of.hierarchy);
+    listed.order_by_key(|of| of.hierarchy);
     Ok(listed.into_iter().map(|of| of.pathname).filter(|path| path != "/").collect())
 }
 

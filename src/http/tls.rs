@@ -3,6 +3,7 @@
 use super::lock;
 use crate::config::tls::{Authorities, PemData, Purpose, check_signatures_as_usual, identity};
 use crate::config::{ClientAuth, ServerTls};
+use crate::model::CompactSort;
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -66,11 +67,11 @@ fn provider(settings: &ServerTls) -> CryptoProvider {
     let CryptoProvider { cipher_suites, kx_groups, .. } = &mut provider;
     if let Some(suites) = &settings.suites {
         cipher_suites.retain(|own| own.tls13().is_some() || suites.contains(&own.suite()));
-        cipher_suites.sort_by_key(|own| suites.iter().position(|suite| *suite == own.suite()));
+        cipher_suites.order_by_key(|own| suites.iter().position(|suite| *suite == own.suite()));
     }
     if let Some(curves) = &settings.curves {
         kx_groups.retain(|own| curves.contains(&own.name()));
-        kx_groups.sort_by_key(|own| curves.iter().position(|curve| *curve == own.name()));
+        kx_groups.order_by_key(|own| curves.iter().position(|curve| *curve == own.name()));
     }
     provider
 }

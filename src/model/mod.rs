@@ -13,6 +13,7 @@ mod perf_list;
 mod rows;
 mod service;
 mod snapshot;
+mod sort;
 mod sums;
 pub mod text;
 pub mod workload;
@@ -30,6 +31,7 @@ pub use perf_list::{perf_group, split_perf_list};
 pub use rows::{Row, RowHead, RowShape, RowStart, Rows};
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;
+pub use sort::CompactSort;
 pub use sums::Sums;
 
 /// A cgroup that the kernel has made, anywhere in the hierarchy. It may be gone again.

@@ -1,5 +1,6 @@
 //! How names are compared, suggested and turned into metric names.
 
+use super::CompactSort;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -67,7 +68,7 @@ pub fn nearest<'a>(
         Some((likeness.filter(|likeness| *likeness >= least)?, candidate))
     };
     let mut rated: Vec<_> = candidates.into_iter().filter_map(rate).collect();
-    rated.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    rated.order_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     rated.dedup_by(|a, b| same_name(a.1, b.1));
     rated.into_iter().map(|(_, candidate)| candidate).collect()
 }

@@ -57,7 +57,7 @@ pub fn arrange(
         plan.add_group(&pmu, cpus, bundles.into_values().flatten().collect());
     }
     let mut groups = std::mem::take(&mut plan.groups);
-    groups.sort_by_key(|group| engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup);
+    groups.order_by_key(|group| engine == Engine::Perf && plan.scope_of(group) == Scope::Cgroup);
     plan.groups = groups;
     plan.add_uncore_groups(online, cpus, &bundles_of);
     plan.drop_incomplete_events();
@@ -106,7 +106,7 @@ impl Plan {
     }
 
     fn add_group(&mut self, pmu: &str, cpus: &CpuList, mut members: Vec<Member>) {
-        members.sort_by_key(|member| member.event);
+        members.order_by_key(|member| member.event);
         if !members.is_empty() && !cpus.is_empty() {
             self.groups.push(Group {
                 pmu: pmu.to_owned(),
@@ -155,7 +155,7 @@ impl Plan {
         }
         // The shortest first, so that a large set does not crowd a plain ratio out.
         let mut ratios: Vec<_> = ratios.iter().collect();
-        ratios.sort_by_key(|ratio| ratio.len());
+        ratios.order_by_key(|ratio| ratio.len());
         for ratio in ratios {
             for &event in ratio.iter().skip(1) {
                 join(&mut parts, [ratio[0], event], core);
@@ -163,7 +163,7 @@ impl Plan {
         }
         let (needs, mut members): (Vec<_>, Vec<_>) = parts.into_iter().chain(terms).unzip();
         let mut packed = packing::pack(&needs, core);
-        packed.sort_by_key(|parts| parts.iter().min().copied());
+        packed.order_by_key(|parts| parts.iter().min().copied());
         for parts in packed {
             let members = parts.into_iter().flat_map(|n| std::mem::take(&mut members[n]));
             self.add_group(&core.name, &cpus, members.collect());

@@ -2,7 +2,7 @@
 
 use super::{Member, attrs_of};
 use crate::catalog::{Core, Demand};
-use crate::model::{Attr, Cause, CounterKind};
+use crate::model::{Attr, Cause, CompactSort, CounterKind};
 
 /// After these, the best packing that has turned up is taken.
 const SEARCH_STEPS: usize = 20_000;
@@ -83,7 +83,7 @@ pub fn pack(bundles: &[Needs], core: &Core) -> Vec<Vec<usize>> {
     // The largest and the choosiest first.
     let choices = |needs: &Needs| needs.demands.iter().map(|d| d.counters.count_ones()).min();
     let mut order: Vec<_> = (0..bundles.len()).collect();
-    order.sort_by_key(|&n| (std::cmp::Reverse(bundles[n].attrs.len()), choices(&bundles[n])));
+    order.order_by_key(|&n| (std::cmp::Reverse(bundles[n].attrs.len()), choices(&bundles[n])));
     let mut search = Search { core, bundles, groups: Vec::new(), best: None, steps: 0 };
     search.place(&order);
     search.best.unwrap_or_default()
@@ -112,7 +112,7 @@ impl Search<'_> {
         let added = |(index, joined): &(usize, Needs)| {
             joined.attrs.len() - self.groups[*index].0.attrs.len()
         };
-        options.sort_by_key(added);
+        options.order_by_key(added);
         let is_free = options.first().is_some_and(|best| added(best) == 0);
         options.truncate(if is_free { 1 } else { usize::MAX });
         for (index, joined) in options {

@@ -3,7 +3,9 @@
 use super::Expected;
 use super::trial::{Outcome, REPEATABLE, Tried};
 use crate::host::probe::Miscount;
-use crate::model::{Attr, Cause, Encoding, PmuClass, TYPE_SOFTWARE, TYPE_TRACEPOINT, Term};
+use crate::model::{
+    Attr, Cause, CompactSort, Encoding, PmuClass, TYPE_SOFTWARE, TYPE_TRACEPOINT, Term,
+};
 use crate::plan::Group;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -179,7 +181,7 @@ impl Ledger {
             self.counters.iter().filter(|(own, record)| own.pmu == pmu && is_due(record));
         let mut counters = Vec::from_iter(counters);
         // Where time runs out, it is on those that a trial may not move anyway.
-        counters.sort_by_key(|(_, record)| !record.is_caused);
+        counters.order_by_key(|(_, record)| !record.is_caused);
         let is_older = |age| core.last_trial.is_none_or(|last| has_waited((last, age)));
         let is_doubted = match core.soundness {
             Some(Ok(())) => core.has_collapsed || may_move && is_older(LONGEST_WAIT),

@@ -61,7 +61,7 @@ impl Columns {
         };
         let mut new: Vec<_> = keys.map(take_or_start).collect();
         // What the last snapshot showed is always kept, or the next could show it lower.
-        old.sort_by_key(|(column, _)| std::cmp::Reverse(column.last_snapshot));
+        old.order_by_key(|(column, _)| std::cmp::Reverse(column.last_snapshot));
         let shown = old.partition_point(|(c, _)| c.last_snapshot == self.snapshots.max(1));
         let lost = old.split_off(shown.max(RETIRED_COLUMNS_KEPT).min(old.len()));
         // A metric's totals must agree, so it keeps all of them or none.

@@ -5,6 +5,7 @@
 //! since proxies make one server look like several, and several like one. But each server scrapes
 //! at a steady interval, so the times of the scrapes show how slow the slowest is.
 
+use crate::model::CompactSort;
 use std::time::{Duration, Instant};
 
 /// Two of Prometheus's default intervals.
@@ -54,7 +55,7 @@ impl Hold {
             self.strays.push(scrape);
         }
         self.strays.retain(is_recent);
-        self.strays.sort_by_key(|stray| stray.asked);
+        self.strays.order_by_key(|stray| stray.asked);
         self.strays.drain(..self.strays.len().saturating_sub(MAX_STRAYS));
     }
 
@@ -85,7 +86,7 @@ impl Hold {
 
     /// It takes three scrapes at even distances.
     fn start_rhythm(&mut self, third: Scrape) -> bool {
-        self.strays.sort_by_key(|stray| stray.asked);
+        self.strays.order_by_key(|stray| stray.asked);
         let mut pairs =
             (0..self.strays.len()).rev().flat_map(|b| (0..b).rev().map(move |a| (a, b)));
         let found = pairs.find(|&(a, b)| {

@@ -9,6 +9,7 @@ use crate::derive::Span;
 use crate::diagnose::CPU_TIME;
 use crate::diagnose::course::{LONGEST_JUDGED_WHOLE, STRETCH};
 use crate::diagnose::screen::*;
+use crate::model::CompactSort;
 use crate::model::workload::LABEL_NAMES;
 
 /// Of one query, and of one workload in it, so that a DaemonSet does not crowd out all others.
@@ -69,7 +70,7 @@ impl Store<'_> {
             self.query(shares.map(first), at)
         })?;
         let mut found = Vec::from_iter(found.into_iter().flatten());
-        found.sort_by(|a, b| b.value().total_cmp(&a.value()).then(a.labels.cmp(&b.labels)));
+        found.order_by(|a, b| b.value().total_cmp(&a.value()).then(a.labels.cmp(&b.labels)));
         Ok(found)
     }
 

@@ -5,6 +5,7 @@
 mod api;
 mod candidates;
 pub mod inquiry;
+mod lookup;
 mod names;
 mod nodes;
 mod promql;
@@ -16,6 +17,7 @@ pub mod time;
 use crate::client::TlsFlags;
 use crate::derive::Span;
 use crate::diagnose::{CPU_TIME, Refusal};
+use crate::model::CompactSort;
 use api::{Api, Found};
 use names::{Names, Scope};
 use promql::Matcher;
@@ -230,7 +232,7 @@ fn at_once<T: Send, R: Send>(
         }
         Ok::<_, Failure>(())
     })?;
-    results.sort_by_key(|result| result.0);
+    results.order_by_key(|result| result.0);
     Ok(results.into_iter().map(|result| result.1).collect())
 }
 

@@ -40,7 +40,7 @@ pub enum Scope {
     Aggregate,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node {
     pub cluster: Option<String>,
     pub name: String,

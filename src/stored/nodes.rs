@@ -5,6 +5,7 @@ use super::promql::{Matcher, duration};
 use super::{Failure, Store, at_once};
 use crate::derive::Span;
 use crate::model::workload::LABEL_NAMES;
+use foldhash::HashMap;
 use std::collections::BTreeMap;
 
 pub const STATUS: &str = "pmu_event_status";
@@ -36,7 +37,7 @@ impl Store<'_> {
         &self,
         nodes: &[&Node],
         window: Span,
-    ) -> Result<BTreeMap<Node, String>, Failure> {
+    ) -> Result<HashMap<Node, String>, Failure> {
         let by = self.list([self.names.of_node(), vec!["cpu_type".into()]].concat());
         let found = at_once(matchers_of(nodes.iter().copied()), |on_nodes| {
             let first_cpu = self.names.spellings(["cpu"]).into_iter();
@@ -77,7 +78,7 @@ impl Store<'_> {
         &self,
         events: &[&str],
         window: Span,
-    ) -> Result<BTreeMap<String, usize>, Failure> {
+    ) -> Result<HashMap<String, usize>, Failure> {
         let counted = [
             Matcher::is("scope", "cgroup"),
             Matcher::is_one_of("event", events.iter().copied()),

@@ -11,7 +11,8 @@ use crate::derive::ratios::built_in;
 use crate::diagnose::course::STRETCH;
 use crate::diagnose::screen::{GAUGES, HISTOGRAM, OF_NEIGHBOURS, TIMES};
 use crate::model::Labels;
-use std::collections::{BTreeMap, BTreeSet};
+use foldhash::HashMap;
+use std::collections::BTreeSet;
 
 const INCLUDE_INNER: &str = "pmu_exporter_series_include_inner";
 /// To estimate the size of an answer.
@@ -118,7 +119,7 @@ impl Store<'_> {
 
         let indexed =
             places.iter().enumerate().flat_map(|(n, p)| p.nodes.iter().map(move |node| (node, n)));
-        let indexed = BTreeMap::from_iter(indexed);
+        let indexed = HashMap::from_iter(indexed);
         let index = |found: &Found| indexed.get(&Node::of(&found.labels)).copied();
         let mut stored = vec![Stored::default(); places.len()];
         for (n, found) in statuses.iter().filter_map(|found| Some((index(found)?, &found.labels))) {

@@ -9,6 +9,7 @@ use crate::derive::{Interval, Span};
 use crate::diagnose::screen::{HISTOGRAM, QUEUED, SHARED, STALL, STALLED_SLOTS, TIMES, TRENDS};
 use crate::model::Labels;
 use crate::model::workload::LABEL_NAMES;
+use foldhash::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
 
 const OF_PMU: [&str; 3] = ["cycles", "instructions", "llc_misses"];
@@ -46,8 +47,9 @@ impl Store<'_> {
         let series = as_series(sums, window, |stored| Some(own_labels(stored, &BTreeSet::new())));
         let all = nodes.values().copied().max().unwrap_or(0);
         let mut lacking = BTreeMap::<usize, Vec<&str>>::new();
-        for (event, &count) in nodes.iter().filter(|(_, count)| **count < all) {
-            lacking.entry(count).or_default().push(event);
+        for &event in &events {
+            let count = nodes.get(event).filter(|&&count| count < all);
+            count.inspect(|&&count| lacking.entry(count).or_default().push(event));
         }
         let note = |(count, events): (usize, Vec<&str>)| {
             format!(
@@ -94,8 +96,7 @@ impl Store<'_> {
 
         let sums = self.ask(&terms, window)?;
         let is_first = |sum: &&Sum| std::ptr::eq(sum.term, &terms[0]);
-        let all =
-            BTreeSet::from_iter(sums.iter().filter(is_first).map(|sum| Node::of(&sum.labels)));
+        let all = HashSet::from_iter(sums.iter().filter(is_first).map(|sum| Node::of(&sum.labels)));
         let cpu_types = self.cpu_types(&Vec::from_iter(all.iter().filter(|_| has_pmu)), window)?;
         let mut nodes = BTreeMap::new();
         let series = as_series(sums, window, |stored| {

@@ -108,9 +108,7 @@ def listening(command: Sequence[str]) -> Iterator[str]:
 
 
 @contextmanager
-def prometheus(
-    config: Mapping[str, object], history: str = "", *more: str
-) -> Iterator[Prometheus]:
+def prometheus(config: Mapping[str, object], history: str = "", *more: str) -> Iterator[Prometheus]:
     """`history` is OpenMetrics text that it holds from the start. `more` are further flags."""
     with tempfile.TemporaryDirectory() as directory:
         file, data, samples = (Path(directory, name) for name in ("config", "data", "samples"))

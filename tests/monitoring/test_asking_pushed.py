@@ -70,4 +70,6 @@ class Untranslated(Backfilled):
 
         self.hold({"dots": [replace(NODE, relabel=with_dots, rename=rename)]})
         self.assert_cause(self.why("dots", POD), "neighbour", 0.6, "hog")
-        self.assertEqual([a["name"] for a in self.why("dots")["workloads"]], ["cron-d.service", POD])
+        self.assertEqual(
+            [a["name"] for a in self.why("dots")["workloads"]], ["cron-d.service", POD]
+        )

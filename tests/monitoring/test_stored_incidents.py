@@ -34,7 +34,9 @@ def scrape(job: str, reading: Any, at: float) -> Iterator[str]:
 
 def causes(answers: Any) -> Any:
     return {
-        answer["target"]: [(c["kind"], round(c["seconds"], 3), c["culprit"]) for c in answer["causes"]]
+        answer["target"]: [
+            (c["kind"], round(c["seconds"], 3), c["culprit"]) for c in answer["causes"]
+        ]
         for answer in answers
     }
 

@@ -72,15 +72,26 @@ SCENARIOS = {
         12, [(LONG_AGO, WELL), (-800, with_pmu(work(0.5, kernel=0.5), 1.5)), (-500, WELL)]
     ),
     "all-slow": replicas(12, rates=with_pmu(work(0.5, throttled=0.5), 1.5)),
-    "sleepers": [node(n, Cgroup(service("ntp"), [(LONG_AGO, work(0.01, io=0.01))])) for n in range(9)],
+    "sleepers": [
+        node(n, Cgroup(service("ntp"), [(LONG_AGO, work(0.01, io=0.01))])) for n in range(9)
+    ],
     "plain-cgroups": [
         node(1, *(Cgroup({"cgroup": f"/{n}"}, [(LONG_AGO, work(1, io=1))]) for n in range(40)))
     ],
+    "undivided": [
+        node(1, pod("a-0", [(LONG_AGO, {"task_clock_seconds": 1, "run_queue_wait_seconds": 1})]))
+    ],
+    "no-waits": [node(1, pod("a-0", [(LONG_AGO, {"task_clock_seconds": 1})]))],
+    "outage": [replace(node(1, BUSY), gaps=[(-230, 0)])],
     "fleet": [
         node(1, replace(pod("a-0", [(LONG_AGO, work(0.7, others=0.3))]), behind=HOG), BUSY),
-        node(2, replace(pod("b-0", [(LONG_AGO, work(2, others=2))]), behind=HOG | {"pod": "hog-1"})),
+        node(
+            2, replace(pod("b-0", [(LONG_AGO, work(2, others=2))]), behind=HOG | {"pod": "hog-1"})
+        ),
         node(3, replace(pod("c-0", [(LONG_AGO, work(0.1, others=0.9))]), behind=service("backup"))),
-        node(4, replace(pod("fine-0", [(LONG_AGO, work(4, others=0.1))]), behind=service("innocent"))),
+        node(
+            4, replace(pod("fine-0", [(LONG_AGO, work(4, others=0.1))]), behind=service("innocent"))
+        ),
         node(5, pod("spiky-0", [(LONG_AGO, work(1, throttled=0.04, stalls=1))])),
         node(6, pod("cold-0", [(LONG_AGO, WELL), (-400, with_pmu(work(1), 0.9, mpki=5))])),
         node(7, pod("stalled-0", [(LONG_AGO, topdown(WELL, 0.7))])),
@@ -105,7 +116,9 @@ class Replicas(Backfilled):
     def test_without_a_pmu_it_gives_the_times_alone(self) -> None:
         change = self.why("doubled-vm", "web", *EARLIER)["change"]
         self.assertAlmostEqual(change["cpu_time"], 2, delta=0.08)
-        self.assertEqual([change[name] for name in ("instructions", "ipc", "frequency")], [None] * 3)
+        self.assertEqual(
+            [change[name] for name in ("instructions", "ipc", "frequency")], [None] * 3
+        )
         self.assertEqual(change["changed"], ["cpu_time", "io_wait_seconds"])
         self.assertAlmostEqual(change["waits"]["io_wait_seconds"]["now"], 0.2, delta=0.01)
 
@@ -126,11 +139,15 @@ class Replicas(Backfilled):
         self.assertIn("There is no change:", changes[0]["summary"])
 
     def test_a_comparison_needs_samples_in_both_windows(self) -> None:
-        self.assertIn("must have run for", self.text("same", "w1", *EARLIER, "--duration=1m", status=1))
+        self.assertIn(
+            "must have run for", self.text("same", "w1", *EARLIER, "--duration=1m", status=1)
+        )
         refusal = self.text("doubled", "web", "--compare", END - 3000, status=1)
         self.assertIn("--compare: shop/web did not run from", refusal)
 
-    def test_the_replica_with_a_lower_ipc_is_found_and_its_antagonist_is_only_a_suspect(self) -> None:
+    def test_the_replica_with_a_lower_ipc_is_found_and_its_antagonist_is_only_a_suspect(
+        self,
+    ) -> None:
         for target in ("web", "web-0"):
             answer = self.why("outlier", target)
             (outlier,) = answer["replicas"]["outliers"]
@@ -138,7 +155,9 @@ class Replicas(Backfilled):
             self.assertEqual(outlier["suspect"]["pod"], "scan-0")
             self.assertAlmostEqual(outlier["usual_ipc"], 1.5, delta=0.05)
             self.assertIn("The workloads on its node use", " ".join(outlier["evidence"]))
-            self.assertEqual((answer["verdict"], answer["causes"], answer["node"]), ("unknown", [], "n0"))
+            self.assertEqual(
+                (answer["verdict"], answer["causes"], answer["node"]), ("unknown", [], "n0")
+            )
         self.assertEqual(self.why("outlier", "web-1")["verdict"], "running")
 
     def test_no_neighbour_is_suspected_for_being_busy(self) -> None:
@@ -157,7 +176,9 @@ class Replicas(Backfilled):
         self.assert_cause(answer, "io", 0.5)
         self.assertEqual([one["name"] for one in answer["replicas"]["held_back"]], ["shop/web-0"])
         self.assertIn("All 12 are held back (throttled)", self.text("all-slow", "web"))
-        self.assertIn("1 of 12 is held back: shop/web-0", self.text("was-slow", "web", "--duration=1h"))
+        self.assertIn(
+            "1 of 12 is held back: shop/web-0", self.text("was-slow", "web", "--duration=1h")
+        )
         sleepers = self.why("sleepers", "ntp")
         self.assertEqual((sleepers["verdict"], sleepers["replicas"]["count"]), ("asleep", 9))
 
@@ -180,4 +201,14 @@ class Replicas(Backfilled):
         self.assertEqual((ranking["nodes"], ranking["cgroups"], ranking["warnings"]), (8, 9, []))
         self.assertEqual(len(self.why("plain-cgroups")["workloads"]), 40)
         self.assertIn("Nothing is held back, of 24 cgroups on 24 nodes", self.text("equal"))
-        self.assertIn("Only the worst replicas are listed of shop/web", self.text("all-slow"))
+        self.assertIn("More replicas may be held back of shop/web", self.text("all-slow"))
+
+    def test_what_cannot_be_told_of_the_fleet_is_no_all_clear(self) -> None:
+        for job, reason in {
+            "undivided": "shop/a-0: unknown. It waits for a CPU, but for whom is not counted.",
+            "no-waits": "1 of the nodes do not count waits",
+            "outage": "Only 1m of the window has samples.",
+        }.items():
+            text = self.text(job)
+            self.assertTrue(text.startswith("Nothing was seen to be held back"), text)
+            self.assertIn(reason, text)

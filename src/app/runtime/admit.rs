@@ -2,7 +2,7 @@
 
 use crate::host::perf::{CounterGroup, Errno, GroupKind, MANY_TURNS, OpenError, Reading};
 use crate::host::probe::switched_off;
-use crate::model::{Attr, Cause, CpuList, Event, Scope, State, Status};
+use crate::model::{Attr, Cause, CompactSort, CpuList, Event, Scope, State, Status};
 use crate::plan::{Group, Member, Plan};
 use crate::proof::Prover;
 use crate::source::Environment;
@@ -59,13 +59,13 @@ pub fn admit_alone(
 fn admit_within(patience: Duration, mut plan: Plan, environment: &Environment) -> Admitted {
     let (mut parked, mut pinned, mut waited) = (Vec::new(), Vec::new(), Duration::ZERO);
     // Pinned groups come last, since they must leave room for all the others.
-    plan.groups.sort_by_key(|group| group.is_pinned);
+    plan.groups.order_by_key(|group| group.is_pinned);
     let mut queue = VecDeque::from(std::mem::take(&mut plan.groups));
     while let Some(mut group) = queue.pop_front() {
         let mut overflow = Group { members: Vec::new(), ..group.clone() };
         while remove_first_refusal(&mut group, &mut overflow, &mut plan, environment) {}
         if !overflow.members.is_empty() {
-            overflow.members.sort_by_key(|member| member.event);
+            overflow.members.order_by_key(|member| member.event);
             queue.push_front(overflow);
         }
         let (bundles, attrs, started) = (group.bundles(), group.attrs(), Instant::now());

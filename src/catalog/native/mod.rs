@@ -17,6 +17,7 @@ pub use fields::field;
 pub use spelling::disagreement;
 
 use super::{CpuType, data};
+use crate::model::CompactSort;
 use crate::model::text::{did_you_mean, same_name};
 use libpfm_table::LibpfmEvent;
 use perf_json::{Hex, PerfEvent, Register};
@@ -168,7 +169,7 @@ impl Natives {
         let mut tables: Vec<_> = self.tables.iter().filter(has_prefix).collect();
         // As `UOPS_ISSUED:ANY` is, and `UOPS_ISSUED.ANY:c=1` is not.
         let is_libpfms = name.split_once(':').is_some_and(|(event, _)| !event.contains('.'));
-        tables.sort_by_key(|table| (table.is_shared, table.is_perfs() == is_libpfms));
+        tables.order_by_key(|table| (table.is_shared, table.is_perfs() == is_libpfms));
         (tables, name)
     }
 

@@ -12,7 +12,7 @@ use super::{Error, Flags, output};
 use crate::app::setup::Job;
 use crate::config::Config;
 use crate::host::perf::Linux;
-use crate::model::{Cause, Engine, Snapshot, State, Status};
+use crate::model::{Cause, CompactSort, Engine, Snapshot, State, Status};
 use crate::source::inventory::Listing;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
@@ -121,7 +121,7 @@ fn print(checks: &[Check]) -> std::io::Result<()> {
     );
     let mut to_do: Vec<_> =
         checks.iter().filter_map(|c| Some((c.result, c.name, c.remedy.as_ref()?))).collect();
-    to_do.sort_by_key(|(result, ..)| *result);
+    to_do.order_by_key(|(result, ..)| *result);
     rows.push(Default::default());
     rows.extend(
         to_do.iter().flat_map(|(_, name, remedy)| row_for_each_line("To do".into(), name, remedy)),

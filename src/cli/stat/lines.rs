@@ -3,7 +3,7 @@
 use crate::cli::numbers;
 use crate::derive::ratios::RatioUnit;
 use crate::derive::{Account, Row, ScopeInterval, TimePart};
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use std::collections::HashMap;
 
 pub struct Sheet {
@@ -98,10 +98,10 @@ impl Sheet {
         if is_sorted {
             let paths = self.lines.iter().map(|line| line.labels.get("cgroup")).enumerate();
             let ranks = HashMap::<_, _>::from_iter(paths.rev().map(|(rank, path)| (path, rank)));
-            accounts.sort_by_key(|(labels, _)| ranks.get(&labels.get("cgroup")).copied());
+            accounts.order_by_key(|(labels, _)| ranks.get(&labels.get("cgroup")).copied());
         } else {
             let sum = |account: &Account| account.sum().unwrap_or(-1.0);
-            accounts.sort_by(|a, b| sum(&b.1).total_cmp(&sum(&a.1)));
+            accounts.order_by(|a, b| sum(&b.1).total_cmp(&sum(&a.1)));
         }
         accounts.truncate(most);
         self.accounts = accounts;
@@ -143,7 +143,7 @@ impl Sheet {
             let mut figures = keys.iter().map(|&column| line.figures[column]).enumerate();
             figures.find_map(|(rank, figure)| Some((rank, figure?))).unwrap_or((usize::MAX, 0.0))
         };
-        self.lines.sort_by(|a, b| {
+        self.lines.order_by(|a, b| {
             let (a, b) = (key(a), key(b));
             a.0.cmp(&b.0).then(b.1.total_cmp(&a.1))
         });

@@ -3,6 +3,7 @@
 //! A parent that waits for a child gets its page faults, of which every process has some. Where that
 //! total rises, and no child with a row has gone, the child had none.
 
+use crate::model::CompactSort;
 use procfs::process::Stat;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +24,7 @@ impl MissedChildren {
     pub fn parents(&mut self, stat_of: impl Fn(i32) -> Option<Stat>) -> Vec<Stat> {
         // A parent is read first, so its total never has a child that still seems to be there.
         let mut by_age = Vec::from_iter(self.known.values());
-        by_age.sort_by_key(|stat| stat.starttime);
+        by_age.order_by_key(|stat| stat.starttime);
         let now = BTreeMap::from_iter(by_age.into_iter().filter_map(|old| {
             Some((old.pid, stat_of(old.pid).filter(|new| new.starttime == old.starttime)?))
         }));

@@ -5,7 +5,7 @@ use crate::cli::wanted::CgroupFilter;
 use crate::derive::ratios::RatioUnit;
 use crate::derive::{Account, Interval, Row, ScopeInterval, TimePart, WaitBound, display_name};
 use crate::diagnose::{Answer, Diagnosis, Headline};
-use crate::model::Labels;
+use crate::model::{CompactSort, Labels};
 use std::collections::{HashMap, VecDeque};
 
 pub const CPU: &str = "cpu_%";
@@ -229,7 +229,7 @@ fn columns(scope: &ScopeInterval) -> Vec<Column> {
         column.heading =
             headline(column).map_or(printable(&column.heading), |n| HEADLINES[n].1.into());
     }
-    columns.sort_by_key(|column| (headline(column).unwrap_or(usize::MAX), column.is_detail));
+    columns.order_by_key(|column| (headline(column).unwrap_or(usize::MAX), column.is_detail));
     columns
 }
 

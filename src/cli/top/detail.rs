@@ -4,6 +4,7 @@ use super::bars::{self, figure_text};
 use super::board::{Board, COLUMNS_WITH_PAST, WAIT, Workload};
 use super::{cause, time};
 use crate::cli::output::{printable, shortened};
+use crate::model::CompactSort;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
@@ -83,7 +84,7 @@ fn in_front(board: &Board, workload: &Workload, width: usize) -> Vec<Line<'stati
         OWN_WAITS.iter().filter_map(|&(event, name)| Some((name, board.figure(workload, event)?)));
     let mut parts =
         Vec::from_iter(others.chain(own).map(|(name, rate)| (name, (rate / wait).min(1.0))));
-    parts.sort_by(|a, b| b.1.total_cmp(&a.1));
+    parts.order_by(|a, b| b.1.total_cmp(&a.1));
     parts.truncate(MOST_IN_FRONT);
     parts.push((
         "others, or an idle CPU that had to wake up",

@@ -4,6 +4,7 @@ use super::bars;
 use super::board::Board;
 use crate::cli::output::wrap;
 use crate::derive::{Account, RUNNING, TimePart};
+use crate::model::CompactSort;
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -42,7 +43,7 @@ fn cells(account: &Account, width: usize) -> Vec<usize> {
     let mut cells = Vec::from_iter(exact.iter().map(|&exact| exact as usize));
     let left_over = (exact.iter().sum::<f64>().round() as usize).saturating_sub(cells.iter().sum());
     let mut order = Vec::from_iter(0..exact.len());
-    order.sort_by(|&a, &b| exact[b].fract().total_cmp(&exact[a].fract()));
+    order.order_by(|&a, &b| exact[b].fract().total_cmp(&exact[a].fract()));
     order.iter().take(left_over).for_each(|&part| cells[part] += 1);
     cells
 }

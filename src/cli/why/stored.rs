@@ -68,7 +68,7 @@ fn of_course(course: &CourseJson) -> [String; 2] {
 
 fn print_ranking(ranking: &FleetRanking) -> io::Result<()> {
     let FleetRanking { window, workloads, neighbours, nodes, cgroups, warnings, .. } = ranking;
-    let found = match (workloads.len(), warnings.is_empty()) {
+    let found = match (workloads.len(), warnings.is_empty() && ranking.unknown.is_empty()) {
         (0, true) => "Nothing is held back".into(),
         (0, false) => "Nothing was seen to be held back".into(),
         (count, _) => format!("{count} held back"),
@@ -92,6 +92,9 @@ fn print_ranking(ranking: &FleetRanking) -> io::Result<()> {
         let rows = rows
             .map(|one| [one.name.clone(), format!("{:.2}", one.seconds), one.victims.to_string()]);
         output::table(Some(["NEIGHBOUR", "SECONDS BEHIND IT", "VICTIMS"]), rows)?;
+    }
+    for one in &ranking.unknown {
+        super::print_lines(&one.answer.first_line(), &lines(one)[..1])?;
     }
     warnings.iter().try_for_each(|warning| writeln!(out, "{}", output::printable(warning)))
 }

@@ -2,6 +2,7 @@
 
 use super::Span;
 use super::life::Life;
+use crate::model::CompactSort;
 use std::collections::BTreeMap;
 
 /// From one scrape to a later one by the same scraper.
@@ -55,7 +56,7 @@ pub fn steps(
     // The scraper with the most goes first, and the others fill its gaps.
     let mut counts = BTreeMap::<usize, isize>::new();
     alive.iter().for_each(|(_, step)| *counts.entry(step.scraper).or_default() -= 1);
-    alive.sort_by_key(|&(is_gap, step)| (is_gap, counts[&step.scraper], step.scraper));
+    alive.order_by_key(|&(is_gap, step)| (is_gap, counts[&step.scraper], step.scraper));
     let steps = add_where_free(Vec::new(), alive.into_iter().map(|(_, step)| step));
     let seen = (!scrapes.is_empty()).then(|| add_where_free(steps.clone(), absent.into_iter()));
     (steps, seen)

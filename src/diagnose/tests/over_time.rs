@@ -6,7 +6,7 @@ use crate::derive::{History, Interval, Span};
 use crate::diagnose::course::Course;
 use crate::diagnose::{Change, Kind, Replica, Replicas, Usage};
 use crate::model::Labels;
-use proptest::prelude::RngCore;
+use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 const WINDOW: Span = Span { start: 0.0, end: 300.0 };
@@ -56,7 +56,8 @@ fn noise_is_seldom_a_change_and_a_fifth_more_work_nearly_always_is() {
 fn replicas(ipcs: &[f64]) -> Replicas {
     let of_replica = |(n, ipc): (usize, &f64)| {
         let labels = Labels::from([("cgroup", format!("/{n}")), ("cpu_type", "zen4".into())]);
-        let series = |(event, rate)| Series { labels: labels.clone(), ..at_rates("", event, &[rate]) };
+        let series =
+            |(event, rate)| Series { labels: labels.clone(), ..at_rates("", event, &[rate]) };
         [(CPU, 1.0), ("cycles", 3e9), ("instructions", 3e9 * ipc)].map(series)
     };
     let sums = ipcs.iter().enumerate().flat_map(of_replica).collect();
@@ -73,7 +74,10 @@ fn among_few_replicas_or_many_only_one_that_is_far_slower_stands_out() {
             assert!(replicas(&ipcs).outliers.is_empty(), "{ipcs:?}");
             ipcs[1] *= 0.6;
             let found = replicas(&ipcs).outliers;
-            assert!(count == 3 && found.is_empty() || found.len() == 1 && found[0].path == "/1", "{ipcs:?}");
+            assert!(
+                count == 3 && found.is_empty() || found.len() == 1 && found[0].path == "/1",
+                "{ipcs:?}"
+            );
         }
     }
 }
@@ -87,7 +91,8 @@ fn of_many_restless_neighbours_only_one_that_the_ipc_follows_is_suspected() {
         let instructions = Vec::from_iter(loads[7].iter().map(slowed));
         let own = [("cycles", &[3e9; 20][..]), ("instructions", &instructions)];
         let own = own.map(|(event, rates)| at_rates("/a", event, rates));
-        let others = loads.iter().enumerate().map(|(n, load)| at_rates(&format!("/{n}"), CPU, load));
+        let others =
+            loads.iter().enumerate().map(|(n, load)| at_rates(&format!("/{n}"), CPU, load));
         let mut outlier = replicas(&[0.5, 1.5, 1.5]).outliers.remove(0);
         outlier.find_suspect(&history(own.into(), others.collect()), "/a", ALWAYS);
         assert_eq!(outlier.suspect, is_followed.then(|| [("cgroup", "/7")].into()));
@@ -98,7 +103,10 @@ fn of_many_restless_neighbours_only_one_that_the_ipc_follows_is_suspected() {
 fn an_incident_goes_on_over_its_pauses_and_an_earlier_one_is_no_part_of_it() {
     let course = |marks: &str, start: f64| {
         let lost = Vec::from_iter(marks.chars().map(|mark| if mark == '#' { 0.6 } else { 0.02 }));
-        let own = vec![at_rates("/a", CPU, &vec![0.4; lost.len()]), at_rates("/a", "io_wait_seconds", &lost)];
+        let own = vec![
+            at_rates("/a", CPU, &vec![0.4; lost.len()]),
+            at_rates("/a", "io_wait_seconds", &lost),
+        ];
         let judged = Span { start: 15.0 * start, end: 15.0 * (start + 6.0) };
         let course = Course::of(&history(own, Vec::new()), "/a", Kind::Io, judged, ALWAYS).unwrap();
         let step = |is_known: bool, at: f64| is_known.then_some(at / 15.0);

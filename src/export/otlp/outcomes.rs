@@ -3,7 +3,7 @@
 use super::answer::Remark;
 use crate::config::OtlpConfig;
 use crate::export::Reporter;
-use crate::model::OtlpState;
+use crate::model::{CompactSort, OtlpState};
 use percent_encoding::percent_decode_str;
 use std::time::{Duration, Instant};
 
@@ -93,7 +93,7 @@ fn secrets(config: &OtlpConfig) -> Vec<String> {
     let values = Vec::from_iter(headers.chain(of_query));
     let words = values.iter().flat_map(|value| value.split_whitespace());
     let mut secrets = Vec::from_iter(words.map(String::from));
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.order_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets
 }
 

@@ -1,7 +1,7 @@
 //! Lets the host scope and the cgroup scope count with the same counters.
 
 use super::{CounterGroup, Errno, GroupKind, Kernel, OpenError, Reading};
-use crate::model::{Attr, CpuList};
+use crate::model::{Attr, CompactSort, CpuList};
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -25,7 +25,7 @@ struct Subset {
 
 impl SharedKernel {
     pub fn new(kernel: Arc<dyn Kernel>, mut groups: Vec<(Vec<Attr>, CpuList)>) -> SharedKernel {
-        groups.sort_by_key(|(attrs, _)| std::cmp::Reverse(attrs.len()));
+        groups.order_by_key(|(attrs, _)| std::cmp::Reverse(attrs.len()));
         SharedKernel { kernel, groups, opened: Mutex::default() }
     }
 }

@@ -6,7 +6,7 @@ use super::answers::Run;
 use crate::catalog::is_metric;
 use crate::host::perf::{ErrorContext, GroupKind, Kernel};
 use crate::host::work::{self, Counted, Prepared};
-use crate::model::{Attr, Cause, Encoding, Mode, OsError, Term};
+use crate::model::{Attr, Cause, CompactSort, Encoding, Mode, OsError, Term};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -157,7 +157,7 @@ fn middle_count(
 ) -> Result<Counted, String> {
     work.run();
     let mut counts = Vec::from_iter((0..ATTEMPTS).filter_map(|_| count(work)));
-    counts.sort_by_key(|counted| counted.count);
+    counts.order_by_key(|counted| counted.count);
     let ticks = counts.iter().map(|counted| counted.ticks).min();
     ticks
         .map(|ticks| Counted { ticks, ..counts[counts.len() / 2] })

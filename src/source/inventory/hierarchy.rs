@@ -1,7 +1,7 @@
 //! Which mounted hierarchy an engine can count.
 
 use crate::host::Mount;
-use crate::model::{Cause, Engine, OsError};
+use crate::model::{Cause, CompactSort, Engine, OsError};
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
@@ -24,7 +24,7 @@ pub fn find_root(
         .iter()
         .filter(|m| if v1_has_it { is_v1(m) } else { m.filesystem == "cgroup2" })
         .collect();
-    usable.sort_by_key(|mount| mount_depth(&mount.root));
+    usable.order_by_key(|mount| mount_depth(&mount.root));
 
     let hierarchy = usable.first().map(|mount| mount.point.clone());
     let Some(configured) = configured else { return hierarchy.ok_or(Cause::NoCgroupHierarchy) };

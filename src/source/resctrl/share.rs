@@ -4,6 +4,7 @@
 //! group. So an id is left for each control group that can still be made, and more for monitors.
 
 use super::filesystem::{Census, Counters};
+use crate::model::CompactSort;
 use crate::store::SeriesId;
 use foldhash::HashSet;
 use std::path::PathBuf;
@@ -98,7 +99,7 @@ pub struct Claim<Id = SeriesId> {
 /// Returns the cgroups that get theirs out of `room`, and the others, each with the busiest first.
 pub fn allot<Id>(mut claims: Vec<Claim<Id>>, mut room: usize) -> (Vec<Id>, Vec<Id>) {
     let rank = |c: &Claim<Id>| if c.is_served { ADVANTAGE * c.load + LEAST_LEAD } else { c.load };
-    claims.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+    claims.order_by(|a, b| rank(b).total_cmp(&rank(a)));
     let (mut chosen, mut others) = (Vec::new(), Vec::new());
     for Claim { cgroup, needs, .. } in claims {
         if needs <= room {

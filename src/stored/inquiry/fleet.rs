@@ -4,15 +4,16 @@ use super::{StoredAnswer, too_short};
 use crate::derive::history::{Stored, scrape_interval};
 use crate::derive::{History, Interval, Row, Span};
 use crate::diagnose::course::{self, LONGEST_JUDGED_WHOLE};
-use crate::diagnose::{Context, WAIT, known_as, ranked_name};
-use crate::model::Labels;
+use crate::diagnose::{Context, Verdict, WAIT, known_as, ranked_name};
+use crate::model::{CompactSort, Labels};
 use crate::stored::candidates::MOST_OF_A_WORKLOAD;
 use crate::stored::names::{self, Scope, own_labels, spelled};
 use crate::stored::promql::{Matcher, duration};
 use crate::stored::samples::Range;
 use crate::stored::subject::Place;
-use crate::stored::time::Window;
+use crate::stored::time::{Window, length};
 use crate::stored::{Failure, Found, Node, Server, Store, at_once, both};
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +30,9 @@ pub struct FleetRanking {
     pub window: Window,
     /// Those that are held back, the worst first.
     pub workloads: Vec<StoredAnswer>,
-    /// Those in front of them, the dearest first.
+    /// Of those that were picked, one for each reason why a verdict is unknown.
+    pub unknown: Vec<StoredAnswer>,
+    /// Those in front of the held-back ones, the dearest first.
     pub neighbours: Vec<Neighbour>,
     pub nodes: usize,
     pub cgroups: usize,
@@ -81,10 +84,14 @@ impl Server {
             found = store.candidates(&[], window, false)?;
         }
         let (candidates, mut warnings) = pick(&found, window);
-        let mut workloads = store.judge_all(candidates, window)?;
-        workloads.sort_by(|a, b| b.answer.causes[0].share.total_cmp(&a.answer.causes[0].share));
+        let judged = store.judge_all(candidates, window)?.into_iter();
+        let (mut workloads, mut unknown): (Vec<_>, Vec<_>) =
+            judged.partition(|one| one.answer.verdict == Verdict::HeldBack);
+        unknown.order_by(|a, b| a.answer.summary.cmp(&b.answer.summary));
+        unknown.dedup_by_key(|one| one.answer.verdict);
+        workloads.order_by(|a, b| b.answer.causes[0].share.total_cmp(&a.answer.causes[0].share));
 
-        let nodes = BTreeSet::from_iter(census.iter().map(|(node, _)| node)).len();
+        let nodes = HashSet::from_iter(census.iter().map(|(node, _)| node)).len();
         let count_of = |event| counting.get(event).copied().unwrap_or(0);
         let blind = match store.names.scopes(WAIT).is_empty() {
             true => nodes,
@@ -96,11 +103,15 @@ impl Server {
             ));
         }
         warnings.extend(crowded(&workloads));
+        if workloads.is_empty() {
+            warnings.extend(store.outage(window)?);
+        }
         Ok(FleetRanking {
             seconds: window.seconds(),
             window: window.into(),
             neighbours: neighbours(&workloads),
             workloads,
+            unknown,
             nodes,
             cgroups: census.iter().map(|(_, series)| series).sum(),
             used_rules,
@@ -122,17 +133,16 @@ impl Store<'_> {
             one.place.scrape_interval = scrape_interval.unwrap_or(window.seconds())
         });
         let range = Range::of(all.iter().map(|one| &one.place), window, window);
-        all.sort_by(|a, b| a.selected_by.cmp(&b.selected_by));
+        all.order_by(|a, b| a.selected_by.cmp(&b.selected_by));
         let alike = all
             .chunk_by(|a, b| a.selected_by.0 == b.selected_by.0 && a.place.scope == b.place.scope);
         let answers = at_once(alike.flat_map(|alike| alike.chunks(BATCH)), |batch| {
             let values = batch.iter().map(|one| &*one.selected_by.1);
             let matcher = Matcher::is_one_of(&batch[0].selected_by.0, values);
-            let places =
-                BTreeMap::from_iter(batch.iter().map(|one| (&one.place.nodes, &one.place)));
+            let places = HashMap::from_iter(batch.iter().map(|one| (&one.place.nodes, &one.place)));
             let stored =
                 self.samples(&[matcher], &Vec::from_iter(places.values().copied()), range, window)?;
-            let stored = BTreeMap::from_iter(places.into_keys().zip(stored));
+            let stored = HashMap::from_iter(places.into_keys().zip(stored));
             Ok(Vec::from_iter(
                 batch.iter().filter_map(|one| one.judge(&stored[&one.place.nodes], window)),
             ))
@@ -140,17 +150,31 @@ impl Store<'_> {
         Ok(answers.into_iter().flatten().collect())
     }
 
-    /// That of one series.
+    /// Says so if the series with the most samples has none in most of the window.
+    fn outage(&self, window: Span) -> Result<Option<String>, Failure> {
+        let steps = self.steps_of_one(window)?;
+        let inside = steps.iter().filter(|step| window.contains(**step));
+        let seen: f64 = inside.map(|step| step.seconds()).sum();
+        let edges = 2.0 * scrape_interval(steps.iter().map(|step| step.seconds())).unwrap_or(0.0);
+        Ok((seen + edges < window.seconds() / 2.0)
+            .then(|| format!("Only {} of the window has samples.", length(seen))))
+    }
+
     fn scrape_interval(&self, window: Span) -> Result<Option<f64>, Failure> {
-        let range = duration(LATELY);
+        Ok(scrape_interval(self.steps_of_one(window)?.into_iter().map(Span::seconds)))
+    }
+
+    /// From scrape to scrape, of the series with the most samples.
+    fn steps_of_one(&self, window: Span) -> Result<Vec<Span>, Failure> {
+        let range = duration(LATELY.max(window.seconds()));
         let longest = self.of_event(self.anchor, &[], |s| format!("count_over_time({s}[{range}])"));
         let found = self.query(longest.map(|all| format!("topk(1,{all})")), window.end)?;
-        let Some(Found { labels, .. }) = found.first() else { return Ok(None) };
+        let Some(Found { labels, .. }) = found.first() else { return Ok(Vec::new()) };
         let own = Vec::from_iter(labels.iter().map(|(name, value)| Matcher::is(name, value)));
         let selector = self.select([names::scope_of(labels).metric(self.anchor)], &own);
         let found = self.query(selector.map(|s| format!("{s}[{range}]")), window.end)?;
         let steps = found.iter().flat_map(|found| found.samples.windows(2));
-        Ok(scrape_interval(steps.map(|pair| pair[1].0 - pair[0].0)))
+        Ok(steps.map(|pair| Span { start: pair[0].0, end: pair[1].0 }).collect())
     }
 
     fn without_workloads(&self, window: Span) -> Result<Failure, Failure> {
@@ -183,14 +207,15 @@ impl Candidate {
             by_pod.into_iter().chain(["cgroup", "workload"]).chain(own.iter().map(|label| label.0));
         let (label, value) = labels.filter_map(|label| spelled(&found.labels, label)).next()?;
         // The rules have a pod without its cgroups.
-        let scope = if by_pod.is_some() { Scope::Cgroup } else { names::scope_of(&found.labels) };
+        let is_recorded_pod = by_pod.is_some() && found.labels.get("workload_name").is_some();
+        let scope = if is_recorded_pod { Scope::Cgroup } else { names::scope_of(&found.labels) };
         let place =
             Place { nodes: vec![Node::of(&found.labels)], scope, cgroups: 1, scrape_interval: 0.0 };
         let (workload, selected_by) = (workload_name(&own), (label.into(), value.into()));
         Some(Candidate { name: ranked_name(&row(own)), workload, place, selected_by })
     }
 
-    /// `None` unless it is held back.
+    /// `None` if it is cleared.
     fn judge(&self, on_node: &Stored, window: Span) -> Option<StoredAnswer> {
         let own = on_node
             .own
@@ -201,10 +226,11 @@ impl Candidate {
         let (own, neighbours) = (own.cloned().collect(), Vec::new());
         let history =
             History::new(Stored { own, neighbours, scrapes, statuses, series_include_inner });
-        let (span, worst) = course::to_judge(&history, &self.name, window);
-        let context = worst.map(|_| Context { doubt: None, lacks_neighbours: true })?;
+        let (span, _) = course::to_judge(&history, &self.name, window);
+        let context = Context { doubt: None, lacks_neighbours: true };
         let answer = StoredAnswer::new(&history, &self.name, &self.place, [span, window], context)?;
-        Some(StoredAnswer { workload: self.workload.clone(), ..answer })
+        matches!(answer.answer.verdict, Verdict::HeldBack | Verdict::Unknown(_))
+            .then(|| StoredAnswer { workload: self.workload.clone(), ..answer })
     }
 }
 
@@ -217,7 +243,7 @@ fn pick(found: &[Found], window: Span) -> (Vec<Candidate>, Vec<String>) {
     let mut all = Vec::from_iter(all.map(|one| {
         (*counts.entry(one.workload.clone()).and_modify(|n| *n += 1).or_default(), one)
     }));
-    all.sort_by_key(|(place_in_workload, _)| *place_in_workload);
+    all.order_by_key(|(place_in_workload, _)| *place_in_workload);
     let left = all.split_off(most.min(all.len())).len();
     let warning = format!(
         "The {most} that lose most were judged, and at least {left} more may be held back; narrow it with --match."
@@ -231,9 +257,7 @@ fn crowded(held_back: &[StoredAnswer]) -> Option<String> {
     // Several of the series that were picked can be those of one pod.
     let many = counts.into_iter().filter(|(_, count)| *count >= MOST_OF_A_WORKLOAD / 2);
     let names = many.map(|(name, _)| name.to_owned()).reduce(|a, b| format!("{a}, {b}"))?;
-    Some(format!(
-        "Only the worst replicas are listed of {names}. Name one to have them all counted."
-    ))
+    Some(format!("More replicas may be held back of {names}. Name one to have them all counted."))
 }
 
 fn neighbours(held_back: &[StoredAnswer]) -> Vec<Neighbour> {
@@ -255,6 +279,6 @@ fn neighbours(held_back: &[StoredAnswer]) -> Vec<Neighbour> {
         victims: victims.len(),
     });
     let mut all = Vec::from_iter(all);
-    all.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    all.order_by(|a, b| b.seconds.total_cmp(&a.seconds));
     all
 }

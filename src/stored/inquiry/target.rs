@@ -116,7 +116,8 @@ impl Store<'_> {
         let context =
             Context { doubt: slow_place.map(|_| Doubt::SlowReplica), lacks_neighbours: false };
         let answer = StoredAnswer::new(&history, &subject.name, place, [span, window], context);
-        let answer = answer.expect("it has been judged on that span");
+        let answer = answer
+            .ok_or_else(|| Failure(format!("{} is the name of a neighbour too", subject.name)))?;
         let course =
             worst.as_ref().and_then(|w| Course::of(&history, &subject.name, w.kind, span, whole));
         let replicas = survey

@@ -5,6 +5,12 @@ mod per_cpu;
 mod rows;
 mod scheduler;
 mod sizes;
+/// The allocator aligns it as the reader of ELF needs.
+fn object() -> Vec<u8> {
+    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/charge.bpf.o.deflate"));
+    miniz_oxide::inflate::decompress_to_vec(packed).expect("the build has deflated it")
+}
+
 #[cfg(test)]
 mod tests;
 
@@ -199,7 +205,7 @@ impl Charger {
             .map_max_entries("indexes", sizes.cpus * sizes.index_entries() as u32)
             .map_max_entries("shared0", shared_pieces)
             .map_max_entries("shared1", shared_pieces)
-            .load(aya::include_bytes_aligned!("charge.bpf.o"))?;
+            .load(&object())?;
 
         let mut take = |name| match programs.take_map(name) {
             Some(

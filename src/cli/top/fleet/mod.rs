@@ -1,20 +1,19 @@
 //! `top --prometheus`: the fleet's workloads, one's replicas, and one's verdict, at any time.
 
-use super::board::{Board, Workload};
+mod sheet;
+
+pub use sheet::{Question, Reply};
+
 use super::screen::Screen;
-use super::view::{Page, View};
+use super::view::Page;
 use super::{Message, forward_input, frame};
 use crate::cli::args::TopArgs;
-use crate::cli::output::printable;
-use crate::cli::wanted::CgroupFilter;
-use crate::cli::{Error, progress, why};
-use crate::derive::{Interval, Row, Span};
-use crate::diagnose::{Headline, known_as, ranked_name};
-use crate::stored::inquiry::{FleetRanking, StoredAnswer};
+use crate::cli::{Error, progress};
+use crate::derive::Span;
+use crate::stored::Server;
 use crate::stored::time::{Moment, Window};
-use crate::stored::{Failure, Server};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent};
-use std::collections::HashMap;
+use sheet::{Level, Sheet};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -25,36 +24,6 @@ use std::time::{Duration, Instant};
 const REFRESH: Duration = Duration::from_secs(60);
 /// In seconds, for `{` and `}`.
 const LEAP: f64 = 3600.0;
-
-#[derive(Clone, PartialEq)]
-enum Level {
-    Workloads,
-    Replicas { workload: String },
-    Verdict { name: String, node: String },
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Question {
-    level: Level,
-    window: Span,
-}
-
-pub enum Reply {
-    Sums(Option<Interval>, Vec<String>),
-    /// It follows the sums of the workloads.
-    Ranking(FleetRanking),
-    Verdict(Box<StoredAnswer>),
-}
-
-/// One level, as it was last answered.
-struct Sheet {
-    level: Level,
-    board: Board,
-    view: View,
-    /// Of its figures.
-    window: Option<Span>,
-    lacks_causes: bool,
-}
 
 struct Fleet {
     /// The last one is shown.
@@ -72,7 +41,7 @@ pub(super) fn run(
 ) -> Result<ExitCode, Error> {
     let (server, window) = (Arc::new(server), args.stored.window(args.duration));
     let end = args.stored.at.map(|at| at.0);
-    let sheets = vec![Sheet::new(Level::Workloads, CgroupFilter::new(&args.watch)?)];
+    let sheets = vec![Sheet::new(Level::Workloads)];
     let mut fleet = Fleet { sheets, end, present: window.end, seconds: window.seconds() };
     let mut screen = Screen::enter()?;
     forward_input(messages.clone())?;
@@ -137,23 +106,6 @@ pub(super) fn run(
     }
 }
 
-impl Question {
-    fn ask(&self, server: &Server, has_sums: bool) -> Result<Reply, Failure> {
-        Ok(match &self.level {
-            Level::Workloads if has_sums => Reply::Ranking(server.ranking(self.window)?),
-            Level::Workloads => server
-                .workload_sums(self.window)
-                .map(|(sums, notes)| Reply::Sums(Some(sums), notes))?,
-            Level::Replicas { workload } => server
-                .replica_sums(workload, self.window)
-                .map(|(sums, notes)| Reply::Sums(sums, notes))?,
-            Level::Verdict { name, node } => {
-                Reply::Verdict(server.why(name, Some(node), self.window, None)?.into())
-            }
-        })
-    }
-}
-
 impl Fleet {
     fn window(&self) -> Span {
         let end = self.end.unwrap_or(self.present);
@@ -206,101 +158,7 @@ impl Fleet {
                 None
             }
         };
-        self.sheets.extend(opened.map(|level| Sheet::new(level, CgroupFilter::default())));
+        self.sheets.extend(opened.map(Sheet::new));
         ControlFlow::Continue(())
-    }
-}
-
-fn name_of(row: &Workload) -> String {
-    ranked_name(&Row { labels: row.labels.clone(), ..Row::default() })
-}
-
-impl Level {
-    fn below(&self, row: &Workload) -> Level {
-        match self {
-            Level::Replicas { workload } => Level::Verdict {
-                name: row.labels.get("pod").map_or(workload.clone(), |_| name_of(row)),
-                node: row.labels.get("node").unwrap_or_default().into(),
-            },
-            _ => Level::Replicas { workload: name_of(row) },
-        }
-    }
-}
-
-impl Sheet {
-    fn new(level: Level, filter: CgroupFilter) -> Sheet {
-        let mut board = Board::new(String::new(), filter, None);
-        let mut view = View::default();
-        board.is_stored = true;
-        if matches!(level, Level::Verdict { .. }) {
-            view.page = Page::Verdict;
-        }
-        Sheet { level, board, view, window: None, lacks_causes: false }
-    }
-
-    fn title(&self, host: &str, wanted: Span) -> String {
-        let window = Window::from(self.window.unwrap_or(wanted));
-        match &self.level {
-            Level::Workloads => format!("{window}, {host}"),
-            Level::Replicas { workload: name } | Level::Verdict { name, .. } => {
-                format!("{window}, {name}")
-            }
-        }
-    }
-
-    fn take(&mut self, window: Span, reply: Result<Reply, Failure>) {
-        let (board, were_sums_new) = (
-            &mut self.board,
-            std::mem::take(&mut self.lacks_causes) && self.window == Some(window),
-        );
-        (self.window, board.failure) = (Some(window), None);
-        match reply {
-            Ok(Reply::Sums(Some(interval), notes)) if self.level == Level::Workloads => {
-                board.update(interval, notes);
-                board
-                    .workloads
-                    .iter_mut()
-                    .for_each(|row| row.name = printable(&known_as(&row.labels)));
-                self.lacks_causes = true;
-            }
-            Ok(Reply::Sums(Some(interval), notes)) => {
-                board.update(interval.clone(), notes);
-                board.judge(interval);
-                for row in &mut board.workloads {
-                    let node = row.labels.get("node").unwrap_or_default();
-                    row.name = printable(
-                        &row.labels
-                            .get("pod")
-                            .map_or(node.into(), |pod| format!("{pod} on {node}")),
-                    );
-                }
-            }
-            Ok(Reply::Sums(None, _)) => board.workloads.clear(),
-            Ok(Reply::Ranking(FleetRanking { workloads, warnings, .. })) => {
-                // The worst comes first, and stays.
-                let worst =
-                    workloads.iter().rev().map(|one| (&*one.workload, &one.answer.causes[0]));
-                let worst = HashMap::<_, _>::from_iter(worst);
-                for row in &mut board.workloads {
-                    let cause = worst.get(&*name_of(row));
-                    row.cause = cause.map(|c| Headline {
-                        kind: c.kind,
-                        share: c.share,
-                        culprit: c.culprit.clone(),
-                    });
-                }
-                board.notes.splice(..0, warnings.iter().map(|warning| printable(warning)));
-            }
-            Ok(Reply::Verdict(stored)) => {
-                board.verdict = Some((stored.answer.summary.clone(), why::stored::lines(&stored)))
-            }
-            Err(failure) => {
-                // The figures of another window would pass for this one's.
-                if !were_sums_new {
-                    (board.workloads, board.verdict) = (Vec::new(), None);
-                }
-                board.failure = Some(failure.to_string());
-            }
-        }
     }
 }
