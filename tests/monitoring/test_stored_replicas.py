@@ -56,6 +56,7 @@ SLOWED = [(at, with_pmu(work(1), 0.8 if on else 1.1)) for at, on in BURSTS]
 BUSY = pod("busy-0", [(LONG_AGO, with_pmu(work(6), 2))])
 OUT_OF_STEP = scanner("cron-0", [(at, at % 240 == 0) for at, _ in BURSTS])
 HOG = container("batch/hog-0", "hog")
+TWIN = container("shop/hog-0", "hog")
 SCENARIOS = {
     "doubled": release(WELL, with_pmu(work(2), 1.5)),
     "doubled-vm": release(work(1), work(2, io=0.1)),
@@ -81,6 +82,7 @@ SCENARIOS = {
     "undivided": [
         node(1, pod("a-0", [(LONG_AGO, {"task_clock_seconds": 1, "run_queue_wait_seconds": 1})]))
     ],
+    "twins": [node(1, replace(pod("hog-1", [(LONG_AGO, work(1, others=1))]), behind=TWIN))],
     "no-waits": [node(1, pod("a-0", [(LONG_AGO, {"task_clock_seconds": 1})]))],
     "outage": [replace(node(1, BUSY), gaps=[(-230, 0)])],
     "fleet": [
@@ -199,6 +201,8 @@ class Replicas(Backfilled):
         self.assertEqual(neighbours, [("batch/hog", 2), ("backup.service", 1)])
         self.assertAlmostEqual(ranking["neighbours"][0]["seconds"], 2.3 * 270, delta=25)
         self.assertEqual((ranking["nodes"], ranking["cgroups"], ranking["warnings"]), (8, 9, []))
+        twins = self.why("twins")
+        self.assertEqual((len(twins["workloads"]), twins["neighbours"]), (1, []))
         self.assertEqual(len(self.why("plain-cgroups")["workloads"]), 40)
         self.assertIn("Nothing is held back, of 24 cgroups on 24 nodes", self.text("equal"))
         self.assertIn("More replicas may be held back of shop/web", self.text("all-slow"))
@@ -207,7 +211,7 @@ class Replicas(Backfilled):
         for job, reason in {
             "undivided": "shop/a-0: unknown. It waits for a CPU, but for whom is not counted.",
             "no-waits": "1 of the nodes do not count waits",
-            "outage": "Only 1m of the window has samples.",
+            "outage": "Only 30s of the window has samples.",
         }.items():
             text = self.text(job)
             self.assertTrue(text.startswith("Nothing was seen to be held back"), text)

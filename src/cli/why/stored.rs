@@ -74,7 +74,10 @@ fn print_ranking(ranking: &FleetRanking) -> io::Result<()> {
         (count, _) => format!("{count} held back"),
     };
     let mut out = io::stdout();
-    writeln!(out, "{found}, of {cgroups} cgroups on {nodes} nodes, from {window}.")?;
+    let counted =
+        |count: usize, what| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+    let (cgroups, nodes) = (counted(*cgroups, "cgroup"), counted(*nodes, "node"));
+    writeln!(out, "{found}, of {cgroups} on {nodes}, from {window}.")?;
     let row = |stored: &StoredAnswer| {
         let [name, cause, share, seconds, culprit, also] = super::ranking_row(&stored.answer);
         let until = stored.window.end.beside(window.end);

@@ -268,9 +268,11 @@ fn neighbours(held_back: &[StoredAnswer]) -> Vec<Neighbour> {
         {
             let name =
                 labels.get("workload").map_or_else(|| known_as(labels), |_| workload_name(labels));
-            let (sum, victims) = all.entry(name).or_default();
-            *sum += seconds;
-            victims.insert(victim);
+            if name != one.workload {
+                let (sum, victims) = all.entry(name).or_default();
+                *sum += seconds;
+                victims.insert(victim);
+            }
         }
     }
     let all = all.into_iter().map(|(name, (seconds, victims))| Neighbour {
