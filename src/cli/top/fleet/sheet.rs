@@ -112,7 +112,10 @@ impl Sheet {
                 board.update(interval.clone(), notes);
                 board.judge(interval);
                 for row in &mut board.workloads {
+                    // Without its domain, which would leave no room for what differs.
                     let node = row.labels.get("node").unwrap_or_default();
+                    let is_name = node.starts_with(char::is_alphabetic);
+                    let node = node.split('.').next().filter(|_| is_name).unwrap_or(node);
                     row.name = printable(
                         &row.labels
                             .get("pod")
