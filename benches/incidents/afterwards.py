@@ -11,17 +11,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import exporter
 import trial
+from alerts import api
 from catalogue import INCIDENTS
 from cgroups import StagingError, wait_for
 from record import Json
 from stage import call, free_port, unwind_at_signals
 
 SCRAPE_SECONDS = 0.5
-# The exporter holds a new series at 0 for two scrapes.
-SETTLING_SECONDS = 2
+# The exporter holds a new series at 0 for two scrapes, and for two minutes after an irregular one.
+SETTLING_SECONDS, LONGEST_HOLD_SECONDS = 2, 120
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Live:
     answer: Json
 
 
+def has(url: str, query: str) -> bool:
+    return bool(api(url, f"query?query={quote(query)}")["result"])
+
+
 @contextmanager
 def server(program: str, target: str) -> Iterator[tuple[str, int]]:
     """The URL and the process id of one that scrapes this address."""
@@ -39,9 +45,7 @@ def server(program: str, target: str) -> Iterator[tuple[str, int]]:
 
     def has_scraped() -> bool:
         try:
-            query = f"http://{address}/api/v1/query?query=up%5B1m%5D"
-            with exporter.WITHOUT_PROXY.open(query, timeout=30) as response:
-                return bool(json.load(response)["data"]["result"])
+            return has(f"http://{address}", "up[1m]")
         except OSError:
             return False
 
@@ -64,13 +68,20 @@ def server(program: str, target: str) -> Iterator[tuple[str, int]]:
                 process.kill()
 
 
-def watch(name: str, seed: int, binary: Path, address: str, pids: list[int]) -> Live:
+def watch(name: str, seed: int, binary: Path, address: str, servers: list[tuple[str, int]]) -> Live:
     """Each incident has an exporter of its own."""
     with exporter.serving(binary, address) as url, trial.staged(INCIDENTS[name], seed) as staged:
         stage, plan = staged
-        for pid in pids:
+        for _, pid in servers:
             call("taskset", "--all-tasks", "--cpu-list", "--pid", stage.aside, pid)
         stage.wait(SETTLING_SECONDS)
+        own = f"{{cgroup={json.dumps(plan.truth(stage)['victim'])}}}"
+        held = f"pmu_cgroup_task_clock_seconds_total{own} == 0"
+        held += f" or pmu_contention_wait_seconds_total{own} == 0"
+        for _ in range(LONGEST_HOLD_SECONDS):
+            if not has(servers[0][0], held):
+                break
+            stage.wait(1)
         target, start = plan.victim.cgroup.typed, time.time()
         answer = exporter.why(binary, target, url, meanwhile=lambda: stage.wait(trial.FULL.window))
         stage.wait(SCRAPE_SECONDS)
@@ -101,10 +112,10 @@ def main() -> int:
     with ExitStack() as stack:
         binary = stack.enter_context(exporter.public_copy(options.exporter))
         servers = {name: stack.enter_context(server(p, address)) for name, p in programs.items()}
-        pids = [pid for _, pid in servers.values()]
         for name in options.only:
             try:
-                watched.append(live := watch(name, options.seed, binary, address, pids))
+                live = watch(name, options.seed, binary, address, list(servers.values()))
+                watched.append(live)
                 print(f"{name}: {gist(live.answer)}{size(live.answer)}", flush=True)
             except (StagingError, OSError, subprocess.TimeoutExpired) as error:
                 print(f"{name}: FAILED: {error}", flush=True)
@@ -117,7 +128,8 @@ def main() -> int:
                 answer = exporter.why(binary, live.target, url, *window, flag="--prometheus")
                 alike[title] += gist(answer) == gist(live.answer)
                 if gist(answer) != gist(live.answer):
-                    print(f"{title} differs on {live.name}: {answer['summary']}{size(answer)}")
+                    print(f"{title} differs on {live.name}. Live:", *live.answer["findings"])
+                    print(" ", answer["summary"], *answer.get("findings", []))
             print(f"{title}: {alike[title]} of {len(watched)} as they were live.")
     return int(not watched or min(alike.values()) < len(watched))
 

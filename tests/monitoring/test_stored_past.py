@@ -104,6 +104,7 @@ OTHERS = {
     ],
     "odd": [node(replace(DAEMON, labels={"cgroup": f"/{ODD}"}), DAEMON, instance='n"1|.*')],
     "namesakes": [node(VICTIM, Cgroup(container("test/web-0", "web"), [(LONG_AGO, WELL)]))],
+    "held": [replace(node(replace(VICTIM, born=-60), DAEMON), scrape=5, hold=20, since=-400)],
     "fast": [replace(node(), scrape=0.5, since=-900)],
 }
 
@@ -198,6 +199,7 @@ class Past(Backfilled):
             refusal = self.text("each-minute", *target, "--duration=45s", status=1)
             self.assertIn("Scrapes are 1m apart, so --duration must be at least 3m", refusal)
             self.text("each-minute", *target, "--duration=3m")
+        self.assertIn("holds new ones at 0", self.text("held", "web", status=1))
         answer = self.why("outage", "web")
         self.assertEqual(answer["verdict"], "unknown")
         self.assertIn("For 4m22s of the window there are no samples", " ".join(answer["notes"]))

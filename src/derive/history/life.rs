@@ -1,14 +1,13 @@
 //! Cuts a row's samples into the runs over which its totals only rise.
 
-use super::scrapes::{put_in_order, scrape_interval};
+use super::scrapes::put_in_order;
 use super::{Column, Sample, Span};
 use std::collections::BTreeMap;
 use std::iter::zip;
 
-/// The exporter holds a new series at 0 for two scrapes of its slowest server, or for twice the
-/// timeout, and never for longer than these seconds.
+/// In seconds. The exporter holds a new series at 0 for two scrapes, but for this long once a scrape
+/// has been irregular.
 const LONGEST_HOLD: f64 = 120.0;
-const SCRAPES_IN_HOLD: f64 = 4.5;
 /// In seconds, between the clocks of two servers.
 const LONGEST_SKEW: f64 = 60.0;
 /// Fewer between two resets may include a late one from before the first.
@@ -162,8 +161,7 @@ impl Life {
     /// How many of the first samples may be those of a hold. Its zeros say nothing of the work in
     /// it, and would pass for sleep.
     fn hold(&self) -> usize {
-        let usual = scrape_interval(self.times.windows(2).map(|pair| pair[1] - pair[0]));
-        let latest = self.times[0] + LONGEST_HOLD.min(SCRAPES_IN_HOLD * usual.unwrap_or(0.0));
+        let latest = self.times[0] + LONGEST_HOLD;
         let is_held = |at: &&f64| **at <= latest && self.has_counters() && self.is_zero_at(**at);
         self.times.iter().take_while(is_held).count()
     }

@@ -73,11 +73,15 @@ fn a_hold_at_zero_is_never_taken_for_sleep() {
     assert_eq!(held.unseen(Span { start: 0.0, end: 300.0 }), 0.0);
     let still_held = history(steady(&times(105.0, 125.0), age), &scrapes);
     assert_eq!(figures(&still_held, 0.0, 125.0), None);
+    assert_eq!(
+        figures(&history(steady(&times(105.0, 225.0), |_| 0.0), &scrapes), 0.0, 300.0),
+        None
+    );
     // The exporter may have been counting for any time before its first scrape.
     let at_start = history(steady(&times(105.0, 300.0), age), &times(105.0, 300.0));
     assert_eq!(figures(&at_start, 0.0, 300.0), Some([165.0, 82.5, 41.25]));
     let idle = history(steady(&scrapes, |_| 0.0), &scrapes);
-    assert_eq!(figures(&idle, 100.0, 300.0), Some([195.0, 0.0, 0.0]));
+    assert_eq!(figures(&idle, 100.0, 300.0), Some([165.0, 0.0, 0.0]));
 }
 
 #[test]

@@ -184,7 +184,7 @@ impl Store<'_> {
             Some(there) => format!(
                 "It ran from {there}; give a time in that with --at, or a longer --duration"
             ),
-            None => "Its series have only just begun; ask again after three more scrapes".into(),
+            None => "Its series have only just begun, and the exporter holds new ones at 0 for up to two minutes".into(),
         };
         Ok(Failure(format!(
             "{} has too few samples from {}. {hint}",
