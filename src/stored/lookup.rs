@@ -149,7 +149,7 @@ impl Store<'_> {
         let (first, last) = (times.clone().fold(end, f64::min), times.fold(start, f64::max));
         let there = Window { start: Moment(first - ROUGHLY), end: Moment(last) };
         Ok(Some(Failure(format!(
-            "{name} did not run from {}. It has samples from about {there}; give a time in that with --at, or a longer --duration",
+            "{name} has no samples from {}. It has some from about {there}; give a time in that with --at, or a longer --duration",
             Window::from(window)
         ))))
     }

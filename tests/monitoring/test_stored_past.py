@@ -192,7 +192,7 @@ class Past(Backfilled):
         self.assert_cause(answer, "neighbour", 0.6, "hog")
         self.assertAlmostEqual(answer["seconds"], 180, delta=15)
         self.assertIn("It ran from", self.text("gone", POD, status=1))
-        self.assertIn("It has samples from about", self.text("gone", POD, at=-3000, status=1))
+        self.assertIn("It has some from about", self.text("gone", POD, at=-3000, status=1))
 
     def test_too_few_samples_never_give_a_verdict_of_health(self) -> None:
         for target in (["web"], []):

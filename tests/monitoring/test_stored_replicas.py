@@ -145,7 +145,7 @@ class Replicas(Backfilled):
             "must have run for", self.text("same", "w1", *EARLIER, "--duration=1m", status=1)
         )
         refusal = self.text("doubled", "web", "--compare", END - 3000, status=1)
-        self.assertIn("--compare: shop/web did not run from", refusal)
+        self.assertIn("--compare: shop/web has no samples from", refusal)
 
     def test_the_replica_with_a_lower_ipc_is_found_and_its_antagonist_is_only_a_suspect(
         self,
