@@ -19,7 +19,8 @@ import planted
 from harness import RULES, Prometheus, eventually, listening, load
 
 NODES_IN_A_BLOCK = 100
-ROUNDS = 5
+# Fewer are run once these seconds have passed.
+ROUNDS, PATIENCE_SECONDS = 5, 30
 COUNTERS = ("process_cpu_seconds_total", "prometheus_engine_query_samples_total")
 Check = Callable[[Any], bool]
 
@@ -65,7 +66,15 @@ def questions(end: int) -> dict[str, tuple[list[str], Check]]:
             lambda answer: abs(answer["change"]["cpu_time"] - 2) < 0.05,
         ),
         "a DaemonSet": ([planted.DAEMON_SETS[0]], is_well),
+        "the DaemonSet compared": (
+            [planted.DAEMON_SETS[0], f"--compare={end - 2400}"],
+            lambda answer: not answer["change"]["changed"],
+        ),
         "the ranking": ([], is_ranked),
+        "the ranking over 1h": (
+            ["--duration=1h"],
+            lambda answer: any(planted.LAST_NIGHT in one["name"] for one in answer["workloads"]),
+        ),
     }
 
 
@@ -110,13 +119,16 @@ def ask(
 ) -> bool:
     arguments, check = question
     why = [str(binary), "why", "--json", f"--prometheus={server.address}", f"--at={at}", *arguments]
-    before, rounds = spent(server, *COUNTERS), []
-    for _ in range(ROUNDS):
+    before = spent(server, *COUNTERS)
+    rounds: list[list[float]] = []
+    while len(rounds) < ROUNDS and sum(seconds for seconds, _ in rounds) < PATIENCE_SECONDS:
         outcome = subprocess.run(
             ["time", "-f%e %M", *why], capture_output=True, text=True, check=True
         )
         rounds.append([float(figure) for figure in outcome.stderr.splitlines()[-1].split()])
-    cpu, samples = ((b - a) / ROUNDS for a, b in zip(before, spent(server, *COUNTERS), strict=True))
+    cpu, samples = (
+        (b - a) / len(rounds) for a, b in zip(before, spent(server, *COUNTERS), strict=True)
+    )
     seconds, kibibytes = zip(*rounds, strict=True)
     is_right = check(json.loads(outcome.stdout))
     print(

@@ -88,14 +88,14 @@ def watch(name: str, seed: int, binary: Path, address: str, servers: list[tuple[
         return Live(name, target, start + trial.FULL.window, answer)
 
 
-def gist(answer: Json) -> str:
-    first = answer["causes"][:1]
-    said = [answer["verdict"], *(cause["kind"] for cause in first)]
-    return " ".join(said + [cause["culprit"]["cgroup"] for cause in first if cause["culprit"]])
+def causes(answer: Json) -> list[str]:
+    return [f"{c['kind']} {(c['culprit'] or {}).get('cgroup', '')}" for c in answer["causes"]]
 
 
-def size(answer: Json) -> str:
-    return "".join(f" {cause['share']:.0%}" for cause in answer["causes"][:1])
+def are_alike(one: Json, other: Json) -> bool:
+    """The windows differ by a scrape, so of two causes of like size either may be first."""
+    has_first = (set(causes(a)[:1]) <= set(causes(b)) for a, b in ((one, other), (other, one)))
+    return one["verdict"] == other["verdict"] and all(has_first)
 
 
 def main() -> int:
@@ -116,7 +116,7 @@ def main() -> int:
             try:
                 live = watch(name, options.seed, binary, address, list(servers.values()))
                 watched.append(live)
-                print(f"{name}: {gist(live.answer)}{size(live.answer)}", flush=True)
+                print(f"{name}:", live.answer["summary"], flush=True)
             except (StagingError, OSError, subprocess.TimeoutExpired) as error:
                 print(f"{name}: FAILED: {error}", flush=True)
         # VictoriaMetrics takes a moment to show new samples.
@@ -126,8 +126,8 @@ def main() -> int:
             for live in watched:
                 window = (f"--at={live.end:.3f}", f"--duration={trial.FULL.window}s")
                 answer = exporter.why(binary, live.target, url, *window, flag="--prometheus")
-                alike[title] += gist(answer) == gist(live.answer)
-                if gist(answer) != gist(live.answer):
+                alike[title] += are_alike(answer, live.answer)
+                if not are_alike(answer, live.answer):
                     print(f"{title} differs on {live.name}. Live:", *live.answer["findings"])
                     print(" ", answer["summary"], *answer.get("findings", []))
             print(f"{title}: {alike[title]} of {len(watched)} as they were live.")

@@ -29,6 +29,8 @@ use time::{Moment, Window};
 use names::Node;
 
 const WINDOW: Duration = Duration::from_mins(5);
+/// A workload is found by the series of the first of these that a server has.
+const ANCHORS: [&str; 5] = [CPU_TIME, "cycles", "instructions", "context_switches", "page_faults"];
 /// So many queries run at a time.
 const AT_ONCE: usize = 4;
 /// In seconds. Names are looked for so far around a window, to say where a workload is.
@@ -145,8 +147,7 @@ impl Server {
         let (metrics, labels) =
             both(|| list("/api/v1/label/__name__/values"), || list("/api/v1/labels"))?;
         let names = Names::new(metrics, labels);
-        let events = [CPU_TIME, "cycles", "instructions", "context_switches", "page_faults"];
-        let anchor = events.into_iter().find(|event| !names.scopes(event).is_empty());
+        let anchor = ANCHORS.into_iter().find(|event| !names.scopes(event).is_empty());
         let anchor = anchor.ok_or_else(|| {
             let (host, window) = (self.host(), Window::from(window));
             let warnings = self.api.take_warnings().into_iter().map(|text| format!(". {text}"));

@@ -4,7 +4,7 @@ use super::names::{self, Node, PAIRS, Scope, own_labels};
 use super::nodes::{STATUS, matchers_of};
 use super::promql::{Matcher, duration};
 use super::subject::Place;
-use super::{Failure, Found, Store, at_once};
+use super::{ANCHORS, Failure, Found, Store, at_once};
 use crate::derive::Span;
 use crate::derive::history::{Series, Stored};
 use crate::derive::ratios::built_in;
@@ -33,6 +33,8 @@ pub struct Range {
     span: Span,
     /// Each step gets the last sample in it. Totals lose nothing by that.
     step: Option<f64>,
+    /// No verdict will be given on them.
+    pub is_for_rates: bool,
 }
 
 impl Range {
@@ -43,7 +45,7 @@ impl Range {
         let step =
             Some(step.min(STRETCH).ceil()).filter(|&s| s >= LEAST_THINNING * scrape_interval);
         let start = step.map_or(span.start, |step| end - ((end - span.start) / step).ceil() * step);
-        Range { span: Span { start, ..span }, step }
+        Range { span: Span { start, ..span }, step, is_for_rates: false }
     }
 
     pub fn of<'a>(
@@ -57,14 +59,15 @@ impl Range {
     }
 }
 
-/// All that the rules and the ratios read.
-fn metrics(scope: Scope) -> Vec<String> {
+/// The times and what the ratios read, and unless that `is_for_rates`, all that the rules read.
+fn metrics(scope: Scope, is_for_rates: bool) -> Vec<String> {
     let of_ratios =
         built_in::all().iter().flat_map(|ratio| &ratio.formula.names).map(String::as_str);
+    let counters = of_ratios.chain(TIMES).chain(ANCHORS).map(|event| scope.metric(event));
     let buckets = format!("{HISTOGRAM}_bucket");
-    let events = of_ratios.chain(TIMES).chain(GAUGES).chain(OF_NEIGHBOURS);
-    let events = events.chain([&*buckets, "context_switches", "page_faults"]);
-    events.map(|event| scope.metric(event)).chain([PAIRS.to_owned()]).collect()
+    let of_rules = GAUGES.into_iter().chain(OF_NEIGHBOURS).chain([&*buckets]);
+    let of_rules = of_rules.map(|event| scope.metric(event)).chain([PAIRS.to_owned()]);
+    counters.chain(of_rules.filter(|_| !is_for_rates)).collect()
 }
 
 impl Store<'_> {
@@ -101,7 +104,7 @@ impl Store<'_> {
             let of_anchor = [&of_cgroups[..], &[Matcher::is("event", self.anchor)]].concat();
             let own = [matchers, std::slice::from_ref(&on_nodes)].concat();
             let selectors = [
-                (true, self.select(metrics(places[0].scope), &own)),
+                (true, self.select(metrics(places[0].scope, range.is_for_rates), &own)),
                 (true, self.select_on_node([STATUS], &of_anchor)),
                 (false, self.select_on_node([STATUS], &of_cgroups)),
                 (false, self.select_on_node([INCLUDE_INNER], &[on_nodes])),
@@ -170,7 +173,7 @@ impl Store<'_> {
 
     fn range(&self, selector: Option<String>, range: Range) -> Result<Vec<Found>, Failure> {
         let Some(selector) = selector else { return Ok(Vec::new()) };
-        let Range { span, step } = range;
+        let Range { span, step, .. } = range;
         match step {
             // Prometheus 3 leaves out a sample at the very start.
             None => self

@@ -61,7 +61,8 @@ impl Store<'_> {
     fn side(&self, name: &str, window: Span) -> Result<Side, Failure> {
         let subject = self.find(name, window)?;
         let places = Vec::from_iter(&subject.places);
-        let range = Range::of(places.iter().copied(), window, window);
+        let mut range = Range::of(places.iter().copied(), window, window);
+        range.is_for_rates = true;
         let nodes = Vec::from_iter(places.iter().flat_map(|place| &place.nodes));
         let samples = || self.samples(&subject.matchers, &places, range, window);
         let (cpu_types, stored) = both(|| self.cpu_types(&nodes, window), samples)?;
