@@ -21,7 +21,7 @@ mod verdict;
 mod waiting;
 mod words;
 
-pub use answer::{Answer, Ranking};
+pub use answer::{Answer, CauseJson, Ranking};
 pub use change::Change;
 pub use finding::Kind;
 pub use lookup::{meaning, process_id, ranked_name};

@@ -57,7 +57,7 @@ pub const SUSPECT_SHARE: f64 = 0.25;
 pub const NOISE: f64 = 4.0;
 /// Of a figure. However steady two windows are, less than this is no change.
 pub const LEAST_CHANGE: f64 = 0.03;
-/// Standard deviations from the other replicas. At CPI2's 2, one in 40 equal replicas would stand out.
+/// Standard deviations from the other replicas. At 2, one in 40 equal replicas would stand out.
 pub const OUTLIER_DEVIATIONS: f64 = 5.0;
 /// Of the other replicas' figure, however alike those are. A few tell little of their scatter.
 pub const LEAST_OUTLIER: f64 = 0.15;

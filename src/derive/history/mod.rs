@@ -62,6 +62,7 @@ pub struct History {
     events: Vec<Event>,
     rows: Vec<Track>,
     pairs: Vec<Track>,
+    held_pairs: Vec<Span>,
     /// Those in which the workload had a series, in order.
     steps: Vec<Step>,
     /// All in which it is known what the workload did, if only that it was not there.
@@ -131,6 +132,7 @@ impl History {
             }
         }
         let (mut rows, mut pairs, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+        let mut held_pairs = Vec::new();
         // The rows come first.
         for ((is_pair, labels), (is_own, by_scraper)) in tables {
             let mut lives = Vec::new();
@@ -141,6 +143,7 @@ impl History {
                     false => life.could_be_new(step, position(&events, "task_clock_seconds")),
                 };
                 let (more, between) = life::lives(scraper, table, scrapes, is_new);
+                held_pairs.extend(between.iter().filter(|_| is_pair && more.is_empty()));
                 lives.extend(more);
                 unknown.extend(
                     between.into_iter().filter(|span| is_own && !is_pair && span.seconds() > 0.0),
@@ -152,7 +155,7 @@ impl History {
         let own_lives = Vec::from_iter(own_lives.filter(|life| life.has_counters()));
         let (steps, seen) = scrapes::steps(&own_lives, &unknown, &scrapes);
         let series_include_inner = stored.series_include_inner;
-        History { events, rows, pairs, steps, seen, series_include_inner }
+        History { events, rows, pairs, held_pairs, steps, seen, series_include_inner }
     }
 
     /// From each scrape to the next, wherever both lie in the window.
@@ -192,6 +195,11 @@ impl History {
         let mut lives = self.rows.iter().filter(|row| row.is_own).flat_map(|row| &row.lives);
         lives
             .any(|life| life.lacks_start && (window.start..window.end).contains(&life.span().start))
+    }
+
+    /// Whether a pair of neighbours has only zeros so far, which may hide who is in front.
+    pub fn has_held_pair(&self, window: Span) -> bool {
+        self.held_pairs.iter().any(|span| span.start <= window.end && window.start <= span.end)
     }
 
     /// Whether the workload did anything at all.

@@ -116,6 +116,19 @@ fn a_pair_that_gets_a_series_does_not_bring_its_earlier_wait() {
 }
 
 #[test]
+fn a_pair_that_is_still_held_at_zero_is_told_of() {
+    let scrapes = times(0.0, 300.0);
+    let is_held = |total: f64| {
+        let labels = [("cgroup", "/a"), ("behind_cgroup", "/b")].into();
+        let samples = vec![(270.0, 0.0), (285.0, 0.0), (300.0, total)];
+        let pair = Series { scraper: Labels::default(), labels, measure: Measure::Pair, samples };
+        history([steady(&scrapes, |at| 1e4 + at), vec![pair]].concat(), &scrapes)
+            .has_held_pair(ALWAYS)
+    };
+    assert_eq!([is_held(0.0), is_held(9.0)], [true, false]);
+}
+
+#[test]
 fn the_series_that_an_ended_cgroup_leaves_do_not_lengthen_its_time() {
     let scrapes = times(0.0, 600.0);
     let weight = counter("/a", "", &times(0.0, 90.0), |_| 100.0);

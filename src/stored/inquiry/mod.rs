@@ -13,7 +13,7 @@ use super::subject::Place;
 use super::time::{Moment, Window, length};
 use crate::derive::{History, Span};
 use crate::diagnose::course::Course;
-use crate::diagnose::{Answer, Context, Diagnosis, Doubt, Kind, Replicas};
+use crate::diagnose::{Answer, CauseJson, Context, Diagnosis, Doubt, Kind, Replicas};
 use serde::Serialize;
 
 /// Of the line of a cause over time.
@@ -88,6 +88,13 @@ impl StoredAnswer {
             answer.add_note(format!(
                 "For {unseen} of the window there are no samples, as when the exporter restarts."
             ));
+        }
+        let lacks_culprit =
+            |cause: &CauseJson| cause.kind == Kind::Neighbour && cause.culprit.is_none();
+        if answer.causes.iter().any(lacks_culprit) && history.has_held_pair(judged) {
+            answer.add_note(
+                "A neighbour's series has only just begun; ask again in two minutes.".into(),
+            );
         }
         if history.lacks_a_start(asked) {
             answer.add_note(
