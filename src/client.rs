@@ -85,8 +85,8 @@ impl Address {
         shown(&self.url) + path
     }
 
-    pub fn parameter_values(&self) -> impl Iterator<Item = String> {
-        self.url.query_pairs().map(|(_, value)| value.into_owned())
+    pub fn query(&self) -> Option<&str> {
+        self.url.query()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Row, ScopeInterval};
 
-const EVENT: &str = "run_queue_latency_seconds";
+pub const EVENT: &str = "run_queue_latency_seconds";
 /// In seconds. A table with room for one bound has this one, since such a stall shows in a latency.
 const STALL: f64 = 0.025;
 

@@ -71,10 +71,9 @@ impl Course {
             Some((step, seconds / interval.seconds))
         };
         let losses = Vec::from_iter(history.steps(whole).filter_map(loss));
-        let inside = || losses.iter().enumerate().filter(|(_, (step, _))| judged.contains(*step));
+        let inside = || losses.iter().filter(|(step, _)| judged.contains(*step));
         // Weighted by itself, the mean is that of the time in which there was a loss.
-        let sum =
-            |power| inside().map(|(_, (s, loss))| loss.powi(power) * s.seconds()).sum::<f64>();
+        let sum = |power| inside().map(|(s, loss)| loss.powi(power) * s.seconds()).sum::<f64>();
         let least = sum(2) / sum(1) / 2.0;
         let pause = STRETCH.min(judged.seconds());
         let hit = Vec::from_iter((0..losses.len()).filter(|&n| losses[n].1 >= least));

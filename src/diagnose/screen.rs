@@ -5,8 +5,9 @@ use super::suspect::{OCCUPANCY, TRAFFIC};
 use super::time::{INTERRUPTS, IO, KERNEL, MEMORY, RECLAIM, STEAL};
 use super::waiting::PARTS;
 use super::{CPU_TIME, WAIT, thresholds};
-use crate::derive::LIMIT;
+use crate::derive::{LIMIT, WEIGHT};
 
+pub use crate::derive::HISTOGRAM;
 pub use thresholds::{QUEUED, STALL};
 
 /// The account of a workload's time.
@@ -15,8 +16,7 @@ pub const TIMES: [&str; 11] =
 /// The rules compare these with their earlier totals.
 pub const TRENDS: [&str; 5] = ["cycles", "instructions", "llc_misses", SHARED, CPU_TIME];
 pub const SHARED: &str = "smt_shared_time_seconds";
-pub const GAUGES: [&str; 3] = [LIMIT, "cpu_weight", OCCUPANCY];
-pub const HISTOGRAM: &str = "run_queue_latency_seconds";
+pub const GAUGES: [&str; 3] = [LIMIT, WEIGHT, OCCUPANCY];
 /// Of neighbours, to find a suspect.
 pub const OF_NEIGHBOURS: [&str; 4] = [CPU_TIME, "llc_misses", TRAFFIC, OCCUPANCY];
 

@@ -11,6 +11,7 @@ mod names;
 mod pair;
 mod perf_list;
 mod rows;
+mod secrets;
 mod service;
 mod snapshot;
 mod sort;
@@ -29,10 +30,14 @@ pub use names::*;
 pub use pair::PairTotals;
 pub use perf_list::{perf_group, split_perf_list};
 pub use rows::{Row, RowHead, RowShape, RowStart, Rows};
+pub use secrets::Secrets;
 pub use service::{OtlpState, ProcessUsage, Service};
 pub use snapshot::*;
 pub use sort::CompactSort;
 pub use sums::Sums;
+
+/// For so long at most, Prometheus gets a new series at 0. It is two of its default intervals.
+pub const LONGEST_HOLD: std::time::Duration = std::time::Duration::from_mins(2);
 
 /// A cgroup that the kernel has made, anywhere in the hierarchy. It may be gone again.
 #[derive(Clone, Debug)]

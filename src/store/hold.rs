@@ -5,11 +5,9 @@
 //! since proxies make one server look like several, and several like one. But each server scrapes
 //! at a steady interval, so the times of the scrapes show how slow the slowest is.
 
-use crate::model::CompactSort;
+use crate::model::{CompactSort, LONGEST_HOLD};
 use std::time::{Duration, Instant};
 
-/// Two of Prometheus's default intervals.
-pub const LONGEST_HOLD: Duration = Duration::from_mins(2);
 /// A scrape is on time within this, or within a quarter of a shorter interval.
 const JITTER: Duration = Duration::from_millis(250);
 /// So many scrapes must be on time between two late ones. Else two servers could pass for one.

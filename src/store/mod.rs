@@ -24,7 +24,7 @@ use crate::model::*;
 use aggregates::Aggregates;
 use cgroups::{CgroupRecord, CgroupRecords, Removed};
 use columns::Columns;
-use hold::{Hold, LONGEST_HOLD};
+use hold::Hold;
 use pairs::Pairs;
 use std::path::Path;
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use super::{Failure, PrometheusFlags};
 use crate::client::{self, Address, Client, Options, TlsFlags};
 use crate::derive::Span;
 use crate::derive::history::Sample;
-use crate::model::{Labels, lock};
+use crate::model::{Labels, Secrets, lock};
 use headers::{Authorization, HeaderMapExt};
 use reqwest::StatusCode;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -21,15 +21,13 @@ const MOST_TOKEN_BYTES: usize = 64 << 10;
 /// Of what a server says.
 const MOST_CHARACTERS: usize = 300;
 const MOST_WARNINGS: usize = 5;
-/// A shorter value, such as a tenant's number, would be found in any text.
-const SHORTEST_SECRET: usize = 4;
+const MIN_DISTINCT_SECRET_BYTES: usize = 4;
 const PAGES: [&str; 5] = ["/api/v1/query_range", "/api/v1/query", "/api/v1", "/graph", "/query"];
 
 pub struct Api {
     client: Client,
     timeout: Duration,
-    /// A server may repeat them in an error.
-    secrets: Vec<String>,
+    secrets: Secrets,
     warnings: Mutex<BTreeSet<String>>,
     answered: AtomicUsize,
 }
@@ -120,15 +118,13 @@ impl Api {
         }
         headers.values_mut().for_each(|value| value.set_sensitive(true));
 
-        let mut sent = headers.clone();
-        let mut secrets = Vec::from_iter(address.parameter_values());
-        if let Some((user, password)) = &address.credentials {
-            sent.typed_insert(Authorization::basic(user, password));
-            secrets.push(if password.is_empty() { user } else { password }.clone());
+        let (mut sent, mut password) = (headers.clone(), None);
+        if let Some((user, given)) = &address.credentials {
+            sent.typed_insert(Authorization::basic(user, given));
+            password = Some(if given.is_empty() { user } else { given }.as_bytes());
         }
-        let words = sent.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        secrets.extend(words.map(str::to_owned));
-        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        let values = sent.values().map(HeaderValue::as_bytes).chain(password);
+        let secrets = Secrets::of_request(values, address.query(), MIN_DISTINCT_SECRET_BYTES);
 
         let timeout = flags.timeout;
         let options = Options { headers, timeout, most_bytes: MOST_BYTES, is_of_exporter: false };
@@ -236,8 +232,7 @@ impl Api {
     }
 
     fn without_secrets(&self, text: &str) -> String {
-        let hidden =
-            self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        let hidden = self.secrets.hidden_in(text);
         match hidden.char_indices().nth(MOST_CHARACTERS) {
             Some((end, _)) => format!("{}…", &hidden[..end]),
             None => hidden,

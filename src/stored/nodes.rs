@@ -58,12 +58,12 @@ impl Store<'_> {
 
     /// The CPUs that all workloads of each node used together.
     pub fn loads(&self, nodes: &[&Node], window: Span) -> Result<BTreeMap<Node, f64>, Failure> {
-        let (by, each) = (self.list(self.names.of_node()), self.list(self.identity()));
+        let by = self.names.of_node();
         let found = at_once(matchers_of(nodes.iter().copied()), |on_nodes| {
             let metrics = self.names.scopes(self.anchor).into_iter().take(1);
             let metrics = metrics.map(|scope| scope.metric(crate::diagnose::CPU_TIME));
             let range = duration(window.seconds());
-            let sum = |s| format!("sum by {by} (max by {each} (increase({s}[{range}])))");
+            let sum = |s| self.sum(&by, &[], format!("increase({s}[{range}])"));
             self.query(self.select_on_node(metrics, &[on_nodes]).map(sum), window.end)
         })?;
         let mut loads = BTreeMap::new();

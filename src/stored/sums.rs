@@ -116,7 +116,7 @@ impl Store<'_> {
     }
 
     /// What two servers have scraped counts once. `kept` are further labels of the series.
-    fn sum(&self, by: &[String], kept: &[String], expression: String) -> String {
+    pub fn sum(&self, by: &[String], kept: &[String], expression: String) -> String {
         let [by, each] = [by, &self.identity()].map(|labels| self.list([labels, kept].concat()));
         format!("sum by {by} (max by {each} ({expression}))")
     }

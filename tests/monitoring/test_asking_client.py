@@ -169,6 +169,9 @@ class Client(unittest.TestCase):
             for way in self.ways_to_sign_in(address):
                 printed = self.ask(*way, "db", status=1)
                 self.assertRegex(printed, r"401 Unauthorized \(give .*wrong: .*\*\*\*")
+            short = self.ask(address, "--prometheus.header=X-Api-Key: k3y", status=1)
+            escaped = self.ask(f"{address}/?key=a%2Fb%2Fc", status=1)
+            self.assertNotRegex(short + escaped, "k3y|a%2Fb")
             self.ask(address, f"--prometheus.header=Bearer {SECRET}", status=2)
             self.ask(f"http://ops:1/{SECRET}@{address}", status=2)
             both = self.ways_to_sign_in(f"ops:{SECRET}@{address}")[1]

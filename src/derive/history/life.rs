@@ -2,12 +2,10 @@
 
 use super::scrapes::put_in_order;
 use super::{Column, Sample, Span};
+use crate::model::LONGEST_HOLD;
 use std::collections::BTreeMap;
 use std::iter::zip;
 
-/// In seconds. The exporter holds a new series at 0 for two scrapes, but for this long once a scrape
-/// has been irregular.
-const LONGEST_HOLD: f64 = 120.0;
 /// In seconds, between the clocks of two servers.
 const LONGEST_SKEW: f64 = 60.0;
 /// Fewer between two resets may include a late one from before the first.
@@ -159,9 +157,9 @@ impl Life {
     }
 
     /// How many of the first samples may be those of a hold. Its zeros say nothing of the work in
-    /// it, and would pass for sleep.
+    /// it, and would pass for sleep. After an irregular scrape it lasts as long as it may.
     fn hold(&self) -> usize {
-        let latest = self.times[0] + LONGEST_HOLD;
+        let latest = self.times[0] + LONGEST_HOLD.as_secs_f64();
         let is_held = |at: &&f64| **at <= latest && self.has_counters() && self.is_zero_at(**at);
         self.times.iter().take_while(is_held).count()
     }

@@ -3,19 +3,16 @@
 use super::answer::Remark;
 use crate::config::OtlpConfig;
 use crate::export::Reporter;
-use crate::model::{CompactSort, OtlpState};
-use percent_encoding::percent_decode_str;
+use crate::model::{OtlpState, Secrets};
 use std::time::{Duration, Instant};
 
 const MAX_QUOTED_CHARS: usize = 300;
-/// A shorter value, such as the tenant `1`, is also a part of harmless words and numbers.
 const MIN_DISTINCT_SECRET_BYTES: usize = 8;
 
 pub struct Outcomes<'a> {
     reporter: &'a Reporter,
     endpoint: String,
-    /// The longest first, since one may hold another.
-    secrets: Vec<String>,
+    secrets: Secrets,
     error: LastLogged,
     warning: LastLogged,
 }
@@ -41,7 +38,11 @@ impl<'a> Outcomes<'a> {
         Outcomes {
             reporter,
             endpoint: config.shown_url(),
-            secrets: secrets(config),
+            secrets: Secrets::of_request(
+                config.headers.values(),
+                config.url.query(),
+                MIN_DISTINCT_SECRET_BYTES,
+            ),
             error,
             warning,
         }
@@ -76,37 +77,9 @@ impl<'a> Outcomes<'a> {
     }
 
     fn text_of(&self, Remark { own_words, quoted }: Remark) -> String {
-        let quoted = self.secrets.iter().fold(quoted, |text, secret| without(&text, secret));
+        let quoted = self.secrets.hidden_in(&quoted);
         let one_line = Vec::from_iter(quoted.split_whitespace()).join(" ");
         let quoted = String::from_iter(one_line.chars().take(MAX_QUOTED_CHARS));
         format!("{own_words} {quoted}").trim_end_matches([' ', ':']).to_owned()
     }
-}
-
-/// The values of the headers and of the URL's query. A receiver may quote the token that it refuses.
-fn secrets(config: &OtlpConfig) -> Vec<String> {
-    let headers = config.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let of_query = config.url.query().unwrap_or_default().split('&').flat_map(|pair| {
-        let value = pair.split_once('=').map_or(pair, |(_, value)| value);
-        [value.into(), percent_decode_str(value).decode_utf8_lossy()]
-    });
-    let values = Vec::from_iter(headers.chain(of_query));
-    let words = values.iter().flat_map(|value| value.split_whitespace());
-    let mut secrets = Vec::from_iter(words.map(String::from));
-    secrets.order_by_key(|secret| std::cmp::Reverse(secret.len()));
-    secrets
-}
-
-fn without(text: &str, secret: &str) -> String {
-    let (mut result, mut copied) = (String::new(), 0);
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let is_inside_word = text[..start].ends_with(char::is_alphanumeric)
-            || text[end..].starts_with(char::is_alphanumeric);
-        if !is_inside_word || secret.len() >= MIN_DISTINCT_SECRET_BYTES {
-            result.extend([&text[copied..start], "***"]);
-            copied = end;
-        }
-    }
-    result + &text[copied..]
 }
