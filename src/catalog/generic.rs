@@ -48,6 +48,12 @@ const SOFTWARE: [Listed; 12] = [
 pub const CPU_CLOCK: u64 = 0;
 pub const TASK_CLOCK: u64 = 1;
 pub const PAGE_FAULTS: u64 = 2;
+pub const CONTEXT_SWITCHES: u64 = 3;
+
+/// Of the software events: the five kinds of fault, and migrations, which a task counts as it arrives.
+pub fn rises_only_in_tasks(code: u64) -> bool {
+    matches!(code, PAGE_FAULTS | 4..=8)
+}
 
 /// Spellings, what it is, and the operations that perf allows on it, by their number.
 const CACHES: [(&[&str], &str, &[usize]); 7] = [

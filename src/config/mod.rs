@@ -67,6 +67,8 @@ pub struct CgroupConfig {
     pub start_at_zero: bool,
     pub aggregate: AggregateConfig,
     pub contention_pairs: usize,
+    /// The part of each CPU that reading hardware counters at switches may take; `None` for no bound.
+    pub overhead_budget: Option<f64>,
     /// No key sets it: `why` selects the cgroups of these names too.
     pub also_named: Vec<String>,
     pub events: Option<Vec<EventEntry>>,
@@ -114,6 +116,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             "start_at_zero",
             "aggregate",
             "contention_pairs",
+            "overhead_budget",
             "events",
         ],
     )?;
@@ -143,6 +146,7 @@ fn settings(root: Field, directory: &Path) -> Result<Config, ConfigError> {
             start_at_zero: cgroups.read("start_at_zero", Field::flag)?.unwrap_or(true),
             aggregate: aggregate.unwrap_or_default(),
             contention_pairs: cgroups.read("contention_pairs", Field::count)?.unwrap_or(200),
+            overhead_budget: cgroups.read("overhead_budget", Field::budget)?.unwrap_or(Some(0.01)),
             also_named: Vec::new(),
             events: events(&cgroups)?,
         },

@@ -152,6 +152,17 @@ impl<'a> Field<'a> {
         self.parsed(expected, |text| humantime::parse_duration(text).ok())
     }
 
+    /// A bare number could be meant as a percentage or as a part of 1. Helm turns `off` into `false`.
+    pub fn budget(self) -> Result<Option<f64>, ConfigError> {
+        if matches!(self.flag(), Ok(false)) {
+            return Ok(None);
+        }
+        self.parsed("a percentage from 0.01% to 100%, with its sign, or off", |text| {
+            let percent = text.strip_suffix('%')?.trim_end().parse::<f64>().ok();
+            Some(Some(percent.filter(|percent| (0.01..=100.0).contains(percent))? / 100.0))
+        })
+    }
+
     pub fn one_of<T: Copy>(self, choices: &[(impl AsRef<str>, T)]) -> Result<T, ConfigError> {
         let names = Vec::from_iter(choices.iter().map(|choice| choice.0.as_ref()));
         self.parsed(&format!("one of {}", names.join(", ")), |text| {

@@ -24,8 +24,12 @@ impl<K: Copy + Eq + Hash> Sums<K> {
             self.counts.resize(self.counts.len() + self.width, 0);
             self.keys.len() as u32 - 1
         });
-        let sums = &mut self.counts[number as usize * self.width..][first..self.width];
+        let sums = &mut self.counts[number as usize * self.width..][first.min(self.width)..self.width];
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(*count));
+    }
+
+    pub fn get(&self, key: &K) -> Option<&[u64]> {
+        Some(&self.counts[*self.numbers.get(key)? as usize * self.width..][..self.width])
     }
 
     /// In the order in which the keys first came.

@@ -17,7 +17,7 @@ pub const STARVED_AFTER_NS: u64 = 1000 * MILLISECOND;
 /// A counter that has worked is doubted only after it has run this long for nothing.
 const DOUBTED_AFTER_NS: u64 = 1000 * MILLISECOND;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
     /// The total is up to date, or lags by little.
     #[default]

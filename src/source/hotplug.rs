@@ -7,11 +7,11 @@ use crate::model::{Attr, CpuList};
 
 pub struct HotplugWatch(Vec<Sentinel>);
 
-/// A group that counts nothing. Its time stops when its CPU goes offline.
+/// A group that counts nothing. The kernel breaks it up when its CPU goes offline. It is turned off, so that
+/// reading it interrupts no CPU.
 struct Sentinel {
     cpu: u32,
     group: Option<Box<dyn CounterGroup>>,
-    enabled: u64,
     is_offline: bool,
 }
 
@@ -34,8 +34,7 @@ impl HotplugWatch {
                 .group
                 .as_ref()
                 .is_some_and(|group| group.read(&mut reading).is_ok() && !reading.is_final);
-            if reads && std::mem::replace(&mut sentinel.enabled, reading.enabled) != reading.enabled
-            {
+            if reads {
                 return false;
             }
             sentinel.group = None;
@@ -51,10 +50,9 @@ impl HotplugWatch {
 
 impl Sentinel {
     fn open(cpu: u32, kernel: &dyn Kernel) -> Sentinel {
-        // Going offline breaks a group up, which shows at once; a lone counter shows only a
-        // reading later, when its time has stood still.
         let group = kernel.open(&[Attr::dummy(); SENTINELS], cpu, GroupKind::AllTasks);
+        group.iter().for_each(|group| _ = group.set_enabled(false));
         let is_offline = group.as_ref().is_err_and(|error| error.errno == Errno::NODEV);
-        Sentinel { cpu, group: group.ok(), enabled: 0, is_offline }
+        Sentinel { cpu, group: group.ok(), is_offline }
     }
 }

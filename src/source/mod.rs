@@ -13,6 +13,7 @@ mod health;
 mod hotplug;
 pub mod inventory;
 mod layout;
+mod lent;
 mod missed_counts;
 mod per_cpu;
 mod proven;
@@ -65,6 +66,9 @@ use std::time::Instant;
 pub trait Source: Send {
     /// Takes from the kernel what it has counted up to now.
     fn flush(&mut self) {}
+
+    /// In place of a flush, where only the host is read: renews what this source lends to that scope.
+    fn flush_for_host(&mut self) {}
 
     /// The last flush had only older counts, since a thread of its own takes long to read them.
     fn lags(&self) -> bool {

@@ -4,7 +4,7 @@ use super::counter::{Delta, OpenGroup};
 use super::estimate::{Estimator, Progress};
 use super::health::Health;
 use super::layout::ScopeLayout;
-use super::missed_counts::MissedCounts;
+use super::lent::{LentCounts, Loan};
 use super::row::RowUpdate;
 use super::{DrainReport, Environment, Flushed, Source};
 use crate::host::Host;
@@ -25,7 +25,9 @@ pub struct PerCpuSource {
     environment: Environment,
     /// Counters that get the same labels are summed.
     rows: BTreeMap<Labels, Vec<CpuSlot>>,
-    missed: Arc<MissedCounts>,
+    lent: Arc<LentCounts>,
+    /// For each group. One that has a loan opens nothing.
+    loans: Vec<Option<Loan>>,
     update: RowUpdate,
     health: Health,
 }
@@ -36,6 +38,8 @@ struct CpuSlot {
     group: usize,
     cpu: u32,
     counter: Option<OpenGroup>,
+    /// The engine has its counters. They gain no time while the CPU sleeps, and is not read.
+    is_lent: bool,
     flushed: Delta,
     estimator: Estimator,
 }
@@ -46,7 +50,7 @@ impl PerCpuSource {
         by: HostBy,
         host: &Host,
         environment: Environment,
-        missed: Arc<MissedCounts>,
+        lent: Arc<LentCounts>,
     ) -> PerCpuSource {
         let mut rows = BTreeMap::<_, Vec<_>>::new();
         for (index, group) in layout.groups.iter().enumerate() {
@@ -60,7 +64,8 @@ impl PerCpuSource {
             }
         }
         let (update, health) = (RowUpdate::new(&layout), Health::new(&layout));
-        let mut source = PerCpuSource { layout, environment, rows, missed, update, health };
+        let loans = lent.loans(&layout.groups);
+        let mut source = PerCpuSource { layout, environment, rows, lent, loans, update, health };
         source.open_closed();
         source
     }
@@ -68,7 +73,7 @@ impl PerCpuSource {
     fn open_closed(&mut self) {
         for slot in self.rows.values_mut().flatten() {
             let group = &self.layout.groups[slot.group];
-            if slot.counter.is_none() {
+            if slot.counter.is_none() && self.loans[slot.group].is_none() {
                 let kind = if group.is_pinned { GroupKind::Pinned } else { GroupKind::AllTasks };
                 match self.environment.kernel.open(&group.attrs, slot.cpu, kind) {
                     Ok(opened) => slot.counter = Some(OpenGroup::new(opened)),
@@ -78,7 +83,7 @@ impl PerCpuSource {
                     }
                 }
             }
-            if slot.counter.is_some() {
+            if slot.counter.is_some() || slot.is_lent {
                 self.health.note_open(group.events());
             }
         }
@@ -89,8 +94,14 @@ impl Source for PerCpuSource {
     fn flush(&mut self) {
         let mut scratch = Reading::default();
         for slot in self.rows.values_mut().flatten() {
-            let Some(counter) = &mut slot.counter else { continue };
             let group = &self.layout.groups[slot.group];
+            if let Some(loan) = &self.loans[slot.group] {
+                let failure = self.lent.take(loan, slot.cpu, &mut slot.flushed).err();
+                let cause = failure.and_then(|errno| group.explain(errno, &self.environment.errors));
+                cause.inspect(|cause| self.health.note_problem(group.events(), cause));
+                slot.is_lent = failure.is_none();
+            }
+            let Some(counter) = &mut slot.counter else { continue };
             match counter.read(&mut slot.flushed, &mut scratch) {
                 Err(Errno::NODATA) if group.is_pinned => {
                     slot.estimator.progress = Progress::Starved
@@ -117,18 +128,20 @@ impl Source for PerCpuSource {
     fn drain(&mut self, _: &Inventory, store: &mut Writer) -> DrainReport {
         let is_host = self.layout.metrics.scope == Scope::Host;
         for (labels, slots) in &mut self.rows {
-            for CpuSlot { group, cpu, counter, flushed, estimator } in slots {
+            for CpuSlot { group, cpu, counter, is_lent, flushed, estimator } in slots {
                 let group = &self.layout.groups[*group];
-                let is_starved = counter.is_none() && estimator.progress == Progress::Starved;
-                if flushed.enabled == 0 && !is_starved {
+                let has_no_room = group.is_pinned && counter.is_none();
+                let is_starved = has_no_room && estimator.progress == Progress::Starved;
+                let has_run = flushed.enabled > 0 || is_starved;
+                if !has_run && !*is_lent {
                     continue;
                 }
                 self.health.report.is_multiplexed |= is_host && flushed.is_multiplexed();
                 let running = flushed.running.min(flushed.enabled);
-                self.missed.fill_in(flushed, group, *cpu);
+                self.lent.missed.fill_in(flushed, group, *cpu);
                 estimator.estimate(flushed, group);
                 flushed.running = running;
-                self.health.note(group, estimator, true);
+                self.health.note(group, estimator, has_run);
                 self.update.add(
                     group,
                     estimator.times(flushed),

@@ -63,7 +63,8 @@ impl Collector {
     /// dropping them can take seconds.
     pub fn switch_to(&mut self, mut new: SourceSet) -> SourceSet {
         let flushed = SystemTime::now();
-        for scope in [Scope::Host, Scope::Uncore, Scope::Cgroup] {
+        // The host scope may take its counts from the cgroups'.
+        for scope in [Scope::Cgroup, Scope::Host, Scope::Uncore] {
             let (mut old, mut new) = (self.sources.in_scope(scope), new.in_scope(scope));
             // Reading every cgroup can take long, so each is read in both plans before the next.
             let both = old.iter_mut().chain(&mut new);
@@ -166,8 +167,13 @@ impl Collector {
 
     fn flush_and_drain(&mut self, with_cgroups: bool) {
         let flushed = SystemTime::now();
-        let entries = self.sources.entries.iter_mut().filter(|e| e.is_read(with_cgroups));
-        entries.filter_map(|entry| entry.source.as_mut()).for_each(|source| source.flush());
+        for entry in &mut self.sources.entries {
+            match (entry.is_read(with_cgroups), &mut entry.source) {
+                (true, Some(source)) => source.flush(),
+                (false, Some(source)) => source.flush_for_host(),
+                (_, None) => {}
+            }
+        }
         self.drain_flushed(with_cgroups, flushed);
         let is_multiplexed = self.sources.entries.iter().any(|entry| entry.is_multiplexed);
         self.sources.jitter.follow(is_multiplexed && self.paused_since.is_none());

@@ -56,6 +56,8 @@ pub struct SourceEntry {
     pub is_multiplexed: bool,
     pub has_pinned_groups: bool,
     pub has_cgroup_counters: bool,
+    /// The host scope takes counts from it, so it is the first of the entries.
+    pub lends_counts: bool,
 }
 
 pub struct CountedHierarchy {
@@ -96,6 +98,7 @@ impl SourceEntry {
             is_multiplexed: false,
             has_pinned_groups: false,
             has_cgroup_counters,
+            lends_counts: false,
         }
     }
 
@@ -168,9 +171,9 @@ impl SourceSet {
         for layout in [Scope::Host, Scope::Uncore].map(|scope| ScopeLayout::new(scope, &plan)) {
             let (metrics, has_pinned_groups) =
                 (layout.metrics.clone(), layout.groups.iter().any(|group| group.is_pinned));
-            let missed = bpf.as_ref().map(|bpf| bpf.missed.clone()).unwrap_or_default();
+            let lent = bpf.as_ref().map(|bpf| bpf.lent.clone()).unwrap_or_default();
             let source =
-                PerCpuSource::open(layout, config.host.by, &host, environment.clone(), missed);
+                PerCpuSource::open(layout, config.host.by, &host, environment.clone(), lent);
             entries.push(SourceEntry {
                 has_pinned_groups,
                 ..SourceEntry::new(metrics, Some(Box::new(source)))
@@ -203,7 +206,10 @@ impl SourceSet {
         let mut of_engine = match (&root, bpf) {
             (Err(cause), _) => SourceEntry::new(layout.refused(cause), None),
             _ if !is_counted => SourceEntry::new(layout.metrics, None),
-            (_, Some(source)) => SourceEntry::new(source.metrics(), Some(Box::new(source))),
+            (_, Some(source)) => SourceEntry {
+                lends_counts: true,
+                ..SourceEntry::new(source.metrics(), Some(Box::new(source)))
+            },
             (Ok(root), None) => {
                 let metrics = layout.metrics.clone();
                 let (procfs, per_cpu) = (host.procfs.clone(), config.cgroups.per_cpu);
@@ -227,7 +233,8 @@ impl SourceSet {
         if root.is_some() && engine == Engine::Bpf {
             of_engine.health = &BPF_HEALTH;
         }
-        entries.extend([of_engine].into_iter().chain(beside));
+        entries.insert(if of_engine.lends_counts { 0 } else { entries.len() }, of_engine);
+        entries.extend(beside);
         entries.retain(|entry| !entry.metrics.events.is_empty() || !entry.health.is_empty());
         let pairs = in_use(&plan).map(|source| source.cost_in(&plan, &config.cgroups).pairs).sum();
         SourceSet {

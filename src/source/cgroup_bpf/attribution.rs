@@ -1,10 +1,11 @@
 //! Decides which series each of the BPF program's charges belongs to. Pure.
 
 use super::lineage::Lineage;
-use crate::host::perf::bpf::{Charges, IDLE, SCHEDULER_WORDS, TIME_WORDS, group_ranges};
+use super::windows::WindowLayout;
+use crate::host::perf::bpf::{Charge, Charges, IDLE, SCHEDULER_WORDS, TIME_WORDS, group_ranges};
 use crate::model::{Labels, Sums};
 use crate::source::counter::Delta;
-use crate::source::estimate::Estimator;
+use crate::source::estimate::{Estimator, Progress};
 use crate::source::health::Health;
 use crate::source::inventory::Inventory;
 use crate::source::layout::ScopeLayout;
@@ -18,18 +19,21 @@ use std::ops::Range;
 type RowKey = (Subject, Option<usize>);
 
 const REMAINDER: RowKey = (Subject::Unattributed, None);
+/// A series is absent from a reading in which more of its time had no estimate.
+const MOST_UNSEEN: f64 = 0.02;
 
 pub struct Attribution {
     /// Where each group lies in a charge's counts, and then the scheduler's words, if any.
     groups: Vec<Range<usize>>,
     of_scheduler: Range<usize>,
-    /// Where those with hardware events begin.
-    time_words: Vec<usize>,
+    windows: WindowLayout,
     rows: Vec<(Option<u32>, Labels)>,
     /// By row and group, for hardware groups that have run there.
     estimators: HashMap<(RowKey, usize), Estimator>,
     /// The counts of each row that has something to write.
     sums: Sums<RowKey>,
+    /// The same of [`Charges::unmeasured`].
+    unmeasured: Sums<RowKey>,
     /// Of a row's wait behind other cgroups, the part behind those that belong to the row too.
     waits_within: HashMap<RowKey, u64>,
     update: RowUpdate,
@@ -42,7 +46,11 @@ impl Attribution {
         let end = groups.last().map_or(0, |last| last.end);
         let of_scheduler = end..end + if layout.declared.is_empty() { 0 } else { SCHEDULER_WORDS };
         Attribution {
-            time_words: hardware.map(|(_, words)| words.start).collect(),
+            windows: WindowLayout {
+                groups: hardware.map(|(_, words)| words.clone()).collect(),
+                width: of_scheduler.end,
+            },
+            unmeasured: Sums::new(of_scheduler.end),
             sums: Sums::new(of_scheduler.end),
             of_scheduler,
             groups,
@@ -55,8 +63,12 @@ impl Attribution {
 
     pub fn no_charges(&self) -> Charges {
         let mut charges = Charges::new(self.of_scheduler.end);
-        charges.time_words.clone_from(&self.time_words);
+        charges.time_words = self.windows.groups.iter().map(|words| words.start).collect();
         charges
+    }
+
+    pub fn settle_windows(&self, charges: &mut Charges) {
+        charges.settle_windows(|rows, charges| self.windows.settle(rows, charges));
     }
 
     pub fn run_times(&self, charges: &Charges, note: &mut dyn FnMut(u64, u64)) {
@@ -106,6 +118,7 @@ impl Attribution {
         for (key, counts) in self.sums.iter() {
             let (cpu, labels) =
                 key.1.map_or((None, &no_labels), |n| (self.rows[n].0, &self.rows[n].1));
+            let unmeasured = self.unmeasured.get(&key);
             for (index, (group, words)) in layout.groups.iter().zip(&self.groups).enumerate() {
                 if cpu.is_some_and(|cpu| !group.cpus.contains(cpu)) {
                     continue;
@@ -119,10 +132,17 @@ impl Attribution {
                 } else {
                     delta.estimated = delta.enabled;
                 }
+                let [unseen, unread] = unmeasured.map_or([0; 2], |all| times_and_values(all, words).0);
+                if unseen as f64 > MOST_UNSEEN * delta.enabled as f64 {
+                    let progress = &mut self.estimators.entry((key, index)).or_default().progress;
+                    *progress = Progress::Waiting.max(*progress);
+                }
                 let estimator = group.is_hardware().then(|| self.estimators.get(&(key, index)));
                 let estimator = estimator.flatten().unwrap_or(&idle);
                 health.note(group, estimator, has_run);
-                let times = estimator.times(&delta);
+                let mut times = estimator.times(&delta);
+                times.enabled += i128::from(unseen);
+                times.running -= times.running.min(unread.into());
                 self.update.add(group, times, |n| delta.value(n), |e| estimator.is_complete(e));
             }
             let mut row = self.update.write(layout, store, key.0, labels);
@@ -137,10 +157,6 @@ impl Attribution {
         }
     }
 
-    fn row_of(&self, cpu: u32) -> Option<usize> {
-        Some(self.rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0))
-    }
-
     fn sum_by_row(&mut self, lineage: Lineage, store: &Writer) {
         self.sums.clear();
         // A cgroup that has not run yet truly has 0.
@@ -150,16 +166,21 @@ impl Attribution {
             started.flat_map(|subject| (0..self.rows.len()).map(move |n| (subject, Some(n))));
         rows.chain([REMAINDER]).for_each(|key| self.sums.add(key, 0, &[]));
 
-        for charge in lineage.charges.iter().filter(|charge| charge.cgroup != IDLE) {
-            let (row, mut is_held) = (self.row_of(charge.cpu), false);
+        let add = |sums: &mut Sums<RowKey>, charge: Charge| {
+            let (row, mut is_held) = (row_of(&self.rows, charge.cpu), false);
             for (series, _) in lineage.holders(charge.cgroup, store) {
-                self.sums.add((Subject::Cgroup(series), row), 0, charge.counts);
+                sums.add((Subject::Cgroup(series), row), 0, charge.counts);
                 is_held = true;
             }
             if !is_held {
-                self.sums.add(REMAINDER, 0, charge.counts);
+                sums.add(REMAINDER, 0, charge.counts);
             }
-        }
+        };
+        let is_of_task = |charge: &Charge| charge.cgroup != IDLE;
+        lineage.charges.iter().filter(is_of_task).for_each(|charge| add(&mut self.sums, charge));
+        self.unmeasured.clear();
+        let unmeasured = lineage.charges.unmeasured().filter(is_of_task);
+        unmeasured.for_each(|charge| add(&mut self.unmeasured, charge));
     }
 
     /// The program tells cgroups apart by their ids, but a series may hold several.
@@ -175,7 +196,7 @@ impl Attribution {
                 .or_else(|| lineage.known(pair.runner).next());
             for waiter in waiters.drain(..) {
                 if runners.iter().any(|(series, _)| *series == waiter) {
-                    let key = (Subject::Cgroup(waiter), self.row_of(pair.cpu));
+                    let key = (Subject::Cgroup(waiter), row_of(&self.rows, pair.cpu));
                     self.sums.add(key, 0, &[]);
                     *self.waits_within.entry(key).or_default() += pair.nanoseconds;
                 } else {
@@ -188,6 +209,10 @@ impl Attribution {
             }
         }
     }
+}
+
+fn row_of(rows: &[(Option<u32>, Labels)], cpu: u32) -> Option<usize> {
+    Some(rows.binary_search_by_key(&Some(cpu), |row| row.0).unwrap_or(0))
 }
 
 fn times_and_values<'a>(counts: &'a [u64], group: &Range<usize>) -> ([u64; 2], &'a [u64]) {

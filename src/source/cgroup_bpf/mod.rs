@@ -1,32 +1,35 @@
 //! The `bpf` engine: one counter for each event and CPU, whose rises a program charges to cgroups.
 
 mod attribution;
+mod counters;
 mod lineage;
+mod windows;
 
 pub use attribution::Attribution;
 
 use super::health::Health;
 use super::hotplug::HotplugWatch;
 use super::layout::ScopeLayout;
-use super::missed_counts::MissedCounts;
+use super::lent::LentCounts;
 use super::{DrainReport, Environment, Flushed, Notices, Source, waits};
-use crate::catalog::{CPU_CLOCK, TASK_CLOCK, is_metric};
+use crate::catalog::CPU_CLOCK;
 use crate::config::CgroupConfig;
 use crate::host::Host;
 use crate::host::perf::bpf::{
-    Charger, Charges, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
+    Charger, Charges, Counter, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes, TALLIES,
     is_locked_down, word,
 };
 use crate::host::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
-use crate::model::{Attr, Cause, HealthMetric, Placement, PmuClass, Scope, TYPE_SOFTWARE};
-use crate::plan::{Group, Plan};
+use crate::model::{Attr, Cause, HealthMetric, Placement, PmuClass, Scope, TYPE_SOFTWARE, Unit};
+use crate::plan::Plan;
 use crate::source::inventory::Inventory;
 use crate::store::{Metrics, Writer};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-/// How often it could not tell which cgroup a count belongs to, in the order of [`Charger::errors`].
-pub static BPF_HEALTH: [HealthMetric; 4] = [
+/// How often it could not tell which cgroup a count belongs to, and what it has cost. In the order of
+/// [`Charger::tallies`].
+pub static BPF_HEALTH: [HealthMetric; TALLIES] = [
     HealthMetric::counter(
         "bpf_map_full",
         "Times that a cgroup's counts found no room in the BPF map, and were left unattributed.",
@@ -43,6 +46,22 @@ pub static BPF_HEALTH: [HealthMetric; 4] = [
         "bpf_evicted_pairs",
         "Times that a light pair of cgroups lost its wait to make room for another pair.",
     ),
+    HealthMetric {
+        unit: Unit::NANOSECONDS,
+        ..HealthMetric::counter(
+            "switch_overhead_seconds",
+            "CPU time that the BPF programs have taken from the workloads. On a busy CPU it is sampled.",
+        )
+    },
+    HealthMetric::counter("switches", "Context switches at which the BPF program has run."),
+    HealthMetric {
+        unit: Unit::NANOSECONDS,
+        ..HealthMetric::counter(
+            "switch_reading_seconds",
+            "The part of the overhead that went to reading hardware counters, which cgroups.overhead_budget bounds.",
+        )
+    },
+    HealthMetric::counter("switch_readings", "Times that the BPF program has read the hardware counters."),
 ];
 
 pub struct BpfSource {
@@ -53,19 +72,24 @@ pub struct BpfSource {
     cpus: Vec<CpuCounters>,
     hotplug: HotplugWatch,
     flushed: Charges,
-    pub missed: Arc<MissedCounts>,
+    /// For each counter of each group.
+    kinds: Vec<Vec<Counter>>,
+    pub lent: Arc<LentCounts>,
     health: Health,
     /// As of the last drain.
-    errors: [u64; 4],
+    tallies: [u64; TALLIES],
 }
 
 struct CpuCounters {
     cpu: u32,
     /// The program charges what runs there. The scheduler's times need no more than that.
     is_started: bool,
-    /// For each group of the layout; `None` where it is not open.
-    groups: Vec<Option<Box<dyn CounterGroup>>>,
+    /// For each group of the layout.
+    groups: Vec<Result<Box<dyn CounterGroup>, Errno>>,
 }
+
+/// Why a group is not open on a CPU that it is not for, or that is offline.
+const NO_CPU: Errno = Errno::NODEV;
 
 impl BpfSource {
     /// Also returns the environment in which the host scope gets the same counters.
@@ -89,7 +113,9 @@ impl BpfSource {
         let words = Vec::from_iter(layout.declared.iter().map(|(_, metric)| *metric));
         let sharing = host.cpus.iter().filter(|_| words.contains(&word::SMT_SHARED));
         let setup = Setup {
-            followers: followers(&plan.of_scope(Scope::Cgroup).groups),
+            counters: counters::kinds(plan),
+            budget: config.overhead_budget,
+            may_pass_over: counters::is_still_in_sleep(plan),
             siblings: sharing.filter_map(|c| Some((c.number, c.siblings.iter().next()?))).collect(),
             counts_all_cpus: cpus == host.online(),
             words,
@@ -112,19 +138,20 @@ impl BpfSource {
         let closed = |cpu| CpuCounters {
             cpu,
             is_started: false,
-            groups: layout.groups.iter().map(|_| None).collect(),
+            groups: layout.groups.iter().map(|_| Err(NO_CPU)).collect(),
         };
         let mut source = BpfSource {
             cpus: cpus.iter().map(closed).collect(),
             hotplug: HotplugWatch::new(&cpus, &*environment.kernel),
             health: Health::new(&layout),
+            lent: Arc::new(LentCounts::new(&layout)),
             layout,
             environment: environment.clone(),
             charger,
             flushed: attribution.no_charges(),
-            missed: Arc::default(),
+            kinds: setup.counters,
             attribution,
-            errors: [0; 4],
+            tallies: [0; TALLIES],
         };
         source.open_closed();
         Ok((source, environment))
@@ -148,13 +175,14 @@ impl BpfSource {
             by_cpu: config.per_cpu,
             cgroup_limit: config.limit,
             counts_waits: !layout.declared.is_empty(),
+            has_windows: config.overhead_budget.is_some() && layout.groups.iter().any(|g| g.is_hardware()),
         }
     }
 
     fn open_closed(&mut self) {
         (0..self.cpus.len()).for_each(|index| self.open_on_cpu(index));
         for (index, group) in self.layout.groups.iter().enumerate() {
-            if self.cpus.iter().any(|cpu| cpu.groups[index].is_some()) {
+            if self.cpus.iter().any(|cpu| cpu.groups[index].is_ok()) {
                 self.health.note_open(group.events());
             }
         }
@@ -169,12 +197,13 @@ impl BpfSource {
         let Environment { kernel, errors } = &self.environment;
         let (mut opened, mut failures) = (Vec::new(), Vec::new());
         for (index, group) in self.layout.groups.iter().enumerate() {
-            if groups[index].is_none() && group.cpus.contains(*cpu) {
-                let attrs =
-                    with_clock(&group.attrs, self.charger.uses_clocks && group.is_hardware());
+            if groups[index].is_err() && group.cpus.contains(*cpu) {
+                let Charger { features, uses_clocks, .. } = self.charger;
+                let attrs = counters::to_open(&group.attrs, &self.kinds[index], features.has_run_queue);
+                let attrs = with_clock(&attrs, uses_clocks && group.is_hardware());
                 match kernel.open(&attrs, *cpu, GroupKind::AllTasks) {
                     Ok(counters) => opened.push((index, counters)),
-                    Err(error) => failures.push((group, error.errno)),
+                    Err(error) => failures.push((index, error.errno)),
                 }
             }
         }
@@ -187,33 +216,59 @@ impl BpfSource {
             match self.charger.set_counters(*cpu, counters) {
                 Ok(()) => {
                     *is_started = true;
-                    opened.into_iter().for_each(|(group, open)| groups[group] = Some(open));
+                    opened.into_iter().for_each(|(group, open)| groups[group] = Ok(open));
                 }
                 // The CPU has just gone offline.
                 Err(Errno::NXIO | Errno::NODEV) => {}
                 Err(errno) => {
-                    failures.extend(opened.iter().map(|(n, _)| (&self.layout.groups[*n], errno)));
+                    failures.extend(opened.iter().map(|(n, _)| (*n, errno)));
                     let cause = errors.explain(errno, PmuClass::Source);
                     self.health.note_problem(unstarted.into_iter(), &cause);
                 }
             }
         }
-        for (group, errno) in failures {
+        for (index, errno) in failures {
+            groups[index] = Err(errno);
+            let group = &self.layout.groups[index];
             let cause = group.explain(errno, errors);
             cause.inspect(|cause| self.health.note_problem(group.events(), cause));
         }
     }
 
+    /// Ends a flush: opens anew what hotplug has stopped, and hands the CPUs' own counts to the host scope.
+    fn finish_flush(&mut self, outcome: Result<(), Errno>) {
+        if let Err(errno) = outcome {
+            self.health.report.read_errors += 1;
+            let cause = Cause::BpfMapUnreadable(errno.into());
+            self.health.note_problem(0..self.layout.metrics.events.len(), &cause);
+        }
+        let changed = self.hotplug.changed_cpus(&*self.environment.kernel);
+        for cpu in self.cpus.iter_mut().filter(|cpu| changed.contains(cpu.cpu)) {
+            self.health.report.read_errors += cpu.groups.iter().flatten().count() as u64;
+            cpu.is_started = false;
+            cpu.groups.fill_with(|| Err(NO_CPU));
+        }
+        self.open_closed();
+        for CpuCounters { cpu, groups, .. } in &self.cpus {
+            let failures = groups.iter().map(|group| group.as_ref().err().copied());
+            self.lent.add(*cpu, &self.charger.take_gains(*cpu), failures);
+        }
+    }
+
     /// Those since the last call.
-    fn take_errors(&mut self) -> Vec<u64> {
-        let before = std::mem::replace(&mut self.errors, self.charger.errors());
-        let [was_full, is_full] = [before, self.errors].map(|[map_full, ..]| map_full > 0);
+    fn take_tallies(&mut self) -> Vec<u64> {
+        let before = std::mem::replace(&mut self.tallies, self.charger.tallies());
+        let [was_full, is_full] = [before, self.tallies].map(|[map_full, ..]| map_full > 0);
         if is_full && !was_full {
             let remedy = "raise cgroups.limit, which sizes it, and give the exporter CPU time";
             tracing::warn!(remedy, "the BPF map was full, so some cgroups' work is unattributed");
         }
-        self.errors.iter().zip(before).map(|(now, before)| now.saturating_sub(before)).collect()
+        self.tallies.iter().zip(before).map(|(now, before)| now.saturating_sub(before)).collect()
     }
+}
+
+fn started(cpus: &[CpuCounters]) -> impl Iterator<Item = u32> {
+    cpus.iter().filter(|cpu| cpu.is_started).map(|cpu| cpu.cpu)
 }
 
 /// How many counts a charge has for each group.
@@ -239,28 +294,6 @@ fn fit_to_kernel(layout: &mut ScopeLayout, charger: &Charger, may_time_handlers:
     });
 }
 
-/// The group and the place in it of each counter that the kernel need not be asked to update. Reading
-/// `slots` updates all top-down metrics, and a software event adds to its total as it happens.
-fn followers(groups: &[Group]) -> Vec<(usize, usize)> {
-    let mut followers = Vec::new();
-    for (index, group) in groups.iter().enumerate() {
-        let attrs = group.attrs();
-        for member in &group.members {
-            let follows = |attr: &Attr| match member.encoding.leader {
-                Some(slots) => slots == attrs[0] && is_metric(attr.config[0]),
-                None if attr.kind == TYPE_SOFTWARE => {
-                    ![CPU_CLOCK, TASK_CLOCK].contains(&attr.config[0])
-                }
-                None => false,
-            };
-            let own = member.encoding.attrs().filter(follows);
-            let places = own.filter_map(|attr| attrs.iter().position(|other| *other == attr));
-            followers.extend(places.map(|place| (index, place)));
-        }
-    }
-    followers
-}
-
 /// A software group always runs, and needs no clock.
 fn with_clock(attrs: &[Attr], needs_clock: bool) -> Vec<Attr> {
     attrs.iter().copied().chain(needs_clock.then(|| Attr::new(TYPE_SOFTWARE, CPU_CLOCK))).collect()
@@ -281,13 +314,15 @@ fn explain(error: LoadError, errors: &ErrorContext) -> Cause {
 
 impl Source for BpfSource {
     fn flush(&mut self) {
-        let counting = self.cpus.iter().filter(|cpu| cpu.is_started);
-        if let Err(errno) = self.charger.drain(counting.map(|c| c.cpu), &mut self.flushed) {
-            self.health.report.read_errors += 1;
-            let cause = Cause::BpfMapUnreadable(errno.into());
-            self.health.note_problem(0..self.layout.metrics.events.len(), &cause);
-        }
-        self.missed.set(&self.flushed, &self.layout);
+        let outcome = self.charger.drain(started(&self.cpus), &mut self.flushed);
+        self.attribution.settle_windows(&mut self.flushed);
+        self.lent.missed.set(&self.flushed, &self.layout);
+        self.finish_flush(outcome);
+    }
+
+    fn flush_for_host(&mut self) {
+        let outcome = self.charger.read_totals(started(&self.cpus));
+        self.finish_flush(outcome);
     }
 
     fn run_times(&self, note: &mut dyn FnMut(u64, u64)) {
@@ -301,13 +336,7 @@ impl Source for BpfSource {
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
         self.flushed.clear();
-        let changed = self.hotplug.changed_cpus(&*self.environment.kernel);
-        for cpu in self.cpus.iter_mut().filter(|cpu| changed.contains(cpu.cpu)) {
-            cpu.is_started = false;
-            cpu.groups.fill_with(|| None);
-        }
-        self.open_closed();
-        self.health.report.health = self.take_errors();
+        self.health.report.health = self.take_tallies();
         self.health.finish(&self.layout)
     }
 
@@ -315,8 +344,9 @@ impl Source for BpfSource {
         self.charger.take_created();
         self.flush();
         self.flushed.clear();
-        self.missed.set(&self.flushed, &self.layout);
-        self.errors = self.charger.errors();
+        self.lent.missed.set(&self.flushed, &self.layout);
+        self.tallies = self.charger.tallies();
+        self.charger.wake_all();
     }
 
     fn wait_on(&self) -> Option<BorrowedFd<'_>> {

@@ -20,7 +20,6 @@ enum {
 /* Later kernels have given the bit another meaning. `ancestors` came with Linux 6.1 too. */
 #define PF_FROZEN (HAS_FIELD(struct cgroup, ancestors) ? 0 : 0x00010000)
 #define NO_REASON 0
-#define MILLISECOND 1000000
 
 INLINE u32 state_of_task(enum pointer kind, const struct task_struct *task)
 {

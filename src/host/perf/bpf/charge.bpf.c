@@ -10,9 +10,11 @@
  */
 #include "kernel.h"
 #include "state.h"
-#include "counters.h"
+#include "overhead.h"
 #include "rows.h"
+#include "counters.h"
 #include "owners.h"
+#include "windows.h"
 #include "turns.h"
 #include "throttling.h"
 #include "waiters.h"
@@ -22,6 +24,7 @@
 #include "waits.h"
 #include "in_progress.h"
 #include "census.h"
+#include "host.h"
 
 u32 has_missed_switches;
 
@@ -94,8 +97,10 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		}
 	}
 	if (state->owner != owner.id) {
-		charge_owner(state);
+		charge_owner(state, leaving);
 		set_owner(state, owner);
+		if (read_price)
+			plan_turn(state);
 	}
 	if (!history)
 		return;
@@ -105,47 +110,46 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		begin_turn(history, runner, now);
 }
 
-SECTION("tp_btf/sched_switch") int on_switch(const u64 *args)
+HOOK("tp_btf/sched_switch", on_switch)
 {
-	struct cpu_state *state = this_cpu();
-
 	if (state && state->owner) {
 		const struct task_struct *leaving = (const struct task_struct *)args[1];
 
+		state->switches++;
 		correct_missed_switch(state, leaving);
 		switch_to(state, NEW_TASK, args[0], leaving, (const struct task_struct *)args[2]);
 	}
-	return 0;
 }
 
 /* Attached only while waits are counted. */
-SECTION("tp_btf/sched_migrate_task") int on_migrate(const u64 *args)
+HOOK("tp_btf/sched_migrate_task", on_migrate)
 {
 	const struct task_struct *task = (const struct task_struct *)args[0];
 
-	if (counts_waits() && task->on_rq == MIGRATING)
-		carry_wait(task, owner_of(task, 1).id, args[1]);
-	return 0;
+	if (!counts_waits() || task->on_rq != MIGRATING)
+		return;
+	/* An idle CPU moves tasks for others, and then has their pairs. */
+	if (state)
+		state->asleep_at = 0;
+	carry_wait(task, owner_of(task, 1).id, args[1]);
 }
 
 /* Attached only while waits are counted, on a kernel that delays dequeues. */
-SECTION("tp_btf/sched_wakeup") int on_wakeup(const u64 *args)
+HOOK("tp_btf/sched_wakeup", on_wakeup)
 {
 	if (counts_waits())
 		rule_out_sleep((const struct task_struct *)args[0]);
-	return 0;
 }
 
 /* Attached only while waits are counted. */
-SECTION("tp_btf/sched_process_free") int on_task_freed(const u64 *args)
+HOOK("tp_btf/sched_process_free", on_task_freed)
 {
 	if (counts_waits())
 		free_waiter((const struct task_struct *)args[0]);
-	return 0;
 }
 
-/* What a program answers that user space has started, and must start again. Also in the Rust code. */
-enum { BUSY = 1, UNFINISHED };
+/* What a program answers that user space has started. The first two must start again. Also in the Rust code. */
+enum { BUSY = 1, UNFINISHED, ASLEEP };
 
 INLINE void set_busy(struct cpu_state *state, u32 is_busy)
 {
@@ -155,10 +159,9 @@ INLINE void set_busy(struct cpu_state *state, u32 is_busy)
 }
 
 /* Runs in a task that has just been switched in. Attached only once the kernel has left a switch out. */
-SECTION("tp_btf/sched_exit_tp") int on_arrival(const u64 *args)
+HOOK("tp_btf/sched_exit_tp", on_arrival)
 {
 	const struct task_struct *running = get_current_task();
-	struct cpu_state *state = this_cpu();
 
 	if (state && state->pid != running->pid) {
 		set_busy(state, 1);
@@ -166,11 +169,27 @@ SECTION("tp_btf/sched_exit_tp") int on_arrival(const u64 *args)
 			switch_to(state, SAME_TASK, 0, running, running);
 		set_busy(state, 0);
 	}
-	return 0;
 }
 
 /* Under PREEMPT_RT, the lock around the cgroups' tracepoints turns off neither interrupts nor preemption. */
 #define MAY_PREEMPT_MOVER (IS_PREEMPT_RT && HAS_FIELD(struct srcu_ctr, srcu_locks))
+
+/*
+ * Attached only under a budget. The kernel's tick is a timer, so most of a long turn is read even if its
+ * start was not. An idle CPU's timer mostly ends its turn.
+ */
+HOOK("raw_tp/hrtimer_expire_entry", on_timer)
+{
+	if (!read_price || MAY_PREEMPT_MOVER || !state || !state->windows.is_unread || state->is_busy)
+		return;
+	set_busy(state, 1);
+	if (state->windows.is_unread && state->owner && state->owner != IDLE && is_worth_reading(state)) {
+		charge_and_read(state, get_current_task());
+		/* A short rest is mostly the timer's own work. */
+		set_weights(&state->windows, 0, DRAWN);
+	}
+	set_busy(state, 0);
+}
 
 /*
  * Runs on the CPU of whoever moved a task, and so catches a task that moves itself. User space runs it,
@@ -238,7 +257,7 @@ INLINE void flush_history(const struct cpu_state *state, struct history *history
 }
 
 /* These two are apart from flush, which would else hold their stack while it shows the waits. */
-GLOBAL int charge_up_to_now(u64 side, u64 sibling)
+GLOBAL int charge_up_to_now(u64 sides, u64 sibling)
 {
 	const struct task_struct *running = get_current_task();
 	struct cpu_state *state = this_cpu();
@@ -251,47 +270,95 @@ GLOBAL int charge_up_to_now(u64 side, u64 sibling)
 	} else {
 		/* The charge below then only notes where the counters stand. */
 		state->cpu = get_cpu();
-		turn_to(state, side & 1);
-		find_addresses(state);
+		turn_to(state, sides);
+		state->charged_at = get_nanoseconds();
+		for (u32 word = FIRST_GROUP_WORD; word < row_words; word++)
+			find_address(word);
 	}
 	if (history)
 		flush_history(state, history, running, sibling);
-	charge_owner(state);
+	charge_and_read(state, running);
 	state->pid = running->pid;
 	state->tgid = running->tgid;
-	return 0;
+	return show_totals(state->cpu);
 }
 
-GLOBAL int go_on(u64 side, int turns, int stops)
+GLOBAL int go_on(u64 sides, int turns, int stops)
 {
 	struct cpu_state *state = this_cpu();
 
 	if (!state)
 		return 0;
 	if (turns)
-		turn_to(state, side & 1);
+		turn_to(state, sides);
 	state->owner = 0;
 	if (!stops)
 		set_owner(state, owner_of(get_current_task(), state->pid));
 	return 0;
 }
 
-/* User space runs this on each CPU, with the side to turn to, whether to stop, and the history's `sibling`. */
+/* Adds a flush that started at `started`, by `run_clock`, and hands the sums to user space. */
+GLOBAL int show_overhead(u64 started)
+{
+	struct cpu_state *state = this_cpu();
+	struct tallies *tallies = own_tallies();
+
+	if (!state || !tallies)
+		return 0;
+	state->run_time += elapsed(started, run_clock(state));
+	state->first_runs = FIRST_RUNS;
+	state->runs_to_lot = 1;
+	state->windows.stretches = 0;
+	tallies->overhead = state->run_time + state->windows.reading_time;
+	tallies->switches = state->switches;
+	tallies->reading_time = state->windows.reading_time;
+	tallies->readings = state->windows.readings;
+	return 0;
+}
+
+/* Also in the Rust code. The last leaves the cgroups' rows for a later flush. */
+enum errand { TURN, STOP, ONLY_TOTALS };
+
+/* User space runs this on each CPU, with the sides to turn to, an `errand`, and the history's `sibling`. */
 SECTION("raw_tp/flush") int flush(const u64 *args)
 {
 	struct cpu_state *state = this_cpu();
-	int is_finished;
+	int is_finished = 1;
+	u64 started;
 
 	if (!state)
 		return 0;
 	if (state->is_busy)
 		return BUSY;
 	set_busy(state, 1);
+	started = run_clock(state);
 	charge_up_to_now(args[0], args[2]);
-	is_finished = !counts_waits() || !state->owner || !show_waits();
-	go_on(args[0], is_finished, is_finished && args[1]);
+	state->asleep_at = 0;
+	if (args[1] != ONLY_TOTALS) {
+		is_finished = !counts_waits() || !state->owner || !show_waits();
+		go_on(args[0], is_finished, is_finished && args[1] == STOP);
+		note_sleep();
+	}
+	show_overhead(started);
 	set_busy(state, 0);
 	return is_finished ? 0 : UNFINISHED;
+}
+
+/* User space runs this in its own thread, with a CPU and the side of the shared map. Returns whether it has slept. */
+SECTION("raw_tp/pass_over") int pass_over(const u64 *args)
+{
+	struct cpu_state *state = state_of(args[0]);
+
+	if (!state || !show_if_asleep(state))
+		return 0;
+	turn_to_shared(state, args[1] & 1);
+	return ASLEEP;
+}
+
+/* The same with a CPU that has gone offline. */
+SECTION("raw_tp/show_last_totals") int show_last_totals(const u64 *args)
+{
+	return show_totals(args[0]);
 }
 
 /* User space runs this in its own thread, before the flushes and the census. */
@@ -315,15 +382,15 @@ SECTION("raw_tp/find_blocked") int find_blocked(const u64 *args)
 /* Tells user space what it has found in the kernel. The bits are also in the Rust code. */
 SECTION("raw_tp/features") int features(const u64 *args)
 {
-	enum { WAITS = 1, DELAYED_DEQUEUE = 2, PRESSURE = 4, INTERRUPT_TOTAL = 8, STEAL_TOTAL = 16 };
+	enum { WAITS = 1, DELAYED_DEQUEUE = 2, PRESSURE = 4, INTERRUPT_TOTAL = 8, STEAL_TOTAL = 16, RUN_QUEUE = 32 };
 	const struct task_struct *running = get_current_task();
 	const struct rq *rq;
 
 	if (!can_count_waits())
-		return 0;
+		return HAS_FIELD(struct sched_entity, cfs_rq) ? RUN_QUEUE : 0;
 	/* What the kernel was built with, and has not turned on, stays at 0. */
 	rq = running->se.cfs_rq->rq;
-	return WAITS | (DELAYS_DEQUEUE ? DELAYED_DEQUEUE : 0) |
+	return RUN_QUEUE | WAITS | (DELAYS_DEQUEUE ? DELAYED_DEQUEUE : 0) |
 	       (HAS_FIELD(struct task_struct, psi_flags) && running->psi_flags ? PRESSURE : 0) |
 	       (interrupt_total(rq) ? INTERRUPT_TOTAL : 0) | (steal_total(rq) ? STEAL_TOTAL : 0);
 }

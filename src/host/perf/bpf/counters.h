@@ -1,12 +1,46 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-/* Reads this CPU's counters, and adds what they have gained to a row. */
+/*
+ * Reads this CPU's counters, and adds what they have gained to a row.
+ *
+ * Asking the kernel for a counter costs more than all else in a switch. So only the hardware's are asked
+ * for. A software event's total is taken from the kernel's memory, and its clocks are the system's.
+ */
 
+/* The groups with hardware events: where each starts in a row, and how many counters it has. */
 const volatile u32 group_count = 0;
-/* How many counters each group has. */
+const volatile u32 first_words[MAX_GROUPS] = { 0 };
 const volatile u32 widths[MAX_GROUPS] = { 0 };
-/* By word: the kernel's total is up to date once the group's first counter has been read. */
-const volatile u8 follows_leader[MAX_ROW_WORDS] = { 0 };
 const volatile u32 uses_clocks = 0;
+
+/* The words that are brought up to date whenever the owner changes. */
+const volatile u32 clock_count = 0;
+const volatile u16 clock_words[MAX_ROW_WORDS] = { 0 };
+const volatile u32 software_count = 0;
+const volatile u16 software_words[MAX_ROW_WORDS] = { 0 };
+/* The first of each have code of their own, in which the verifier leaves only what their kind needs. */
+#define UNROLLED 2
+/* The word of `context-switches`, if the run queue's own total stands for it; else 0. */
+const volatile u32 switches_word = 0;
+
+/* The bound lets a verifier check a loop over such a list once, and not for each entry. */
+INLINE u64 word_at(const volatile u16 *words, u64 index)
+{
+	u64 word = words[index];
+
+	asm volatile("" : "+r"(word));
+	return word < row_words ? word : 0;
+}
+
+/* What each word is. Also in the Rust code. */
+enum {
+	/* The kernel's total is up to date, at the latest once the group's first counter has been read. */
+	KEPT = 1,
+	/* A software event in a group with hardware events, which is read without them. */
+	APART = 2,
+	/* It rises only while a task runs. */
+	OF_TASKS = 4,
+};
+const volatile u8 word_flags[MAX_ROW_WORDS] = { 0 };
 
 /* For each CPU, a slot for each word of a row. */
 struct counter_array {
@@ -27,29 +61,124 @@ INLINE void *counter_array(void)
 	return map_lookup(&counters, &only);
 }
 
-/*
- * Asking the driver for one of Intel's top-down metrics reads and resets the registers of them all.
- * So only the leader is asked, and the others' totals are taken from the kernel's memory. The array
- * keeps that memory alive, and its slots change only while the CPU is stopped.
- */
-INLINE void find_addresses(struct cpu_state *state)
+#define CAN_FIND_COUNTERS                                                                  \
+	(HAS_FIELD(struct bpf_array, ptrs) && HAS_FIELD(struct bpf_event_entry, event) && \
+	 HAS_FIELD(struct perf_event, count) && HAS_FIELD(struct perf_event, oncpu))
+
+/* The array keeps a counter's memory alive, and its slots change only while the CPU is stopped. */
+GLOBAL int find_address(u32 word)
 {
-	u64 slots;
+	struct cpu_state *state = this_cpu();
+	void *array = counter_array();
+	u64 slot, entry, event;
 
-	if (!HAS_FIELD(struct bpf_array, ptrs) || !HAS_FIELD(struct bpf_event_entry, event) ||
-	    !HAS_FIELD(struct perf_event, count))
-		return;
-	state->address = (u64)counter_array();
-	slots = (u64)&((struct bpf_array *)state->address)->ptrs + (u64)state->cpu * row_words * sizeof(u64);
-	for (u64 word = 0; word < MAX_ROW_WORDS && word < row_words; word++) {
-		u64 entry, event;
-
-		if (!follows_leader[word])
-			continue;
-		read_kernel(&entry, sizeof entry, (const u64 *)slots + word);
-		event = READ(struct bpf_event_entry, entry, event);
-		state->totals[word].address = event ? (u64)&((struct perf_event *)event)->count : 0;
+	if (!state || !array || word >= row_words)
+		return 0;
+	slot = (u64)state->cpu * row_words + word;
+	if (!CAN_FIND_COUNTERS) {
+		state->totals[word].address = !(word_flags[word] & KEPT) && perf_read(array, slot) < FIRST_ERRNO;
+		return 0;
 	}
+	state->address = (u64)array;
+	read_kernel(&entry, sizeof entry, (const u64 *)&((struct bpf_array *)state->address)->ptrs + slot);
+	event = READ(struct bpf_event_entry, entry, event);
+	state->totals[word].address = event && word_flags[word] & KEPT ? (u64)&((struct perf_event *)event)->count : event;
+	return 0;
+}
+
+/* A total that falls adds nothing. Returns the rise. */
+INLINE u64 advance(struct total *total, u64 now, u64 *sum)
+{
+	s64 rise = now - total->last;
+
+	total->last = now;
+	if (rise < 0)
+		rise = 0;
+	*sum += rise;
+	return rise;
+}
+
+/* Asking for one of Intel's top-down metrics would read and reset the registers of them all. */
+INLINE u64 advance_counter(void *array, u64 slot, u64 flags, struct total *total, u64 *sum)
+{
+	u64 value;
+
+	if (flags & KEPT && total->address) {
+		if (read_kernel(&value, sizeof value, (const void *)total->address))
+			return 0;
+	} else {
+		array = array ?: counter_array();
+		if (!array || (value = perf_read(array, slot)) >= FIRST_ERRNO)
+			return 0;
+	}
+	return advance(total, value, sum);
+}
+
+INLINE void add_software_count(struct cpu_state *state, u64 *row, u64 word)
+{
+	u64 flags = word_flags[word];
+
+	if (!(flags & OF_TASKS) || state->owner != IDLE)
+		advance_counter(0, state->cpu * row_words + word, flags, &state->totals[word], &row[word]);
+}
+
+GLOBAL int add_further_counts(void)
+{
+	struct cpu_state *state = this_cpu();
+	u64 *row = state ? row_at(state->position) : 0;
+
+	for (u64 index = UNROLLED; row && index < software_count; index++)
+		add_software_count(state, row, word_at(software_words, index));
+	return 0;
+}
+
+INLINE void add_software_counts(struct cpu_state *state, u64 *row, const struct task_struct *running)
+{
+	u64 word = switches_word;
+
+	if (word && HAS_FIELD(struct sched_entity, cfs_rq))
+		advance(&state->totals[word], running->se.cfs_rq->rq->nr_switches, &row[word]);
+#pragma unroll
+	for (u64 index = 0; index < UNROLLED; index++)
+		if (index < software_count)
+			add_software_count(state, row, software_words[index]);
+	if (software_count > UNROLLED)
+		add_further_counts();
+}
+
+/* A counter stops for good when its CPU goes offline, and so must the clock that stands for it. */
+GLOBAL int stop_dead_clocks(void)
+{
+	struct cpu_state *state = this_cpu();
+
+	for (u64 index = 0; state && CAN_FIND_COUNTERS && index < clock_count; index++) {
+		struct total *total = &state->totals[word_at(clock_words, index)];
+
+		if ((int)READ(struct perf_event, total->address, oncpu) < 0)
+			total->address = 0;
+	}
+	return 0;
+}
+
+INLINE void add_clock(struct cpu_state *state, u64 *row, u64 word, u64 length)
+{
+	if (state->totals[word].address) {
+		state->totals[word].last += length;
+		row[word] += length;
+	}
+}
+
+INLINE void add_clocks(struct cpu_state *state, u64 *row, u64 length)
+{
+	/* No CPU goes and comes back sooner. */
+	if (clock_count && length > MILLISECOND)
+		stop_dead_clocks();
+#pragma unroll
+	for (u64 index = 0; index < UNROLLED; index++)
+		if (index < clock_count)
+			add_clock(state, row, clock_words[index], length);
+	for (u64 index = UNROLLED; index < clock_count; index++)
+		add_clock(state, row, word_at(clock_words, index), length);
 }
 
 /*
@@ -78,52 +207,30 @@ INLINE long read_leader(void *array, u64 slot, const struct total *times, int is
 	return into->value >= FIRST_ERRNO;
 }
 
-INLINE u64 read_member(void *array, u64 slot, const struct total *total)
+INLINE void add_hardware_counts(struct cpu_state *state, u64 *row)
 {
-	u64 value;
-
-	if (!total->address)
-		return perf_read(array, slot);
-	return read_kernel(&value, sizeof value, (const void *)total->address) ? FIRST_ERRNO : value;
-}
-
-/* A total that falls adds nothing. */
-INLINE void advance(struct total *total, u64 now, u64 *sum)
-{
-	s64 rise = now - total->last;
-
-	total->last = now;
-	if (rise > 0)
-		*sum += rise;
-}
-
-INLINE void add_rises(struct cpu_state *state, u64 *row)
-{
-	struct total *total = &state->totals[FIRST_GROUP_WORD];
-	u64 *sum = &row[FIRST_GROUP_WORD], slot = state->cpu * row_words + FIRST_GROUP_WORD;
+	u64 first_slot = state->cpu * row_words;
 	void *array = counter_array();
 
-	if (!array)
-		return;
-	for (u64 group = 0; group < group_count; group++) {
-		u64 words = FIRST_COUNTER_WORD + widths[group], end = slot + words;
-		struct total *next = total + words;
-		u64 *next_sum = sum + words;
+	for (u64 group = 0; array && group < group_count; group++) {
+		u64 word = first_words[group], end = word + FIRST_COUNTER_WORD + widths[group];
+		struct total *total = &state->totals[word];
+		u64 *sum = &row[word];
 		struct perf_reading leader;
 
 		/* The read fails for a group that this type of core lacks. */
-		if (!read_leader(array, slot, total, !state->owner, &leader)) {
-			advance(total++, leader.enabled, sum++);
-			advance(total++, leader.running, sum++);
-			advance(total++, leader.value, sum++);
-			slot += FIRST_COUNTER_WORD + 1;
-			for (u64 left = words - FIRST_COUNTER_WORD - 1; left; left--, total++, sum++, slot++) {
-				u64 value = read_member(array, slot, total);
+		if (read_leader(array, first_slot + word, total, !state->owner, &leader))
+			continue;
+		total[ENABLED_WORD].rise = advance(&total[ENABLED_WORD], leader.enabled, &sum[ENABLED_WORD]);
+		total[RUNNING_WORD].rise = advance(&total[RUNNING_WORD], leader.running, &sum[RUNNING_WORD]);
+		total += FIRST_COUNTER_WORD, sum += FIRST_COUNTER_WORD;
+		total->rise = advance(total, leader.value, sum);
+		word += FIRST_COUNTER_WORD;
+		while (total++, sum++, ++word < end) {
+			u64 flags = word_flags[word];
 
-				if (value < FIRST_ERRNO)
-					advance(total, value, sum);
-			}
+			if (!(flags & APART))
+				total->rise = advance_counter(array, first_slot + word, flags, total, sum);
 		}
-		total = next, sum = next_sum, slot = end;
 	}
 }

@@ -136,7 +136,7 @@ GLOBAL int charge_shown(void)
 	if (row)
 		move_parts(parts, row + scheduler_word);
 	if (state->position == state->spill_position)
-		spill();
+		spill(state->owner);
 	return 0;
 }
 
@@ -150,7 +150,11 @@ INLINE void visit_next_mark(struct history *history)
 	for (int index = 0; index < 8; index++)
 		any |= line[index];
 	history->round.waiter = (number | (!any ? 511 : !bits ? 63 : !(u8)bits ? 7 : 0)) + 1;
-	if (bits & 1 && !show_waiter(number))
+	if (!(bits & 1))
+		return;
+	if (show_waiter(number))
+		history->round.has_waiters = 1;
+	else
 		*word &= ~(1ULL << number % 64);
 }
 
@@ -185,7 +189,7 @@ INLINE void begin_round(struct round *round)
 	round->rq = (u64)rq;
 	round->now = MAX(rq->clock, reader.clock);
 	round->list = rq->rt.rt_nr_running ? 0 : FAIR_LIST;
-	round->node = round->waiter = 0;
+	round->node = round->waiter = round->has_waiters = 0;
 }
 
 /* Returns whether the round goes on. */

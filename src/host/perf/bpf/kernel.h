@@ -15,6 +15,8 @@ typedef long long s64;
 #define MIN(a, b) ({ u64 x = a, y = b; x < y ? x : y; })
 #define MAX(a, b) ({ u64 x = a, y = b; x > y ? x : y; })
 
+#define MILLISECOND 1000000
+
 /* A map is declared through the types of a struct's fields. The loader sets the real sizes. */
 #define MAP_FIELD(name, number) int (*name)[number]
 #define MAP(kind, key_type, value_type)          \
@@ -84,6 +86,7 @@ struct rt_rq {
 
 struct rq {
 	u32 cpu;
+	u64 nr_switches;
 	u64 clock;
 	u64 clock_pelt;
 	u64 lost_idle_time;
@@ -122,6 +125,11 @@ enum { CPUTIME_SOFTIRQ = 3, CPUTIME_IRQ };
 
 struct kernel_cpustat {
 	u64 cpustat[1];
+} RELOCATED;
+
+struct kernel_stat {
+	u64 irqs_sum;
+	u32 softirqs[1];
 } RELOCATED;
 
 struct sched_info {
@@ -180,6 +188,7 @@ struct perf_event {
 	struct {
 		u64 value;
 	} count;
+	int oncpu;
 } RELOCATED;
 
 /* Only a kernel with PREEMPT_RT has this field. */
@@ -206,6 +215,7 @@ struct srcu_ctr {
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
 static u64 (*const get_nanoseconds)(void) = (void *)5;
+static u32 (*const get_random)(void) = (void *)7;
 static u32 (*const get_cpu)(void) = (void *)8;
 static u64 (*const perf_read)(void *map, u64 index) = (void *)22;
 static long (*const perf_read_with_times)(void *map, u64 index, struct perf_reading *into, u32 size) = (void *)55;
@@ -248,5 +258,11 @@ enum pointer { TYPED, PLAIN };
 		}                                                                                    \
 		top >> 63;                                                                           \
 	})
+
+/* The clock can step back by a little when the kernel adjusts it. */
+INLINE u64 elapsed(u64 since, u64 now)
+{
+	return now > since ? now - since : 0;
+}
 
 #define BARRIER() asm volatile("" ::: "memory")

@@ -99,16 +99,15 @@ INLINE void charge_losses(const struct cpu_state *state, struct losses *losses, 
 }
 
 /* These two see all that PSI calls a stall, such as unpacking a page from zram. Stalls can be nested. */
-SECTION("fentry/psi_memstall_enter") int on_stall(const u64 *args)
+HOOK("fentry/psi_memstall_enter", on_stall)
 {
 	struct losses *losses = own_losses();
 
 	if (losses && !TASK_BIT(TYPED, get_current_task(), in_memstall))
 		losses->reclaim_since = get_nanoseconds();
-	return 0;
 }
 
-SECTION("fentry/psi_memstall_leave") int after_stall(const u64 *args)
+HOOK("fentry/psi_memstall_leave", after_stall)
 {
 	struct losses *losses = own_losses();
 	u64 is_nested;
@@ -116,61 +115,54 @@ SECTION("fentry/psi_memstall_leave") int after_stall(const u64 *args)
 	read_kernel(&is_nested, sizeof is_nested, (const void *)args[0]);
 	if (losses && !is_nested)
 		stop_timing(&losses->reclaim_since, &losses->reclaim);
-	return 0;
 }
 
 /* Where the kernel lets no program into its functions, these go on the tracepoints of reclaim and compaction. */
-SECTION("raw_tp/reclaim_begin") int on_reclaim(const u64 *args)
+HOOK("raw_tp/reclaim_begin", on_reclaim)
 {
 	struct losses *losses = own_losses();
 
 	if (losses && TASK_BIT(TYPED, get_current_task(), in_memstall))
 		losses->reclaim_since = get_nanoseconds();
-	return 0;
 }
 
-SECTION("raw_tp/reclaim_end") int after_reclaim(const u64 *args)
+HOOK("raw_tp/reclaim_end", after_reclaim)
 {
 	struct losses *losses = own_losses();
 
 	if (losses)
 		stop_timing(&losses->reclaim_since, &losses->reclaim);
-	return 0;
 }
 
-SECTION("raw_tp/softirq_entry") int on_softirq(const u64 *args)
+HOOK("raw_tp/softirq_entry", on_softirq)
 {
 	struct losses *losses = own_losses();
 
 	if (losses)
 		losses->softirq_since = get_nanoseconds();
-	return 0;
 }
 
-SECTION("raw_tp/softirq_exit") int after_softirq(const u64 *args)
+HOOK("raw_tp/softirq_exit", after_softirq)
 {
 	struct losses *losses = own_losses();
 
 	if (losses)
 		stop_timing(&losses->softirq_since, &losses->handlers);
-	return 0;
 }
 
 /* One that cuts into a soft interrupt is in that one's time. */
-SECTION("raw_tp/irq_entry") int on_irq(const u64 *args)
+HOOK("raw_tp/irq_entry", on_irq)
 {
 	struct losses *losses = own_losses();
 
 	if (losses && !losses->softirq_since)
 		losses->irq_since = get_nanoseconds();
-	return 0;
 }
 
-SECTION("raw_tp/irq_exit") int after_irq(const u64 *args)
+HOOK("raw_tp/irq_exit", after_irq)
 {
 	struct losses *losses = own_losses();
 
 	if (losses)
 		stop_timing(&losses->irq_since, &losses->handlers);
-	return 0;
 }

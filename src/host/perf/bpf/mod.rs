@@ -1,35 +1,29 @@
 //! Loads `charge.bpf.c`, gives it counters, and takes the charges that it has made.
 
 mod charges;
+mod load;
 mod per_cpu;
 mod rows;
 mod scheduler;
+mod setup;
 mod sizes;
-/// The allocator aligns it as the reader of ELF needs.
-fn object() -> Vec<u8> {
-    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/charge.bpf.o.deflate"));
-    miniz_oxide::inflate::decompress_to_vec(packed).expect("the build has deflated it")
-}
-
 #[cfg(test)]
 mod tests;
 
-pub use charges::{Charges, IDLE};
+pub use charges::{Charge, Charges, IDLE, OVERFLOW, Turns, UNREAD, window_word};
+pub use load::{LoadError, is_locked_down};
 pub use scheduler::{Features, LATENCY_BOUNDS, SCHEDULER_WORDS, word};
+pub use setup::{Counter, Setup, most_readings};
 pub use sizes::{MAX_COUNTERS, MAX_GROUPS, Sizes, TIME_WORDS, group_ranges};
 
 use super::{Errno, sys};
 use crate::model::CreatedCgroup;
-use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
-use aya::programs::{
-    BtfTracePoint, ProgramError, ProgramType, RawTracePoint, RawTracePointRunOptions, TestRun,
-};
-use aya::sys::{BpfHelper, is_helper_supported};
-use aya::{Btf, Ebpf, EbpfLoader};
+use aya::Ebpf;
+use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::programs::{BtfTracePoint, RawTracePoint, RawTracePointRunOptions, TestRun};
 use rows::RowMaps;
-use sizes::{ID_WORDS, MAX_ROW_WORDS};
+use sizes::ID_WORDS;
 use std::collections::{BTreeMap, BTreeSet};
-use std::error::Error;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -39,10 +33,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// These are also in the C code.
 const BUSY: u32 = 1;
 const UNFINISHED: u32 = 2;
+const ASLEEP: u32 = 3;
 const MAP_HALF_FULL: u32 = 0;
 const TASK_MOVED: u32 = 1;
 /// A program does some hundred steps in a run, so this is more than any host's threads need.
 const MOST_RUNS: usize = 1 << 15;
+/// A counter that rises once in so many nanoseconds is as good as still. Cycles rise some 300 times as fast.
+const STILL_NS: u64 = 100;
+pub const TALLIES: usize = 8;
 
 /// The kernel has left a switch out of `sched_switch`, so a later plan need not wait for that again.
 static MISSES_SWITCHES: AtomicBool = AtomicBool::new(false);
@@ -53,51 +51,28 @@ pub struct GroupCounters<'a> {
     pub counters: Vec<BorrowedFd<'a>>,
 }
 
-/// What the program needs to know of the plan and the machine, beside its sizes.
-#[derive(Default)]
-pub struct Setup {
-    /// The group and the place in it of each counter whose total in the kernel is up to date once
-    /// its group's first counter has been read.
-    pub followers: Vec<(usize, usize)>,
-    /// For each CPU whose shared time is counted, the other thread of its core.
-    pub siblings: BTreeMap<u32, u32>,
-    pub counts_all_cpus: bool,
-    /// Those of the scheduler's that are needed. Some others are counted anyway.
-    pub words: Vec<usize>,
-    /// Where the kernel keeps no total of the interrupts' time, hooks may be put on each.
-    pub may_time_handlers: bool,
-    /// No counted CPU is in `nohz_full`, where ticks sample nothing.
-    pub has_ticks: bool,
+/// What a flush is to do. Also in the C code.
+#[derive(Clone, Copy)]
+enum Errand {
+    Turn,
+    Stop,
+    OnlyTotals,
 }
 
-#[derive(Debug)]
-pub struct LoadError {
-    pub errno: Option<Errno>,
-    /// The verifier has seen the program, so `EACCES` is its verdict and not a security module's.
-    pub is_from_verifier: bool,
-    pub cause: String,
+struct CpuState {
+    /// Of the table that it charges to.
+    side: usize,
+    /// Its counters were as good as still the last time that it idled, as they are not where it polls.
+    sleeps_when_idle: bool,
+    /// Of a row's counts, for all tasks: as the program has last shown them, and their rises since
+    /// [`Charger::take_gains`].
+    totals: Vec<u64>,
+    gains: Vec<u64>,
 }
 
-impl<E: Error + 'static> From<E> for LoadError {
-    fn from(error: E) -> LoadError {
-        let chain = || std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-        let io = chain().find_map(|error| error.downcast_ref::<std::io::Error>());
-        // A verifier's log follows on further lines.
-        let text = error.to_string();
-        tracing::debug!(causes = ?Vec::from_iter(chain().map(ToString::to_string)), "BPF does not load");
-        let first = text.split(['\n', '.']).next().unwrap_or_default();
-        let cause = io.map(ToString::to_string).filter(|io| !first.contains(io));
-        let has_log = |error: &(dyn Error + 'static)| match error.downcast_ref() {
-            Some(ProgramError::LoadError { verifier_log, .. }) => {
-                !verifier_log.to_string().is_empty()
-            }
-            _ => false,
-        };
-        LoadError {
-            is_from_verifier: chain().any(has_log),
-            errno: io.and_then(Errno::from_io_error),
-            cause: cause.map_or(first.to_owned(), |io| format!("{first}: {io}")),
-        }
+impl CpuState {
+    fn new(width: usize) -> CpuState {
+        CpuState { side: 0, sleeps_when_idle: false, totals: vec![0; width], gains: vec![0; width] }
     }
 }
 
@@ -110,11 +85,14 @@ pub struct Charger {
     is_half_full: bool,
     row_words: usize,
     groups: Vec<Range<usize>>,
+    is_hardware: Vec<bool>,
     /// The kernel lets no program read a counter's times, so each hardware group needs a clock.
     pub uses_clocks: bool,
-    /// Of the tables and the shared map that the CPUs charge to.
-    side: usize,
-    errors: PerCpuArray<MapData, [u64; 4]>,
+    cpus: Vec<CpuState>,
+    /// Of the shared map that the CPUs charge to.
+    shared_side: usize,
+    may_pass_over: bool,
+    tallies: PerCpuArray<MapData, [u64; TALLIES]>,
     siblings: BTreeMap<u32, u32>,
     /// `on_arrival` is loaded, and not attached. It adds to each switch, and most kernels do not need it.
     can_watch_arrivals: bool,
@@ -130,165 +108,6 @@ pub struct Charger {
 }
 
 impl Charger {
-    /// Every CPU starts out stopped.
-    pub fn load(sizes: &Sizes, setup: &Setup) -> Result<Charger, LoadError> {
-        // The kernel does not change, so a later plan need not make the failed attempt again.
-        static USES_CLOCKS: AtomicBool = AtomicBool::new(false);
-        let uses_clocks = USES_CLOCKS.load(Relaxed);
-        let load = |uses_clocks| Charger::load_and_attach(sizes, setup, uses_clocks);
-        // The loader parses all of the kernel's type information.
-        let loaded = sys::with_large_blocks_mapped(|| {
-            load(uses_clocks).or_else(|error| match error.errno {
-                Some(Errno::INVAL) if !uses_clocks => load(true),
-                _ => Err(error),
-            })
-        });
-        USES_CLOCKS.fetch_or(loaded.as_ref().is_ok_and(|charger| charger.uses_clocks), Relaxed);
-        loaded
-    }
-
-    /// Loads the program as if for waits, to see what it finds in this kernel.
-    pub fn try_features() -> Result<Features, LoadError> {
-        let sizes =
-            Sizes { widths: vec![], cpus: 1, by_cpu: false, cgroup_limit: 1, counts_waits: true };
-        Charger::load(&sizes, &Setup::default()).map(|charger| charger.features)
-    }
-
-    fn load_and_attach(
-        sizes: &Sizes,
-        setup: &Setup,
-        uses_clocks: bool,
-    ) -> Result<Charger, LoadError> {
-        let (row_words, groups) = (sizes.row_words(), group_ranges(sizes.widths.iter().copied()));
-        let counters = sys::create_counter_array(sizes.cpus * row_words as u32)
-            .map_err(std::io::Error::from)?;
-        // Where no program may load, aya's probes would take the kernel for one without features.
-        aya::sys::is_program_supported(ProgramType::RawTracePoint)?;
-        let (mut widths, mut follows_leader) = ([0; MAX_GROUPS], [0u8; MAX_ROW_WORDS]);
-        widths.iter_mut().zip(&sizes.widths).for_each(|(to, &width)| *to = width as u32);
-        for &(group, counter) in &setup.followers {
-            follows_leader[ID_WORDS + groups[group].start + TIME_WORDS + counter] = 1;
-        }
-        let shared_pieces = sizes.shared_pieces() as u32;
-        let scheduler_word = if sizes.counts_waits { row_words - SCHEDULER_WORDS } else { 0 };
-        let needs = |words: &[usize]| words.iter().any(|word| setup.words.contains(word));
-        let counts_blocks = needs(&[word::IO, word::MEMORY, word::KERNEL]);
-        let times_reclaim = needs(&[word::MEMORY, word::RECLAIM]);
-        let counts_lost_time = times_reclaim || needs(&[word::INTERRUPTS, word::STEAL]);
-        let may_sample = needs(&[word::INTERRUPTS]) && setup.has_ticks && !setup.may_time_handlers;
-        let cpustat_distance = if may_sample { per_cpu::cpustat_distance()? } else { None };
-        let mut programs = EbpfLoader::new()
-            .override_global("row_words", &(row_words as u32), true)
-            .override_global("cpu_count", &sizes.cpus, true)
-            .override_global("group_count", &(groups.len() as u32), true)
-            .override_global("widths", &widths, true)
-            .override_global("follows_leader", &follows_leader, true)
-            .override_global("uses_clocks", &u32::from(uses_clocks), true)
-            .override_global("table_blocks", &(sizes.table_blocks() as u32), true)
-            .override_global("index_bits", &sizes.index_entries().ilog2(), true)
-            .override_global("by_cpu", &u32::from(sizes.by_cpu), true)
-            .override_global("wake_at", &(shared_pieces / 2), true)
-            .override_global("scheduler_word", &(scheduler_word as u32), true)
-            .override_global("counts_blocks", &u32::from(counts_blocks), true)
-            .override_global("counts_lost_time", &u32::from(counts_lost_time), true)
-            .override_global("cpustat_distance", &cpustat_distance.unwrap_or(0), true)
-            .override_global("counts_latency", &u32::from(needs(&[word::LATENCY])), true)
-            .override_global("pair_count", &(sizes.pairs() as u32), true)
-            .override_global("last_waiter", &(sizes.waiters() as u32 - 1), true)
-            .override_global("counts_all_cpus", &u32::from(setup.counts_all_cpus), true)
-            .map_max_entries("cpu_states", sizes.cpus)
-            .map_max_entries("pairs", 2 * sizes.cpus * sizes.pairs() as u32)
-            .map_max_entries("waiters", sizes.waiters() as u32)
-            .map_max_entries("histories", sizes.histories() as u32)
-            .map_max_entries("throttlings", sizes.throttlings() as u32)
-            .map_max_entries("tables", sizes.all_blocks() as u32)
-            .map_max_entries("indexes", sizes.cpus * sizes.index_entries() as u32)
-            .map_max_entries("shared0", shared_pieces)
-            .map_max_entries("shared1", shared_pieces)
-            .load(&object())?;
-
-        let mut take = |name| match programs.take_map(name) {
-            Some(
-                Map::Array(map)
-                | Map::PerCpuArray(map)
-                | Map::HashMap(map)
-                | Map::ArrayOfMaps(map)
-                | Map::RingBuf(map),
-            ) => map,
-            _ => unreachable!("the object has the map {name}"),
-        };
-        // These stay open until the programs are loaded.
-        let (holder, tables) = (take("counters"), [take("tables"), take("pairs")]);
-        let rows = RowMaps::new(sizes, &tables, [take("shared0"), take("shared1")])
-            .map_err(std::io::Error::from)?;
-        let notices = RingBuf::try_from(Map::RingBuf(take("notices")))?;
-        let errors = PerCpuArray::try_from(Map::PerCpuArray(take("errors")))?;
-        sys::set_descriptor(holder.fd().as_fd(), 0, counters.as_raw_fd())
-            .map_err(std::io::Error::from)?;
-
-        let types = Btf::from_sys_fs()?;
-        let features = Features::ask(&mut programs)?;
-        let counts_waits = sizes.counts_waits && features.has_waits;
-        let needs_census = counts_waits && counts_blocks;
-        for (name, is_needed) in [
-            ("flush", true),
-            ("on_move", true),
-            ("note_reader", counts_waits),
-            ("find_blocked", needs_census),
-        ] {
-            if is_needed {
-                raw_program(&mut programs, name).load()?;
-            }
-        }
-        let can_watch_arrivals =
-            match typed_program(&mut programs, "on_arrival").load("sched_exit_tp", &types) {
-                // The tracepoint came with Linux 6.16.
-                Err(ProgramError::Btf(_)) => false,
-                loaded => loaded.map(|()| true)?,
-            };
-        raw_program(&mut programs, "on_move").attach("cgroup_attach_task")?;
-        for (name, tracepoint, is_needed) in [
-            ("on_switch", "sched_switch", true),
-            ("on_mkdir", "cgroup_mkdir", true),
-            ("after_move", "cgroup_attach_task", true),
-            ("on_migrate", "sched_migrate_task", counts_waits),
-            ("on_task_freed", "sched_process_free", counts_waits),
-            ("on_wakeup", "sched_wakeup", counts_waits && features.delays_dequeue),
-        ] {
-            if is_needed {
-                let program = typed_program(&mut programs, name);
-                program.load(tracepoint, &types)?;
-                program.attach()?;
-            }
-        }
-        let times_reclaim = counts_waits && features.has_pressure && times_reclaim;
-        let misses_some_stalls = times_reclaim && !scheduler::time_reclaim(&mut programs, &types)?;
-        if counts_waits && !features.has_interrupt_time && setup.may_time_handlers {
-            scheduler::time_handlers(&mut programs)?;
-        }
-        let mut charger = Charger {
-            programs,
-            counters,
-            rows,
-            notices,
-            is_half_full: false,
-            row_words,
-            groups,
-            uses_clocks,
-            side: 0,
-            errors,
-            siblings: setup.siblings.clone(),
-            can_watch_arrivals,
-            features,
-            misses_some_stalls,
-            samples_interrupts: cpustat_distance.is_some() && !features.has_interrupt_time,
-            counts_waits,
-            needs_census,
-        };
-        charger.watch_arrivals_if_needed();
-        Ok(charger)
-    }
-
     /// After a failure, such as for want of a descriptor, the next call tries again.
     fn watch_arrivals_if_needed(&mut self) {
         if self.can_watch_arrivals && MISSES_SWITCHES.load(Relaxed) {
@@ -303,25 +122,32 @@ impl Charger {
         cpu: u32,
         groups: impl IntoIterator<Item = GroupCounters<'a>>,
     ) -> Result<(), Errno> {
-        self.flush(cpu, true)?;
+        self.flush(cpu, Errand::Stop)?;
+        self.note_totals(cpu);
         for GroupCounters { group, counters } in groups {
             let Range { start, end } = self.groups[group];
-            // A clock takes the slot of the running time.
-            for (word, counter) in (start + TIME_WORDS..end).chain([start + 1]).zip(counters) {
+            // A clock takes the slot of the running time. That of the enabled time tells that a group is open.
+            let words = [start].into_iter().chain(start + TIME_WORDS..end).chain([start + 1]);
+            for (word, counter) in words.zip(counters.first().into_iter().chain(&counters)) {
                 let slot = cpu as usize * self.row_words + ID_WORDS + word;
                 sys::set_descriptor(self.counters.as_fd(), slot as u32, counter.as_raw_fd())?;
             }
         }
-        self.flush(cpu, false)
+        self.flush(cpu, Errand::Turn)?;
+        let state = &mut self.cpus[cpu as usize];
+        state.totals = self.rows.totals(cpu).collect();
+        state.sleeps_when_idle = false;
+        Ok(())
     }
 
-    fn flush(&mut self, cpu: u32, stop: bool) -> Result<(), Errno> {
+    fn flush(&mut self, cpu: u32, errand: Errand) -> Result<(), Errno> {
         let sibling = self.siblings.get(&cpu).map_or(0, |&sibling| u64::from(sibling) + 1);
-        self.run(Some(cpu), "flush", &[self.side as u64, stop.into(), sibling])
+        let sides = self.cpus[cpu as usize].side | self.shared_side << 1;
+        self.run(Some(cpu), "flush", &[sides as u64, errand as u64, sibling]).map(drop)
     }
 
     /// Without a `cpu`, in this thread.
-    fn run(&mut self, cpu: Option<u32>, name: &str, args: &[u64]) -> Result<(), Errno> {
+    fn run(&mut self, cpu: Option<u32>, name: &str, args: &[u64]) -> Result<u32, Errno> {
         let mut runs = 0;
         while runs < MOST_RUNS {
             let mut options = RawTracePointRunOptions { cpu, ..Default::default() };
@@ -330,11 +156,68 @@ impl Charger {
                 // It has cut into a program that cannot be preempted, and so ends in microseconds.
                 Ok(ran) if ran.return_value == BUSY => {}
                 Ok(ran) if ran.return_value == UNFINISHED => runs += 1,
-                Ok(_) => return Ok(()),
+                Ok(ran) => return Ok(ran.return_value),
                 Err(error) => return Err(LoadError::from(error).errno.unwrap_or(Errno::IO)),
             }
         }
         Err(Errno::TIMEDOUT)
+    }
+
+    /// Flushes `cpu`, unless it has slept since it was last turned. Returns whether it has.
+    fn visit(&mut self, cpu: u32, errand: Errand) -> Result<bool, Errno> {
+        let args = [cpu.into(), self.shared_side as u64];
+        let may_sleep = self.may_pass_over && self.cpus[cpu as usize].sleeps_when_idle;
+        let has_slept = may_sleep && self.run(None, "pass_over", &args) == Ok(ASLEEP);
+        let flushed = if has_slept { Ok(()) } else { self.flush(cpu, errand) };
+        if flushed == Err(Errno::NXIO) {
+            self.run(None, "show_last_totals", &args)?;
+        }
+        self.note_totals(cpu);
+        flushed.map(|()| has_slept)
+    }
+
+    fn note_totals(&mut self, cpu: u32) {
+        let CpuState { totals, gains, .. } = &mut self.cpus[cpu as usize];
+        for ((total, gain), now) in totals.iter_mut().zip(gains).zip(self.rows.totals(cpu)) {
+            *gain = gain.saturating_add(now.saturating_sub(*total));
+            *total = now.max(*total);
+        }
+    }
+
+    /// What `cpu` has counted for all tasks, up to its last flush and since the last call, in the words of a charge.
+    pub fn take_gains(&mut self, cpu: u32) -> Vec<u64> {
+        let gains = &mut self.cpus[cpu as usize].gains;
+        let mut gains = std::mem::replace(gains, vec![0; gains.len()]);
+        for (words, &is_hardware) in self.groups.iter().zip(&self.is_hardware) {
+            if !is_hardware {
+                gains[words.start + 1] = gains[words.start];
+            } else if self.uses_clocks {
+                charges::ignore_drift(&mut gains[words.clone()]);
+            }
+        }
+        gains
+    }
+
+    /// The next drain flushes each CPU, whether or not it has slept.
+    pub fn wake_all(&mut self) {
+        self.cpus.iter_mut().for_each(|cpu| cpu.sleeps_when_idle = false);
+    }
+
+    /// Brings [`Self::take_gains`] up to now, and leaves the cgroups' rows for a later drain.
+    pub fn read_totals(&mut self, cpus: impl Iterator<Item = u32>) -> Result<(), Errno> {
+        let outcomes = cpus.map(|cpu| self.visit(cpu, Errand::OnlyTotals).err());
+        outcomes.flatten().filter(|&errno| errno != Errno::NXIO).last().map_or(Ok(()), Err)
+    }
+
+    /// By the idle row of a table that has yet to be taken.
+    fn sleeps_when_idle(&self, cpu: u32, side: usize) -> bool {
+        let (idle, totals) = (self.rows.idle_counts(cpu, side), &self.cpus[cpu as usize].totals);
+        let hardware = self.groups.iter().zip(&self.is_hardware).filter(|(_, is)| **is);
+        hardware.filter(|(words, _)| totals[words.start] > 0).all(|(words, _)| {
+            let (times, counts) = idle[words.clone()].split_at(TIME_WORDS);
+            let running = times[1].load(Relaxed);
+            running > 0 && counts.iter().all(|count| count.load(Relaxed) <= running / STILL_NS)
+        })
     }
 
     /// So that the flushes have all waits in progress. `cpu` is one that has been started.
@@ -346,7 +229,8 @@ impl Charger {
                 Err(Errno::NXIO) => {}
                 ran => {
                     self.needs_census = false;
-                    return ran;
+                    self.wake_all();
+                    return ran.map(drop);
                 }
             }
         }
@@ -361,26 +245,36 @@ impl Charger {
         into: &mut Charges,
     ) -> Result<(), Errno> {
         self.is_half_full = false;
-        let (old_side, mut has_spilled, mut outcome) = (self.side, false, Ok(()));
+        let (old_shared_side, mut has_spilled, mut outcome) = (self.shared_side, false, Ok(()));
         let mut cpus = cpus.peekable();
         if let Some(&first) = cpus.peek().filter(|_| self.counts_waits) {
             outcome = self.prepare_for_waits(first);
         }
-        self.side ^= 1;
+        self.shared_side ^= 1;
         for cpu in cpus {
-            match self.flush(cpu, false) {
+            let old_side = self.cpus[cpu as usize].side;
+            self.cpus[cpu as usize].side ^= 1;
+            let visited = self.visit(cpu, Errand::Turn);
+            let has_turned = visited == Ok(false);
+            if has_turned {
+                self.cpus[cpu as usize].sleeps_when_idle = self.sleeps_when_idle(cpu, old_side);
+            } else {
+                self.cpus[cpu as usize].side = old_side;
+            }
+            match visited {
+                Ok(true) => {}
                 // An offline CPU cannot be turned, and its table has what it did before.
-                turned @ (Ok(()) | Err(Errno::NXIO)) => {
-                    has_spilled |= self.rows.take_table(cpu, old_side, turned.is_ok(), into)
+                Ok(false) | Err(Errno::NXIO) => {
+                    has_spilled |= self.rows.take_table(cpu, old_side, has_turned, into)
                 }
                 Err(errno) => outcome = Err(errno),
             }
         }
         if has_spilled {
-            outcome = self.rows.take_shared(old_side, into).and(outcome);
+            outcome = self.rows.take_shared(old_shared_side, into).and(outcome);
         }
         if self.uses_clocks {
-            self.groups.iter().for_each(|group| into.ignore_drift(group.start));
+            into.ignore_drift();
         }
         outcome
     }
@@ -418,20 +312,12 @@ impl Charger {
         self.is_half_full
     }
 
-    /// Since the program was loaded.
-    /// Full maps, missed switches, lost waits and evicted pairs.
-    pub fn errors(&self) -> [u64; 4] {
-        let by_cpu = self.errors.get(&0, 0).expect("an array has its entry");
-        std::array::from_fn(|index| by_cpu.iter().map(|errors| errors[index]).sum())
+    /// Since the program was loaded: full maps, missed switches, lost waits and evicted pairs; the
+    /// nanoseconds of all hooks, and the switches; the nanoseconds of readings, and their number.
+    pub fn tallies(&self) -> [u64; TALLIES] {
+        let by_cpu = self.tallies.get(&0, 0).expect("an array has its entry");
+        std::array::from_fn(|index| by_cpu.iter().map(|tallies| tallies[index]).sum())
     }
-}
-
-/// `lockdown=confidentiality` withholds the helper that reads the kernel's memory, and none of the
-/// ring buffer's, which came later.
-pub fn is_locked_down() -> bool {
-    let has = |helper| is_helper_supported(ProgramType::RawTracePoint, helper).ok();
-    has(BpfHelper::BPF_FUNC_probe_read_kernel) == Some(false)
-        && has(BpfHelper::BPF_FUNC_ringbuf_query) == Some(true)
 }
 
 fn program<'a>(programs: &'a mut Ebpf, name: &str) -> &'a mut aya::programs::Program {

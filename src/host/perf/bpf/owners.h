@@ -81,13 +81,3 @@ INLINE void set_owner(struct cpu_state *state, struct owner owner)
 		place_owner();
 	}
 }
-
-INLINE void charge_owner(struct cpu_state *state)
-{
-	u64 *row = row_at(state->position);
-
-	if (row)
-		add_rises(state, row);
-	if (state->position == state->spill_position)
-		spill();
-}

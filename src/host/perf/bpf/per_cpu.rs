@@ -8,14 +8,15 @@ use std::sync::OnceLock;
 const VARIABLE: u32 = 14;
 const SECTION: u32 = 15;
 
-/// From each CPU's run queue to its `kernel_cpustat`, in bytes.
-pub(super) fn cpustat_distance() -> std::io::Result<Option<i64>> {
-    static OF_THIS_KERNEL: OnceLock<Option<i64>> = OnceLock::new();
+/// From each CPU's run queue to its `kernel_cpustat` and to its `kstat`, in bytes.
+pub(super) fn distances() -> std::io::Result<[Option<i64>; 2]> {
+    static OF_THIS_KERNEL: OnceLock<[Option<i64>; 2]> = OnceLock::new();
     if let Some(known) = OF_THIS_KERNEL.get() {
         return Ok(*known);
     }
     let btf = std::fs::read("/sys/kernel/btf/vmlinux")?;
-    Ok(*OF_THIS_KERNEL.get_or_init(|| distance(&btf, ["runqueues", "kernel_cpustat"])))
+    let from_run_queue = |name| distance(&btf, ["runqueues", name]);
+    Ok(*OF_THIS_KERNEL.get_or_init(|| ["kernel_cpustat", "kstat"].map(from_run_queue)))
 }
 
 /// `None` unless one section has both variables.

@@ -16,7 +16,7 @@
 #define FIBONACCI 0x9e3779b97f4a7c15
 
 /* The rows at the start of each table. Counts that belong to nobody go to the header. */
-enum { HEADER_ROW, SPILL_ROW, IDLE_ROW, OVERFLOW_ROW, FIRST_CGROUP_ROW };
+enum { HEADER_ROW, SPILL_ROW, IDLE_ROW, OVERFLOW_ROW, UNREAD_ROW, FIRST_CGROUP_ROW };
 enum { CGROUP_ROWS_WORD, HAS_SPILLED_WORD };
 
 const volatile u32 table_blocks = 0;
@@ -100,22 +100,31 @@ INLINE u64 *find_piece(const struct cpu_state *state, u64 cgroup, u32 first_word
 	struct piece_key key = key_of(state, cgroup, first_word);
 
 	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
-	return state->side ? map_lookup(&shared1, &key) : map_lookup(&shared0, &key);
+	return state->shared_side ? map_lookup(&shared1, &key) : map_lookup(&shared0, &key);
 }
+
+/* Not on the stack, which has no room for it. */
+const volatile u64 empty_piece[PIECE_WORDS] = { 0 };
 
 /* Returns whether the piece is there now. Another CPU may have been quicker, which is as good. */
 GLOBAL int add_piece(u64 cgroup, u64 parent, u32 first_word)
 {
 	struct cpu_state *state = this_cpu();
-	u64 piece[PIECE_WORDS] = { [PARENT_WORD] = first_word ? 0 : parent }, side;
+	const void *empty = (const void *)empty_piece;
 	struct piece_key key;
+	u64 side, *piece;
+	int has_failed;
 
 	if (!state)
 		return 0;
 	key = key_of(state, cgroup, first_word);
-	side = state->side & 1;
-	if (side ? map_update(&shared1, &key, piece, NOEXIST) : map_update(&shared0, &key, piece, NOEXIST))
-		return !!find_piece(state, cgroup, first_word);
+	side = state->shared_side & 1;
+	has_failed = side ? map_update(&shared1, &key, empty, NOEXIST) : map_update(&shared0, &key, empty, NOEXIST);
+	piece = find_piece(state, cgroup, first_word);
+	if (has_failed || !piece)
+		return !!piece;
+	if (!first_word)
+		piece[PARENT_WORD] = parent;
 	__sync_fetch_and_add(&filled[side].pieces, 1);
 	if (filled[side].pieces >= wake_at && !filled[side].has_woken) {
 		filled[side].has_woken = 1;
@@ -185,17 +194,20 @@ GLOBAL int add_row(u64 cgroup, u64 parent)
 	return add_piece(cgroup, parent, 0) ? state->spill_position : 0;
 }
 
-/* Moves the counts of the spill row to the owner's row in the shared map. */
-GLOBAL int spill(void)
+/*
+ * Moves the counts of the spill row to a row in the shared map. The last word of the windows is no count,
+ * and stays for all that spill.
+ */
+GLOBAL int spill(u64 id)
 {
 	const struct cpu_state *state = this_cpu();
-	u64 *row = state ? row_at(state->spill_position) : 0;
+	u64 *row = state ? row_at(state->spill_position) : 0, end = row_words - !!read_price;
 
-	for (u64 first = 0; row && first < row_words; first += PIECE_WORDS) {
-		u64 *piece = find_piece(state, state->owner, first);
+	for (u64 first = 0; row && first < end; first += PIECE_WORDS) {
+		u64 *piece = find_piece(state, id, first);
 
 		/* The ids of the spill row are 0. */
-		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < row_words; word++) {
+		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < end; word++) {
 			if (row[first + word])
 				__sync_fetch_and_add(&piece[word], row[first + word]);
 			row[first + word] = 0;
@@ -204,12 +216,19 @@ GLOBAL int spill(void)
 	return 0;
 }
 
-/* Starts on the table and the shared map of `side`. User space has emptied both. */
-INLINE void turn_to(struct cpu_state *state, u64 side)
+/* Starts on a shared map that user space has emptied. */
+INLINE void turn_to_shared(struct cpu_state *state, u64 side)
 {
 	filled[side ^ 1].pieces = 0;
 	filled[side ^ 1].has_woken = 0;
-	state->side = side;
+	state->shared_side = side;
+}
+
+/* The same with a table. The lowest bit of `sides` is the table's, and the next the shared map's. */
+INLINE void turn_to(struct cpu_state *state, u64 sides)
+{
+	turn_to_shared(state, sides >> 1 & 1);
+	state->side = sides & 1;
 	state->generation++;
 	state->position = position_of(state, HEADER_ROW);
 	state->spill_position = position_of(state, SPILL_ROW);

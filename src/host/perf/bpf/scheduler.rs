@@ -47,6 +47,8 @@ pub struct Features {
     pub has_pressure: bool,
     pub has_interrupt_time: bool,
     pub has_steal_time: bool,
+    /// The program can find a CPU's run queue, and so its total of switches.
+    pub has_run_queue: bool,
 }
 
 impl Features {
@@ -60,7 +62,7 @@ impl Features {
         program.load()?;
         let bits = program.test_run(Default::default())?.return_value;
         program.unload()?;
-        let [has_waits, delays_dequeue, has_pressure, has_interrupt_time, has_steal_time] =
+        let [has_waits, delays_dequeue, has_pressure, has_interrupt_time, has_steal_time, has_run_queue] =
             std::array::from_fn(|bit| bits >> bit & 1 != 0);
         let found = Features {
             has_waits,
@@ -68,6 +70,7 @@ impl Features {
             has_pressure,
             has_interrupt_time,
             has_steal_time,
+            has_run_queue,
         };
         Ok(*OF_THIS_KERNEL.get_or_init(|| found))
     }

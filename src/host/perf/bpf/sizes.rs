@@ -11,11 +11,14 @@ pub(super) const ID_WORDS: usize = 2;
 /// A group's counts start with its enabled and its running time.
 pub const TIME_WORDS: usize = 2;
 pub(super) const MAX_ROW_WORDS: usize =
-    ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS + SCHEDULER_WORDS;
+    ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS + SCHEDULER_WORDS + WINDOW_WORDS;
+pub(super) const WINDOW_WORDS: usize = 4;
+/// The rows before it are the program's own.
+pub(super) const FIRST_CGROUP_ROW: usize = 5;
 pub(super) const BLOCK_WORDS: usize = 1024;
 pub(super) const PIECE_WORDS: usize = 16;
 
-/// A table of 128 KiB holds 520 cgroups with the default events, and one of 64 KiB as many without
+/// A table of 128 KiB holds 460 cgroups with the default events, and one of 64 KiB as many without
 /// the waits. A full node has about 250, pods included, so a machine with many CPUs can do with half
 /// of that for each.
 const TABLE_BLOCKS: [usize; 2] = [8, 16];
@@ -34,7 +37,7 @@ const HISTORY_BYTES: usize = 9600;
 const THROTTLING_BYTES: usize = 120;
 const NOTICE_RING_BYTES: usize = 256 << 10;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Sizes {
     /// How many counters each group has.
     pub widths: Vec<usize>,
@@ -44,6 +47,8 @@ pub struct Sizes {
     pub cgroup_limit: usize,
     /// The scheduler's words follow the groups.
     pub counts_waits: bool,
+    /// Hardware counters are read under a budget, so the words of the windows come last.
+    pub has_windows: bool,
 }
 
 /// Where each group lies in a row's counts.
@@ -68,11 +73,14 @@ impl Sizes {
 
     pub(super) fn row_words(&self) -> usize {
         let of_scheduler = if self.counts_waits { SCHEDULER_WORDS } else { 0 };
-        ID_WORDS + self.widths.len() * TIME_WORDS + self.counters() + of_scheduler
+        let of_windows = if self.has_windows { WINDOW_WORDS } else { 0 };
+        ID_WORDS + self.widths.len() * TIME_WORDS + self.counters() + of_scheduler + of_windows
     }
 
     pub(super) fn table_blocks(&self) -> usize {
-        TABLE_BLOCKS[usize::from(self.counts_waits)] >> u32::from(self.cpus > MANY_CPUS)
+        let usual = TABLE_BLOCKS[usize::from(self.counts_waits)] >> u32::from(self.cpus > MANY_CPUS);
+        let rows_per_block = (BLOCK_WORDS / self.row_words()).max(1);
+        usual.max(FIRST_CGROUP_ROW.div_ceil(rows_per_block).next_power_of_two())
     }
 
     pub(super) fn all_blocks(&self) -> usize {
@@ -126,7 +134,7 @@ impl Sizes {
 
     /// The kernel memory of all the maps.
     pub fn map_bytes(&self) -> usize {
-        let of_cpu = 16 * (self.index_entries() + MAX_ROW_WORDS) + 8 * self.row_words();
+        let of_cpu = 16 * self.index_entries() + 24 * MAX_ROW_WORDS + 8 * self.row_words();
         let of_waits = 2 * self.cpus as usize * self.pairs() * 8 * PAIR_WORDS
             + self.waiters() * WAITER_BYTES
             + self.histories() * HISTORY_BYTES

@@ -3,27 +3,58 @@
 
 /*
  * A row has a cgroup's id and its parent's. Then each group has its enabled time, its running time
- * and a word for each of its counters, and the scheduler's words come last. All of these constants are
- * also in the Rust code.
+ * and a word for each of its counters. The scheduler's words follow, and those of the windows come last.
+ * All of these constants are also in the Rust code.
  */
 enum { CGROUP_WORD, PARENT_WORD, FIRST_GROUP_WORD };
 enum { ENABLED_WORD, RUNNING_WORD, FIRST_COUNTER_WORD };
 #define MAX_GROUPS 64
 #define MAX_COUNTERS 512
 #define SCHEDULER_WORDS 17
-#define MAX_ROW_WORDS (FIRST_GROUP_WORD + MAX_GROUPS * FIRST_COUNTER_WORD + MAX_COUNTERS + SCHEDULER_WORDS)
+#define WINDOW_WORDS 4
+#define MAX_ROW_WORDS (FIRST_GROUP_WORD + MAX_GROUPS * FIRST_COUNTER_WORD + MAX_COUNTERS + SCHEDULER_WORDS + WINDOW_WORDS)
 /* In place of a cgroup's id. */
 #define IDLE ((u64)-1)
+#define UNREAD ((u64)-4)
 
 /* Each `const volatile` is set before loading, so that the verifier knows it and drops what is not used. */
 const volatile u32 row_words = 0;
 const volatile u32 cpu_count = 0;
+/* The price of a nanosecond of reading, with so many bits after the point; 0 if every turn is read. */
+const volatile u64 read_price = 0;
+#define PRICE_POINT 8
+const volatile u32 window_word = 0;
 
 /* What belongs to one word of a row. */
 struct total {
 	u64 last;
-	/* Where the kernel keeps the total, for a counter that can be read from there. */
+	/* Where the kernel keeps the total, if it can be read from there, or else the counter. 0 without one. */
 	u64 address;
+	/* Of a hardware group's words, at the last reading. */
+	u64 rise;
+};
+
+/* See windows.h. */
+struct windows {
+	/* The end of the last reading, or the start of the present turn if that is later. */
+	u64 turn_began;
+	u32 is_unread;
+	/* How many stretches of unread turns have ended. */
+	u32 stretches;
+	/* With which the present turn goes into the sample, if it is short and if it is long. */
+	u32 weights[2];
+	/* The sums of all readings. */
+	u64 reading_time;
+	u64 readings;
+	/* When the budget will have earned back all readings, and those of `spare`. */
+	u64 paid_until;
+	u64 spared_until;
+	/* Of the latest readings. */
+	u64 price;
+	/* By `work_clock`. The frame has room for so many other windows. */
+	u64 window_start;
+	u64 frame_end;
+	u64 others;
 };
 
 struct cpu_state {
@@ -39,9 +70,21 @@ struct cpu_state {
 	u32 position;
 	u32 spill_position;
 	/* Which of this CPU's two tables is in use, and which of the two shared maps. */
-	u32 side;
+	u16 side;
+	u16 shared_side;
 	/* Rises at each flush. */
 	u32 generation;
+	u64 charged_at;
+	/* See overhead.h. */
+	int runs_to_lot;
+	int first_runs;
+	u64 switches;
+	struct windows windows;
+	u64 run_began;
+	u64 run_time;
+	/* See host.h. */
+	u64 rq;
+	u64 asleep_at;
 	/* A pointer that is read back from here is a plain number to the verifier. */
 	volatile u64 address;
 	struct total totals[MAX_ROW_WORDS];
@@ -63,23 +106,36 @@ INLINE struct cpu_state *this_cpu(void)
 	return state_of(get_cpu());
 }
 
-struct errors {
+/* Also in the Rust code. */
+struct tallies {
 	u64 map_full;
 	u64 missed_switches;
 	u64 lost_waits;
 	u64 evicted_pairs;
+	/* These are as of the CPU's last flush. */
+	u64 overhead;
+	u64 switches;
+	u64 reading_time;
+	u64 readings;
 };
 
 struct {
-	MAP(PERCPU_ARRAY, u32, struct errors);
-} errors SECTION(".maps");
+	MAP(PERCPU_ARRAY, u32, struct tallies);
+} tallies SECTION(".maps");
 
-#define COUNT(error)                                             \
-	do {                                                     \
-		u32 only = 0;                                    \
-		struct errors *all = map_lookup(&errors, &only); \
-		if (all)                                         \
-			all->error++;                            \
+INLINE struct tallies *own_tallies(void)
+{
+	u32 only = 0;
+
+	// cppcheck-suppress returnDanglingLifetime ; it takes the helper for a constructor
+	return map_lookup(&tallies, &only);
+}
+
+#define COUNT(error)                                 \
+	do {                                         \
+		struct tallies *all = own_tallies(); \
+		if (all)                             \
+			all->error++;                \
 	} while (0)
 
 /* A new cgroup. */

@@ -25,14 +25,9 @@ fn without_switches() -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
         needs::skip("root and two CPUs");
         return None;
     };
-    let sizes = Sizes {
-        widths: vec![1],
-        cpus: cpu + 1,
-        by_cpu: false,
-        cgroup_limit: 1,
-        counts_waits: false,
-    };
-    let mut charger = Charger::load(&sizes, &Setup::default()).unwrap();
+    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, ..Sizes::default() };
+    let setup = Setup { counters: vec![vec![Counter::Clock]], ..Setup::default() };
+    let mut charger = Charger::load(&sizes, &setup).unwrap();
     typed_program(&mut charger.programs, "on_switch").unload().unwrap();
     let clock = Linux::new()
         .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, GroupKind::AllTasks)
@@ -56,13 +51,13 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
     let outcome = (0..500).find_map(|_| {
         move_to(cpu);
         charger.drain([cpu].into_iter(), &mut Charges::new(3)).ok()?;
-        let (missed, mut charges) = (charger.errors()[1], Charges::new(3));
+        let (missed, mut charges) = (charger.tallies()[1], Charges::new(3));
         move_to(elsewhere);
         std::thread::sleep(turn);
         charger.drain([cpu].into_iter(), &mut charges).ok()?;
         let charge =
             charges.iter().find(|charge| charge.cgroup == id && charge.counts[TIME_WORDS] > 0)?;
-        Some((Duration::from_nanos(charge.counts[TIME_WORDS]), charger.errors()[1] - missed))
+        Some((Duration::from_nanos(charge.counts[TIME_WORDS]), charger.tallies()[1] - missed))
     });
     task.kill().and_then(|()| task.wait()).unwrap();
     let (charged, missed) = outcome.expect("the task's cgroup is charged");
@@ -106,20 +101,31 @@ fn the_verifier_takes_the_largest_plans() {
     if !needs::is_root() {
         return needs::skip("root");
     }
-    for widths in [vec![MAX_COUNTERS / MAX_GROUPS; MAX_GROUPS], vec![MAX_COUNTERS]] {
-        let followers = Vec::from_iter((1..widths[0]).step_by(2).map(|counter| (0, counter)));
+    use Counter::*;
+    let group = |kinds: &[Counter], width| Vec::from_iter(kinds.iter().copied().cycle().take(width));
+    for counters in [
+        vec![group(&[Hardware, Follower, Asked], MAX_COUNTERS / MAX_GROUPS); MAX_GROUPS],
+        vec![group(&[Hardware, Follower], MAX_COUNTERS)],
+        vec![group(&[Hardware], 1), group(&[Clock, Asked, Kept, KeptOfTasks], MAX_COUNTERS - 1)],
+    ] {
         let sizes = Sizes {
-            widths,
+            widths: counters.iter().map(Vec::len).collect(),
             cpus: 1024,
             by_cpu: true,
             cgroup_limit: usize::MAX,
             counts_waits: true,
+            has_windows: true,
         };
         assert!(sizes.fits_the_program());
-        let words = Vec::from_iter(0..=word::LATENCY);
-        let may_time_handlers = sizes.widths.len() == 1;
-        let setup =
-            Setup { followers, words, may_time_handlers, has_ticks: true, ..Setup::default() };
+        let setup = Setup {
+            may_time_handlers: counters.len() == 1,
+            counters,
+            budget: Some(0.01),
+            words: Vec::from_iter(0..=word::LATENCY),
+            has_ticks: true,
+            may_pass_over: true,
+            ..Setup::default()
+        };
         Charger::load(&sizes, &setup).unwrap();
     }
 }

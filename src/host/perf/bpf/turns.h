@@ -66,7 +66,9 @@ struct round {
 	u64 list;
 	u64 node;
 	/* What the last task has gained. If it is queued, also its waiter and the start of what is left to divide. */
-	u32 queued;
+	u16 queued;
+	/* Some task stays marked. */
+	u16 has_waiters;
 	u64 queued_since;
 	u64 parts[PARTS];
 };

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+/*
+ * Keeps the time that a CPU spends on reading hardware counters within the budget.
+ *
+ * Each reading is timed, and has a price: the time in which the budget earns it back. While the CPU has
+ * credit, every turn is read. In debt, its time is cut into frames, and in each only the turns are read
+ * that begin in one window, which is drawn by lot. A frame is the longer, the greater the debt.
+ *
+ * What the counters gain between the windows goes to UNREAD_ROW, and each owner's row has its time in
+ * there. The turns that were read are kept once more as a sample, by which user space divides that row.
+ * Short and long turns do different work, and so have a sample each.
+ */
+
+/* The words of a row from `window_word` on, in an owner's row and in a sample's. Also in the Rust code. */
+enum { UNREAD_SHORT_WORD, UNREAD_LONG_WORD, ARRIVALS_WORD = WINDOW_WORDS - 1 };
+enum { SAMPLED_TIME_WORD, SAMPLED_WEIGHT_WORD, SAMPLED_TURNS_WORD };
+/* A sample has the id of its owner with one of these bits turned over, which no cgroup's id reaches. */
+#define SHORT_SAMPLE (1ULL << 62)
+#define LONG_SAMPLE (1ULL << 61)
+
+/* Also the least length of a long turn. */
+#define WINDOW 50000
+/* So much of the budget can be saved up for a burst. */
+#define CREDIT (100 * MILLISECOND)
+/* A frame pays back this part of the debt. With more, the frames' lengths would swing. */
+#define FRAMES_TO_PAY 8
+/* A turn that is drawn by lot says far more of the unread ones than one that was read for being rare. */
+#define DRAWN 16
+/* Longer than any reading. The rest was an interrupt's or a hypervisor's. */
+#define LONGEST_READING 200000
+/* An owner that comes no more than once in so many prices is quiet, and is read outside the windows too. */
+#define QUIET_PRICES 4
+/* Its ARRIVALS_WORD is a running mean of when it came, which lags behind by so many of its pauses. */
+#define PAUSES 4
+#define LONGEST_LAG (4000ULL * MILLISECOND)
+
+/* A clock that stands still during the readings, so that a window holds as much work as any other. */
+INLINE u64 work_clock(const struct windows *windows)
+{
+	return windows->turn_began - windows->reading_time;
+}
+
+INLINE void set_weights(struct windows *windows, u32 if_short, u32 if_long)
+{
+	windows->weights[0] = if_short;
+	windows->weights[1] = if_long;
+}
+
+INLINE u64 with_credit(u64 paid_until, u64 now)
+{
+	return paid_until + CREDIT > now ? paid_until : now - CREDIT;
+}
+
+GLOBAL int read_hardware(u32 position)
+{
+	struct cpu_state *state = this_cpu();
+	u64 *row = row_at(position);
+
+	if (state && row)
+		add_hardware_counts(state, row);
+	return 0;
+}
+
+/* Adds the rises of the last reading. */
+GLOBAL int add_sample(u64 id, u64 weight, u64 length)
+{
+	const struct cpu_state *state = read_price ? this_cpu() : 0;
+	u32 position = state ? find_row(id) ?: add_row(id, 0) : 0;
+	u64 *row = position ? row_at(position) : 0;
+
+	if (!row)
+		return 0;
+	for (u64 group = 0; group < group_count; group++) {
+		u64 word = first_words[group], end = word + FIRST_COUNTER_WORD + widths[group];
+
+		for (; word < end; word++)
+			row[word] += weight * state->totals[word].rise;
+	}
+	row += (u64)window_word;
+	row[SAMPLED_TIME_WORD] += weight * length;
+	row[SAMPLED_WEIGHT_WORD] += weight;
+	row[SAMPLED_TURNS_WORD]++;
+	return position == state->spill_position ? spill(id) : 0;
+}
+
+/* For a reading that started at `began`, and whose rises were those of `owner`. */
+INLINE void finish_reading(struct cpu_state *state, u64 owner, u64 began)
+{
+	struct windows *windows = &state->windows;
+	u64 length = elapsed(windows->turn_began, began), took, price;
+	u32 weight = length < WINDOW ? windows->weights[0] : windows->weights[1];
+
+	if (read_price && weight)
+		add_sample(owner ^ (length < WINDOW ? SHORT_SAMPLE : LONG_SAMPLE), weight, length);
+	windows->turn_began = get_nanoseconds();
+	took = MIN(elapsed(began, windows->turn_began), LONGEST_READING);
+	windows->reading_time += took;
+	windows->readings++;
+	if (!read_price)
+		return;
+	price = took * read_price >> PRICE_POINT;
+	windows->paid_until = with_credit(windows->paid_until, began) + price;
+	windows->price += price / 8 - windows->price / 8;
+}
+
+/*
+ * Ends a stretch of unread turns. Now and then it reads twice, since each sampled turn holds one reading,
+ * and user space must know what that adds to the counts.
+ */
+GLOBAL int begin_reading(u64 now)
+{
+	struct cpu_state *state = read_price ? this_cpu() : 0;
+	u32 position;
+
+	if (!state)
+		return 0;
+	position = position_of(state, UNREAD_ROW);
+	state->windows.is_unread = 0;
+	set_weights(&state->windows, 0, 0);
+	read_hardware(position);
+	finish_reading(state, UNREAD, now);
+	if (state->windows.stretches++ % 8)
+		return 0;
+	now = get_nanoseconds();
+	set_weights(&state->windows, 1, 0);
+	read_hardware(position);
+	finish_reading(state, UNREAD, now);
+	set_weights(&state->windows, 0, 0);
+	return 0;
+}
+
+/*
+ * Whether a turn is read outside the windows. Such turns take two readings, and may have half of the budget.
+ * The more of that is spent, the longer are the pauses that it takes, so the quietest are the last to lose.
+ */
+GLOBAL int spare(u64 lag, u64 now)
+{
+	struct cpu_state *state = read_price ? this_cpu() : 0;
+	struct windows *windows;
+	u64 doublings;
+
+	if (!state)
+		return 0;
+	windows = &state->windows;
+	doublings = elapsed(now, windows->spared_until) / (CREDIT / 8);
+	if (doublings > 16 || lag >> doublings < windows->price * QUIET_PRICES * PAUSES)
+		return 0;
+	windows->spared_until = with_credit(windows->spared_until, now) + 4 * windows->price;
+	return 1;
+}
+
+/* Each turn of the frame has the same chance, whatever the work and the kernel's rotation do. */
+INLINE void begin_frame(struct windows *windows, u64 others)
+{
+	u64 clock = work_clock(windows);
+
+	windows->others = others;
+	windows->window_start = clock + get_random() % (others + 1) * WINDOW;
+	windows->frame_end = clock + (others + 1) * WINDOW;
+}
+
+/* Decides whether the turn that the owner begins is read. */
+INLINE void plan_turn(struct cpu_state *state)
+{
+	struct windows *windows = &state->windows;
+	u64 now = windows->turn_began, lag = 0, *row;
+	int is_quiet;
+
+	if (work_clock(windows) >= windows->frame_end) {
+		u64 others = elapsed(now, windows->paid_until) / (FRAMES_TO_PAY * WINDOW);
+
+		if (!others && !windows->is_unread) {
+			set_weights(windows, 0, 0);
+			return;
+		}
+		begin_frame(windows, others);
+	}
+	row = row_at(state->position);
+	if (row) {
+		row += (u64)window_word + ARRIVALS_WORD;
+		lag = MIN(now - *row, LONGEST_LAG);
+		*row = now - lag + lag / PAUSES;
+	}
+	is_quiet = lag >= windows->price * QUIET_PRICES * PAUSES && spare(lag, now);
+	if (!is_quiet && work_clock(windows) - windows->window_start >= WINDOW) {
+		windows->is_unread = 1;
+		return;
+	}
+	if (windows->is_unread)
+		begin_reading(now);
+	/* Few long turns are drawn, and more come from `is_worth_reading`. So all of those weigh the same. */
+	if (is_quiet)
+		set_weights(windows, 1, 1);
+	else
+		set_weights(windows, DRAWN * windows->others, DRAWN);
+}
+
+/* For an unread turn that has lasted until a timer. A reading of the rest is cheap if that is long too. */
+INLINE int is_worth_reading(const struct cpu_state *state)
+{
+	u64 now = get_nanoseconds(), length = elapsed(state->windows.turn_began, now);
+
+	return length >= WINDOW && spare(length * QUIET_PRICES * PAUSES, now);
+}
+
+/* Gives the owner all that has been counted since it was last charged. */
+INLINE void charge_owner(struct cpu_state *state, const struct task_struct *running)
+{
+	struct windows *windows = &state->windows;
+	u64 *row = row_at(state->position), now;
+	int is_unread = read_price && windows->is_unread;
+
+	if (!row)
+		return;
+	add_software_counts(state, row, running);
+	now = clock_count || group_count ? get_nanoseconds() : 0;
+	add_clocks(state, row, elapsed(state->charged_at, now));
+	state->charged_at = now;
+	if (is_unread) {
+		u64 length = elapsed(windows->turn_began, now);
+
+		row += (u64)window_word;
+		if (length < WINDOW)
+			row[UNREAD_SHORT_WORD] += length;
+		else
+			row[UNREAD_LONG_WORD] += length;
+		windows->turn_began = now;
+	} else if (group_count) {
+		read_hardware(state->position);
+	}
+	if (state->position == state->spill_position)
+		spill(state->owner);
+	if (group_count && !is_unread)
+		finish_reading(state, state->owner, now);
+}
+
+/* Also reads the counters, whatever the budget, and has the rest of the turn read. */
+INLINE void charge_and_read(struct cpu_state *state, const struct task_struct *running)
+{
+	charge_owner(state, running);
+	if (read_price && state->windows.is_unread)
+		begin_reading(state->charged_at);
+	set_weights(&state->windows, 0, 0);
+}
