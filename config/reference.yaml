@@ -77,6 +77,9 @@ cgroups: # each selected cgroup; docs/workloads.md describes the default selecti
     by: [namespace, workload] # pmu_aggregate_* has a sum for each combination of up to 32 labels. Default: none
     only: false # true leaves out the series of single cgroups
   contention_pairs: 200 # with `set: time`, the most series of who waited behind whom; 0 for none
+  # The part of each CPU that the bpf engine may spend on reading hardware counters at switches, from 0.01% to
+  # 100%. Beyond it their counts per cgroup are estimates; see docs/events.md. With `off` they never are.
+  overhead_budget: 1%
   events: [cycles, instructions, task-clock] # replaces the list above, which is the default
 
 min_read_interval: 100ms # scrapes closer together share one reading; with 0s each reads the counters

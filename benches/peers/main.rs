@@ -1,11 +1,13 @@
 //! Runs the exporter and its peers in turn on the same events, and prints medians and
-//! ratios. `cargo bench [-- host|cgroups|switch|guest|brief|time|memory]`, as root; see `docs/performance.md`.
+//! ratios. `cargo bench [-- PART...]`, as root; see `docs/performance.md`.
 
+mod commands;
 mod guest;
 mod memory;
 mod programs;
 mod report;
 mod time;
+mod workloads;
 
 use programs::{NODE_EXPORTER, PerfStat, Server};
 use report::{Table, Target, medians};
@@ -39,21 +41,23 @@ fn main() {
         ("brief", brief),
         ("time", time::set_time),
     ];
+    let tables = [
+        ("memory", memory::table as fn() -> comfy_table::Table),
+        ("workloads", workloads::table),
+        ("commands", commands::table),
+    ];
+    let names = Vec::from_iter(parts.iter().map(|part| part.0).chain(tables.map(|table| table.0)));
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {names:?}");
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
-    let is_part = |name: &String| name == "memory" || parts.iter().any(|part| part.0 == name);
-    assert!(
-        wanted.iter().all(is_part),
-        "the parts are host, cgroups, switch, guest, brief, time and memory"
-    );
     let mut table = None;
     for (name, part) in parts.into_iter().filter(|part| is_wanted(part.0)) {
         eprintln!("measuring: {name}");
         part(table.get_or_insert_with(Table::new));
     }
     table.inspect(|table| println!("{table}\n"));
-    if is_wanted("memory") {
-        eprintln!("measuring: memory");
-        println!("{}", memory::table());
+    for (name, table) in tables.into_iter().filter(|table| is_wanted(table.0)) {
+        eprintln!("measuring: {name}");
+        println!("{}\n", table());
     }
 }
 

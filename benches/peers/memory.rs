@@ -93,6 +93,7 @@ fn with_pods(containers: usize, events: &str, keys: &str) -> [f64; 2] {
     });
     let charged = cgroup.peak_mib();
     let config = exporter.process.path("config.yaml");
-    let checked = Outcome::of(command().args(["check", "--json", "--config"]).arg(config));
+    let checked =
+        Outcome::of(command().args(["check", "--json", "--no-measure", "--config"]).arg(config));
     [charged, checked.json()["cost"]["memory_bytes"].as_f64().unwrap() / f64::from(1 << 20)]
 }

@@ -16,7 +16,7 @@ pub fn rig(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs").join(name)
 }
 
-fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
+pub fn cpu_milliseconds(cgroup: &Cgroup) -> f64 {
     cgroup.stat("cpu.stat", "usage_usec") / 1000.0
 }
 

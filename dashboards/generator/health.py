@@ -233,6 +233,12 @@ def build() -> Json:
                     "percentunit",
                     of_exporters(rate("process_cpu_seconds_total")),
                 ),
+                by_node(
+                    "CPU at switches",
+                    "What its BPF programs take from the workloads, as a share of one CPU.",
+                    "percentunit",
+                    rate("pmu_exporter_switch_overhead_seconds_total"),
+                ),
             ],
             [
                 by_node(

@@ -38,7 +38,14 @@ groups:
             Events failed on {{ or $labels.node $labels.instance }}. The exporter's log says why.
 
       - alert: PmuCoverageLow
-        expr: min without (group, scope) (instance:pmu_coverage:ratio_rate5m) < 0.25
+        # Under bpf the scopes share their counters, so what only the cgroups lack is the overhead budget's doing.
+        expr: >-
+          min without (group, scope) (
+            instance:pmu_coverage:ratio_rate5m{scope!="cgroup"}
+            or instance:pmu_coverage:ratio_rate5m unless on (job, instance) (
+              pmu_exporter_engine_info{engine="bpf"} and on (job, instance) instance:pmu_coverage:ratio_rate5m{scope="host"}
+            )
+          ) < 0.25
         for: 30m
         labels:
           severity: info

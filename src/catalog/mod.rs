@@ -36,7 +36,9 @@ pub use core::Core;
 pub use counters::{Counter, Demand, is_metric};
 pub use cpu_type::CpuType;
 pub use declared::DeclaredEvent;
-pub use generic::{CONTEXT_SWITCHES, CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name, rises_only_in_tasks};
+pub use generic::{
+    CONTEXT_SWITCHES, CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name, rises_only_in_tasks,
+};
 pub use listing::Entry;
 pub use native::perf_json;
 pub use other_tools::advice as metric_advice;

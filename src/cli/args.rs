@@ -39,7 +39,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Validate a config and print its plan and cost, opening no counter
+    /// Validate a config and print its plan and cost
     Check(CheckArgs),
     /// Try this host for real, and say what blocks counting and how to mend it
     Doctor {
@@ -78,6 +78,9 @@ pub struct CheckArgs {
     /// Assume that kernel.nmi_watchdog is 0, which frees a counter
     #[arg(long)]
     pub no_watchdog: bool,
+    /// Do not time a switch on this host, and so open no counter
+    #[arg(long)]
+    pub no_measure: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -1,11 +1,12 @@
-//! `pmu-exporter check`: a config's plan and cost, without opening a counter.
+//! `pmu-exporter check`: a config's plan and cost. It opens counters only to time a switch.
 
 use super::args::CheckArgs;
 use super::checks::Check;
 use super::outlook::{self, Outlook};
 use super::ratio_list::{self, ListedRatio};
 use super::savings::{Saving, savings};
-use super::{Error, Flags, output, selection};
+use super::switch_cost::SwitchReport;
+use super::{Error, Flags, output, progress, selection};
 use crate::app::runtime::MemoryEstimate;
 use crate::app::setup;
 use crate::catalog::{Catalog, name_term_hints};
@@ -47,6 +48,7 @@ struct CostReport {
     /// An estimate of the peak.
     memory_bytes: usize,
     memory_bytes_per_cgroup: usize,
+    switch: SwitchReport,
 }
 
 #[derive(Serialize)]
@@ -81,7 +83,7 @@ pub fn run(args: &CheckArgs, flags: &Flags) -> Result<ExitCode, Error> {
     let mut cpus = Vec::from_iter(args.cpu.iter().map(|(_, id)| Some(id)));
     cpus.resize(cpus.len().max(1), None);
     let reports = cpus.into_iter().map(|cpu| check(cpu, args, flags));
-    let reports = reports.collect::<Result<Vec<_>, _>>()?;
+    let reports = progress::while_busy("Checking", || reports.collect::<Result<Vec<_>, _>>())?;
     match (&reports[..], args.json) {
         ([report], true) => output::json(report),
         ([report], false) => output::table(None, rows(report)),
@@ -144,7 +146,21 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
         .map_err(|problem| Error::Usage(source.describe(&problem)))?;
     refuse(&mut plan, refusal);
     let root = choice.root.ok().filter(|_| config.cgroups.enabled);
-    let listing = root.map(|root| Listing::new(&root, &config.cgroups, &flags.container_logs));
+    let list = |root| Listing::new(root, &config.cgroups, &flags.container_logs);
+    let unmeasured = |reason| SwitchReport::not_measured(&config, reason);
+    // Each takes long on a large node.
+    let (listing, switch) = std::thread::scope(|scope| {
+        let listing = scope.spawn(|| root.as_deref().map(list));
+        let switch = match (cpu, &root) {
+            (Some(_), _) => unmeasured("--cpu plans for another host"),
+            _ if args.no_measure => unmeasured("--no-measure is given"),
+            (_, None) => unmeasured("no cgroup is counted"),
+            _ => SwitchReport::measure(&config, engine, (&host, &catalog), |plan| {
+                refuse(plan, refusal)
+            }),
+        };
+        (listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), switch)
+    });
     let cgroups = listing.as_ref().map(Listing::labels).unwrap_or_default();
     let shares = plan::expected_coverage(&plan, &catalog);
     let advice = plan::advise(&plan, &config, engine, &host.online(), &mut catalog);
@@ -174,6 +190,7 @@ fn check(cpu: Option<&CpuId>, args: &CheckArgs, flags: &Flags) -> Result<CheckRe
             memory_bytes: memory.peak_bytes(counts.cgroups),
             memory_bytes_per_cgroup: memory.bytes_per_cgroup(),
             counts,
+            switch,
         },
         savings: savings(&config, cpu.is_none(), cost),
         warnings: checks.chain(name_warnings(&plan)).filter_map(warning).collect(),
@@ -216,7 +233,7 @@ pub fn assume_cpus(id: &CpuId, listed: Option<&CpuList>, host: &mut Host, catalo
 }
 
 /// Takes out what the kernel would refuse.
-fn refuse(plan: &mut Plan, refusal: impl Fn(&Event) -> Option<State>) {
+pub fn refuse(plan: &mut Plan, refusal: impl Fn(&Event) -> Option<State>) {
     for index in 0..plan.events.len() {
         if let Some(state) = refusal(&plan.events[index].event).filter(|_| plan.is_placed(index)) {
             plan.groups.iter_mut().for_each(|group| group.members.retain(|m| m.event != index));
@@ -320,6 +337,7 @@ fn rows(report: &CheckReport) -> Vec<[String; 2]> {
     let peak = text::mebibytes(report.cost.memory_bytes);
     let each = format!("{} KiB", report.cost.memory_bytes_per_cgroup.div_ceil(1 << 10));
     rows.push(["Memory".into(), format!("about {peak} at the peak, {}", with(each))]);
+    rows.push(["A switch".into(), report.cost.switch.sentence()]);
     for Warning { detail, remedy, .. } in &report.warnings {
         rows.extend([["Warning".into(), detail.clone()], ["  to do".into(), remedy.clone()]]);
     }

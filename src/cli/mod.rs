@@ -20,6 +20,7 @@ mod resolve;
 mod savings;
 mod selection;
 mod stat;
+mod switch_cost;
 mod tasks;
 mod top;
 mod verify;

@@ -109,6 +109,10 @@ fn errors_give_the_file_the_line_and_the_cause() {
         ("cgroups:\n  aggregate:\n    by: [pod, namspace]", 3, "did you mean namespace?"),
         ("cgroups:\n  aggregate: {only: true}", 2, "needs labels to sum by"),
         ("\nmin_read_interval: 100", 2, "a duration with a unit"),
+        ("cgroups:\n  overhead_budget: 1", 2, "a percentage from 0.01% to 100%, with its sign"),
+        ("cgroups:\n  overhead_budget: 0%", 2, "or off"),
+        ("cgroups:\n  overhead_budget: nan%", 2, "is not a percentage"),
+        ("cgroups:\n  overhead_budget: on", 2, "is not a percentage"),
         ("cgroups:\n  limit: -1", 2, "a whole number above 0"),
         ("cgroups:\n  include:\n  - /a\n  - /b[", 4, "not a glob"),
         ("cgroups:\n  include:\n  - a.slice", 3, "does not start with `/`"),
@@ -130,6 +134,15 @@ fn errors_give_the_file_the_line_and_the_cause() {
         );
     }
     assert!(parse(b"cgroups: {root: /caf\xe9}").unwrap_err().contains("not UTF-8"));
+}
+
+#[test]
+fn a_budget_is_a_percentage_or_off() {
+    let budget = |text| {
+        parse(format!("cgroups:\n  overhead_budget: {text}")).unwrap().cgroups.overhead_budget
+    };
+    assert_eq!(["", "1%", "'0.5 %'", "100%"].map(budget), [0.01, 0.01, 0.005, 1.0].map(Some));
+    assert_eq!(["off", "OFF", "false"].map(budget), [None; 3]);
 }
 
 #[test]

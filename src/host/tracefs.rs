@@ -4,16 +4,16 @@ use super::Mount;
 use super::files::entries;
 use crate::model::text::{did_you_mean, same_name};
 use crate::model::{Cause, State};
-use std::cell::OnceCell;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 #[derive(Clone, Debug)]
 pub struct Tracefs {
     /// The `events` directory, or why there is none to read.
     events: Result<PathBuf, State>,
     /// Listing them takes milliseconds, and each name that is missing asks for it.
-    all: OnceCell<Vec<String>>,
+    all: OnceLock<Vec<String>>,
 }
 
 impl Tracefs {
@@ -23,12 +23,12 @@ impl Tracefs {
         let mut failure = State::from(Cause::NoTracefs);
         for dir in usual.into_iter().chain(mounted).map(|root| root.join("events")) {
             match dir.read_dir() {
-                Ok(_) => return Tracefs { events: Ok(dir), all: OnceCell::new() },
+                Ok(_) => return Tracefs { events: Ok(dir), all: OnceLock::new() },
                 Err(e) if e.kind() == ErrorKind::PermissionDenied => failure = denied(&dir),
                 Err(_) => {}
             }
         }
-        Tracefs { events: Err(failure), all: OnceCell::new() }
+        Tracefs { events: Err(failure), all: OnceLock::new() }
     }
 
     /// The kernel's own spelling of a tracepoint, and its id.

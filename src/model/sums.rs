@@ -24,7 +24,8 @@ impl<K: Copy + Eq + Hash> Sums<K> {
             self.counts.resize(self.counts.len() + self.width, 0);
             self.keys.len() as u32 - 1
         });
-        let sums = &mut self.counts[number as usize * self.width..][first.min(self.width)..self.width];
+        let sums =
+            &mut self.counts[number as usize * self.width..][first.min(self.width)..self.width];
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(*count));
     }
 

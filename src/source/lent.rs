@@ -55,7 +55,8 @@ impl LentCounts {
         let mut lend = |wanted: &GroupLayout| {
             let (at, loan) = free.iter().enumerate().find_map(|(at, &(group, own))| {
                 let word = |attr| own.attrs.iter().position(|known| known == attr);
-                let words = wanted.attrs.iter().map(|a| Some(own.first_word + TIME_WORDS + word(a)?));
+                let words =
+                    wanted.attrs.iter().map(|a| Some(own.first_word + TIME_WORDS + word(a)?));
                 let words = words.collect::<Option<_>>().filter(|_| own.cpus == wanted.cpus)?;
                 Some((at, Loan { group, words }))
             })?;
@@ -65,7 +66,12 @@ impl LentCounts {
         groups.iter().map(&mut lend).collect()
     }
 
-    pub(super) fn add(&self, cpu: u32, gains: &[u64], failures: impl Iterator<Item = Option<Errno>>) {
+    pub(super) fn add(
+        &self,
+        cpu: u32,
+        gains: &[u64],
+        failures: impl Iterator<Item = Option<Errno>>,
+    ) {
         let mut cpus = lock(&self.cpus);
         let own = cpus.entry(cpu).or_default();
         own.gains.resize(gains.len(), 0);

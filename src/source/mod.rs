@@ -40,7 +40,7 @@ register! {
 
 #[cfg(test)]
 pub use cgroup_bpf::Attribution;
-pub use cgroup_bpf::{BPF_HEALTH, BpfSource};
+pub use cgroup_bpf::{BPF_HEALTH, BpfSource, time_switches};
 pub use cgroup_perf::PerfSource;
 pub use cost::{Cost, cost, descriptors};
 pub use declaration::{Declaration, SourceCost, declared_events, in_use, plan, tidy_up};

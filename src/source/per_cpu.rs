@@ -97,7 +97,8 @@ impl Source for PerCpuSource {
             let group = &self.layout.groups[slot.group];
             if let Some(loan) = &self.loans[slot.group] {
                 let failure = self.lent.take(loan, slot.cpu, &mut slot.flushed).err();
-                let cause = failure.and_then(|errno| group.explain(errno, &self.environment.errors));
+                let cause =
+                    failure.and_then(|errno| group.explain(errno, &self.environment.errors));
                 cause.inspect(|cause| self.health.note_problem(group.events(), cause));
                 slot.is_lent = failure.is_none();
             }

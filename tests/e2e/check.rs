@@ -75,13 +75,42 @@ fn its_status_tells_a_bad_config_from_one_that_this_cpu_cannot_count() {
 }
 
 #[test]
-fn it_opens_no_counter() {
+fn it_opens_no_counter_where_it_times_no_switch() {
     need!(has_program("strace"), "strace");
-    let calls = |subcommand| {
-        let args = ["-f", "-e", "trace=perf_event_open,bpf", BINARY, subcommand];
-        Outcome::of(command("strace").args(args)).succeeded().stderr.matches("({").count()
+    let calls = |words: &[&str]| {
+        let args = ["-f", "-e", "trace=perf_event_open,bpf", BINARY];
+        Outcome::of(command("strace").args(args).args(words))
+            .succeeded()
+            .stderr
+            .matches("({")
+            .count()
     };
-    assert!(calls("check") == 0 && calls("events") > 0);
+    assert_eq!(
+        [&["check", "--no-measure"], &["check", "--cpu=spr"]].map(|words| calls(words)),
+        [0, 0]
+    );
+    assert!(calls(&["events"]) > 0);
+}
+
+#[test]
+fn it_times_a_switch_or_says_why_not() {
+    need!(is_root(), "root");
+    let switch = |config, words: &[&str]| {
+        run_with(config, &[&["check", "--json"], words].concat()).json()["cost"]["switch"].clone()
+    };
+    let timed = switch("events: [task-clock, {set: time}]", &[]);
+    assert!(timed["nanoseconds"].as_f64().unwrap() > 20.0, "{timed}");
+    assert!(timed["reading_nanoseconds"].is_null() && timed["budget_acts_from"].is_null());
+    assert_eq!(timed["overhead_budget"], 0.01);
+    for (config, words, reason) in [
+        ("", &["--cpu", "spr"][..], "another host"),
+        ("cgroups: {engine: perf}", &[], "perf engine"),
+        ("cgroups: {enabled: false}", &[], "no cgroup"),
+    ] {
+        let untimed = switch(config, words);
+        assert!(untimed["nanoseconds"].is_null(), "{untimed}");
+        assert!(untimed["not_measured"].as_str().unwrap().contains(reason), "{untimed}");
+    }
 }
 
 #[test]

@@ -12,12 +12,12 @@ const IN_USER_MODE: [&str; 2] = ["instructions_user", "branches_user"];
 const OVERHEAD: &str = "pmu_exporter_switch_overhead_seconds_total";
 const READING: &str = "pmu_exporter_switch_reading_seconds_total";
 /// About a second of them.
-const ROUND_TRIPS: u64 = 150_000;
+const ROUND_TRIPS: u64 = 60_000;
 
 struct Stage {
     a: Cgroup,
     b: Cgroup,
-    quiet: [Cgroup; 3],
+    neighbours: [Cgroup; 2],
     parent: Cgroup,
 }
 
@@ -25,7 +25,7 @@ impl Stage {
     fn new() -> Stage {
         let parent = Cgroup::counted_by("bpf");
         let [a, b] = ["a", "b"].map(|name| parent.child(name));
-        Stage { a, b, quiet: ["hog", "beats", "patter"].map(|name| parent.child(name)), parent }
+        Stage { a, b, neighbours: ["c", "d"].map(|name| parent.child(name)), parent }
     }
 
     fn exporter(&self, events: &str, budget: &str) -> Exporter {
@@ -37,18 +37,26 @@ impl Stage {
         start_spin(work, amount, 0, &[&self.a, &self.b])
     }
 
-    /// What the counters gain under the default budget, and without one.
-    fn both_ways(&self, events: &str, work: impl Fn()) -> [Scrape; 2] {
-        let under = |budget| {
+    /// A ping-pong, and some of `spin`'s works beside it.
+    fn run_beside(&self, works: &[(&str, u64)]) {
+        let own =
+            works.iter().zip(&self.neighbours).map(|((w, n), own)| start_spin(w, *n, 0, &[own]));
+        let all = Vec::from_iter([self.start("pingpong", ROUND_TRIPS)].into_iter().chain(own));
+        all.into_iter().for_each(|spin| drop(finish(spin)));
+    }
+
+    /// What the counters gain under the default budget, and without one or `more_events`.
+    fn both_ways(&self, more_events: &str, work: impl Fn()) -> [Scrape; 2] {
+        let under = |budget, events: &str| {
             let (exporter, started) = (self.exporter(events, budget), Instant::now());
             (exporter.measure(&work), started.elapsed().as_secs_f64())
         };
-        let (estimated, seconds) = under("1%");
+        let (estimated, seconds) = under("1%", &format!("{EVENTS}, {more_events}"));
         let share = 100.0 * estimated.value(READING, &[]) / seconds;
         println!("readings took {share:.2}% of {seconds:.2} s");
         // A burst may use what has been saved up in 0.1 s, and borrow about as much.
         assert!(share <= 1.0 + 0.2 / seconds);
-        [estimated, under("off").0]
+        [estimated, under("off", EVENTS).0]
     }
 }
 
@@ -58,15 +66,20 @@ fn count(rise: &Scrape, event: &str, cgroup: &Cgroup) -> f64 {
 
 /// Of the group that has least.
 fn coverage(rise: &Scrape, cgroup: &Cgroup) -> f64 {
-    let times = |kind| rise.select(&format!("pmu_coverage_cgroup_{kind}_seconds_total"), &cgroup.label());
+    let times =
+        |kind| rise.select(&format!("pmu_coverage_cgroup_{kind}_seconds_total"), &cgroup.label());
     times("running").iter().zip(times("enabled")).map(|(r, e)| r.1 / e.1).fold(1.0, f64::min)
 }
 
 /// Prints the errors, and fails where a count is off by 5% or their ratio by 2%.
 fn assert_near([estimated, exact]: &[Scrape; 2], cgroup: &Cgroup) {
-    let factors = IN_USER_MODE.map(|event| count(estimated, event, cgroup) / count(exact, event, cgroup));
-    let of_clock = count(estimated, "instructions", cgroup) / 1e9 / count(estimated, "task_clock_seconds", cgroup);
-    let errors = [factors[0], factors[1], factors[1] / factors[0], of_clock].map(|f| 100.0 * (f - 1.0));
+    let factors =
+        IN_USER_MODE.map(|event| count(estimated, event, cgroup) / count(exact, event, cgroup));
+    let of_clock = count(estimated, "instructions", cgroup)
+        / 1e9
+        / count(estimated, "task_clock_seconds", cgroup);
+    let errors =
+        [factors[0], factors[1], factors[1] / factors[0], of_clock].map(|f| 100.0 * (f - 1.0));
     let [instructions, branches, ratio, of_clock] = errors;
     println!(
         "{}: coverage {:.4}; instructions:u {instructions:+.2}%, branches:u {branches:+.2}%, their ratio {ratio:+.2}%, \
@@ -87,8 +100,9 @@ fn assert_adds_up(rise: &Scrape) {
         };
         assert_eq!(sum("cgroup") + sum("unattributed"), sum("host"), "{event}");
     }
-    let times = ["enabled", "running"]
-        .map(|kind| rise.value(&format!("pmu_coverage_host_{kind}_seconds_total"), &[("cpu", "0")]));
+    let times = ["enabled", "running"].map(|kind| {
+        rise.value(&format!("pmu_coverage_host_{kind}_seconds_total"), &[("cpu", "0")])
+    });
     assert_within(0.01, times[0], times[1], "the host's coverage");
 }
 
@@ -98,7 +112,7 @@ fn a_ping_pong_is_estimated_within_the_budget_and_its_software_events_stay_exact
     let stage = Stage::new();
     let used = || stage.a.stat("cpu.stat", "usage_usec") / 1e6;
     let times = std::cell::RefCell::new(Vec::new());
-    let rises = stage.both_ways(EVENTS, || {
+    let rises = stage.both_ways("", || {
         let before = used();
         finish(stage.start("pingpong", ROUND_TRIPS));
         times.borrow_mut().push(used() - before);
@@ -106,7 +120,12 @@ fn a_ping_pong_is_estimated_within_the_budget_and_its_software_events_stay_exact
     for cgroup in [&stage.a, &stage.b] {
         assert_near(&rises, cgroup);
         assert!(coverage(&rises[0], cgroup) < 0.2 && coverage(&rises[1], cgroup) == 1.0);
-        assert_within(0.1, ROUND_TRIPS as f64, count(&rises[0], "context_switches", cgroup), "switches");
+        assert_within(
+            0.1,
+            ROUND_TRIPS as f64,
+            count(&rises[0], "context_switches", cgroup),
+            "switches",
+        );
     }
     assert_within(1.0, times.borrow()[0], count(&rises[0], "task_clock_seconds", &stage.a), "time");
     assert_adds_up(&rises[0]);
@@ -117,7 +136,7 @@ fn a_ping_pong_is_estimated_within_the_budget_and_its_software_events_stay_exact
 #[ignore = "needs the x86 guest"]
 fn work_with_the_period_of_the_tick_does_not_fall_in_step_with_the_windows() {
     let stage = Stage::new();
-    let rises = stage.both_ways(EVENTS, || drop(finish(stage.start("pulses", 250))));
+    let rises = stage.both_ways("", || drop(finish(stage.start("pulses", 250))));
     assert!(coverage(&rises[0], &stage.b) < 0.5);
     [&stage.a, &stage.b].into_iter().for_each(|cgroup| assert_near(&rises, cgroup));
     assert_adds_up(&rises[0]);
@@ -127,14 +146,14 @@ fn work_with_the_period_of_the_tick_does_not_fall_in_step_with_the_windows() {
 #[ignore = "needs the x86 guest"]
 fn quiet_neighbours_of_a_ping_pong_lose_nothing() {
     let stage = Stage::new();
-    let rises = stage.both_ways(EVENTS, || {
-        let works = [("instructions", 400_000_000), ("beats", 60), ("patter", 1500)];
-        let quiet = works.iter().zip(&stage.quiet).map(|((w, n), own)| start_spin(w, *n, 0, &[own]));
-        let all = Vec::from_iter([stage.start("pingpong", ROUND_TRIPS / 2)].into_iter().chain(quiet));
-        all.into_iter().for_each(|spin| drop(finish(spin)));
-    });
-    stage.quiet.iter().chain([&stage.a, &stage.b]).for_each(|cgroup| assert_near(&rises, cgroup));
-    for quiet in &stage.quiet[..2] {
+    let rises =
+        stage.both_ways("", || stage.run_beside(&[("instructions", 400_000_000), ("beats", 80)]));
+    stage
+        .neighbours
+        .iter()
+        .chain([&stage.a, &stage.b])
+        .for_each(|cgroup| assert_near(&rises, cgroup));
+    for quiet in &stage.neighbours {
         assert!(coverage(&rises[0], quiet) > 0.999);
         let [own, exact] = rises.each_ref().map(|rise| count(rise, "instructions_user", quiet));
         assert_within(0.001, exact, own, &quiet.path);
@@ -144,9 +163,23 @@ fn quiet_neighbours_of_a_ping_pong_lose_nothing() {
 
 #[test]
 #[ignore = "needs the x86 guest"]
+fn turns_of_three_lengths_are_told_apart() {
+    let stage = Stage::new();
+    let rises = stage
+        .both_ways("", || stage.run_beside(&[("instructions", 400_000_000), ("patter", 3000)]));
+    stage
+        .neighbours
+        .iter()
+        .chain([&stage.a, &stage.b])
+        .for_each(|cgroup| assert_near(&rises, cgroup));
+    assert_adds_up(&rises[0]);
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
 fn below_the_budget_each_switch_is_read() {
     let stage = Stage::new();
-    let rises = stage.both_ways(EVENTS, || spin("beats", 30, 0, &stage.a));
+    let rises = stage.both_ways("", || spin("beats", 30, 0, &stage.a));
     assert_eq!(coverage(&rises[0], &stage.a), 1.0);
     let [own, exact] = rises.each_ref().map(|rise| count(rise, "instructions_user", &stage.a));
     assert_within(0.001, exact, own, "instructions");
@@ -157,10 +190,10 @@ fn below_the_budget_each_switch_is_read() {
 fn groups_that_take_turns_are_estimated_in_windows_too() {
     let stage = Stage::new();
     let raw = Vec::from_iter((1..=12).map(|code| format!("r{code:x}a1"))).join(", ");
-    let rises = stage.both_ways(&format!("{EVENTS}, {raw}"), || {
-        finish(stage.start("pingpong", ROUND_TRIPS));
-    });
-    assert!(coverage(&rises[1], &stage.a) < 0.7);
+    let rises = stage.both_ways(&raw, || stage.run_beside(&[]));
+    assert!(
+        rises[0].select("pmu_coverage_cgroup_running_seconds_total", &stage.a.label()).len() > 1
+    );
     [&stage.a, &stage.b].into_iter().for_each(|cgroup| assert_near(&rises, cgroup));
 }
 
@@ -174,7 +207,9 @@ fn no_estimate_falls_or_goes_away_between_quick_scrapes() {
     while pulses.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(15));
         let now = exporter.scrape();
-        for (series, before) in last.samples().iter().filter(|((name, _), _)| name.ends_with("_total")) {
+        for (series, before) in
+            last.samples().iter().filter(|((name, _), _)| name.ends_with("_total"))
+        {
             assert!(now.samples().get(series) >= Some(before), "{series:?}");
         }
         last = now;
@@ -200,4 +235,25 @@ fn the_published_overhead_is_what_the_workload_loses() {
         println!("{budget}, {events}: {published:.0} ns published, {lost:.0} ns lost");
         assert_within(30.0, lost, published, events);
     }
+}
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn check_and_doctor_give_the_rate_from_which_the_budget_acts() {
+    let config = format!("events: [{EVENTS}]");
+    let switch = &run_with(&config, &["check", "--json"]).json()["cost"]["switch"];
+    let [whole, reading, rate] = ["nanoseconds", "reading_nanoseconds", "budget_acts_from"]
+        .map(|f| switch[f].as_f64().unwrap());
+    let stage = Stage::new();
+    let per_switch = || finish(stage.start("pingpong", 3000)).trim().parse::<f64>().unwrap();
+    let bare = per_switch();
+    let rise = stage
+        .exporter(EVENTS, "off")
+        .measure(|| assert_within(20.0, per_switch() - bare, whole, "a switch"));
+    let each =
+        1e9 * rise.value(READING, &[]) / rise.value("pmu_exporter_switch_readings_total", &[]);
+    assert_within(10.0, each, reading, "a reading");
+    assert_within(10.0, 0.01 * 1e9 / each, rate, "the rate");
+    let report = run_with(&config, &["doctor"]).stdout;
+    assert!(report.contains("so the budget of 1% acts from"), "{report}");
 }

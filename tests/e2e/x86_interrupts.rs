@@ -72,10 +72,20 @@ fn the_clock_of_a_sleeping_cpu_goes_on_and_so_do_the_waits_that_began_there() {
     };
     assert!(calls_in_a_scrape(&exporter, "/metrics") < 0.5);
     for _ in 0..3 {
-        assert_within(1.0, 1.0, over_a_while("pmu_host_cpu_clock_seconds_total", &[("cpu", "1")]), "the clock");
+        assert_within(
+            1.0,
+            1.0,
+            over_a_while("pmu_host_cpu_clock_seconds_total", &[("cpu", "1")]),
+            "the clock",
+        );
     }
     let _blocked = Task::threads("hangers", 1, 1, &cgroup);
     for _ in 0..3 {
-        assert_within(1.0, 1.0, over_a_while("pmu_cgroup_kernel_wait_seconds_total", &[]), "the wait");
+        assert_within(
+            1.0,
+            1.0,
+            over_a_while("pmu_cgroup_kernel_wait_seconds_total", &[]),
+            "the wait",
+        );
     }
 }

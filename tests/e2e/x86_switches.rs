@@ -13,7 +13,8 @@ fn top_down_is_read_once_in_a_switch_and_no_slot_is_lost() {
     // The last four are the second level, which the same register holds.
     let level_2 = (0x84..=0x87).map(|mask| format!("'cpu/event=0,umask={mask}/'"));
     let events = format!("{{set: topdown}}, instructions, {}", Vec::from_iter(level_2).join(", "));
-    let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", &events, "overhead_budget: off"));
+    let exporter =
+        Exporter::start(&parent.config_selecting("['PATH/*']", &events, "overhead_budget: off"));
     let mut writes = 0.0;
     let rise = exporter.measure(|| {
         let before = register_writes();
@@ -32,7 +33,11 @@ fn top_down_is_read_once_in_a_switch_and_no_slot_is_lost() {
 fn a_cpu_that_is_held_up_in_a_switch_does_not_seem_to_multiplex() {
     let parent = Cgroup::counted_by("bpf");
     let [a, b, elsewhere] = ["a", "b", "elsewhere"].map(|name| parent.child(name));
-    let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", "instructions", "overhead_budget: off"));
+    let exporter = Exporter::start(&parent.config_selecting(
+        "['PATH/*']",
+        "instructions",
+        "overhead_budget: off",
+    ));
     let hog = Task::stopped("instructions", 1, &elsewhere);
     for _ in 0..10 {
         let switch = || drop(finish(start_spin("pingpong", 300, 0, &[&a, &b])));

@@ -15,6 +15,7 @@
   pmu_exporter_bpf_missed_switches_total: 0.3
   pmu_exporter_bpf_lost_waits_total: 0.7
   pmu_exporter_bpf_evicted_pairs_total: 0.8
+  pmu_exporter_switch_overhead_seconds_total: 0.03
   pmu_exporter_resctrl_cgroups{state="monitored"}: 3
   pmu_exporter_otlp_failures_total: 0.4
   pmu_exporter_cgroups_evicted_total: 0.5

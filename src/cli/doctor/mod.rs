@@ -8,7 +8,7 @@ pub use switch::run_probe;
 
 use super::checks::{Check, Verdict};
 use super::selection::review;
-use super::{Error, Flags, output};
+use super::{Error, Flags, output, progress};
 use crate::app::setup::Job;
 use crate::config::Config;
 use crate::host::perf::Linux;
@@ -22,6 +22,17 @@ use std::time::Duration;
 const TRIAL: Duration = Duration::from_millis(1100);
 
 pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
+    let checks = progress::while_busy("Trying this host", || examine(flags))?;
+    if json {
+        output::json(&serde_json::json!({ "checks": checks }))?;
+    } else {
+        print(&checks)?;
+    }
+    let has_failed = checks.iter().any(|check| check.result == Verdict::Fail);
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn examine(flags: &Flags) -> Result<Vec<Check>, Error> {
     let (source, config) = flags.config()?;
     let kernel = Linux::new();
     let host = flags.probed_host(&kernel, config.cpus.as_ref())?;
@@ -40,14 +51,8 @@ pub fn run(json: bool, flags: &Flags) -> Result<ExitCode, Error> {
     }
     checks.extend([engine, events(&snapshot)]);
     checks.extend(counts::checks(&host, &catalog, &kernel, &config));
-    checks.push(switch::check(flags, &config, &host, &snapshot));
-    if json {
-        output::json(&serde_json::json!({ "checks": checks }))?;
-    } else {
-        print(&checks)?;
-    }
-    let has_failed = checks.iter().any(|check| check.result == Verdict::Fail);
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    checks.push(switch::check(flags, &config, (&host, &catalog), &snapshot));
+    Ok(checks)
 }
 
 /// The causes that keep events from being counted in full.

@@ -2,10 +2,13 @@
 
 use super::{Check, Verdict};
 use crate::app::setup::Job;
+use crate::catalog::Catalog;
+use crate::cli::check::refuse;
+use crate::cli::switch_cost::SwitchReport;
 use crate::cli::{Error, Flags};
 use crate::config::{Config, ConfigFile, Globs};
 use crate::host::{Host, work};
-use crate::model::{CgroupReport, Snapshot};
+use crate::model::{CgroupReport, Event, Scope, Snapshot};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -26,10 +29,22 @@ impl Drop for ScratchCgroup {
     }
 }
 
-pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -> Check {
+pub fn check(
+    flags: &Flags,
+    config: &Config,
+    (host, catalog): (&Host, &Catalog),
+    snapshot: &Snapshot,
+) -> Check {
     let Some(&CgroupReport { engine, ref root, .. }) = snapshot.cgroups.as_ref() else {
         return Check::skipped(NAME, "no event is counted per cgroup");
     };
+    let refusal = |event: &Event| {
+        let (_, report) = snapshot
+            .events()
+            .find(|(scope, r)| *scope == Scope::Cgroup && r.event.metric == event.metric)?;
+        (!report.state.status.may_count()).then(|| report.state.clone())
+    };
+    let own = SwitchReport::measure(config, engine, (host, catalog), |plan| refuse(plan, refusal));
     let measure = || -> Result<[f64; 2], Error> {
         let prefix = format!("pmu-exporter-doctor-{}", std::process::id());
         let make = |side| {
@@ -42,6 +57,7 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
             Some(Globs::of_flag(NAME, &[format!("/{prefix}-*")]).map_err(Error::Failed)?);
         config.cgroups.exclude = Globs::default();
         (config.cgroups.engine, config.cgroups.limit) = (engine, 2);
+        config.cgroups.overhead_budget = None;
         let no_cpu = || Error::Failed("this process may run on none of `cpus`".into());
         let usable = work::usable(&host.online().within(config.cpus.as_ref()));
         let first = usable.iter().take(1).collect();
@@ -51,14 +67,19 @@ pub fn check(flags: &Flags, config: &Config, host: &Host, snapshot: &Snapshot) -
         Ok([bare, time()?])
     };
     match measure() {
+        Err(_) if own.is_measured() => {
+            Check::ok(NAME, format!("a switch takes {}", own.sentence()))
+        }
         Err(error) => Check::skipped(NAME, format!("it needs two cgroups of its own: {error}")),
         Ok([bare, counted]) => {
             let added = (counted - bare).max(0.0);
-            let detail = format!(
+            let mut detail = format!(
                 "the {engine} engine adds {added:.0} ns to a switch of {bare:.0} ns between cgroups"
             );
-            let remedy = "count fewer hardware events per cgroup; a hypervisor may trap each read of a counter";
-            let result = if added > MUCH_NS { Verdict::Warn } else { Verdict::Ok };
+            detail.extend(own.is_measured().then(|| format!("; {}", own.of_budget())));
+            let remedy = "count fewer hardware events per cgroup, or set cgroups.overhead_budget under the bpf engine; a hypervisor may trap each read of a counter";
+            let result =
+                if added > MUCH_NS && !own.is_bounded() { Verdict::Warn } else { Verdict::Ok };
             Check::new(NAME, result, detail, remedy)
         }
     }

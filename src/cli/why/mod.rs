@@ -4,7 +4,7 @@ pub mod stored;
 
 use super::args::WhyArgs;
 use super::reading::Feed;
-use super::{Error, Flags, output};
+use super::{Error, Flags, output, progress};
 use crate::app::setup::Job;
 use crate::config::{CgroupConfig, ConfigFile};
 use crate::derive::WATCHED_SECONDS;
@@ -30,6 +30,20 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
             .map(|()| ExitCode::SUCCESS);
     }
     let is_remote = args.remote.url.is_some();
+    let (name, interval) = progress::while_busy("Watching", || watch(args, flags))?;
+    let diagnosis = Diagnosis::new(&interval, is_remote);
+    match (name, args.json) {
+        (Some(name), true) => output::json(&diagnosis.answer(&name).map_err(failure)?)?,
+        (Some(name), false) => print(&diagnosis.answer(&name).map_err(failure)?)?,
+        (None, true) => output::json(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
+        (None, false) => print_ranking(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Also returns the target's full name.
+fn watch(args: &WhyArgs, flags: &Flags) -> Result<(Option<String>, Interval), Error> {
+    let is_remote = args.remote.url.is_some();
     let mut feed = match &args.remote.url {
         Some(url) => Feed::remote(url, &args.remote)?,
         None => {
@@ -45,15 +59,7 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> Result<ExitCode, Error> {
         })
         .map_err(failure)?;
     std::thread::sleep(args.duration.unwrap_or(Duration::from_secs_f64(WATCHED_SECONDS)));
-    let interval = Interval::of_cgroups(&before, &feed.read()?);
-    let diagnosis = Diagnosis::new(&interval, is_remote);
-    match (name, args.json) {
-        (Some(name), true) => output::json(&diagnosis.answer(&name).map_err(failure)?)?,
-        (Some(name), false) => print(&diagnosis.answer(&name).map_err(failure)?)?,
-        (None, true) => output::json(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
-        (None, false) => print_ranking(&diagnosis.ranking(usize::MAX).map_err(failure)?)?,
-    }
-    Ok(ExitCode::SUCCESS)
+    Ok((name, Interval::of_cgroups(&before, &feed.read()?)))
 }
 
 /// An address does not tell where the exporter is, since a forwarded port is on loopback too.
@@ -73,9 +79,19 @@ fn job(target: Option<&str>, flags: &Flags) -> Result<Job, Error> {
     let own = ConfigFile::from_bytes("why".as_ref(), format!("events: [{events}]").as_bytes());
     let defaults = own.parse().map_err(Error::Usage)?.cgroups;
     (config.host.enabled, config.ratios) = (false, Default::default());
-    let CgroupConfig { engine, root, limit, include, also_include, labels, exclude, .. } =
-        config.cgroups;
-    let cgroups = CgroupConfig { engine, root, limit, contention_pairs: PAIRS, ..defaults };
+    let CgroupConfig {
+        engine,
+        root,
+        limit,
+        overhead_budget,
+        include,
+        also_include,
+        labels,
+        exclude,
+        ..
+    } = config.cgroups;
+    let cgroups =
+        CgroupConfig { engine, root, limit, overhead_budget, contention_pairs: PAIRS, ..defaults };
     config.cgroups = match target {
         None => CgroupConfig { include, also_include, labels, exclude, ..cgroups },
         Some(target) => {

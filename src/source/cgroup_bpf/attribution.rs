@@ -132,7 +132,8 @@ impl Attribution {
                 } else {
                     delta.estimated = delta.enabled;
                 }
-                let [unseen, unread] = unmeasured.map_or([0; 2], |all| times_and_values(all, words).0);
+                let [unseen, unread] =
+                    unmeasured.map_or([0; 2], |all| times_and_values(all, words).0);
                 if unseen as f64 > MOST_UNSEEN * delta.enabled as f64 {
                     let progress = &mut self.estimators.entry((key, index)).or_default().progress;
                     *progress = Progress::Waiting.max(*progress);

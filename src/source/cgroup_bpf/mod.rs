@@ -3,9 +3,11 @@
 mod attribution;
 mod counters;
 mod lineage;
+mod switch_cost;
 mod windows;
 
 pub use attribution::Attribution;
+pub use switch_cost::time_switches;
 
 use super::health::Health;
 use super::hotplug::HotplugWatch;
@@ -16,8 +18,8 @@ use crate::catalog::CPU_CLOCK;
 use crate::config::CgroupConfig;
 use crate::host::Host;
 use crate::host::perf::bpf::{
-    Charger, Charges, Counter, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes, TALLIES,
-    is_locked_down, word,
+    Charger, Charges, Counter, GroupCounters, LoadError, MAX_COUNTERS, MAX_GROUPS, Setup, Sizes,
+    TALLIES, is_locked_down, word,
 };
 use crate::host::perf::{CounterGroup, Errno, ErrorContext, GroupKind, SharedKernel};
 use crate::model::{Attr, Cause, HealthMetric, Placement, PmuClass, Scope, TYPE_SOFTWARE, Unit};
@@ -61,7 +63,10 @@ pub static BPF_HEALTH: [HealthMetric; TALLIES] = [
             "The part of the overhead that went to reading hardware counters, which cgroups.overhead_budget bounds.",
         )
     },
-    HealthMetric::counter("switch_readings", "Times that the BPF program has read the hardware counters."),
+    HealthMetric::counter(
+        "switch_readings",
+        "Times that the BPF program has read the hardware counters.",
+    ),
 ];
 
 pub struct BpfSource {
@@ -175,7 +180,8 @@ impl BpfSource {
             by_cpu: config.per_cpu,
             cgroup_limit: config.limit,
             counts_waits: !layout.declared.is_empty(),
-            has_windows: config.overhead_budget.is_some() && layout.groups.iter().any(|g| g.is_hardware()),
+            has_windows: config.overhead_budget.is_some()
+                && layout.groups.iter().any(|g| g.is_hardware()),
         }
     }
 
@@ -199,7 +205,8 @@ impl BpfSource {
         for (index, group) in self.layout.groups.iter().enumerate() {
             if groups[index].is_err() && group.cpus.contains(*cpu) {
                 let Charger { features, uses_clocks, .. } = self.charger;
-                let attrs = counters::to_open(&group.attrs, &self.kinds[index], features.has_run_queue);
+                let attrs =
+                    counters::to_open(&group.attrs, &self.kinds[index], features.has_run_queue);
                 let attrs = with_clock(&attrs, uses_clocks && group.is_hardware());
                 match kernel.open(&attrs, *cpu, GroupKind::AllTasks) {
                     Ok(counters) => opened.push((index, counters)),
@@ -256,14 +263,14 @@ impl BpfSource {
     }
 
     /// Those since the last call.
-    fn take_tallies(&mut self) -> Vec<u64> {
+    fn take_tallies(&mut self) -> [u64; TALLIES] {
         let before = std::mem::replace(&mut self.tallies, self.charger.tallies());
         let [was_full, is_full] = [before, self.tallies].map(|[map_full, ..]| map_full > 0);
         if is_full && !was_full {
             let remedy = "raise cgroups.limit, which sizes it, and give the exporter CPU time";
             tracing::warn!(remedy, "the BPF map was full, so some cgroups' work is unattributed");
         }
-        self.tallies.iter().zip(before).map(|(now, before)| now.saturating_sub(before)).collect()
+        std::array::from_fn(|index| self.tallies[index].saturating_sub(before[index]))
     }
 }
 
@@ -336,7 +343,7 @@ impl Source for BpfSource {
     fn drain(&mut self, inventory: &Inventory, store: &mut Writer) -> DrainReport {
         self.attribution.write(&self.flushed, &self.layout, inventory, store, &mut self.health);
         self.flushed.clear();
-        self.health.report.health = self.take_tallies();
+        self.health.report.health = self.take_tallies().into();
         self.health.finish(&self.layout)
     }
 

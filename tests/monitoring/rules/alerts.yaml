@@ -55,7 +55,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="PmuEventsDenied", instance="asked"}', value: 1}
 
-  - name: low coverage, but not plain multiplexing or an idle cgroup
+  - name: low coverage, but not plain multiplexing, an idle cgroup or the overhead budget
     interval: 1m
     input_series:
       - {series: 'pmu_coverage_host_enabled_seconds_total{instance="low", group="cycles"}', values: 0+60x40}
@@ -64,6 +64,9 @@ tests:
       - {series: 'pmu_coverage_host_running_seconds_total{instance="low", group="branches"}', values: 0+6x40}
       - {series: 'pmu_coverage_host_enabled_seconds_total{instance="third", group="cycles"}', values: 0+60x40}
       - {series: 'pmu_coverage_host_running_seconds_total{instance="third", group="cycles"}', values: 0+20x40}
+      - {series: 'pmu_exporter_engine_info{instance="third", engine="bpf"}', values: 1+0x40}
+      - {series: 'pmu_coverage_cgroup_enabled_seconds_total{instance="third", group="cycles", cgroup="/a"}', values: 0+60x40}
+      - {series: 'pmu_coverage_cgroup_running_seconds_total{instance="third", group="cycles", cgroup="/a"}', values: 0+1x40}
       - {series: 'pmu_coverage_cgroup_enabled_seconds_total{instance="idle", group="cycles", cgroup="/a"}', values: 1+0x40}
       - {series: 'pmu_coverage_cgroup_running_seconds_total{instance="idle", group="cycles", cgroup="/a"}', values: 0+0x40}
     alert_rule_test:

@@ -83,7 +83,7 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 
 		now = rq->clock;
 		runner = runner_of(task, owner.id);
-		if (change == NEW_TASK)
+		if (change == NEW_TASK && leaving->pid)
 			note_departure(state->cpu, history, leaving, is_preempted, now);
 		/* There a soft interrupt can be preempted. */
 		if (IS_PREEMPT_RT && history->losses.softirq_since)
@@ -175,12 +175,14 @@ HOOK("tp_btf/sched_exit_tp", on_arrival)
 #define MAY_PREEMPT_MOVER (IS_PREEMPT_RT && HAS_FIELD(struct srcu_ctr, srcu_locks))
 
 /*
- * Attached only under a budget. The kernel's tick is a timer, so most of a long turn is read even if its
- * start was not. An idle CPU's timer mostly ends its turn.
+ * Attached only under a budget. The kernel's tick is a hard timer, so most of a long turn is read even if its
+ * start was not. Other timers mostly wake a task, which ends the turn, and so does any on an idle CPU.
  */
-HOOK("raw_tp/hrtimer_expire_entry", on_timer)
+HOOK("tp_btf/hrtimer_expire_entry", on_timer)
 {
 	if (!read_price || MAY_PREEMPT_MOVER || !state || !state->windows.is_unread || state->is_busy)
+		return;
+	if (HAS_FIELD(struct hrtimer, is_hard) && !((const struct hrtimer *)args[0])->is_hard)
 		return;
 	set_busy(state, 1);
 	if (state->windows.is_unread && state->owner && state->owner != IDLE && is_worth_reading(state)) {

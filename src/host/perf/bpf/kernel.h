@@ -127,6 +127,10 @@ struct kernel_cpustat {
 	u64 cpustat[1];
 } RELOCATED;
 
+struct hrtimer {
+	u8 is_hard;
+} RELOCATED;
+
 struct kernel_stat {
 	u64 irqs_sum;
 	u32 softirqs[1];

@@ -159,7 +159,6 @@ impl Charger {
             ("on_move", true),
             ("pass_over", kstat_distance.is_some()),
             ("show_last_totals", true),
-            ("on_timer", sizes.has_windows),
             ("note_reader", counts_waits),
             ("find_blocked", needs_census),
         ] {
@@ -174,11 +173,9 @@ impl Charger {
                 loaded => loaded.map(|()| true)?,
             };
         raw_program(&mut programs, "on_move").attach("cgroup_attach_task")?;
-        if sizes.has_windows {
-            raw_program(&mut programs, "on_timer").attach("hrtimer_expire_entry")?;
-        }
         for (name, tracepoint, is_needed) in [
             ("on_switch", "sched_switch", true),
+            ("on_timer", "hrtimer_expire_entry", sizes.has_windows),
             ("on_mkdir", "cgroup_mkdir", true),
             ("after_move", "cgroup_attach_task", true),
             ("on_migrate", "sched_migrate_task", counts_waits),

@@ -64,16 +64,26 @@ struct owner {
 
 INLINE struct owner owner_of(const struct task_struct *task, int pid)
 {
-	const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+	const struct cgroup *cgroup = pid ? task->cgroups->dfl_cgrp : 0;
 
 	return (struct owner){ pid ? cgroup->kn->id : IDLE, cgroup };
 }
 
+/* Most switches go to idle or come back from it, and so to the owner before. */
 INLINE void set_owner(struct cpu_state *state, struct owner owner)
 {
-	const struct index_entry *entry = index_entry(state, owner.id, 0);
+	u64 earlier = state->earlier_owner;
+	u32 position = state->earlier_position;
+	const struct index_entry *entry;
 
+	state->earlier_owner = state->owner;
+	state->earlier_position = state->position;
 	state->owner = owner.id;
+	if (earlier == owner.id) {
+		state->position = position;
+		return;
+	}
+	entry = index_entry(state, owner.id, 0);
 	if (entry && entry->cgroup == owner.id && entry->generation == state->generation) {
 		state->position = entry->position;
 	} else {

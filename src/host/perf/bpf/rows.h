@@ -230,6 +230,7 @@ INLINE void turn_to(struct cpu_state *state, u64 sides)
 	turn_to_shared(state, sides >> 1 & 1);
 	state->side = sides & 1;
 	state->generation++;
+	state->earlier_owner = 0;
 	state->position = position_of(state, HEADER_ROW);
 	state->spill_position = position_of(state, SPILL_ROW);
 	add_to_index(IDLE, position_of(state, IDLE_ROW));

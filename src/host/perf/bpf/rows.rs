@@ -95,7 +95,12 @@ impl RowMaps {
             let ids = if first_word == 0 { ID_WORDS } else { 0 };
             let (first, counts) = (first_word + ids - ID_WORDS, &piece[ids..]);
             if has_unread {
-                into.add_to_windows(cgroup, if self.sizes.by_cpu { cpu } else { POOL }, first, counts);
+                into.add_to_windows(
+                    cgroup,
+                    if self.sizes.by_cpu { cpu } else { POOL },
+                    first,
+                    counts,
+                );
             }
             if Charges::is_owner(cgroup) {
                 into.add(cgroup, cpu, first, counts);

@@ -62,8 +62,14 @@ impl Features {
         program.load()?;
         let bits = program.test_run(Default::default())?.return_value;
         program.unload()?;
-        let [has_waits, delays_dequeue, has_pressure, has_interrupt_time, has_steal_time, has_run_queue] =
-            std::array::from_fn(|bit| bits >> bit & 1 != 0);
+        let [
+            has_waits,
+            delays_dequeue,
+            has_pressure,
+            has_interrupt_time,
+            has_steal_time,
+            has_run_queue,
+        ] = std::array::from_fn(|bit| bits >> bit & 1 != 0);
         let found = Features {
             has_waits,
             delays_dequeue,

@@ -94,7 +94,7 @@ impl Setup {
                     Counter::Hardware => 0,
                     Counter::Follower => KEPT,
                     Counter::Kept => KEPT | APART,
-Counter::KeptOfTasks => KEPT | APART | OF_TASKS,
+                    Counter::KeptOfTasks => KEPT | APART | OF_TASKS,
                     Counter::Clock | Counter::Asked | Counter::Switches => APART,
                 };
                 software.push((counter, word));

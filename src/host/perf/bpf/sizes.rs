@@ -78,7 +78,8 @@ impl Sizes {
     }
 
     pub(super) fn table_blocks(&self) -> usize {
-        let usual = TABLE_BLOCKS[usize::from(self.counts_waits)] >> u32::from(self.cpus > MANY_CPUS);
+        let usual =
+            TABLE_BLOCKS[usize::from(self.counts_waits)] >> u32::from(self.cpus > MANY_CPUS);
         let rows_per_block = (BLOCK_WORDS / self.row_words()).max(1);
         usual.max(FIRST_CGROUP_ROW.div_ceil(rows_per_block).next_power_of_two())
     }

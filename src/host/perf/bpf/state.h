@@ -57,29 +57,33 @@ struct windows {
 	u64 others;
 };
 
+/* What each switch needs comes first, so that it lies in few cache lines. */
 struct cpu_state {
 	/* The cgroup that is charged. 0 while this CPU is stopped. */
 	u64 owner;
+	u64 earlier_owner;
+	/* Of their rows, and of the row for an owner that is in the shared map. */
+	u32 position;
+	u32 earlier_position;
+	u32 spill_position;
 	/* The task that was last seen to run here. */
 	int pid;
 	int tgid;
 	u32 cpu;
+	u64 charged_at;
+	/* See overhead.h. */
+	u64 switches;
+	int runs_to_lot;
+	/* Rises at each flush. */
+	u32 generation;
+	struct windows windows;
 	/* A program that an interrupt may have cut into is changing this state. */
 	volatile u32 is_busy;
-	/* Of the owner's row, and of the row for an owner that is in the shared map. */
-	u32 position;
-	u32 spill_position;
 	/* Which of this CPU's two tables is in use, and which of the two shared maps. */
 	u16 side;
 	u16 shared_side;
-	/* Rises at each flush. */
-	u32 generation;
-	u64 charged_at;
 	/* See overhead.h. */
-	int runs_to_lot;
 	int first_runs;
-	u64 switches;
-	struct windows windows;
 	u64 run_began;
 	u64 run_time;
 	/* See host.h. */

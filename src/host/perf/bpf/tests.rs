@@ -102,7 +102,8 @@ fn the_verifier_takes_the_largest_plans() {
         return needs::skip("root");
     }
     use Counter::*;
-    let group = |kinds: &[Counter], width| Vec::from_iter(kinds.iter().copied().cycle().take(width));
+    let group =
+        |kinds: &[Counter], width| Vec::from_iter(kinds.iter().copied().cycle().take(width));
     for counters in [
         vec![group(&[Hardware, Follower, Asked], MAX_COUNTERS / MAX_GROUPS); MAX_GROUPS],
         vec![group(&[Hardware, Follower], MAX_COUNTERS)],

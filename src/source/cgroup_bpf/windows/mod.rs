@@ -11,8 +11,9 @@ use std::ops::Range;
 /// A sample of fewer turns stands only for a time that is at most [`MOST_TIMES_SAMPLED`] times theirs.
 const ENOUGH_TURNS: f64 = 4.0;
 const MOST_TIMES_SAMPLED: f64 = 20.0;
-/// Short turns come many to a window, and those of one window are alike.
-const TURNS_IN_A_WINDOW: f64 = 8.0;
+/// The turns of one window are alike, so a sample is worth as much as the windows that it fills. An owner
+/// that switches has about half of each.
+const HALF_A_WINDOW_NS: f64 = 25_000.0;
 /// What an estimate is worth, in windows, that has no sample of its own kind of turn.
 const GUESS: f64 = 0.25;
 /// By so much all estimates of a CPU may be off together, as where a reading disturbs what follows it.
@@ -52,7 +53,8 @@ impl WindowLayout {
         let mut by_cpu = HashMap::<u32, Vec<Stretch>>::default();
         for ((owner, cpu), row) in rows.iter().filter(|((id, _), _)| Charges::is_owner(*id)) {
             let samples = [Turns::Short, Turns::Long].map(|t| rows.get(&(t.sample_of(owner), cpu)));
-            let stretches = [Turns::Short, Turns::Long].map(|t| self.stretch(owner, t, row, samples));
+            let stretches =
+                [Turns::Short, Turns::Long].map(|t| self.stretch(owner, t, row, samples));
             by_cpu.entry(cpu).or_default().extend(stretches.into_iter().flatten());
         }
         for (cpu, stretches) in by_cpu {
@@ -87,19 +89,23 @@ impl WindowLayout {
         [short, long]: [Option<&'a [u64]>; 2],
     ) -> Option<Stretch<'a>> {
         let word = |row: &[u64], word: usize| row[self.width + word] as f64;
-        let (unread, own, other, turns_alike) = match turns {
-            Turns::Short => (window_word::UNREAD_SHORT, short, long, TURNS_IN_A_WINDOW),
-            Turns::Long => (window_word::UNREAD_LONG, long, short, 1.0),
+        let (unread, own, other) = match turns {
+            Turns::Short => (window_word::UNREAD_SHORT, short, long),
+            Turns::Long => (window_word::UNREAD_LONG, long, short),
         };
         let nanoseconds = Some(word(row, unread)).filter(|&time| time > 0.0)?;
+        let turns_and_length = |sample: &[u64]| {
+            let length = ratio(word(sample, window_word::TIME), word(sample, window_word::WEIGHT));
+            (word(sample, window_word::TURNS), length)
+        };
         let is_enough = |sample: &&[u64]| {
-            let [time, weight, turns] =
-                [window_word::TIME, window_word::WEIGHT, window_word::TURNS].map(|w| word(sample, w));
-            time > 0.0
-                && (turns >= ENOUGH_TURNS || nanoseconds <= MOST_TIMES_SAMPLED * turns * time / weight)
+            let (turns, length) = turns_and_length(sample);
+            length > 0.0
+                && (turns >= ENOUGH_TURNS || nanoseconds <= MOST_TIMES_SAMPLED * turns * length)
         };
         let own = own.filter(is_enough);
-        let evidence = own.map_or(0.0, |sample| word(sample, window_word::TURNS) / turns_alike);
+        let (turns, length) = own.map_or((0.0, 0.0), turns_and_length);
+        let evidence = turns * (length / HALF_A_WINDOW_NS).min(1.0);
         Some(Stretch {
             owner,
             nanoseconds,
@@ -132,7 +138,8 @@ impl WindowLayout {
         write(enabled, gain[enabled], &times);
 
         let counted = stretches.iter().zip(&times);
-        let counted = Vec::from_iter(counted.map(|(s, time)| time * counting(s.sample.unwrap_or(gain))));
+        let counted =
+            Vec::from_iter(counted.map(|(s, time)| time * counting(s.sample.unwrap_or(gain))));
         let correction = ratio(all_running as f64, counted.iter().sum());
         if all_running == gain[enabled] {
             write(running, all_running, &times);
@@ -143,14 +150,16 @@ impl WindowLayout {
         let busy: f64 = stretches.iter().filter(|s| s.owner != IDLE).map(|s| s.nanoseconds).sum();
         for word in words.start + TIME_WORDS..words.end {
             let weight = |row: &[u64]| row[self.width + window_word::WEIGHT] as f64;
-            let of_reading = readings.map_or(0.0, |r| ratio(r[word] as f64, weight(r) * counting(r)));
+            let of_reading =
+                readings.map_or(0.0, |r| ratio(r[word] as f64, weight(r) * counting(r)));
             let rate = |sample: &[u64]| {
                 let own = sample[word] as f64 - weight(sample) * counting(sample) * of_reading;
                 correction * own.max(0.0) / sample[self.width + window_word::TIME] as f64
             };
             let claim = |stretch: &Stretch| {
                 let is_busy = stretch.owner != IDLE;
-                let usual = if is_busy { gain[word] as f64 * stretch.nanoseconds / busy } else { 0.0 };
+                let usual =
+                    if is_busy { gain[word] as f64 * stretch.nanoseconds / busy } else { 0.0 };
                 let expected = stretch.sample.map_or(usual, |s| rate(s) * stretch.nanoseconds);
                 let doubt = if stretch.is_own_kind { expected } else { expected.max(usual) };
                 Claim { expected, doubt, evidence: stretch.evidence }

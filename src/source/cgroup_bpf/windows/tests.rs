@@ -34,7 +34,8 @@ impl Cpu {
         owners.map(|owner| {
             let own = self.0.iter().find(|charge| charge.cgroup == owner);
             let unseen = self.0.unmeasured().find(|charge| charge.cgroup == owner);
-            own.zip(unseen).map_or([0; 3], |(own, unseen)| [own.counts[2], own.counts[1], unseen.counts[0]])
+            own.zip(unseen)
+                .map_or([0; 3], |(own, unseen)| [own.counts[2], own.counts[1], unseen.counts[0]])
         })
     }
 }
