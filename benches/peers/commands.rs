@@ -71,7 +71,7 @@ impl Node {
                 self.median(|| Exporter::start_verbatim(self.command(), None)),
             ),
             ("`check`", run(&["check"])),
-            ("`doctor`", run(&["doctor"]) - TRIAL_MS),
+            ("`doctor`", self.median(|| Outcome::of(self.command().arg("doctor"))) - TRIAL_MS),
             ("`events`", run(&["events"])),
             ("`verify`", run(&["verify"])),
             ("`why`", run(&["why", POD, "--duration", &watch]) - WATCHED_MS),
@@ -116,11 +116,11 @@ impl Node {
         let line = String::from_iter(words.map(|word| format!("'{}' ", word.display())));
         let (first, tmux) = milliseconds(|| {
             let tmux = Tmux::start(&format!("{line} top"));
-            tmux.wait_for("payment");
+            tmux.wait_for("istio-proxy");
             tmux
         });
         let key = medians(ROUNDS, || {
-            let before = tmux.wait_for("payment");
+            let before = tmux.wait_for("istio-proxy");
             let (time, _) = milliseconds(|| {
                 tmux.press(&["Enter"]);
                 tmux.wait_until(|screen| screen.lines().nth(2) != before.lines().nth(2))

@@ -148,6 +148,11 @@ HOOK("tp_btf/sched_process_free", on_task_freed)
 		free_waiter((const struct task_struct *)args[0]);
 }
 
+/* Attached for a moment, so that user space can time the kernel's way to a hook. */
+HOOK("raw_tp/task_rename", on_rename)
+{
+}
+
 /* What a program answers that user space has started. The first two must start again. Also in the Rust code. */
 enum { BUSY = 1, UNFINISHED, ASLEEP };
 
@@ -315,6 +320,7 @@ GLOBAL int show_overhead(u64 started)
 	tallies->switches = state->switches;
 	tallies->reading_time = state->windows.reading_time;
 	tallies->readings = state->windows.readings;
+	tallies->runs = state->runs;
 	return 0;
 }
 

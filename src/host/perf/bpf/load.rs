@@ -152,6 +152,7 @@ impl Charger {
 
         let types = Btf::from_sys_fs()?;
         let features = Features::ask(&mut programs)?;
+        let way_in_ns = way_in::measure(&mut programs)?;
         let counts_waits = sizes.counts_waits && features.has_waits;
         let needs_census = counts_waits && counts_blocks;
         for (name, is_needed) in [
@@ -207,6 +208,7 @@ impl Charger {
             shared_side: 0,
             may_pass_over: kstat_distance.is_some(),
             tallies,
+            way_in_ns,
             siblings: setup.siblings.clone(),
             can_watch_arrivals,
             features,

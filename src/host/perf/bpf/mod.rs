@@ -9,6 +9,7 @@ mod setup;
 mod sizes;
 #[cfg(test)]
 mod tests;
+mod way_in;
 
 pub use charges::{Charge, Charges, IDLE, OVERFLOW, Turns, UNREAD, window_word};
 pub use load::{LoadError, is_locked_down};
@@ -41,6 +42,7 @@ const MOST_RUNS: usize = 1 << 15;
 /// A counter that rises once in so many nanoseconds is as good as still. Cycles rise some 300 times as fast.
 const STILL_NS: u64 = 100;
 pub const TALLIES: usize = 8;
+const OVERHEAD: usize = 4;
 
 /// The kernel has left a switch out of `sched_switch`, so a later plan need not wait for that again.
 static MISSES_SWITCHES: AtomicBool = AtomicBool::new(false);
@@ -92,7 +94,9 @@ pub struct Charger {
     /// Of the shared map that the CPUs charge to.
     shared_side: usize,
     may_pass_over: bool,
-    tallies: PerCpuArray<MapData, [u64; TALLIES]>,
+    tallies: PerCpuArray<MapData, [u64; TALLIES + 1]>,
+    /// What the kernel adds to each run of a hook.
+    way_in_ns: u64,
     siblings: BTreeMap<u32, u32>,
     /// `on_arrival` is loaded, and not attached. It adds to each switch, and most kernels do not need it.
     can_watch_arrivals: bool,
@@ -316,7 +320,11 @@ impl Charger {
     /// nanoseconds of all hooks, and the switches; the nanoseconds of readings, and their number.
     pub fn tallies(&self) -> [u64; TALLIES] {
         let by_cpu = self.tallies.get(&0, 0).expect("an array has its entry");
-        std::array::from_fn(|index| by_cpu.iter().map(|tallies| tallies[index]).sum())
+        let sum = |index| by_cpu.iter().map(|tallies| tallies[index]).sum::<u64>();
+        let mut tallies = std::array::from_fn(sum);
+        // The program's last is the number of runs.
+        tallies[OVERHEAD] += self.way_in_ns * sum(TALLIES);
+        tallies
     }
 }
 

@@ -16,21 +16,24 @@ INLINE u64 run_clock(const struct cpu_state *state)
 	return get_nanoseconds() - state->windows.reading_time;
 }
 
-/* Both ends of a timed run read the clock. What that adds is about the kernel's way to the hook. */
+/*
+ * User space adds the kernel's way to each of the `runs`. The time has one reading of the clock in it. That is
+ * left in, since it has none of what a hook does to the caches and the pipeline of the code that follows.
+ */
 GLOBAL int end_run(void)
 {
 	struct cpu_state *state = this_cpu();
-	u64 took;
+	u64 took, weight = ONE_IN;
 
 	if (!state)
 		return 0;
-	took = MIN(elapsed(state->run_began, run_clock(state)), LONGEST_RUN);
+	took = elapsed(state->run_began, run_clock(state));
 	if (state->first_runs > 0) {
 		state->first_runs--;
-		state->run_time += took;
-	} else {
-		state->run_time += took * ONE_IN;
+		weight = 1;
 	}
+	state->run_time += weight * MIN(took, LONGEST_RUN);
+	state->runs += weight;
 	state->runs_to_lot = state->first_runs > 0 ? 1 : 1 + get_random() % (2 * ONE_IN - 1);
 	return 0;
 }

@@ -86,6 +86,7 @@ struct cpu_state {
 	int first_runs;
 	u64 run_began;
 	u64 run_time;
+	u64 runs;
 	/* See host.h. */
 	u64 rq;
 	u64 asleep_at;
@@ -121,6 +122,7 @@ struct tallies {
 	u64 switches;
 	u64 reading_time;
 	u64 readings;
+	u64 runs;
 };
 
 struct {
