@@ -50,9 +50,11 @@ pub fn lay_out(rows: impl Iterator<Item = Vec<String>>) -> String {
 
 /// Escapes control characters, so that a user's text cannot send commands to the terminal.
 pub fn printable(text: &str) -> String {
-    let escape =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(escape).collect()
+    let mut printed = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { printed.extend(c.escape_default()) } else { printed.push(c) }
+    }
+    printed
 }
 
 /// A user's name in at most `width` columns. Its middle goes, since names differ most at their ends.

@@ -16,7 +16,7 @@ use crate::model::{Cause, CompactSort, Engine, Snapshot, State, Status};
 use crate::source::inventory::Listing;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Long enough for a group without counters to be called starved.
 const TRIAL: Duration = Duration::from_millis(1100);
@@ -39,16 +39,18 @@ fn examine(flags: &Flags) -> Result<Vec<Check>, Error> {
     let catalog = flags.catalog(None, &host)?;
 
     let mut collector = Job::new(flags, &source, config.clone())?.start();
-    std::thread::sleep(TRIAL);
+    let started = Instant::now();
+    // It watches too, and so uses that time.
+    let reviewed = collector.sources().cgroups.as_ref().map(|cgroups| {
+        review(&Listing::new(&cgroups.root, &config.cgroups, &flags.container_logs), &flags.procfs)
+    });
+    std::thread::sleep(TRIAL.saturating_sub(started.elapsed()));
     let snapshot = collector.read();
     let engine = engine(&config, &snapshot);
     drop(collector);
 
     let mut checks = settings::checks(&host, &catalog, &kernel, &config, &snapshot);
-    if let Some(cgroups) = &snapshot.cgroups {
-        let listing = Listing::new(&cgroups.root, &config.cgroups, &flags.container_logs);
-        checks.extend(review(&listing, &flags.procfs));
-    }
+    checks.extend(reviewed.into_iter().flatten());
     checks.extend([engine, events(&snapshot)]);
     checks.extend(counts::checks(&host, &catalog, &kernel, &config));
     checks.push(switch::check(flags, &config, (&host, &catalog), &snapshot));

@@ -2,13 +2,14 @@
 
 use super::bounds::{Bounds, series_allowance};
 use super::hierarchy::{count_descendants, is_v2};
+use super::path_map::PathMap;
 use super::pod_names::PodNames;
 use super::selection::{Selection, is_default};
 use super::shares::in_turn;
 use super::tree::{Cgroup, Tree};
 use crate::config::{CgroupConfig, Globs};
 use crate::model::Labels;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,11 +19,11 @@ pub struct Listing {
     names: PodNames,
     config: CgroupConfig,
     selection: Selection,
-    selected: BTreeSet<Arc<Path>>,
+    selected: PathMap<()>,
 }
 
 /// For each cgroup, the CPU time of all tasks in it and below it.
-pub struct CpuTimes(BTreeMap<Arc<Path>, Duration>);
+pub struct CpuTimes(PathMap<Duration>);
 
 /// How the CPU time between two [`CpuTimes`] is divided.
 pub struct WorkSplit {
@@ -44,13 +45,13 @@ impl Listing {
         names.pods.custom_rules = config.labels.clone();
         let paths = tree.cgroups().map(|cgroup| &cgroup.path);
         let selected = paths.filter(|p| selection.selects(p, || is_default(p, &names.pods)));
-        let selected = selected.cloned().collect();
+        let selected = selected.map(|path| (path.clone(), ())).collect();
         Listing { tree, names, config: config.clone(), selection, selected }
     }
 
     /// Those that would be counted.
     fn within_limit(&self) -> impl Iterator<Item = &Cgroup> {
-        let selected = self.selected.iter().filter_map(|path| self.tree.get(path));
+        let selected = self.selected.iter().filter_map(|(path, ())| self.tree.get(path));
         let allowance = series_allowance(&self.selection, self.config.limit);
         in_turn(selected, allowance).into_iter().take(self.config.limit)
     }
@@ -83,11 +84,13 @@ impl Listing {
     /// Each cgroup whose work is in the series of one around it too, and the nearest such one.
     pub fn counted_twice(&self) -> Vec<[&Path; 2]> {
         let inner = self.selected.iter().filter(|_| self.selection.is_recursive());
-        inner.filter_map(|inner| Some([&**inner, self.selected_around(inner.parent()?)?])).collect()
+        inner
+            .filter_map(|(inner, ())| Some([&**inner, self.selected_around(inner.parent()?)?]))
+            .collect()
     }
 
     fn selected_around<'a>(&self, cgroup: &'a Path) -> Option<&'a Path> {
-        cgroup.ancestors().find(|path| self.selected.contains(*path))
+        cgroup.ancestors().find(|path| self.selected.contains_key(path))
     }
 
     /// `None` under cgroup v1, which keeps CPU time in another hierarchy.
@@ -101,24 +104,24 @@ impl Listing {
     }
 
     pub fn split(&self, before: &CpuTimes, after: &CpuTimes) -> WorkSplit {
-        let rise =
-            |(path, time): (_, &Duration)| Some((path, time.saturating_sub(*before.0.get(path)?)));
-        let rises: BTreeMap<&Arc<Path>, _> = after.0.iter().filter_map(rise).collect();
-        let (mut in_series, mut outside) = (Duration::ZERO, BTreeMap::<&Path, Duration>::new());
-        for (path, time) in rises {
+        let (mut in_series, mut outside) = (Duration::ZERO, PathMap::<Duration>::default());
+        for (path, total) in after.0.iter() {
+            let Some(time) = before.0.get(path).map(|start| total.saturating_sub(*start)) else {
+                continue;
+            };
             if let Some(of_parent) = path.parent().and_then(|parent| outside.get_mut(parent)) {
                 *of_parent = of_parent.saturating_sub(time);
             }
             // A sandbox gets a series once it works.
             let is_sandbox = || self.selection.may_select(path) && self.names.pods.is_sandbox(path);
-            match self.selected.contains(path) || is_sandbox() {
+            match self.selected.contains_key(path) || is_sandbox() {
                 true => in_series += time,
-                false => _ = outside.insert(path, time),
+                false => _ = outside.insert(path.clone(), time),
             }
         }
         outside.remove(Path::new("/"));
-        let busiest = outside.into_iter().filter(|(_, time)| !time.is_zero()).max_by_key(|o| o.1);
-        WorkSplit { in_series, busiest_outside: busiest.map(|(path, _)| path.into()) }
+        let busiest = outside.iter().filter(|(_, time)| !time.is_zero()).max_by_key(|o| o.1);
+        WorkSplit { in_series, busiest_outside: busiest.map(|(path, _)| path.clone()) }
     }
 }
 

@@ -6,6 +6,7 @@ mod hierarchy;
 mod hybrid;
 mod link_directory;
 mod listing;
+mod path_map;
 mod pod_names;
 mod queue;
 mod sandbox_series;
@@ -29,14 +30,14 @@ use crate::model::{Cause, CreatedCgroup};
 use crate::store::{Retention, SeriesId, Store};
 use bounds::{Bounds, series_allowance};
 use foldhash::HashMap;
+use path_map::PathMap;
 use pod_names::PodNames;
 use sandboxes::Sandboxes;
 use selection::{Selection, is_default};
 use shares::Shares;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tree::{Change, Tree};
 
@@ -110,7 +111,7 @@ pub struct Inventory {
     known: HashMap<u64, KnownCgroup>,
     /// The ids of cgroups that went since the last drain, and between the last two.
     removed: [Vec<u64>; 2],
-    tracked: BTreeMap<Arc<Path>, SeriesId>,
+    tracked: PathMap<SeriesId>,
     shares: Shares,
     drop_cause: Option<Cause>,
     logged_causes: BTreeSet<Cause>,
@@ -126,7 +127,7 @@ impl Inventory {
             sandboxes: Sandboxes::default(),
             known: HashMap::default(),
             removed: Default::default(),
-            tracked: BTreeMap::new(),
+            tracked: PathMap::default(),
             shares: Shares::default(),
             drop_cause: None,
             logged_causes: BTreeSet::new(),
@@ -192,11 +193,11 @@ impl Inventory {
             self.track_waiting(context);
         }
         // Once more, now that each knows all that is counted above it.
-        for path in self.tracked.keys() {
+        for (path, _) in self.tracked.iter() {
             context.store.start_cgroup(path, self.is_in_ancestor(path));
         }
-        for (path, series) in tracked_before {
-            if !self.tracked.contains_key(&path) {
+        for (path, &series) in tracked_before.iter() {
+            if !self.tracked.contains_key(path) {
                 context.store.hide_cgroup(series, context.now);
             }
         }
@@ -323,7 +324,7 @@ impl Inventory {
 
     /// A parent comes before its children.
     pub fn tracked(&self) -> impl Iterator<Item = &Path> {
-        self.tracked.keys().map(AsRef::as_ref)
+        self.tracked.iter().map(|(path, _)| &**path)
     }
 
     pub fn tracked_series(&self) -> impl Iterator<Item = (&Path, SeriesId)> {

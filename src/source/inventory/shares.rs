@@ -4,6 +4,7 @@
 //! share evenly what is left. One without a series loses no work: that is in the series above it.
 
 use super::bounds::weight;
+use super::path_map::ByBytes;
 use super::tree::Cgroup;
 use crate::store::SeriesId;
 use foldhash::HashMap;
@@ -18,7 +19,7 @@ pub type Owner = Option<u64>;
 #[derive(Default)]
 pub struct Shares {
     /// Selected, but not counted. Those whose path still has a series come first.
-    waiting: BTreeMap<Owner, BTreeSet<(IsNew, Arc<Path>)>>,
+    waiting: BTreeMap<Owner, BTreeSet<(IsNew, ByBytes)>>,
     workloads: HashMap<u64, Share>,
     pub allowance: usize,
 }
@@ -51,12 +52,17 @@ impl Shares {
     pub fn wait(&mut self, cgroup: &Cgroup) {
         self.stop_waiting(cgroup);
         let is_new = !self.is_stored(cgroup);
-        self.waiting.entry(cgroup.owner).or_default().insert((is_new, cgroup.path.clone()));
+        self.waiting
+            .entry(cgroup.owner)
+            .or_default()
+            .insert((is_new, ByBytes(cgroup.path.clone())));
     }
 
     fn stop_waiting(&mut self, Cgroup { path, owner, .. }: &Cgroup) {
         let Some(waiting) = self.waiting.get_mut(owner) else { return };
-        [false, true].into_iter().for_each(|is_new| _ = waiting.remove(&(is_new, path.clone())));
+        [false, true]
+            .into_iter()
+            .for_each(|is_new| _ = waiting.remove(&(is_new, ByBytes(path.clone()))));
         if waiting.is_empty() {
             self.waiting.remove(owner);
         }
@@ -73,7 +79,7 @@ impl Shares {
     }
 
     pub fn pop_waiting(&mut self, owner: Owner) -> Option<Arc<Path>> {
-        let (_, path) = self.waiting.get_mut(&owner)?.pop_first()?;
+        let (_, ByBytes(path)) = self.waiting.get_mut(&owner)?.pop_first()?;
         if self.waiting[&owner].is_empty() {
             self.waiting.remove(&owner);
         }

@@ -138,7 +138,7 @@ fn a_link_is_seen_however_soon_or_late_it_comes() {
     let mut names = PodNames::new(directory.clone());
     let long_ago = std::time::SystemTime::now() - Duration::from_secs(60);
     for (uid, is_settled) in [("1", false), ("2", true), ("3", false)] {
-        let cgroup: Arc<Path> = Path::new(&format!("/kubepods/pod{uid}/{id}")).into();
+        let cgroup: std::sync::Arc<Path> = Path::new(&format!("/kubepods/pod{uid}/{id}")).into();
         names.note_cgroup(&cgroup, Some(1));
         let handle = fs::File::open(&directory).unwrap();
         let before = if is_settled { long_ago } else { std::time::SystemTime::now() };

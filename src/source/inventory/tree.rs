@@ -2,14 +2,14 @@
 
 use super::bounds::{Account, Bounds, Charge, Refusal, Region};
 use super::hierarchy::read_stat;
+use super::path_map::PathMap;
 use super::queue::{EVENT_BUFFER_BYTES, reads_for_queued_events};
 use crate::model::text::path_text;
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::ops::Bound::{Excluded, Unbounded};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ pub enum Change {
 pub struct Tree {
     root: PathBuf,
     max_depth: Option<usize>,
-    nodes: BTreeMap<Arc<Path>, Node>,
+    nodes: PathMap<Node>,
     bounds: Bounds,
     /// The accounts that have had no room for a cgroup, each with the top of its region.
     full: HashMap<Account, Arc<Path>>,
@@ -88,7 +88,7 @@ impl Tree {
         Tree {
             root,
             max_depth,
-            nodes: BTreeMap::new(),
+            nodes: PathMap::default(),
             bounds,
             full: HashMap::new(),
             next_relisting: Instant::now(),
@@ -161,16 +161,11 @@ impl Tree {
 
     /// A parent comes before its children.
     pub fn cgroups(&self) -> impl Iterator<Item = &Cgroup> {
-        self.nodes.values().map(|node| &node.cgroup)
+        self.nodes.iter().map(|(_, node)| &node.cgroup)
     }
 
     fn id(&self, path: &Path) -> Option<u64> {
         self.get(path).map(|cgroup| cgroup.id)
-    }
-
-    fn descendants<'a>(&'a self, cgroup: &'a Path) -> impl Iterator<Item = &'a Arc<Path>> {
-        let after = self.nodes.range::<Path, _>((Excluded(cgroup), Unbounded));
-        after.map(|(path, _)| path).take_while(move |path| path.starts_with(cgroup))
     }
 
     pub fn is_polling(&self) -> bool {
@@ -326,11 +321,16 @@ impl Tree {
     }
 
     fn children(&self, cgroup: &Path) -> Vec<Arc<Path>> {
-        self.descendants(cgroup).filter(|path| path.parent() == Some(cgroup)).cloned().collect()
+        let children = self.nodes.below(cgroup).filter(|(_, rest)| !rest.contains(&b'/'));
+        children.map(|(path, _)| path.clone()).collect()
     }
 
     /// One by one, since there may be any number.
     fn add_children(&mut self, cgroup: &Path, directory: &Path) -> io::Result<()> {
+        // Most cgroups have no child, and some dozens of files. A directory has a link for each directory in it.
+        if directory.metadata()?.nlink() == 2 {
+            return Ok(());
+        }
         for entry in directory.read_dir()? {
             let entry = entry?;
             if entry.file_type()?.is_dir() {
@@ -341,7 +341,7 @@ impl Tree {
     }
 
     fn forget(&mut self, cgroup: &Path) {
-        let below: Vec<_> = self.descendants(cgroup).cloned().collect();
+        let below: Vec<_> = self.nodes.below(cgroup).map(|(path, _)| path.clone()).collect();
         for path in below.iter().rev().map(AsRef::as_ref).chain([cgroup]) {
             let Some(node) = self.nodes.remove(path) else { continue };
             if let Some(watch) = node.watch {
