@@ -1,4 +1,5 @@
 use super::*;
+use crate::host::perf::bpf::group_ranges;
 use crate::testing::seeded;
 use proptest::prelude::*;
 
@@ -29,7 +30,7 @@ impl Cpu {
 
     /// For each owner: its count, the time that this stands for, and the time that has no estimate.
     fn settle<const N: usize>(mut self, owners: [u64; N]) -> [[u64; 3]; N] {
-        let layout = WindowLayout { groups: Vec::from_iter([0..3]), width: 3 };
+        let layout = WindowLayout { groups: group_ranges([1]), width: 3 };
         self.0.settle_windows(|rows, charges| layout.settle(rows, charges));
         owners.map(|owner| {
             let own = self.0.iter().find(|charge| charge.cgroup == owner);
