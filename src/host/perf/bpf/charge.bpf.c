@@ -296,8 +296,10 @@ GLOBAL int go_on(u64 sides, int turns, int stops)
 
 	if (!state)
 		return 0;
-	if (turns)
+	if (turns) {
 		turn_to(state, sides);
+		begin_interval(&state->windows);
+	}
 	state->owner = 0;
 	if (!stops)
 		set_owner(state, owner_of(get_current_task(), state->pid));
@@ -315,7 +317,6 @@ GLOBAL int show_overhead(u64 started)
 	state->run_time += elapsed(started, run_clock(state));
 	state->first_runs = FIRST_RUNS;
 	state->runs_to_lot = 1;
-	state->windows.stretches = 0;
 	tallies->overhead = state->run_time + state->windows.reading_time;
 	tallies->switches = state->switches;
 	tallies->reading_time = state->windows.reading_time;

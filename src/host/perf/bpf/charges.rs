@@ -1,6 +1,6 @@
 //! What each cgroup has used, summed over the rows that the program has kept for it. Pure.
 
-use super::sizes::{TIME_WORDS, WINDOW_WORDS};
+use super::sizes::TIME_WORDS;
 use crate::model::Sums;
 use foldhash::HashMap;
 
@@ -22,6 +22,7 @@ pub mod window_word {
     pub const TIME: usize = 0;
     pub const WEIGHT: usize = 1;
     pub const TURNS: usize = 2;
+    pub const COUNT: usize = 3;
 }
 
 /// Each kind has a sample of its own.
@@ -82,7 +83,7 @@ impl Charges {
             sums: Sums::new(width),
             on_each_cpu: Sums::new(width),
             time_words: Vec::new(),
-            windows: Sums::new(width + WINDOW_WORDS),
+            windows: Sums::new(width + window_word::COUNT),
             unmeasured: Sums::new(width),
             pairs: Sums::new(1),
             parents: HashMap::default(),

@@ -1,7 +1,6 @@
 //! Loads the program for one plan, and attaches its hooks.
 
 use super::rows::RowMaps;
-use super::sizes::WINDOW_WORDS;
 use super::*;
 use aya::maps::Map;
 use aya::programs::{ProgramError, ProgramType};
@@ -82,7 +81,7 @@ impl Charger {
         aya::sys::is_program_supported(ProgramType::RawTracePoint)?;
         let words = setup.lay_out();
         let shared_pieces = sizes.shared_pieces() as u32;
-        let window_word = row_words - if sizes.has_windows { WINDOW_WORDS } else { 0 };
+        let window_word = row_words - if sizes.has_windows { super::window_word::COUNT } else { 0 };
         let scheduler_word = if sizes.counts_waits { window_word - SCHEDULER_WORDS } else { 0 };
         let needs = |words: &[usize]| words.iter().any(|word| setup.words.contains(word));
         let counts_blocks = needs(&[word::IO, word::MEMORY, word::KERNEL]);

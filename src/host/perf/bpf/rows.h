@@ -194,20 +194,17 @@ GLOBAL int add_row(u64 cgroup, u64 parent)
 	return add_piece(cgroup, parent, 0) ? state->spill_position : 0;
 }
 
-/*
- * Moves the counts of the spill row to a row in the shared map. The last word of the windows is no count,
- * and stays for all that spill.
- */
+/* Moves the counts of the spill row to a row in the shared map. */
 GLOBAL int spill(u64 id)
 {
 	const struct cpu_state *state = this_cpu();
-	u64 *row = state ? row_at(state->spill_position) : 0, end = row_words - !!read_price;
+	u64 *row = state ? row_at(state->spill_position) : 0;
 
-	for (u64 first = 0; row && first < end; first += PIECE_WORDS) {
+	for (u64 first = 0; row && first < row_words; first += PIECE_WORDS) {
 		u64 *piece = find_piece(state, id, first);
 
 		/* The ids of the spill row are 0. */
-		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < end; word++) {
+		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < row_words; word++) {
 			if (row[first + word])
 				__sync_fetch_and_add(&piece[word], row[first + word]);
 			row[first + word] = 0;

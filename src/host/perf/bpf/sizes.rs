@@ -2,6 +2,7 @@
 //! same constants. Pure.
 
 use super::SCHEDULER_WORDS;
+use super::window_word::COUNT as WINDOW_WORDS;
 use std::ops::Range;
 
 pub const MAX_GROUPS: usize = 64;
@@ -12,13 +13,12 @@ pub(super) const ID_WORDS: usize = 2;
 pub const TIME_WORDS: usize = 2;
 pub(super) const MAX_ROW_WORDS: usize =
     ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS + SCHEDULER_WORDS + WINDOW_WORDS;
-pub(super) const WINDOW_WORDS: usize = 4;
 /// The rows before it are the program's own.
 pub(super) const FIRST_CGROUP_ROW: usize = 5;
 pub(super) const BLOCK_WORDS: usize = 1024;
 pub(super) const PIECE_WORDS: usize = 16;
 
-/// A table of 128 KiB holds 460 cgroups with the default events, and one of 64 KiB as many without
+/// A table of 128 KiB holds 475 cgroups with the default events, and one of 64 KiB as many without
 /// the waits. A full node has about 250, pods included, so a machine with many CPUs can do with half
 /// of that for each.
 const TABLE_BLOCKS: [usize; 2] = [8, 16];
@@ -32,6 +32,7 @@ const MAX_SHARED_PIECES: usize = 1 << 16;
 /// What the kernel takes for a piece, with its key and its part of the hash table.
 const PIECE_BYTES: usize = 8 * PIECE_WORDS + 80;
 pub(super) const PAIR_WORDS: usize = 4;
+const STATE_BYTES: usize = 24 * MAX_ROW_WORDS + (8 << 10) + 256;
 const WAITER_BYTES: usize = 128;
 const HISTORY_BYTES: usize = 9600;
 const THROTTLING_BYTES: usize = 120;
@@ -135,7 +136,7 @@ impl Sizes {
 
     /// The kernel memory of all the maps.
     pub fn map_bytes(&self) -> usize {
-        let of_cpu = 16 * self.index_entries() + 24 * MAX_ROW_WORDS + 8 * self.row_words();
+        let of_cpu = 16 * self.index_entries() + STATE_BYTES + 8 * self.row_words();
         let of_waits = 2 * self.cpus as usize * self.pairs() * 8 * PAIR_WORDS
             + self.waiters() * WAITER_BYTES
             + self.histories() * HISTORY_BYTES

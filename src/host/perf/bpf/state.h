@@ -11,7 +11,7 @@ enum { ENABLED_WORD, RUNNING_WORD, FIRST_COUNTER_WORD };
 #define MAX_GROUPS 64
 #define MAX_COUNTERS 512
 #define SCHEDULER_WORDS 17
-#define WINDOW_WORDS 4
+#define WINDOW_WORDS 3
 #define MAX_ROW_WORDS (FIRST_GROUP_WORD + MAX_GROUPS * FIRST_COUNTER_WORD + MAX_COUNTERS + SCHEDULER_WORDS + WINDOW_WORDS)
 /* In place of a cgroup's id. */
 #define IDLE ((u64)-1)
@@ -55,7 +55,10 @@ struct windows {
 	u64 window_start;
 	u64 frame_end;
 	u64 others;
+	u64 hash_factor;
 };
+
+#define ARRIVAL_ENTRY_BITS 11
 
 /* What each switch needs comes first, so that it lies in few cache lines. */
 struct cpu_state {
@@ -93,6 +96,8 @@ struct cpu_state {
 	/* A pointer that is read back from here is a plain number to the verifier. */
 	volatile u64 address;
 	struct total totals[MAX_ROW_WORDS];
+	/* See windows.h. */
+	u32 arrivals[1 << ARRIVAL_ENTRY_BITS];
 };
 
 struct {

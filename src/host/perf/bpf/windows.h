@@ -12,7 +12,7 @@
  */
 
 /* The words of a row from `window_word` on, in an owner's row and in a sample's. Also in the Rust code. */
-enum { UNREAD_SHORT_WORD, UNREAD_LONG_WORD, ARRIVALS_WORD = WINDOW_WORDS - 1 };
+enum { UNREAD_SHORT_WORD, UNREAD_LONG_WORD };
 enum { SAMPLED_TIME_WORD, SAMPLED_WEIGHT_WORD, SAMPLED_TURNS_WORD };
 /* A sample has the id of its owner with one of these bits turned over, which no cgroup's id reaches. */
 #define SHORT_SAMPLE (1ULL << 62)
@@ -30,9 +30,11 @@ enum { SAMPLED_TIME_WORD, SAMPLED_WEIGHT_WORD, SAMPLED_TURNS_WORD };
 #define LONGEST_READING 200000
 /* An owner that comes no more than once in so many prices is quiet, and is read outside the windows too. */
 #define QUIET_PRICES 4
-/* Its ARRIVALS_WORD is a running mean of when it came, which lags behind by so many of its pauses. */
+/* Its entry in `arrivals` is a running mean of when it came, which lags behind by so many of its pauses. */
 #define PAUSES 4
-#define LONGEST_LAG (4000ULL * MILLISECOND)
+/* Those times are in steps of 2^ARRIVAL_BITS nanoseconds, and the longest lag is about 4 s. */
+#define ARRIVAL_BITS 10
+#define LONGEST_LAG (1 << 22)
 
 /* A clock that stands still during the readings, so that a window holds as much work as any other. */
 INLINE u64 work_clock(const struct windows *windows)
@@ -159,11 +161,22 @@ INLINE void begin_frame(struct windows *windows, u64 others)
 	windows->frame_end = clock + (others + 1) * WINDOW;
 }
 
+/* Returns the lag. Owners that share an entry seem busier than they are, but only until the next flush. */
+INLINE u64 note_arrival(struct cpu_state *state, u64 now)
+{
+	u32 *mean = &state->arrivals[state->owner * state->windows.hash_factor >> (64 - ARRIVAL_ENTRY_BITS)];
+	u32 step = now >> ARRIVAL_BITS;
+	u64 lag = MIN((u32)(step - *mean), LONGEST_LAG);
+
+	*mean = step - lag + lag / PAUSES;
+	return lag << ARRIVAL_BITS;
+}
+
 /* Decides whether the turn that the owner begins is read. */
 INLINE void plan_turn(struct cpu_state *state)
 {
 	struct windows *windows = &state->windows;
-	u64 now = windows->turn_began, lag = 0, *row;
+	u64 now = windows->turn_began, lag;
 	int is_quiet;
 
 	if (work_clock(windows) >= windows->frame_end) {
@@ -175,12 +188,7 @@ INLINE void plan_turn(struct cpu_state *state)
 		}
 		begin_frame(windows, others);
 	}
-	row = row_at(state->position);
-	if (row) {
-		row += (u64)window_word + ARRIVALS_WORD;
-		lag = MIN(now - *row, LONGEST_LAG);
-		*row = now - lag + lag / PAUSES;
-	}
+	lag = note_arrival(state, now);
 	is_quiet = lag >= windows->price * QUIET_PRICES * PAUSES && spare(lag, now);
 	if (!is_quiet && work_clock(windows) - windows->window_start >= WINDOW) {
 		windows->is_unread = 1;
@@ -232,6 +240,13 @@ INLINE void charge_owner(struct cpu_state *state, const struct task_struct *runn
 		spill(state->owner);
 	if (group_count && !is_unread)
 		finish_reading(state, state->owner, now);
+}
+
+/* At each flush. So each interval has a sample of the readings, and of the first turns of each owner. */
+INLINE void begin_interval(struct windows *windows)
+{
+	windows->stretches = 0;
+	windows->hash_factor = FIBONACCI * (2ULL * get_random() + 1);
 }
 
 /* Also reads the counters, whatever the budget, and has the rest of the turn read. */

@@ -14,7 +14,7 @@ const MOST_TIMES_SAMPLED: f64 = 20.0;
 /// The turns of one window are alike, so a sample is worth as much as the windows that it fills. An owner
 /// that switches has about half of each.
 const HALF_A_WINDOW_NS: f64 = 25_000.0;
-/// What an estimate is worth, in windows, that has no sample of its own kind of turn.
+/// What an estimate is worth, in windows, that has no sample of its own CPU and kind of turn.
 const GUESS: f64 = 0.25;
 /// By so much all estimates of a CPU may be off together, as where a reading disturbs what follows it.
 const COMMON_ERROR: f64 = 0.05;
@@ -50,12 +50,28 @@ struct Claim {
 
 impl WindowLayout {
     pub fn settle(&self, rows: &Sums<(u64, u32)>, charges: &mut Charges) {
+        // CPUs of one type have the same first group.
+        let type_of = |cpu| {
+            let gain = rows.get(&(UNREAD, cpu))?;
+            self.groups.iter().position(|words| gain[words.start] > 0)
+        };
+        let mut of_all_cpus = Sums::new(self.width + window_word::COUNT);
+        for ((id, cpu), row) in rows.iter().filter(|((id, _), _)| !Charges::is_owner(*id)) {
+            of_all_cpus.add((id, type_of(cpu)), 0, row);
+        }
         let mut by_cpu = HashMap::<u32, Vec<Stretch>>::default();
         for ((owner, cpu), row) in rows.iter().filter(|((id, _), _)| Charges::is_owner(*id)) {
-            let samples = [Turns::Short, Turns::Long].map(|t| rows.get(&(t.sample_of(owner), cpu)));
-            let stretches =
-                [Turns::Short, Turns::Long].map(|t| self.stretch(owner, t, row, samples));
-            by_cpu.entry(cpu).or_default().extend(stretches.into_iter().flatten());
+            let here = |turns: Turns| rows.get(&(turns.sample_of(owner), cpu));
+            let anywhere = |turns: Turns| of_all_cpus.get(&(turns.sample_of(owner), type_of(cpu)));
+            for (word, own, other) in [
+                (window_word::UNREAD_SHORT, Turns::Short, Turns::Long),
+                (window_word::UNREAD_LONG, Turns::Long, Turns::Short),
+            ] {
+                if let time @ 1.. = row[self.width + word] {
+                    let samples = [here(own), anywhere(own), anywhere(other)];
+                    by_cpu.entry(cpu).or_default().push(self.stretch(owner, time as f64, samples));
+                }
+            }
         }
         for (cpu, stretches) in by_cpu {
             let Some(gain) = rows.get(&(UNREAD, cpu)) else { continue };
@@ -81,38 +97,31 @@ impl WindowLayout {
         }
     }
 
+    /// Takes the first of `samples` that is large enough. The last is of the other kind of turn.
     fn stretch<'a>(
         &self,
         owner: u64,
-        turns: Turns,
-        row: &[u64],
-        [short, long]: [Option<&'a [u64]>; 2],
-    ) -> Option<Stretch<'a>> {
-        let word = |row: &[u64], word: usize| row[self.width + word] as f64;
-        let (unread, own, other) = match turns {
-            Turns::Short => (window_word::UNREAD_SHORT, short, long),
-            Turns::Long => (window_word::UNREAD_LONG, long, short),
-        };
-        let nanoseconds = Some(word(row, unread)).filter(|&time| time > 0.0)?;
+        nanoseconds: f64,
+        samples: [Option<&'a [u64]>; 3],
+    ) -> Stretch<'a> {
         let turns_and_length = |sample: &[u64]| {
-            let length = ratio(word(sample, window_word::TIME), word(sample, window_word::WEIGHT));
-            (word(sample, window_word::TURNS), length)
+            let word = |word: usize| sample[self.width + word] as f64;
+            (word(window_word::TURNS), ratio(word(window_word::TIME), word(window_word::WEIGHT)))
         };
         let is_enough = |sample: &&[u64]| {
             let (turns, length) = turns_and_length(sample);
             length > 0.0
                 && (turns >= ENOUGH_TURNS || nanoseconds <= MOST_TIMES_SAMPLED * turns * length)
         };
-        let own = own.filter(is_enough);
-        let (turns, length) = own.map_or((0.0, 0.0), turns_and_length);
-        let evidence = turns * (length / HALF_A_WINDOW_NS).min(1.0);
-        Some(Stretch {
+        let [here, anywhere, of_other_kind] = samples.map(|sample| sample.filter(is_enough));
+        let (turns, length) = here.map_or((0.0, 0.0), turns_and_length);
+        Stretch {
             owner,
             nanoseconds,
-            sample: own.or(other.filter(is_enough)),
-            is_own_kind: own.is_some(),
-            evidence: evidence.max(GUESS),
-        })
+            sample: here.or(anywhere).or(of_other_kind),
+            is_own_kind: here.or(anywhere).is_some(),
+            evidence: (turns * (length / HALF_A_WINDOW_NS).min(1.0)).max(GUESS),
+        }
     }
 
     /// Writes the group's words of `shares`.

@@ -7,25 +7,25 @@ const MS: u64 = 1_000_000;
 /// What a reading takes, and what it adds to the one counter.
 const READING: [u64; 2] = [2700, 700];
 
-/// One CPU with one group of one counter, as the program would leave its rows.
-struct Cpu(Charges);
+/// The rows that the program would leave for one group of one counter, and the CPU that gets the next.
+struct Cpu(Charges, u32);
 
 impl Cpu {
     fn new() -> Cpu {
-        let mut cpu = Cpu(Charges::new(3));
+        let mut cpu = Cpu(Charges::new(3), 0);
         cpu.sample(UNREAD, Turns::Short, 1, [0, 0]);
         cpu
     }
 
     fn unread(&mut self, owner: u64, turns: Turns, [time, count]: [u64; 2]) {
-        self.0.add_to_windows(owner, 0, 3 + usize::from(turns == Turns::Long), &[time]);
-        self.0.add_to_windows(UNREAD, 0, 0, &[time, time, count]);
+        self.0.add_to_windows(owner, self.1, 3 + usize::from(turns == Turns::Long), &[time]);
+        self.0.add_to_windows(UNREAD, self.1, 0, &[time, time, count]);
     }
 
     fn sample(&mut self, owner: u64, kind: Turns, turns: u64, [time, count]: [u64; 2]) {
         let (enabled, count) = (time + READING[0], count + READING[1]);
         let each = [enabled, enabled, count, time, 1, 1];
-        self.0.add_to_windows(kind.sample_of(owner), 0, 0, &each.map(|word| turns * word));
+        self.0.add_to_windows(kind.sample_of(owner), self.1, 0, &each.map(|word| turns * word));
     }
 
     /// For each owner: its count, the time that this stands for, and the time that has no estimate.
@@ -64,6 +64,19 @@ fn what_no_window_saw_goes_to_the_remainder_and_not_to_the_neighbour() {
         assert!(seen[0].abs_diff(100 * MS) < MS, "{seen:?}");
         assert_eq!(seen[0] + rest[0], 160 * MS);
     }
+}
+
+#[test]
+fn a_sample_of_another_cpu_stands_in() {
+    let mut cpu = Cpu::new();
+    for owner in [1, 2] {
+        cpu.unread(owner, Turns::Short, [MS, MS * owner]);
+    }
+    cpu.sample(1, Turns::Short, 50, [2000, 2000]);
+    cpu.1 = 1;
+    cpu.unread(3, Turns::Short, [MS, MS]);
+    cpu.sample(2, Turns::Short, 50, [2000, 4000]);
+    assert_eq!(cpu.settle([1, 2]), [[MS, MS, 0], [2 * MS, MS, 0]]);
 }
 
 #[test]
