@@ -3,6 +3,7 @@
 
 use crate::programs::{PerfStat, binary, rig};
 use crate::report::{Table, Target, medians};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use test_support::*;
 
@@ -105,8 +106,9 @@ pub fn measure_inside() {
         let printed = finish(start_spin("pingpong", trips, 0, &[&pair[0], &pair[1]]));
         [printed.trim().parse().unwrap(), (register_writes() - before) / (2 * trips) as f64]
     };
-    let bare = per_switch(ROUND_TRIPS);
-    let added = |trips| Some(per_switch(trips)).map(|[a, b]| [a - bare[0], b - bare[1]]);
+    // The scheduler's own cost moves with the length of a run.
+    let bare = BTreeMap::from([ROUND_TRIPS, BUDGETED_ROUND_TRIPS].map(|n| (n, per_switch(n))));
+    let added = |n| Some(per_switch(n)).map(|[a, b]| [a - bare[&n][0], b - bare[&n][1]]);
     for (_, events, of_perf) in CASES {
         let by_exporter = |(keys, trips)| {
             let config = parent.config_selecting("['PATH/*']", events, keys);

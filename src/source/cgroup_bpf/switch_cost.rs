@@ -36,6 +36,9 @@ pub fn time_switches(
             return Err(environment.errors.explain(*errno, group.class));
         }
     }
+    if !source.cpus[0].is_started {
+        return Err(Cause::CpusOffline);
+    }
     source.discard();
     let rounds = (0..ROUNDS).map(|_| {
         (0..NAPS).for_each(|_| std::thread::sleep(Duration::from_micros(1)));

@@ -136,7 +136,7 @@ GLOBAL int charge_shown(void)
 	if (row)
 		move_parts(parts, row + scheduler_word);
 	if (state->position == state->spill_position)
-		spill(state->owner);
+		spill(state->owner, state->position);
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
 /*
  * Measures the CPU time that the hooks take. Timing each run would add a third to that, so on a busy CPU
- * one run is drawn by lot to stand for many. The readings of hardware counters are all timed anyway.
+ * one run is drawn by lot to stand for many. The readings of hardware counters are summed apart.
  */
 
 /* After each flush, so many runs are all timed. */

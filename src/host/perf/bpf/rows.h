@@ -16,7 +16,7 @@
 #define FIBONACCI 0x9e3779b97f4a7c15
 
 /* The rows at the start of each table. Counts that belong to nobody go to the header. */
-enum { HEADER_ROW, SPILL_ROW, IDLE_ROW, OVERFLOW_ROW, UNREAD_ROW, FIRST_CGROUP_ROW };
+enum { HEADER_ROW, SPILL_ROW, SAMPLE_SPILL_ROW, IDLE_ROW, OVERFLOW_ROW, UNREAD_ROW, FIRST_CGROUP_ROW };
 enum { CGROUP_ROWS_WORD, HAS_SPILLED_WORD };
 
 const volatile u32 table_blocks = 0;
@@ -194,16 +194,16 @@ GLOBAL int add_row(u64 cgroup, u64 parent)
 	return add_piece(cgroup, parent, 0) ? state->spill_position : 0;
 }
 
-/* Moves the counts of the spill row to a row in the shared map. */
-GLOBAL int spill(u64 id)
+/* Moves the counts of a spill row to a row in the shared map. */
+GLOBAL int spill(u64 id, u32 position)
 {
 	const struct cpu_state *state = this_cpu();
-	u64 *row = state ? row_at(state->spill_position) : 0;
+	u64 *row = state ? row_at(position) : 0;
 
 	for (u64 first = 0; row && first < row_words; first += PIECE_WORDS) {
 		u64 *piece = find_piece(state, id, first);
 
-		/* The ids of the spill row are 0. */
+		/* The ids of a spill row are 0. */
 		for (u64 word = 0; piece && word < PIECE_WORDS && first + word < row_words; word++) {
 			if (row[first + word])
 				__sync_fetch_and_add(&piece[word], row[first + word]);

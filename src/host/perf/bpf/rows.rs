@@ -8,9 +8,9 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const HEADER_ROW: usize = 0;
-const IDLE_ROW: usize = 2;
-const OVERFLOW_ROW: usize = 3;
-const UNREAD_ROW: usize = 4;
+const IDLE_ROW: usize = 3;
+const OVERFLOW_ROW: usize = 4;
+const UNREAD_ROW: usize = 5;
 const BATCH: usize = 256;
 
 pub struct RowMaps {

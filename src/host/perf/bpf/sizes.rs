@@ -14,11 +14,11 @@ pub const TIME_WORDS: usize = 2;
 pub(super) const MAX_ROW_WORDS: usize =
     ID_WORDS + MAX_GROUPS * TIME_WORDS + MAX_COUNTERS + SCHEDULER_WORDS + WINDOW_WORDS;
 /// The rows before it are the program's own.
-pub(super) const FIRST_CGROUP_ROW: usize = 5;
+pub(super) const FIRST_CGROUP_ROW: usize = 6;
 pub(super) const BLOCK_WORDS: usize = 1024;
 pub(super) const PIECE_WORDS: usize = 16;
 
-/// A table of 128 KiB holds 475 cgroups with the default events, and one of 64 KiB as many without
+/// A table of 128 KiB holds 470 cgroups with the default events, and one of 64 KiB as many without
 /// the waits. A full node has about 250, pods included, so a machine with many CPUs can do with half
 /// of that for each.
 const TABLE_BLOCKS: [usize; 2] = [8, 16];

@@ -49,7 +49,8 @@ struct windows {
 	/* When the budget will have earned back all readings, and those of `spare`. */
 	u64 paid_until;
 	u64 spared_until;
-	/* Of the latest readings. */
+	/* A running mean of those that were timed, times 2^MEAN_POINT, and its price. */
+	u64 mean_reading;
 	u64 price;
 	/* By `work_clock`. The frame has room for so many other windows. */
 	u64 window_start;

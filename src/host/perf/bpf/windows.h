@@ -2,7 +2,7 @@
 /*
  * Keeps the time that a CPU spends on reading hardware counters within the budget.
  *
- * Each reading is timed, and has a price: the time in which the budget earns it back. While the CPU has
+ * Each reading has a price: the time in which the budget earns it back. While the CPU has
  * credit, every turn is read. In debt, its time is cut into frames, and in each only the turns are read
  * that begin in one window, which is drawn by lot. A frame is the longer, the greater the debt.
  *
@@ -28,6 +28,7 @@ enum { SAMPLED_TIME_WORD, SAMPLED_WEIGHT_WORD, SAMPLED_TURNS_WORD };
 #define DRAWN 16
 /* Longer than any reading. The rest was an interrupt's or a hypervisor's. */
 #define LONGEST_READING 200000
+#define MEAN_POINT 3
 /* An owner that comes no more than once in so many prices is quiet, and is read outside the windows too. */
 #define QUIET_PRICES 4
 /* Its entry in `arrivals` is a running mean of when it came, which lags behind by so many of its pauses. */
@@ -68,8 +69,12 @@ GLOBAL int add_sample(u64 id, u64 weight, u64 length)
 {
 	const struct cpu_state *state = read_price ? this_cpu() : 0;
 	u32 position = state ? find_row(id) ?: add_row(id, 0) : 0;
-	u64 *row = position ? row_at(position) : 0;
+	int spills = position && position == state->spill_position;
+	u64 *row;
 
+	if (spills)
+		position = position_of(state, SAMPLE_SPILL_ROW);
+	row = position ? row_at(position) : 0;
 	if (!row)
 		return 0;
 	for (u64 group = 0; group < group_count; group++) {
@@ -82,27 +87,52 @@ GLOBAL int add_sample(u64 id, u64 weight, u64 length)
 	row[SAMPLED_TIME_WORD] += weight * length;
 	row[SAMPLED_WEIGHT_WORD] += weight;
 	row[SAMPLED_TURNS_WORD]++;
-	return position == state->spill_position ? spill(id) : 0;
+	if (!spills)
+		return 0;
+	spill(id, position);
+	/* That is much work, which must not pass for the next turn's. */
+	return read_hardware(position_of(state, UNREAD_ROW));
+}
+
+/* Outside the frames, the readings in a timed run stand for the others. */
+INLINE int times_reading(const struct cpu_state *state)
+{
+	return state->runs_to_lot <= 0 || (read_price && work_clock(&state->windows) < state->windows.frame_end);
+}
+
+/* Returns how long it took. One reading that was held up moves the mean by little. */
+GLOBAL int time_reading(u64 owner, u64 began)
+{
+	struct cpu_state *state = group_count ? this_cpu() : 0;
+	struct windows *windows;
+	u64 length, took, mean;
+	u32 weight;
+
+	if (!state)
+		return 0;
+	windows = &state->windows;
+	length = elapsed(windows->turn_began, began);
+	weight = length < WINDOW ? windows->weights[0] : windows->weights[1];
+	if (read_price && weight)
+		add_sample(owner ^ (length < WINDOW ? SHORT_SAMPLE : LONG_SAMPLE), weight, length);
+	took = MIN(elapsed(began, get_nanoseconds()), LONGEST_READING);
+	mean = windows->mean_reading ?: took << MEAN_POINT;
+	windows->mean_reading = mean - (mean >> MEAN_POINT) + MIN(took, 2 * mean >> MEAN_POINT);
+	windows->price = windows->mean_reading * read_price >> (MEAN_POINT + PRICE_POINT);
+	return took;
 }
 
 /* For a reading that started at `began`, and whose rises were those of `owner`. */
-INLINE void finish_reading(struct cpu_state *state, u64 owner, u64 began)
+INLINE void finish_reading(struct cpu_state *state, u64 owner, u64 began, int is_timed)
 {
 	struct windows *windows = &state->windows;
-	u64 length = elapsed(windows->turn_began, began), took, price;
-	u32 weight = length < WINDOW ? windows->weights[0] : windows->weights[1];
+	u64 took = is_timed ? (u32)time_reading(owner, began) : windows->mean_reading >> MEAN_POINT;
 
-	if (read_price && weight)
-		add_sample(owner ^ (length < WINDOW ? SHORT_SAMPLE : LONG_SAMPLE), weight, length);
-	windows->turn_began = get_nanoseconds();
-	took = MIN(elapsed(began, windows->turn_began), LONGEST_READING);
+	windows->turn_began = began + took;
 	windows->reading_time += took;
 	windows->readings++;
-	if (!read_price)
-		return;
-	price = took * read_price >> PRICE_POINT;
-	windows->paid_until = with_credit(windows->paid_until, began) + price;
-	windows->price += price / 8 - windows->price / 8;
+	if (read_price)
+		windows->paid_until = with_credit(windows->paid_until, began) + (took * read_price >> PRICE_POINT);
 }
 
 /*
@@ -120,26 +150,26 @@ GLOBAL int begin_reading(u64 now)
 	state->windows.is_unread = 0;
 	set_weights(&state->windows, 0, 0);
 	read_hardware(position);
-	finish_reading(state, UNREAD, now);
+	finish_reading(state, UNREAD, now, 1);
 	if (state->windows.stretches++ % 8)
 		return 0;
 	now = get_nanoseconds();
 	set_weights(&state->windows, 1, 0);
 	read_hardware(position);
-	finish_reading(state, UNREAD, now);
+	finish_reading(state, UNREAD, now, 1);
 	set_weights(&state->windows, 0, 0);
 	return 0;
 }
 
 /*
- * Whether a turn is read outside the windows. Such turns take two readings, and may have half of the budget.
+ * Whether a turn is read outside the windows. Such turns may have half of the budget.
  * The more of that is spent, the longer are the pauses that it takes, so the quietest are the last to lose.
  */
 GLOBAL int spare(u64 lag, u64 now)
 {
 	struct cpu_state *state = read_price ? this_cpu() : 0;
 	struct windows *windows;
-	u64 doublings;
+	u64 doublings, readings;
 
 	if (!state)
 		return 0;
@@ -147,7 +177,8 @@ GLOBAL int spare(u64 lag, u64 now)
 	doublings = elapsed(now, windows->spared_until) / (CREDIT / 8);
 	if (doublings > 16 || lag >> doublings < windows->price * QUIET_PRICES * PAUSES)
 		return 0;
-	windows->spared_until = with_credit(windows->spared_until, now) + 4 * windows->price;
+	readings = windows->is_unread ? 2 : 1;
+	windows->spared_until = with_credit(windows->spared_until, now) + 2 * readings * windows->price;
 	return 1;
 }
 
@@ -216,15 +247,15 @@ INLINE void charge_owner(struct cpu_state *state, const struct task_struct *runn
 {
 	struct windows *windows = &state->windows;
 	u64 *row = row_at(state->position), now;
-	int is_unread = read_price && windows->is_unread;
+	int is_timed;
 
 	if (!row)
 		return;
 	add_software_counts(state, row, running);
-	now = clock_count || group_count ? get_nanoseconds() : 0;
+	now = clock_count || read_price || (group_count && times_reading(state)) ? get_nanoseconds() : 0;
 	add_clocks(state, row, elapsed(state->charged_at, now));
 	state->charged_at = now;
-	if (is_unread) {
+	if (read_price && windows->is_unread) {
 		u64 length = elapsed(windows->turn_began, now);
 
 		row += (u64)window_word;
@@ -234,12 +265,12 @@ INLINE void charge_owner(struct cpu_state *state, const struct task_struct *runn
 			row[UNREAD_LONG_WORD] += length;
 		windows->turn_began = now;
 	} else if (group_count) {
+		is_timed = now && (times_reading(state) || windows->weights[1]);
 		read_hardware(state->position);
+		finish_reading(state, state->owner, now, is_timed);
 	}
 	if (state->position == state->spill_position)
-		spill(state->owner);
-	if (group_count && !is_unread)
-		finish_reading(state, state->owner, now);
+		spill(state->owner, state->position);
 }
 
 /* At each flush. So each interval has a sample of the readings, and of the first turns of each owner. */
