@@ -40,6 +40,7 @@ fn main() {
         ("guest", guest::switch),
         ("brief", brief),
         ("time", time::set_time),
+        ("guest-time", guest::set_time),
     ];
     let tables = [
         ("memory", memory::table as fn() -> comfy_table::Table),

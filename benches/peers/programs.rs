@@ -61,6 +61,14 @@ impl Server {
         self.exporter.get("/metrics").1.lines().filter(|line| line.starts_with(prefix)).count()
     }
 
+    /// What it gives as its own nanoseconds in each switch of `work`, and what `work` returns.
+    pub fn published_per_switch(&self, work: impl FnOnce() -> f64) -> [f64; 2] {
+        let mut outcome = 0.0;
+        let rise = self.exporter.measure(|| outcome = work());
+        let own = |name| rise.value(&format!("pmu_exporter_{name}_total"), &[]);
+        [1e9 * own("switch_overhead_seconds") / own("switches"), outcome]
+    }
+
     fn scrape(&self, encoding: &str) {
         let request = self.agent.get(format!("http://{}/metrics", self.exporter.address));
         let mut response = request.header("Accept-Encoding", encoding).call().unwrap();

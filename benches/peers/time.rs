@@ -19,21 +19,28 @@ pub fn set_time(table: &mut Table) {
     let work = "CPU per scrape with set: time, 1,000 cgroups, all ran";
     table.compare(work, "ms", default, ("four events", four), Target::None);
     drop(many);
-    crate::guest::set_time(table);
     resting_threads(table);
 }
 
 fn switch(table: &mut Table, many: &ManyCgroups) {
-    let [bare, four, default, perf_stat] = medians(9, || {
+    let [bare, four, default, published, perf_stat] = medians(9, || {
         let bare = many.nanoseconds_per_switch();
         // Each watcher lives to the end of its statement.
-        let [four, default] = [CGROUP_EVENTS, DEFAULT_EVENTS]
-            .map(|events| (many.counting(events), many.nanoseconds_per_switch()).1 - bare);
+        let [[_, four], [published, default]] = [CGROUP_EVENTS, DEFAULT_EVENTS].map(|events| {
+            many.counting(events).published_per_switch(|| many.nanoseconds_per_switch() - bare)
+        });
         let perf = PerfStat::start(None, CGROUP_EVENTS, &many.children, 3000);
-        [bare, four, default, (perf, many.nanoseconds_per_switch()).1 - bare]
+        [bare, four, default, published, (perf, many.nanoseconds_per_switch()).1 - bare]
     });
     let work = format!("added to a switch of {bare:.0} ns by four events and set: time");
     table.compare(&work, "ns", default, ("perf stat, four events", perf_stat), Target::None);
+    table.compare(
+        "the same as it is published",
+        "ns",
+        published,
+        ("measured", default),
+        Target::None,
+    );
     table.compare("by set: time alone", "ns", default - four, ("four events", four), Target::None);
 }
 

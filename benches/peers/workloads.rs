@@ -9,9 +9,9 @@ use std::process::Command;
 use std::time::Instant;
 use test_support::*;
 
-const PAIRS: usize = 60;
+const PAIRS: usize = 30;
 /// Student's t for 95%, with that many.
-const T: f64 = 2.0;
+const T: f64 = 2.05;
 const MOST_LOST: f64 = 2.0;
 const POSTGRESQL: &str = "/usr/lib/postgresql/15/bin";
 

@@ -211,7 +211,9 @@ impl<'a> Case<'a> {
         let (rises, earlier) = (&self.target.rises, &self.target.earlier);
         let is_enough = self.has_past
             && earlier.get(divisor) >= rises.get(divisor)
-            && [rises, earlier].iter().all(|figures| figures.get("cycles") >= Some(LEAST_CYCLES));
+            && [self.target.measured_cycles(), earlier.get("cycles")]
+                .iter()
+                .all(|&n| n >= Some(LEAST_CYCLES));
         Some(Trend { now: rises.ratio(ratio)?, before: earlier.ratio(ratio).filter(|_| is_enough) })
     }
 

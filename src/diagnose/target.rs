@@ -88,6 +88,13 @@ impl<'a> Target<'a> {
         self.paths.iter().any(|own| Path::new(own).starts_with(path))
     }
 
+    /// Those that were read. An estimate says no more than they do.
+    pub fn measured_cycles(&self) -> Option<f64> {
+        let cycles = self.cgroups.position("cycles")?;
+        let of_row = |row: &&Row| Some(row.rises[cycles]? * row.coverage().unwrap_or(1.0));
+        Some(self.rows.iter().filter_map(of_row).sum())
+    }
+
     pub fn has_ended(&self) -> bool {
         self.rows.iter().all(|row| row.has_ended)
     }

@@ -31,6 +31,7 @@ mod other_tools;
 mod otlp;
 mod otlp_answers;
 mod otlp_requests;
+mod overhead;
 mod pods;
 mod prometheus;
 mod public_names;

@@ -257,3 +257,22 @@ fn check_and_doctor_give_the_rate_from_which_the_budget_acts() {
     let report = run_with(&config, &["doctor"]).stdout;
     assert!(report.contains("so the budget of 1% acts from"), "{report}");
 }
+
+#[test]
+#[ignore = "needs the x86 guest"]
+fn stat_counts_a_command_exactly_while_the_budget_acts() {
+    let stage = Stage::new();
+    let [a, b] = [&stage.a, &stage.b].map(|cgroup| cgroup.dir.to_str().unwrap());
+    let stat = || {
+        let words =
+            ["stat", "--json", "-e", "instructions:u", "--", "spin", "pingpong", "5000", a, b];
+        let printed = run(&words).succeeded().stderr;
+        let line: serde_json::Value =
+            serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+        assert_eq!(line["coverage"], 1.0);
+        line["counts"]["instructions_user"].as_f64().unwrap()
+    };
+    let alone = stat();
+    let rise = stage.exporter(EVENTS, "1%").measure(|| assert_within(0.1, alone, stat(), "stat"));
+    assert!(coverage(&rise, &stage.b) < 0.5);
+}

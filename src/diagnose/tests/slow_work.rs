@@ -34,6 +34,17 @@ fn a_neighbour_is_a_suspect_only_when_the_target_has_slowed_down() {
     assert_eq!(answer.findings.len(), 2, "{:?}", answer.findings);
 }
 
+#[test]
+fn a_fall_in_ipc_that_rests_on_few_windows_is_no_finding() {
+    let says_it_fell = |coverage: f64| {
+        let slowed = &[("cycles", 1e10, 1e9), ("instructions", 2e10, 1e9)];
+        let mut interval = interval(&[(plain("/db"), slowed)], &[], false);
+        interval.scopes[0].rows[0].times = vec![Some([1.0, coverage])];
+        why("db", &interval).findings.iter().any(|finding| finding.contains("has fallen"))
+    };
+    assert_eq!([0.2, 0.02].map(says_it_fell), [true, false]);
+}
+
 /// A cgroup with 100 slots, beside one that has all the cache misses.
 fn stalled(figures: &[Figure]) -> Interval {
     let hog: Workload = (plain("/hog"), &[("llc_misses", 0.0, 9.0)]);
