@@ -43,17 +43,17 @@ GLOBAL int end_run(void)
  * is not kept in a variable, for which the verifier would go through the program twice.
  */
 #define HOOK(section, name)                                                \
-	INLINE void name##_work(struct cpu_state *state, const u64 *args); \
+	INLINE void name##_work(const u64 *args, struct cpu_state *state); \
 	SECTION(section) int name(const u64 *args)                         \
 	{                                                                  \
 		struct cpu_state *state = this_cpu();                      \
                                                                            \
 		if (state && --state->runs_to_lot <= 0)                    \
 			state->run_began = run_clock(state);               \
-		name##_work(state, args);                                  \
+		name##_work(args, state);                                  \
 		BARRIER();                                                 \
 		if (state && state->runs_to_lot <= 0)                      \
 			end_run();                                         \
 		return 0;                                                  \
 	}                                                                  \
-	INLINE void name##_work(struct cpu_state *state, const u64 *args)
+	INLINE void name##_work(const u64 *args, struct cpu_state *state)
