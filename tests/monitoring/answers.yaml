@@ -359,6 +359,7 @@ health:
       OTLP failures: {intel: 0.4}
       Read duration: {intel: 0.004}
       CPU: {intel: 0.01}
+      CPU at switches: {intel: 0.03}
       Memory: {intel: 9000000}
       Descriptors: {intel: 0.1}
       Versions: {1.0.0 | Nodes: 2, 0.9.0 | Nodes: 1}

@@ -40,7 +40,7 @@ FILLED: dict[str, set[str]] = {
     "health": {
         *("Exporters", "Down", "Failed reloads", "Dropped cgroups", "Cgroups", "Read errors"),
         *("BPF map full", "Missed switches", "OTLP failures", "Read duration", "CPU", "Memory"),
-        *("Descriptors", "Versions", "Engines"),
+        *("CPU at switches", "Descriptors", "Versions", "Engines"),
         *("Unattributed CPU time", "Evicted cgroups", "Paused", "Dropped log lines"),
         *("Lost waits", "Evicted pairs", "Unattributed share", FAULTY),
     },
