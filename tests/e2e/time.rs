@@ -78,7 +78,7 @@ fn a_thread_that_writes_and_syncs_waits_for_the_disk() {
     let task = Task::running("sync", 10_000_000, cpus()[0], &writer, Some(on_disk(1)));
     sleep(100)();
     let (rise, pressure, clock) = watch(&exporter, &writer, &task, "io");
-    assert_share(0.97, 0.035, all_parts(&rise, &writer) / clock, "its parts of the clock");
+    assert_share(0.99, 0.03, all_parts(&rise, &writer) / clock, "its parts of the clock");
     assert_within(10.0, pressure, seconds(&rise, &writer, "io_wait"), "io-wait");
     assert_eq!(seconds(&rise, &writer, "memory_wait"), 0.0);
 }
@@ -116,7 +116,7 @@ fn a_thread_that_thrashes_waits_for_memory() {
     fadvise(&file, 0, None, Advice::DontNeed).unwrap();
     run_for(1000, &[&task]);
     let (rise, pressure, clock) = watch(&exporter, &thrasher, &task, "memory");
-    assert_share(0.97, 0.035, all_parts(&rise, &thrasher) / clock, "its parts of the clock");
+    assert_share(0.99, 0.03, all_parts(&rise, &thrasher) / clock, "its parts of the clock");
     let info = rise.select("pmu_event_info", &[("event", "memory_wait_seconds")]);
     let percent = if info[0].0["fidelity"] == "exact" { 10.0 } else { 30.0 };
     assert!(pressure > 0.02 * clock, "it has hardly thrashed: {pressure}");

@@ -99,7 +99,11 @@ INLINE void add_block(const struct waiter *waiter, u64 since, u64 until, u64 *pa
 		parts[reason] += until - since;
 }
 
-INLINE void end_block(struct waiter *waiter, u64 woken, u64 now, u64 *parts)
+/*
+ * A wake-up that takes the CPU holds the run queue's clock until the switch. So sched_info lacks that part of
+ * the wait, which is long where an idle CPU must wake. Returns it.
+ */
+INLINE u32 end_block(struct waiter *waiter, u64 woken, u64 now, u64 *parts)
 {
 	u64 since = waiter->blocked_since;
 	u32 in_turn = waiter->lag - clock_lag(now);
@@ -107,4 +111,5 @@ INLINE void end_block(struct waiter *waiter, u64 woken, u64 now, u64 *parts)
 	waiter->blocked_since = 0;
 	waiter->used = woken >> AGE_BITS;
 	add_block(waiter, MAX(since, waiter->shown_until) + (in_turn < MILLISECOND ? in_turn : 0), woken, parts);
+	return -in_turn < MILLISECOND ? -in_turn : 0;
 }

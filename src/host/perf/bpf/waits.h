@@ -91,19 +91,21 @@ INLINE u64 with_rise(enum pointer kind, const struct task_struct *task, u64 leng
 /* Adds the stretch to `parts`, as far as no reading has had it, and returns its whole length. */
 INLINE u64 count_wait(struct wait *wait, struct history *history, struct waiter *waiter, u64 *parts, int is_uncounted)
 {
-	u64 run_delay = wait->task->sched_info.run_delay, from, shown;
+	u64 run_delay = wait->task->sched_info.run_delay, from, shown, waking = 0;
 	u64 length = with_rise(TYPED, wait->task, wait->length, run_delay - waiter->run_delay, wait->end);
 
 	waiter->run_delay = run_delay + wait->length;
 	if (is_uncounted)
 		return 0;
 	from = MAX(wait->end - length, history->started);
-	if (waiter->blocked_since)
-		end_block(waiter, from, wait->end, parts);
+	if (waiter->blocked_since) {
+		waking = end_block(waiter, from, wait->end, parts);
+		parts[WAIT] += waking;
+	}
 	shown = waiter->shown_until;
 	wait->length = wait->end - (shown > from ? MIN(shown, wait->end) : from);
 	divide(TYPED, wait, history, waiter, parts);
-	return wait->end - from;
+	return wait->end - from + waking;
 }
 
 /* The task is switched out. */
