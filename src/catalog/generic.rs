@@ -49,10 +49,11 @@ pub const CPU_CLOCK: u64 = 0;
 pub const TASK_CLOCK: u64 = 1;
 pub const PAGE_FAULTS: u64 = 2;
 pub const CONTEXT_SWITCHES: u64 = 3;
+pub const CPU_MIGRATIONS: u64 = 4;
 
-/// Of the software events: the five kinds of fault, and migrations, which a task counts as it arrives.
-pub fn rises_only_in_tasks(code: u64) -> bool {
-    matches!(code, PAGE_FAULTS | 4..=8)
+/// Of the software events, five are.
+pub fn is_fault(code: u64) -> bool {
+    matches!(code, PAGE_FAULTS | 5..=8)
 }
 
 /// Spellings, what it is, and the operations that perf allows on it, by their number.

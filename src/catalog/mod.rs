@@ -37,7 +37,7 @@ pub use counters::{Counter, Demand, is_metric};
 pub use cpu_type::CpuType;
 pub use declared::DeclaredEvent;
 pub use generic::{
-    CONTEXT_SWITCHES, CPU_CLOCK, PAGE_FAULTS, TASK_CLOCK, generic_name, rises_only_in_tasks,
+    CONTEXT_SWITCHES, CPU_CLOCK, CPU_MIGRATIONS, PAGE_FAULTS, TASK_CLOCK, generic_name, is_fault,
 };
 pub use listing::Entry;
 pub use native::perf_json;

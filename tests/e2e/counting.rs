@@ -8,6 +8,7 @@ const FAULTS: u64 = 100_000;
 under_both_engines!(
     page_faults_reach_their_cpu_their_cgroup_and_its_parent,
     cpu_time_agrees_with_cpu_stat,
+    each_migration_goes_to_the_task_that_arrives,
     user_and_kernel_mode_add_up,
     a_tracepoint_counts_each_hit_beside_software_events,
     nothing_is_opened_on_an_unlisted_cpu,
@@ -54,6 +55,28 @@ fn cpu_time_agrees_with_cpu_stat(engine: &'static str) {
     for metric in ["pmu_cgroup_task_clock_seconds_total", "pmu_cgroup_cpu_clock_seconds_total"] {
         assert_within(3.0, rise.1, rise.0.value(metric, &cgroup.label()), metric);
     }
+}
+
+fn each_migration_goes_to_the_task_that_arrives(engine: &'static str) {
+    need_root!();
+    need!(cpus().len() > 1, "two CPUs");
+    let (parent, cpus) = (Cgroup::counted_by(engine), cpus());
+    let [moving, staying] = ["moving", "staying"].map(|name| parent.child(name));
+    let (mover, stayer) = (Task::hog(cpus[0], &moving), Task::hog(cpus[0], &staying));
+    let exporter = Exporter::start(&parent.config("cpu-migrations", ""));
+    let run_on = |cpu| {
+        mover.pin_to(cpu);
+        let turns = mover.turns();
+        run_during(&[&mover, &stayer], || {
+            wait_for("a turn", || (mover.turns() > turns).then_some(()))
+        });
+    };
+    run_on(cpus[0]);
+    let rise = exporter.measure(|| (1..=40).for_each(|step| run_on(cpus[step % 2])));
+    let of = |cgroup: &Cgroup| rise.value("pmu_cgroup_cpu_migrations_total", &cgroup.label());
+    // Where the kernel leaves a switch out, one can go to the turn before.
+    assert_within(10.0, 40.0, of(&moving), "its migrations");
+    assert!(of(&staying) <= 2.0);
 }
 
 fn user_and_kernel_mode_add_up(engine: &'static str) {

@@ -1,6 +1,8 @@
 //! Decides how the program gets at each counter of a plan. Pure.
 
-use crate::catalog::{CONTEXT_SWITCHES, CPU_CLOCK, TASK_CLOCK, is_metric, rises_only_in_tasks};
+use crate::catalog::{
+    CONTEXT_SWITCHES, CPU_CLOCK, CPU_MIGRATIONS, TASK_CLOCK, is_fault, is_metric,
+};
 use crate::host::perf::bpf::Counter;
 use crate::model::{Attr, Mode, Scope, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 use crate::plan::{Group, Plan};
@@ -35,7 +37,8 @@ fn kind(attr: &Attr, group: &Group, may_replace: bool) -> Counter {
         (TYPE_SOFTWARE, CONTEXT_SWITCHES) if may_replace && attr.mode == Mode::All => {
             Counter::Switches
         }
-        (TYPE_SOFTWARE, code) if rises_only_in_tasks(code) => Counter::KeptOfTasks,
+        (TYPE_SOFTWARE, CPU_MIGRATIONS) => Counter::Migrations,
+        (TYPE_SOFTWARE, code) if is_fault(code) => Counter::KeptOfTasks,
         (TYPE_SOFTWARE | TYPE_TRACEPOINT, _) => Counter::Kept,
         _ => Counter::Asked,
     }

@@ -47,6 +47,7 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 
 	if (state->pid == pid)
 		return;
+	state->may_have_migrant = 1;
 	owner = owner_of(running, pid);
 	if (!was_offline(state, running)) {
 		if (!has_missed_switches)
@@ -102,6 +103,8 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		if (read_price)
 			plan_turn(state);
 	}
+	/* A task that came in unseen has counted its migration, and lost the bit. */
+	state->may_have_migrant |= change == SAME_TASK || TASK_BIT(TYPED, task, sched_migrated);
 	if (!history)
 		return;
 	if (change == NEW_TASK && pid)

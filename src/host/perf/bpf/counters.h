@@ -39,6 +39,8 @@ enum {
 	APART = 2,
 	/* It rises only while a task runs. */
 	OF_TASKS = 4,
+	/* It rises only as a task with `sched_migrated` is switched in. */
+	OF_MIGRANTS = 8,
 };
 const volatile u8 word_flags[MAX_ROW_WORDS] = { 0 };
 
@@ -118,6 +120,8 @@ INLINE void add_software_count(struct cpu_state *state, u64 *row, u64 word)
 {
 	u64 flags = word_flags[word];
 
+	if (flags & OF_MIGRANTS && HAS_FIELD(struct task_struct, sched_migrated) && !state->may_have_migrant)
+		return;
 	if (!(flags & OF_TASKS) || state->owner != IDLE)
 		advance_counter(0, state->cpu * row_words + word, flags, &state->totals[word], &row[word]);
 }
@@ -144,6 +148,7 @@ INLINE void add_software_counts(struct cpu_state *state, u64 *row, const struct 
 			add_software_count(state, row, software_words[index]);
 	if (software_count > UNROLLED)
 		add_further_counts();
+	state->may_have_migrant = 0;
 }
 
 /* A counter stops for good when its CPU goes offline, and so must the clock that stands for it. */

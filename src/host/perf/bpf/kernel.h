@@ -159,6 +159,7 @@ struct task_struct {
 	u32 in_iowait : 1;
 	u32 in_memstall : 1;
 	u32 frozen : 1;
+	u32 sched_migrated : 1;
 	u32 psi_flags;
 	u64 stime;
 	/* Since Linux 5.15, as is `registers_of`. */

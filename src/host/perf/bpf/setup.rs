@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 const KEPT: u8 = 1;
 const APART: u8 = 2;
 const OF_TASKS: u8 = 4;
+const OF_MIGRANTS: u8 = 8;
 const PRICE_POINT: u32 = 8;
 /// The rest of the budget is left for bursts, which the program pays for afterwards.
 const STEADY_PART: f64 = 0.95;
@@ -41,6 +42,8 @@ pub enum Counter {
     Kept,
     /// The same, and only while a task runs.
     KeptOfTasks,
+    /// The same, and only as a task comes from another CPU.
+    Migrations,
     /// The run queue's own total of switches stands for it.
     Switches,
     Hardware,
@@ -95,6 +98,7 @@ impl Setup {
                     Counter::Follower => KEPT,
                     Counter::Kept => KEPT | APART,
                     Counter::KeptOfTasks => KEPT | APART | OF_TASKS,
+                    Counter::Migrations => KEPT | APART | OF_TASKS | OF_MIGRANTS,
                     Counter::Clock | Counter::Asked | Counter::Switches => APART,
                 };
                 software.push((counter, word));
@@ -110,7 +114,7 @@ impl Setup {
         };
         let (clock_count, clock_words) = list(&[Counter::Clock]);
         let (software_count, software_words) =
-            list(&[Counter::Asked, Counter::Kept, Counter::KeptOfTasks]);
+            list(&[Counter::Asked, Counter::Kept, Counter::KeptOfTasks, Counter::Migrations]);
         Words {
             group_count: group_count as u32,
             first_words,

@@ -75,6 +75,8 @@ struct cpu_state {
 	int tgid;
 	u32 cpu;
 	u64 charged_at;
+	/* 0 only if no task has come from another CPU since the owner was last charged. */
+	u64 may_have_migrant;
 	/* See overhead.h. */
 	u64 switches;
 	int runs_to_lot;

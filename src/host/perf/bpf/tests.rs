@@ -107,7 +107,10 @@ fn the_verifier_takes_the_largest_plans() {
     for counters in [
         vec![group(&[Hardware, Follower, Asked], MAX_COUNTERS / MAX_GROUPS); MAX_GROUPS],
         vec![group(&[Hardware, Follower], MAX_COUNTERS)],
-        vec![group(&[Hardware], 1), group(&[Clock, Asked, Kept, KeptOfTasks], MAX_COUNTERS - 1)],
+        vec![
+            group(&[Hardware], 1),
+            group(&[Clock, Asked, Kept, KeptOfTasks, Migrations], MAX_COUNTERS - 1),
+        ],
     ] {
         let sizes = Sizes {
             widths: counters.iter().map(Vec::len).collect(),

@@ -283,6 +283,7 @@ INLINE void begin_interval(struct windows *windows)
 /* Also reads the counters, whatever the budget, and has the rest of the turn read. */
 INLINE void charge_and_read(struct cpu_state *state, const struct task_struct *running)
 {
+	state->may_have_migrant = 1;
 	charge_owner(state, running);
 	if (read_price && state->windows.is_unread)
 		begin_reading(state->charged_at);
