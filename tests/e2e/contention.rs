@@ -365,10 +365,10 @@ fn a_core_is_shared_only_while_another_cgroup_has_its_other_thread() {
         let [[shared, _], [ran, _]] = times(&[&[&task], beside].concat());
         assert_share(expected, 0.05, shared / ran, what);
     }
-    let [[shared, neighbour_shared], [ran, neighbour_ran]] = times(&[&task, &napping]);
-    assert_within(10.0, neighbour_ran, neighbour_shared, "a task that naps");
-    // In the naps, any other task of the machine may share the core.
-    assert_share(neighbour_ran / ran, 0.05, shared / ran, "beside a task that naps");
+    let [shared, [_, neighbour_ran]] = times(&[&task, &napping]);
+    shared
+        .into_iter()
+        .for_each(|shared| assert_within(10.0, neighbour_ran, shared, "beside a task that naps"));
 }
 
 #[test]

@@ -151,6 +151,7 @@ fn work_with_the_period_of_the_tick_does_not_fall_in_step_with_the_windows() {
     assert_adds_up(&rises[0]);
 }
 
+/// The hog's turns must last for milliseconds. Under Linux 7 they grow with the number of CPUs.
 #[test]
 #[ignore = "needs the x86 guest"]
 fn quiet_neighbours_of_a_ping_pong_lose_nothing() {
@@ -163,12 +164,9 @@ fn quiet_neighbours_of_a_ping_pong_lose_nothing() {
         .chain([&stage.a, &stage.b])
         .for_each(|cgroup| assert_near(&rises, cgroup));
     for quiet in &stage.neighbours {
-        // With one CPU, Linux 7 ends the hog's turns after 0.7 ms. To read them all takes half of the budget.
-        let is_at_the_limit = count(&rises[0], "context_switches", quiet) > 500.0;
-        let (least_coverage, percent) = if is_at_the_limit { (0.9, 0.05) } else { (0.999, 0.001) };
-        assert!(coverage(&rises[0], quiet) > least_coverage);
+        assert!(coverage(&rises[0], quiet) > 0.999);
         let [own, exact] = rises.each_ref().map(|rise| count(rise, "instructions_user", quiet));
-        assert_within(percent, exact, own, &quiet.path);
+        assert_within(0.001, exact, own, &quiet.path);
     }
     assert_adds_up(&rises[0]);
 }
