@@ -185,9 +185,8 @@ fn nobody_is_blamed_for_throttling() {
     for is_ancestors in [false, true] {
         let parent = Cgroup::counted_by("bpf");
         let [victim, neighbour] = [parent.child("victim"), Cgroup::new()];
-        let _limit;
         let tasks = [&victim, &neighbour].map(|cgroup| Task::hog(cpus()[cpus().len() - 1], cgroup));
-        _limit = limit_cpu(if is_ancestors { &parent } else { &victim }, &[&tasks[0]]);
+        let _limit = limit_cpu(if is_ancestors { &parent } else { &victim }, &[&tasks[0]]);
         let exporter = start(&parent, "");
 
         let rise = measure(&exporter, &victim, &[&tasks[0]], sleep(1000));

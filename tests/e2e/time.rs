@@ -106,12 +106,11 @@ fn a_thread_that_thrashes_waits_for_memory() {
     need_pressure!();
     let parent = Cgroup::new();
     let (thrasher, exporter) = (parent.child("thrasher"), start(&parent));
-    let (file, _limit);
-    file = on_disk(64);
+    let file = on_disk(64);
     let task = Task::running("thrash", 64, cpus()[0], &thrasher, file.try_clone().ok());
     task.stop();
     task.move_to(&thrasher);
-    _limit = limit_memory(&thrasher, &task, 48);
+    let _limit = limit_memory(&thrasher, &task, 48);
     // What it has read so far is not under the limit.
     fadvise(&file, 0, None, Advice::DontNeed).unwrap();
     run_for(1000, &[&task]);
@@ -152,9 +151,8 @@ fn six_stalls_of_50_ms_are_six_counts_above_25_ms() {
     let parent = Cgroup::new();
     let [victim, staller] = ["victim", "staller"].map(|name| parent.child(name));
     let cpu = cpus()[cpus().len() - 1];
-    let _weight;
     let (exporter, task) = (start(&parent), Task::hog(cpu, &victim));
-    _weight = favour(&victim, &[&task]);
+    let _weight = favour(&victim, &[&task]);
     let turns = task.turns();
     let rise = exporter.measure(|| {
         run_during(&[&task], || {

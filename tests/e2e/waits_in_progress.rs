@@ -103,9 +103,8 @@ fn a_long_throttling_shows_while_it_lasts_and_blames_nobody() {
     let parent = Cgroup::new();
     let [victim, neighbour] = ["victim", "neighbour"].map(|name| parent.child(name));
     let (cpu, exporter) = (cpus()[cpus().len() - 1], start(&parent));
-    let _limit;
     let [task, other] = [&victim, &neighbour].map(|cgroup| Task::hog(cpu, cgroup));
-    _limit = limit_cpu_to(&victim, &[&task], [5000, 1_000_000]);
+    let _limit = limit_cpu_to(&victim, &[&task], [5000, 1_000_000]);
     let before = task.run_delay();
     let figures = |rise: &Scrape| {
         let of = |event| seconds(rise, &victim, event);

@@ -52,14 +52,13 @@ fn says(answer: &Value, list: &str, words: &str) -> bool {
 #[test]
 fn it_names_the_neighbour_by_itself_and_through_an_exporter() {
     need_root!();
-    let (parent, _weight);
-    parent = Cgroup::counted_by("bpf");
+    let parent = Cgroup::counted_by("bpf");
     let name = format!("{}-web", &parent.path[1..]);
     let [victim, hog] =
         [format!("{name}.service"), "h\u{1b}og".into()].map(|name| parent.child(name));
     let tasks =
         [&victim, &hog, &hog, &hog].map(|cgroup| Task::hog(cpus()[cpus().len() - 1], cgroup));
-    _weight = favour(&parent, &tasks.each_ref());
+    let _weight = favour(&parent, &tasks.each_ref());
     let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", "{set: contention}", ""));
     let url = format!("--url=http://{}/metrics", exporter.address);
     run_during(&tasks.each_ref(), || {
@@ -128,18 +127,17 @@ fn without_a_target_it_ranks_those_that_are_held_back() {
 #[test]
 fn it_tells_idle_from_well_from_throttled() {
     need_root!();
-    let (cgroup, _weight, limit);
-    cgroup = Cgroup::new();
+    let cgroup = Cgroup::new();
     let task = Task::hog(cpus()[cpus().len() - 1], &cgroup);
     assert!(says(&why(&[&cgroup.path]), "findings", "It did not run"));
 
-    _weight = favour(&cgroup, &[&task]);
+    let _weight = favour(&cgroup, &[&task]);
     // On a CPU with counters, the loop itself may be found to stall.
     let exporter = Exporter::start(&cgroup.config("{set: contention}", ""));
     let answer = undisturbed(&task, || why(&[&cgroup.path, "--url", &exporter.address]));
     assert!(says(&answer, "findings", "lowers its IPC") || answer["verdict"] == "running");
 
-    limit = limit_cpu(&cgroup, &[&task]);
+    let limit = limit_cpu(&cgroup, &[&task]);
     // Under cgroup v1 it has left the cgroup with the weight.
     limit.iter().for_each(|v1| std::fs::write(v1.dir.join("cpu.shares"), "262144").unwrap());
     let answer = run_during(&[&task], || why(&[&cgroup.path]));
@@ -195,10 +193,9 @@ fn a_wrong_target_or_url_is_an_error_that_names_the_cause() {
 #[test]
 fn its_own_threads_hold_it_back_and_nobody_is_blamed() {
     need_root!();
-    let (cgroup, _weight);
-    cgroup = Cgroup::counted_by("bpf");
+    let cgroup = Cgroup::counted_by("bpf");
     let tasks = [(); 4].map(|()| Task::hog(cpus()[0], &cgroup));
-    _weight = favour(&cgroup, &tasks.each_ref());
+    let _weight = favour(&cgroup, &tasks.each_ref());
     let exporter = Exporter::start(&cgroup.config("{set: contention}", ""));
     let answer = run_during(&tasks.each_ref(), || ask(&exporter, &cgroup.path, "500ms"));
     assert_held_back(&answer, "own-threads", None);
@@ -207,11 +204,10 @@ fn its_own_threads_hold_it_back_and_nobody_is_blamed() {
 #[test]
 fn nothing_holds_back_a_lone_busy_task_or_a_sleeper() {
     need_root!();
-    let (parent, _weight);
-    parent = Cgroup::counted_by("bpf");
+    let parent = Cgroup::counted_by("bpf");
     let [busy, sleeper, idle] = ["busy", "sleeper", "idle"].map(|name| parent.child(name));
     let tasks = [Task::hog(cpus()[0], &busy), Task::stopped("doze", cpus()[0], &sleeper)];
-    _weight = favour(&parent, &tasks.each_ref());
+    let _weight = favour(&parent, &tasks.each_ref());
     let exporter = Exporter::start(&parent.config("{set: time}", ""));
     assert_eq!(ask(&exporter, &idle.path, "1s")["verdict"], "asleep");
     for (task, name, verdict) in [(&tasks[0], "busy", "running"), (&tasks[1], "sleeper", "asleep")]
@@ -256,8 +252,7 @@ fn assert_has_cause(answer: &Value, kind: &str, words: &str) {
 fn without_a_config_it_tells_a_disk_from_a_lock_from_sleep() {
     need_root!();
     need!(has_pressure(), "PSI");
-    let (cgroup, _weight, cpu);
-    (cgroup, cpu) = (service(), cpus()[0]);
+    let (cgroup, cpu) = (service(), cpus()[0]);
     let sleepers = Task::threads("sleepers", 3, cpu, &cgroup);
     stock_answers(&cgroup).iter().for_each(|answer| assert_eq!(answer["verdict"], "asleep"));
     drop(sleepers);
@@ -271,7 +266,7 @@ fn without_a_config_it_tells_a_disk_from_a_lock_from_sleep() {
     drop(hangers);
 
     let writer = Task::running("sync", 10_000_000, cpu, &cgroup, Some(on_disk(1)));
-    _weight = favour(&cgroup, &[&writer]);
+    let _weight = favour(&cgroup, &[&writer]);
     // Beside a fast disk, each of its wake-ups may wait far longer for a busy CPU.
     let exporter = Exporter::start_verbatim(command(BINARY), None);
     let answer = wait_for("a time in which the kernel has it wait for the disk", || {
@@ -285,12 +280,11 @@ fn without_a_config_it_tells_a_disk_from_a_lock_from_sleep() {
 fn without_a_config_it_finds_a_lack_of_memory() {
     need_root!();
     need!(has_pressure(), "PSI");
-    let (cgroup, file, _limits);
-    (cgroup, file) = (service(), on_disk(64));
+    let (cgroup, file) = (service(), on_disk(64));
     let task = Task::running("thrash", 64, cpus()[0], &cgroup, file.try_clone().ok());
     task.stop();
     task.move_to(&cgroup);
-    _limits = [limit_memory(&cgroup, &task, 48), favour(&cgroup, &[&task])];
+    let _limits = [limit_memory(&cgroup, &task, 48), favour(&cgroup, &[&task])];
     // What it has read so far is not under the limit.
     rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
     // The first read of a page is a wait for the disk.
@@ -317,10 +311,9 @@ fn without_a_config_it_tells_at_which_limit_a_workload_is_throttled() {
 #[test]
 fn by_itself_it_times_the_interrupt_handlers() {
     need_root!();
-    let (cgroup, _weight);
-    cgroup = Cgroup::new();
+    let cgroup = Cgroup::new();
     let task = Task::running("flood", 100_000_000, cpus()[0], &cgroup, None);
-    _weight = favour(&cgroup, &[&task]);
+    let _weight = favour(&cgroup, &[&task]);
     assert!(says(&why(&[&cgroup.path]), "findings", "Interrupt handlers had its CPU"));
 }
 

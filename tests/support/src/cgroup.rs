@@ -96,5 +96,9 @@ impl Drop for Cgroup {
 fn remove(dir: &Path) {
     let children = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
     children.filter(|path| path.is_dir()).for_each(|child| remove(&child));
+    // A limit under cgroup v1 is made after its tasks, and so is dropped while they still hold it.
+    for task in fs::read_to_string(dir.join("tasks")).unwrap_or_default().lines() {
+        fs::write(dir.with_file_name("tasks"), task).ok();
+    }
     fs::remove_dir(dir).ok();
 }

@@ -35,7 +35,7 @@ impl MemoryCgroup {
 }
 
 /// Limits `cgroup`, in which `task` is. Under cgroup v1 the limit is on a cgroup of that hierarchy,
-/// which is returned and must outlive the task.
+/// and lasts until the result is dropped.
 pub fn limit_memory(cgroup: &Cgroup, task: &Task, limit_mib: usize) -> Option<Cgroup> {
     if let Some(MemoryCgroup { cgroup, is_v1: true }) = MemoryCgroup::new(limit_mib) {
         task.move_to(&cgroup);

@@ -111,7 +111,7 @@ pub fn run_for(milliseconds: u64, tasks: &[&Task]) {
 }
 
 /// Gives `limited` a fifth of a CPU, in which `tasks` are, or below which. Under cgroup v1 the limit
-/// is on a cgroup of that hierarchy, which is returned and must outlive them.
+/// is on a cgroup of that hierarchy, and lasts until the result is dropped.
 pub fn limit_cpu(limited: &Cgroup, tasks: &[&Task]) -> Option<Cgroup> {
     limit_cpu_to(limited, tasks, [10_000, 50_000])
 }
