@@ -186,9 +186,17 @@ fn nobody_is_blamed_for_throttling() {
         let parent = Cgroup::counted_by("bpf");
         let [victim, neighbour] = [parent.child("victim"), Cgroup::new()];
         let tasks = [&victim, &neighbour].map(|cgroup| Task::hog(cpus()[cpus().len() - 1], cgroup));
-        let _limit = limit_cpu(if is_ancestors { &parent } else { &victim }, &[&tasks[0]]);
+        let limit = limit_cpu(if is_ancestors { &parent } else { &victim }, &[&tasks[0]]);
+        let weigh = |weight: u32| match &limit {
+            Some(v1) => {
+                std::fs::write(v1.dir.join("cpu.shares"), (weight * 1024 / 100).to_string())
+            }
+            None => std::fs::write(parent.dir.join("cpu.weight"), weight.to_string()),
+        };
         let exporter = start(&parent, "");
 
+        // The machine's other programs would else truly hold it back.
+        weigh(10_000).unwrap();
         let rise = measure(&exporter, &victim, &[&tasks[0]], sleep(1000));
         let (wait, [_, others, throttled]) = waits(&rise, &victim);
         assert_share(0.8, 0.1, wait, "the wait, alone");
@@ -197,6 +205,7 @@ fn nobody_is_blamed_for_throttling() {
 
         // The neighbour has the CPU during all of the wait. But the victim could run for 10 ms of
         // each 50, and waits at most about as long for that.
+        weigh(100).unwrap();
         let rise = measure(&exporter, &victim, &tasks.each_ref(), sleep(1000));
         let (_, [_, others, throttled]) = waits(&rise, &victim);
         assert_share(0.8, 0.15, throttled, "throttled, beside a hog");
