@@ -63,7 +63,7 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 		return;
 	correct_turn(history, runner_of(running, owner.id));
 	if (pid)
-		current_waiter(history, running, pid, running->se.cfs_rq->rq->clock);
+		charge_unseen_wait(history, running, pid);
 }
 
 /* Unless it is a new task, it runs on, in what may be another cgroup. */
@@ -109,6 +109,8 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		return;
 	if (change == NEW_TASK && pid)
 		charge_wait(state, history, task, now);
+	else if (pid)
+		charge_unseen_wait(history, task, pid);
 	if (history->runner != runner)
 		begin_turn(history, runner, now);
 }

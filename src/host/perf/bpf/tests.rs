@@ -7,7 +7,7 @@ use crate::model::{Attr, TYPE_SOFTWARE};
 use crate::testing::{cgroup::Cgroup, needs};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 fn move_to(cpu: u32) {
@@ -17,7 +17,7 @@ fn move_to(cpu: u32) {
 }
 
 /// A charger that times one CPU, and is told of no switch. Also returns another CPU, and that one.
-fn without_switches() -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
+fn without_switches(counts_waits: bool) -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
     let allowed = sched_getaffinity(None).unwrap();
     let cpus: Vec<_> =
         (0..CpuSet::MAX_CPU as u32).filter(|&n| allowed.is_set(n as usize)).collect();
@@ -26,7 +26,9 @@ fn without_switches() -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
         return None;
     };
     let sizes = Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, ..Sizes::default() };
-    let setup = Setup { counters: vec![vec![Counter::Clock]], ..Setup::default() };
+    let sizes = Sizes { counts_waits, ..sizes };
+    let counters = vec![vec![Counter::Clock]];
+    let setup = Setup { counters, counts_all_cpus: true, ..Setup::default() };
     let mut charger = Charger::load(&sizes, &setup).unwrap();
     typed_program(&mut charger.programs, "on_switch").unload().unwrap();
     let clock = Linux::new()
@@ -39,7 +41,7 @@ fn without_switches() -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
 
 #[test]
 fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
-    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches() else { return };
+    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches(false) else { return };
     // Another test may have found that this kernel needs it.
     typed_program(&mut charger.programs, "on_arrival").unload().ok();
     let cgroup = Cgroup::new();
@@ -67,7 +69,7 @@ fn a_task_that_came_in_unseen_is_charged_to_its_own_cgroup() {
 
 #[test]
 fn after_one_missed_switch_each_turn_goes_to_the_task_that_had_it() {
-    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches() else { return };
+    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches(false) else { return };
     if typed_program(&mut charger.programs, "on_arrival").fd().is_err() {
         return needs::skip("Linux 6.16");
     }
@@ -94,6 +96,36 @@ fn after_one_missed_switch_each_turn_goes_to_the_task_that_had_it() {
     let charged = own.map(|charge| charge.counts[TIME_WORDS]).sum::<u64>() as f64 / 1e3;
     let used = cgroup.stat("cpu.stat", "usage_usec");
     assert!((0.8..1.5).contains(&(charged / used)), "{charged} against {used}");
+}
+
+#[test]
+fn waits_before_missed_switches_are_counted_though_the_task_never_runs_again() {
+    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches(true) else { return };
+    let arrivals = typed_program(&mut charger.programs, "on_arrival");
+    if arrivals.fd().is_err() {
+        return needs::skip("Linux 6.16");
+    }
+    // Another test may have had it attached.
+    arrivals.attach().ok();
+    let cgroup = Cgroup::new();
+    let script = "echo $$ >\"$0\" && i=0 && while [ $i -lt 200000 ]; do i=$((i + 1)); done
+        read -r ran waited turns </proc/$$/schedstat && echo $waited";
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).arg(cgroup.dir.join("cgroup.procs")).stdout(Stdio::piped());
+    move_to(cpu);
+    let tasks = [(); 3].map(|()| shell.spawn().unwrap());
+    move_to(elsewhere);
+    let outputs = tasks.map(|task| String::from_utf8(task.wait_with_output().unwrap().stdout));
+    let waited: f64 = outputs.map(|text| text.unwrap().trim().parse::<f64>().unwrap()).iter().sum();
+
+    let first = TIME_WORDS + 1;
+    let mut charges = Charges::new(first + SCHEDULER_WORDS);
+    charger.drain([cpu].into_iter(), &mut charges).unwrap();
+    let id = cgroup.dir.metadata().unwrap().ino();
+    let own = charges.iter().filter(|charge| charge.cgroup == id);
+    let charged = own.map(|charge| charge.counts[first]).sum::<u64>() as f64;
+    // What they waited before they joined the cgroup is not its own.
+    assert!((0.8..1.05).contains(&(charged / waited)), "{charged} against {waited}");
 }
 
 #[test]

@@ -137,6 +137,34 @@ INLINE void note_departure(u32 cpu, struct history *history, const struct task_s
 		mark(history, waiter);
 }
 
+INLINE void hand_over(struct waiter *waiter, u64 *words)
+{
+	move_parts(waiter->parts, words);
+	if (waiter->unseen_microseconds)
+		observe(words, waiter->unseen_microseconds * 1000ULL);
+	waiter->unseen_microseconds = 0;
+}
+
+GLOBAL int hand_over_to_owner(u32 number)
+{
+	const struct cpu_state *state = this_cpu();
+	struct waiter *waiter = waiter_at(number);
+	u64 *words = state ? row_at(state->position) : 0;
+
+	if (counts_waits() && waiter && words)
+		hand_over(waiter, words + scheduler_word);
+	return 0;
+}
+
+/* The task runs for the owner, and may have come in unseen. It may never be switched in again. */
+INLINE void charge_unseen_wait(const struct history *history, const struct task_struct *task, u32 pid)
+{
+	const struct waiter *waiter = current_waiter(history, task, pid, task->se.cfs_rq->rq->clock);
+
+	if (waiter && waiter->is_carrying)
+		hand_over_to_owner(waiter->number);
+}
+
 /* The task is switched in, and its cgroup is the owner. */
 INLINE void charge_wait(const struct cpu_state *state, struct history *history, const struct task_struct *task, u64 now)
 {
@@ -151,13 +179,11 @@ INLINE void charge_wait(const struct cpu_state *state, struct history *history, 
 	waiter->arrivals += !!queued;
 	length = count_wait(&wait, history, waiter, words, 0);
 	if (waiter->is_carrying) {
-		move_parts(waiter->parts, words);
-		if (waiter->unseen_microseconds)
-			observe(words, waiter->unseen_microseconds * 1000ULL);
+		hand_over(waiter, words);
 		if (waiter->was_reclaiming && TASK_BIT(TYPED, task, in_memstall))
 			history->losses.reclaim_since = get_nanoseconds();
 		length += waiter->length_so_far;
-		waiter->length_so_far = waiter->unseen_microseconds = waiter->is_carrying = waiter->was_reclaiming = 0;
+		waiter->length_so_far = waiter->is_carrying = waiter->was_reclaiming = 0;
 	}
 	if (counts_latency)
 		observe(words, length);
