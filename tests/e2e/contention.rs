@@ -213,6 +213,37 @@ fn nobody_is_blamed_for_throttling() {
     }
 }
 
+/// Before Linux 6.18, such a scrape finds threads whose wait began before the throttling did.
+#[test]
+fn a_scrape_while_several_threads_are_throttled_divides_only_their_wait() {
+    need_root!();
+    let parent = Cgroup::counted_by("bpf");
+    let [victim, neighbour] = ["victim", "neighbour"].map(|name| parent.child(name));
+    let cpu = cpus()[cpus().len() - 1];
+    let threads = [(); 3].map(|()| Task::hog(cpu, &victim));
+    let (threads, napping) = (threads.each_ref(), Task::stopped("naps", cpu, &neighbour));
+    let _limit = limit_cpu_to(&victim, &threads, [20_000, 100_000]);
+    let events = "task-clock, {set: contention}";
+    let exporter = Exporter::start(&parent.config_selecting("['PATH/*']", events, ""));
+    let run_delay = || threads.map(Task::run_delay).iter().sum::<f64>();
+    let before = run_delay();
+    let rise = exporter.measure(|| {
+        run_during(&[&threads[..], &[&napping]].concat(), || {
+            for _ in 0..10 {
+                sleep(130)();
+                exporter.scrape();
+            }
+        })
+    });
+
+    let (wait, [own, others, throttled]) = waits(&rise, &victim);
+    assert_within(5.0, run_delay() - before, wait, "the wait");
+    assert_share(1.0, 0.05, own + others + throttled, "all parts");
+    let ran = |cgroup: &Cgroup| rise.value("pmu_cgroup_task_clock_seconds_total", &cgroup.label());
+    assert_within(15.0, 2.0 * ran(&victim), own * wait, "two wait while one runs");
+    assert!(behind(&rise, &victim, &neighbour) <= 3.0 * ran(&neighbour));
+}
+
 #[test]
 fn two_thousand_cgroups_stay_within_the_bound_and_their_parts_complete() {
     need_root!();

@@ -73,6 +73,23 @@ INLINE u64 overlap(u64 start, u64 end, u64 other_start, u64 other_end)
 	return end > start ? end - start : 0;
 }
 
+/* No limit of a cgroup holds for a real-time task. */
+INLINE int may_be_throttled(enum pointer kind, const struct task_struct *task)
+{
+	return FIELD(kind, task, normal_prio) > LOWEST_REALTIME_PRIORITY;
+}
+
+/* Counts the end of a stretch as throttled, from `began` on, and leaves what lies before. */
+INLINE void cut_off_throttling(struct wait *wait, u64 began, u64 *parts)
+{
+	u64 throttled = overlap(wait->end - wait->length, wait->end, began, wait->end);
+
+	parts[WAIT] += throttled;
+	parts[WAIT_THROTTLED] += throttled;
+	wait->length -= throttled;
+	wait->end -= throttled;
+}
+
 /* Inlined, the loop would be verified once for each path that leads to it, which Linux 6.12 is very slow at. */
 GLOBAL int divide_among_turns(u32 waited_on, u32 kind, u32 table, u32 cpu)
 {
@@ -84,7 +101,9 @@ GLOBAL int divide_among_turns(u32 waited_on, u32 kind, u32 table, u32 cpu)
 	division = &history->divisions[kind & 1];
 	for (u64 age = 0; age < TURNS; age++) {
 		const struct turn *turn = &history->turns[(history->latest - age) % TURNS];
-		u64 since = MAX(turn->since, division->from), time = division->until - since;
+		u64 start = MAX(turn->since, division->from);
+		/* A stretch that throttling has cut short ends before the latest turns. */
+		u64 since = MIN(start, division->until), time = division->until - since;
 
 		if (division->gap_end)
 			time -= overlap(since, division->until, division->gap_start, division->gap_end);
@@ -125,11 +144,13 @@ INLINE void divide(enum pointer kind, const struct wait *wait, struct history *h
 		return;
 	}
 	if (last) {
-		if (FIELD(kind, wait->task, prio) > LOWEST_REALTIME_PRIORITY) {
+		if (may_be_throttled(kind, wait->task)) {
 			gap_start = last->start, gap_end = last->end;
 			throttled = overlap(from, until, gap_start, gap_end);
 			if (from < last->earlier_end) {
-				throttled += MIN(last->total - (gap_end - gap_start) - waiter->throttled, last->earlier_end - from);
+				u64 earlier = overlap(from, until, from, last->earlier_end);
+
+				throttled += MIN(last->total - (gap_end - gap_start) - waiter->throttled, earlier);
 				from = last->earlier_end;
 			}
 		}

@@ -38,7 +38,8 @@ GLOBAL int show_queued(void)
 	struct waiter *waiter = history ? waiter_at(history->round.queued) : 0;
 	const struct task_struct *task;
 	const struct cfs_rq *queue;
-	u64 now, from, until, began = 0;
+	u64 now, from, began = 0;
+	struct wait wait;
 
 	if (!counts_waits() || !waiter)
 		return 0;
@@ -46,19 +47,15 @@ GLOBAL int show_queued(void)
 	history->round.queued_since = 0;
 	task = (const struct task_struct *)waiter->task;
 	queue = FIELD(PLAIN, task, se.cfs_rq);
-	now = until = history->round.now;
-	if (is_throttled(PLAIN, queue) && FIELD(PLAIN, task, prio) > LOWEST_REALTIME_PRIORITY) {
+	now = history->round.now;
+	wait = (struct wait){ task, state->owner, elapsed(from, now), now, state->cpu, table_of(state),
+			      by_cpu ? state->cpu : 0 };
+	if (is_throttled(PLAIN, queue) && may_be_throttled(PLAIN, task)) {
 		began = throttled_since(queue, now);
-		until = MIN(MAX(began, from), now);
+		cut_off_throttling(&wait, began, history->round.parts);
 	}
-	history->round.parts[WAIT] += now - until;
-	history->round.parts[WAIT_THROTTLED] += now - until;
-	if (from < until) {
-		struct wait wait = { task, state->owner, until - from, until, state->cpu, table_of(state),
-				     by_cpu ? state->cpu : 0 };
-
+	if (wait.length)
 		divide(PLAIN, &wait, history, waiter, history->round.parts);
-	}
 	if (began)
 		note_throttling(PLAIN, queue, began);
 	return 0;

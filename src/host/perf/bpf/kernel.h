@@ -150,6 +150,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	int prio;
+	int normal_prio;
 	/* One byte on new kernels. The loader resizes only what is unsigned. */
 	u32 on_rq;
 	u32 flags;

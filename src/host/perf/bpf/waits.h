@@ -104,8 +104,13 @@ INLINE u64 count_wait(struct wait *wait, struct history *history, struct waiter 
 	}
 	shown = waiter->shown_until;
 	wait->length = wait->end - (shown > from ? MIN(shown, wait->end) : from);
+	length = wait->end - from + waking;
+	/* A task that inherits a real-time priority gets the CPU while its run queue is still throttled. */
+	if (wait->task->prio <= LOWEST_REALTIME_PRIORITY && may_be_throttled(TYPED, wait->task) &&
+	    is_throttled(TYPED, wait->task->se.cfs_rq))
+		cut_off_throttling(wait, throttled_since(wait->task->se.cfs_rq, wait->end), parts);
 	divide(TYPED, wait, history, waiter, parts);
-	return wait->end - from + waking;
+	return length;
 }
 
 /* The task is switched out. */
