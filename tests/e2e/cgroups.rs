@@ -160,8 +160,8 @@ fn after_descriptors_ran_out_it_finds_the_cgroups_and_sleeps_again() {
     let pid = Some(Pid::from_child(&exporter.process.child));
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(8), maximum }).unwrap();
-    let outer = root.child("outer");
-    let _inner = outer.child("inner");
+    // Only a cgroup that has a child when it is found takes a descriptor to list.
+    let _inner = crate::nothing_lost::while_stopped(&exporter, || root.descendant("outer/inner"));
     exporter.wait_for_log("cannot watch every cgroup");
     prlimit(pid, Resource::Nofile, usual).unwrap();
     wait_for("both", || (exporter.scrape().cgroups() == [2, 0, 0]).then_some(()));
