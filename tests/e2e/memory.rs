@@ -70,14 +70,14 @@ fn stalled_clients_do_not_hold_their_answers() {
     let pods = ManyPods::new(2000);
     let exporter =
         Exporter::start_as(with_links(command(BINARY), &pods), &pods.config(EIGHT_EVENTS, ""));
-    let answer = exporter.get("/metrics").1.len();
+    // The heap takes a few scrapes to grow to the room that encoding needs, which no client holds.
+    let [.., answer] = [(); 5].map(|()| exporter.get("/metrics").1.len());
     let resident = || exporter.thread_status("RssAnon:")[0] as usize * 1024;
     let before = resident();
     let paths = ["/metrics", "/metrics", "/metrics", "/api/v1/status"];
     let _stalled = paths.map(|path| exporter.stalled_client(path));
     let growth = resident().saturating_sub(before);
-    println!("four answers of {answer} bytes took {growth}");
-    assert!(answer > 6 << 20 && growth < answer / 3);
+    assert!(answer > 6 << 20 && growth < answer / 3, "four answers of {answer} took {growth}");
 }
 
 #[test]
