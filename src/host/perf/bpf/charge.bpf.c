@@ -72,7 +72,7 @@ enum change { SAME_TASK, NEW_TASK };
 INLINE void switch_to(struct cpu_state *state, enum change change, int is_preempted, const struct task_struct *leaving,
 		      const struct task_struct *task)
 {
-	int pid = task->pid;
+	int pid = task->pid, came_unseen = change == SAME_TASK && state->pid != pid;
 	struct owner owner = owner_of(task, pid);
 	struct history *history = counts_waits() ? history_of(state->cpu) : 0;
 	u64 now = 0, runner = 0;
@@ -109,7 +109,7 @@ INLINE void switch_to(struct cpu_state *state, enum change change, int is_preemp
 		return;
 	if (change == NEW_TASK && pid)
 		charge_wait(state, history, task, now);
-	else if (pid)
+	else if (came_unseen && pid)
 		charge_unseen_wait(history, task, pid);
 	if (history->runner != runner)
 		begin_turn(history, runner, now);

@@ -7,7 +7,7 @@ use crate::model::{Attr, TYPE_SOFTWARE};
 use crate::testing::{cgroup::Cgroup, needs};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::os::unix::fs::MetadataExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 fn move_to(cpu: u32) {
@@ -16,27 +16,32 @@ fn move_to(cpu: u32) {
     sched_setaffinity(None, &only).unwrap();
 }
 
-/// A charger that times one CPU, and is told of no switch. Also returns another CPU, and that one.
-fn without_switches(counts_waits: bool) -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
+fn two_cpus() -> Option<[u32; 2]> {
     let allowed = sched_getaffinity(None).unwrap();
     let cpus: Vec<_> =
         (0..CpuSet::MAX_CPU as u32).filter(|&n| allowed.is_set(n as usize)).collect();
-    let (true, [elsewhere, cpu, ..]) = (needs::is_root(), &cpus[..]) else {
+    let (true, &[first, second, ..]) = (needs::is_root(), &cpus[..]) else {
         needs::skip("root and two CPUs");
         return None;
     };
-    let sizes = Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, ..Sizes::default() };
-    let sizes = Sizes { counts_waits, ..sizes };
+    Some([first, second])
+}
+
+/// A charger that times one CPU, and is told of no switch. Also returns another CPU, and that one.
+fn without_switches(counts_waits: bool) -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
+    let [elsewhere, cpu] = two_cpus()?;
+    let sizes =
+        Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, counts_waits, ..Sizes::default() };
     let counters = vec![vec![Counter::Clock]];
     let setup = Setup { counters, counts_all_cpus: true, ..Setup::default() };
     let mut charger = Charger::load(&sizes, &setup).unwrap();
     typed_program(&mut charger.programs, "on_switch").unload().unwrap();
     let clock = Linux::new()
-        .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], *cpu, GroupKind::AllTasks)
+        .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], cpu, GroupKind::AllTasks)
         .unwrap();
     let counters = GroupCounters { group: 0, counters: clock.descriptors() };
-    charger.set_counters(*cpu, [counters]).unwrap();
-    Some((charger, clock, [*elsewhere, *cpu]))
+    charger.set_counters(cpu, [counters]).unwrap();
+    Some((charger, clock, [elsewhere, cpu]))
 }
 
 #[test]
@@ -98,34 +103,82 @@ fn after_one_missed_switch_each_turn_goes_to_the_task_that_had_it() {
     assert!((0.8..1.5).contains(&(charged / used)), "{charged} against {used}");
 }
 
-#[test]
-fn waits_before_missed_switches_are_counted_though_the_task_never_runs_again() {
-    let Some((mut charger, _clock, [elsewhere, cpu])) = without_switches(true) else { return };
+/// Like [`without_switches`], but it counts waits, and sees each task once that has come in.
+fn with_arrivals_only() -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
+    let (mut charger, clock, cpus) = without_switches(true)?;
     let arrivals = typed_program(&mut charger.programs, "on_arrival");
     if arrivals.fd().is_err() {
-        return needs::skip("Linux 6.16");
+        needs::skip("Linux 6.16");
+        return None;
     }
     // Another test may have had it attached.
     arrivals.attach().ok();
-    let cgroup = Cgroup::new();
-    let script = "echo $$ >\"$0\" && i=0 && while [ $i -lt 200000 ]; do i=$((i + 1)); done
-        read -r ran waited turns </proc/$$/schedstat && echo $waited";
-    let mut shell = Command::new("sh");
-    shell.args(["-c", script]).arg(cgroup.dir.join("cgroup.procs")).stdout(Stdio::piped());
+    Some((charger, clock, cpus))
+}
+
+/// Runs `script` so many times at once in one cgroup, under chrt's `policy`. Each run prints
+/// nanoseconds that were waited. Returns the cgroup's charged wait as a share of their sum.
+fn charged_share_of_waits(policy: [&str; 2], script: &str, runs: usize) -> Option<f64> {
+    let (mut charger, _clock, [elsewhere, cpu]) = with_arrivals_only()?;
+    let (cgroup, mut shell) = (Cgroup::new(), Command::new("chrt"));
+    shell.args(policy).args(["sh", "-c", &format!("echo $$ >\"$0\" || exit; {script}")]);
+    shell.arg(cgroup.dir.join("cgroup.procs")).stdout(Stdio::piped());
     move_to(cpu);
-    let tasks = [(); 3].map(|()| shell.spawn().unwrap());
+    let tasks = Vec::from_iter((0..runs).map(|_| shell.spawn().unwrap()));
     move_to(elsewhere);
-    let outputs = tasks.map(|task| String::from_utf8(task.wait_with_output().unwrap().stdout));
-    let waited: f64 = outputs.map(|text| text.unwrap().trim().parse::<f64>().unwrap()).iter().sum();
+    let outputs = tasks.into_iter().map(|task| task.wait_with_output().unwrap().stdout);
+    let number = |output| String::from_utf8(output).unwrap().trim().parse::<f64>().unwrap();
+    let waited: f64 = outputs.map(number).sum();
 
     let first = TIME_WORDS + 1;
     let mut charges = Charges::new(first + SCHEDULER_WORDS);
     charger.drain([cpu].into_iter(), &mut charges).unwrap();
     let id = cgroup.dir.metadata().unwrap().ino();
     let own = charges.iter().filter(|charge| charge.cgroup == id);
-    let charged = own.map(|charge| charge.counts[first]).sum::<u64>() as f64;
+    Some(own.map(|charge| charge.counts[first]).sum::<u64>() as f64 / waited)
+}
+
+#[test]
+fn waits_before_missed_switches_are_counted_though_the_task_never_runs_again() {
+    let script = "i=0 && while [ $i -lt 200000 ]; do i=$((i + 1)); done
+        read -r ran waited turns </proc/$$/schedstat && echo $waited";
+    let Some(share) = charged_share_of_waits(["--other", "0"], script, 3) else { return };
     // What they waited before they joined the cgroup is not its own.
-    assert!((0.8..1.05).contains(&(charged / waited)), "{charged} against {waited}");
+    assert!((0.8..1.05).contains(&share), "{share}");
+}
+
+#[test]
+fn the_first_wait_of_a_new_task_is_counted_though_it_came_in_unseen() {
+    // At the same real-time priority, the child waits for all of its parent's loop.
+    let script = "(read -r ran waited turns </proc/self/schedstat && echo $waited) &
+        i=0 && while [ $i -lt 50000 ]; do i=$((i + 1)); done; wait";
+    let Some(share) = charged_share_of_waits(["--fifo", "1"], script, 1) else { return };
+    // The parent waits a little too.
+    assert!((0.99..1.2).contains(&share), "{share}");
+}
+
+#[test]
+fn an_older_task_that_is_first_met_after_a_missed_switch_counts_as_a_lost_wait() {
+    const TASKS: usize = 50;
+    let is_asleep = |task: &Child| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", task.id())).unwrap();
+        status.contains("(sleeping)")
+    };
+    let Some([elsewhere, cpu]) = two_cpus() else { return };
+    let allowed = sched_getaffinity(None).unwrap();
+    move_to(cpu);
+    let tasks = [(); TASKS].map(|()| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
+    while !tasks.iter().all(is_asleep) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    sched_setaffinity(None, &allowed).unwrap();
+    let Some((charger, _clock, _)) = with_arrivals_only() else { return };
+    move_to(elsewhere);
+    let lost_waits = || charger.tallies()[2];
+    let before = lost_waits();
+    // Waiting for one closes its input, which wakes it.
+    tasks.into_iter().for_each(|mut task| assert!(task.wait().unwrap().success()));
+    assert!(lost_waits() - before >= TASKS as u64, "{}", lost_waits() - before);
 }
 
 #[test]

@@ -161,11 +161,28 @@ GLOBAL int hand_over_to_owner(u32 number)
 	return 0;
 }
 
-/* The task runs for the owner, and may have come in unseen. It may never be switched in again. */
+/* Without an entry, the wait that has just ended is known only if it is all that sched_info has. */
+GLOBAL int place_unseen_waiter(u32 pid, u64 address)
+{
+	struct waiter *waiter = counts_waits() && counts_all_cpus ? waiter_at(find_waiter(pid, address)) : 0;
+
+	if (!waiter || waiter->task == address)
+		return 0;
+	waiter = waiter_at(place_waiter(pid, address));
+	if (waiter && waiter->arrivals == 1)
+		waiter->run_delay = waiter->arrivals = 0;
+	else
+		COUNT(lost_waits);
+	return 0;
+}
+
+/* The task has come in unseen, and runs for the owner. It may never be switched in again. */
 INLINE void charge_unseen_wait(const struct history *history, const struct task_struct *task, u32 pid)
 {
-	const struct waiter *waiter = current_waiter(history, task, pid, task->se.cfs_rq->rq->clock);
+	const struct waiter *waiter;
 
+	place_unseen_waiter(pid, address_of(task));
+	waiter = current_waiter(history, task, pid, task->se.cfs_rq->rq->clock);
 	if (waiter && waiter->is_carrying)
 		hand_over_to_owner(waiter->number);
 }
