@@ -1,7 +1,7 @@
 //! What sets the BPF engine apart, and how an engine is chosen.
 
+use crate::nothing_lost::while_stopped;
 use crate::support::*;
-use rustix::process::Signal;
 use std::collections::BTreeSet;
 use std::process::Command;
 
@@ -56,10 +56,11 @@ fn a_cgroup_is_counted_from_its_first_instant() {
     need_root!();
     let parent = Cgroup::counted_by("bpf");
     let exporter = Exporter::start(&parent.config("faults", ""));
-    exporter.process.signal(Signal::STOP);
-    let child = parent.child("child");
-    spin("faults", 10_000, cpus()[0], &child);
-    exporter.process.signal(Signal::CONT);
+    let child = while_stopped(&exporter, || {
+        let child = parent.child("child");
+        spin("faults", 10_000, cpus()[0], &child);
+        child
+    });
     assert_within(1.0, 10_000.0, exporter.scrape().value(FAULTS, &child.label()), "its faults");
 }
 
@@ -78,9 +79,7 @@ fn a_full_map_is_published_and_counting_goes_on() {
     need_root!();
     let parent = Cgroup::counted_by("bpf");
     let exporter = Exporter::start(&parent.config_selecting("[PATH]", "faults", ""));
-    exporter.process.signal(Signal::STOP);
-    spin("hop", HOPS, cpus()[0], &parent);
-    exporter.process.signal(Signal::CONT);
+    while_stopped(&exporter, || spin("hop", HOPS, cpus()[0], &parent));
     let scrape = exporter.scrape();
     let hops_counted = scrape.value(FAULTS, &parent.label()) / 10.0;
     assert!(

@@ -1,6 +1,7 @@
 //! Counters that others hold, and CPUs that come and go, in the emulated guest.
 
 use crate::guest::{LOOP, assert_in_guest};
+use crate::nothing_lost::while_stopped;
 use crate::support::*;
 use std::thread::sleep;
 use std::time::Duration;
@@ -236,9 +237,7 @@ mod two_cpus {
         let rise = exporter.measure(|| {
             work();
             // Stopped, it sees neither change until both have happened.
-            exporter.process.signal(rustix::process::Signal::STOP);
-            [false, true].into_iter().for_each(set_online);
-            exporter.process.signal(rustix::process::Signal::CONT);
+            while_stopped(&exporter, || [false, true].into_iter().for_each(set_online));
             sleep(Duration::from_secs(2));
             work();
         });

@@ -60,9 +60,7 @@ fn a_sum_of_ones_own_and_an_event_of_two_groups_are_whole(engine: &'static str) 
 
 /// As when the exporter's own CPU limit throttles it.
 pub fn while_stopped<T>(exporter: &Exporter, work: impl FnOnce() -> T) -> T {
-    exporter.process.signal(Signal::STOP);
-    let stat = || std::fs::read_to_string(format!("/proc/{}/stat", exporter.process.child.id()));
-    wait_for("the exporter to stop", || stat().unwrap().contains(") T ").then_some(()));
+    stop_process(&exporter.process.child);
     let outcome = work();
     exporter.process.signal(Signal::CONT);
     outcome

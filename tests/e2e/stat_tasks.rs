@@ -268,7 +268,7 @@ fn by_process_names_the_parent_of_children_that_had_no_row() {
     stat.args(["stat", "--json", "--interval=100ms", "--count=8", "-e", "faults", "--by=process"]);
     let mut stat = Running::start(stat.args(["--cgroup", &cgroup.path]).stderr(Stdio::piped()));
     stat.object();
-    kill_process(Pid::from_child(&stat.0), Signal::STOP).unwrap();
+    stop_process(&stat.0);
     for shell in &mut shells {
         shell.go_on();
         shell.line();

@@ -12,6 +12,13 @@ use std::time::Duration;
 /// It is killed when dropped.
 pub struct Task(Child);
 
+/// Returns once it has stopped, which can be well after the signal.
+pub fn stop_process(process: &Child) {
+    kill_process(Pid::from_child(process), Signal::STOP).unwrap();
+    let stat = || fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    wait_for("the process to stop", || stat().contains(") T ").then_some(()));
+}
+
 impl Task {
     /// Always runnable, once it is resumed.
     pub fn hog(cpu: usize, cgroup: &Cgroup) -> Task {
@@ -68,8 +75,7 @@ impl Task {
     }
 
     pub fn stop(&self) {
-        kill_process(Pid::from_child(&self.0), Signal::STOP).unwrap();
-        wait_for("the task to stop", || self.file("stat").contains(") T ").then_some(()));
+        stop_process(&self.0);
     }
 
     /// The seconds that it has waited for a CPU.
