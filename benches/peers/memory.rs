@@ -2,7 +2,7 @@
 //! the kernel's memory for maps, watches and sockets. It lacks the program's code, which the page
 //! cache already has, and which the kernel can take back.
 
-use crate::programs::{NODE_EXPORTER, binary, start_node_exporter, start_ours};
+use crate::programs::{binary, start_node_exporter, start_ours};
 use crate::report::{figure, verdict};
 use crate::{CGROUP_EVENTS, DEFAULT_EVENTS, HOST_CONFIG};
 use test_support::*;
@@ -12,10 +12,6 @@ const LIMIT_MIB: usize = 1024;
 const SCRAPES: usize = 50;
 
 fn memory_cgroup() -> MemoryCgroup {
-    // Whoever brings a file into the page cache is charged for it.
-    for program in [binary(), find_program(NODE_EXPORTER).unwrap()] {
-        std::fs::read(program).unwrap();
-    }
     MemoryCgroup::new(LIMIT_MIB).expect("the benchmark needs the memory controller")
 }
 

@@ -28,7 +28,7 @@ pub fn start_ours(command: &dyn Fn(&Path) -> Command, config: &str) -> Exporter 
 }
 
 pub fn start_node_exporter(command: &dyn Fn(&Path) -> Command) -> Exporter {
-    let mut command = command(NODE_EXPORTER.as_ref());
+    let mut command = command(&find_program(NODE_EXPORTER).unwrap());
     command.args(["--collector.disable-defaults", "--collector.perf"]);
     command.args(["--web.disable-exporter-metrics", "--web.listen-address=127.0.0.1:0"]);
     let mut process = Process::start(command, "");

@@ -2,11 +2,14 @@ use super::{Cgroup, Task, command};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
 /// A cgroup with the memory controller, under either version of cgroups.
 pub struct MemoryCgroup {
     cgroup: Cgroup,
     is_v1: bool,
+    /// Whoever brings a page into the cache is charged for it, and a host may evict it at any time.
+    program_holder: OnceLock<Task>,
 }
 
 impl MemoryCgroup {
@@ -20,10 +23,12 @@ impl MemoryCgroup {
         };
         let limit = if under_v1.is_some() { "memory.limit_in_bytes" } else { "memory.max" };
         fs::write(cgroup.dir.join(limit), (limit_mib << 20).to_string()).ok()?;
-        Some(MemoryCgroup { cgroup, is_v1: under_v1.is_some() })
+        Some(MemoryCgroup { cgroup, is_v1: under_v1.is_some(), program_holder: OnceLock::new() })
     }
 
+    /// The cgroup is not charged for the code of its first program.
     pub fn command(&self, program: &Path) -> Command {
+        self.program_holder.get_or_init(|| Task::holding(program));
         command_in(&self.cgroup, program)
     }
 
@@ -37,7 +42,7 @@ impl MemoryCgroup {
 /// Limits `cgroup`, in which `task` is. Under cgroup v1 the limit is on a cgroup of that hierarchy,
 /// and lasts until the result is dropped.
 pub fn limit_memory(cgroup: &Cgroup, task: &Task, limit_mib: usize) -> Option<Cgroup> {
-    if let Some(MemoryCgroup { cgroup, is_v1: true }) = MemoryCgroup::new(limit_mib) {
+    if let Some(MemoryCgroup { cgroup, is_v1: true, .. }) = MemoryCgroup::new(limit_mib) {
         task.move_to(&cgroup);
         return Some(cgroup);
     }

@@ -1,6 +1,6 @@
 //! A workload that runs only while a test lets it, and what the kernel has counted of it.
 
-use super::{Cgroup, start_spin, start_spin_on, wait_for};
+use super::{Cgroup, cpus, start_spin, start_spin_on, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::fs::{self, File};
@@ -44,6 +44,15 @@ impl Task {
     ) -> Task {
         let stdin = file.map_or(Stdio::null(), Stdio::from);
         Task(start_spin_on(stdin, work, amount, cpu, &[cgroup]))
+    }
+
+    /// It has all of `file` in memory, where it stays.
+    pub fn holding(file: &Path) -> Task {
+        let file = File::open(file).unwrap();
+        let bytes = file.metadata().unwrap().len();
+        let mut task = Task(start_spin_on(file.into(), "hold", bytes, cpus()[0], &[]));
+        task.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        task
     }
 
     /// `spin`'s `sleepers` or `hangers`, once they all sleep or block.
