@@ -56,8 +56,11 @@ INLINE void correct_missed_switch(struct cpu_state *state, const struct task_str
 		if (state->owner != owner.id)
 			COUNT(missed_switches);
 	}
-	if (state->owner != owner.id)
+	if (state->owner != owner.id) {
+		/* The row has the wait with which the earlier turn began. */
+		spill_owner(state);
 		set_owner(state, owner);
+	}
 	history = counts_waits() ? history_of(state->cpu) : 0;
 	if (!history)
 		return;

@@ -132,8 +132,7 @@ GLOBAL int charge_shown(void)
 	row = row_at(state->position);
 	if (row)
 		move_parts(parts, row + scheduler_word);
-	if (state->position == state->spill_position)
-		spill(state->owner, state->position);
+	spill_owner(state);
 	return 0;
 }
 

@@ -213,6 +213,13 @@ GLOBAL int spill(u64 id, u32 position)
 	return 0;
 }
 
+/* Before the owner changes, since all cgroups beyond the table use one row. */
+INLINE void spill_owner(const struct cpu_state *state)
+{
+	if (state->position == state->spill_position)
+		spill(state->owner, state->position);
+}
+
 /* Starts on a shared map that user space has emptied. */
 INLINE void turn_to_shared(struct cpu_state *state, u64 side)
 {

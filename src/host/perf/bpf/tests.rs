@@ -6,9 +6,11 @@ use crate::host::perf::{CounterGroup, GroupKind, Kernel, Linux};
 use crate::model::{Attr, TYPE_SOFTWARE};
 use crate::testing::{cgroup::Cgroup, needs};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+use test_support::command;
 
 fn move_to(cpu: u32) {
     let mut only = CpuSet::new();
@@ -27,14 +29,16 @@ fn two_cpus() -> Option<[u32; 2]> {
     Some([first, second])
 }
 
+fn sizes_for(cpu: u32, counts_waits: bool) -> Sizes {
+    Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, counts_waits, ..Sizes::default() }
+}
+
 /// A charger that times one CPU, and is told of no switch. Also returns another CPU, and that one.
 fn without_switches(counts_waits: bool) -> Option<(Charger, Box<dyn CounterGroup>, [u32; 2])> {
     let [elsewhere, cpu] = two_cpus()?;
-    let sizes =
-        Sizes { widths: vec![1], cpus: cpu + 1, cgroup_limit: 1, counts_waits, ..Sizes::default() };
     let counters = vec![vec![Counter::Clock]];
     let setup = Setup { counters, counts_all_cpus: true, ..Setup::default() };
-    let mut charger = Charger::load(&sizes, &setup).unwrap();
+    let mut charger = Charger::load(&sizes_for(cpu, counts_waits), &setup).unwrap();
     typed_program(&mut charger.programs, "on_switch").unload().unwrap();
     let clock = Linux::new()
         .open(&[Attr::new(TYPE_SOFTWARE, CPU_CLOCK)], cpu, GroupKind::AllTasks)
@@ -129,13 +133,16 @@ fn charged_share_of_waits(policy: [&str; 2], script: &str, runs: usize) -> Optio
     let outputs = tasks.into_iter().map(|task| task.wait_with_output().unwrap().stdout);
     let number = |output| String::from_utf8(output).unwrap().trim().parse::<f64>().unwrap();
     let waited: f64 = outputs.map(number).sum();
+    Some(drained_wait(&mut charger, cpu, &cgroup) / waited)
+}
 
+fn drained_wait(charger: &mut Charger, cpu: u32, cgroup: &Cgroup) -> f64 {
     let first = TIME_WORDS + 1;
     let mut charges = Charges::new(first + SCHEDULER_WORDS);
     charger.drain([cpu].into_iter(), &mut charges).unwrap();
     let id = cgroup.dir.metadata().unwrap().ino();
     let own = charges.iter().filter(|charge| charge.cgroup == id);
-    Some(own.map(|charge| charge.counts[first]).sum::<u64>() as f64 / waited)
+    own.map(|charge| charge.counts[first]).sum::<u64>() as f64
 }
 
 #[test]
@@ -158,6 +165,30 @@ fn the_first_wait_of_a_new_task_is_counted_though_it_came_in_unseen() {
 }
 
 #[test]
+fn a_cgroup_beyond_the_table_keeps_its_wait_when_the_next_switch_is_missed() {
+    let Some((mut charger, _clock, [elsewhere, cpu])) = with_arrivals_only() else { return };
+    let (fillers, cgroup) = (Cgroup::new(), Cgroup::new());
+    let rows = sizes_for(cpu, true).table_rows();
+    let children = Vec::from_iter((0..rows).map(|number| fillers.child(number.to_string())));
+    // The child waits for its parent's loop, and then has the CPU until the fillers have gone.
+    let script = "for dir in \"$0\"/*/ \"$1\"; do echo $$ >\"$dir/cgroup.procs\" || exit; done
+        (read -r ran waited turns </proc/self/schedstat && echo $waited
+            while [ -d \"$0/0\" ]; do :; done) &
+        i=0 && while [ $i -lt 50000 ]; do i=$((i + 1)); done; wait";
+    let mut shell = Command::new("chrt");
+    shell.args(["--fifo", "1", "sh", "-c", script]).args([&fillers.dir, &cgroup.dir]);
+    move_to(cpu);
+    let mut task = shell.stdout(Stdio::piped()).spawn().unwrap();
+    move_to(elsewhere);
+    let line = BufReader::new(task.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    typed_program(&mut charger.programs, "on_arrival").unload().unwrap();
+    drop(children);
+    assert!(task.wait().unwrap().success());
+    let share = drained_wait(&mut charger, cpu, &cgroup) / line.parse::<f64>().unwrap();
+    assert!((0.99..1.2).contains(&share), "{share}");
+}
+
+#[test]
 fn an_older_task_that_is_first_met_after_a_missed_switch_counts_as_a_lost_wait() {
     const TASKS: usize = 50;
     let is_asleep = |task: &Child| {
@@ -167,7 +198,7 @@ fn an_older_task_that_is_first_met_after_a_missed_switch_counts_as_a_lost_wait()
     let Some([elsewhere, cpu]) = two_cpus() else { return };
     let allowed = sched_getaffinity(None).unwrap();
     move_to(cpu);
-    let tasks = [(); TASKS].map(|()| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
+    let tasks = [(); TASKS].map(|()| command("cat").stdin(Stdio::piped()).spawn().unwrap());
     while !tasks.iter().all(is_asleep) {
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -269,8 +269,7 @@ INLINE void charge_owner(struct cpu_state *state, const struct task_struct *runn
 		read_hardware(state->position);
 		finish_reading(state, state->owner, now, is_timed);
 	}
-	if (state->position == state->spill_position)
-		spill(state->owner, state->position);
+	spill_owner(state);
 }
 
 /* At each flush. So each interval has a sample of the readings, and of the first turns of each owner. */
