@@ -200,7 +200,8 @@ fn below_the_budget_each_switch_is_read() {
 fn groups_that_take_turns_are_estimated_in_windows_too() {
     let stage = Stage::new();
     let raw = Vec::from_iter((1..=12).map(|code| format!("r{code:x}a1"))).join(", ");
-    let rises = stage.both_ways(&raw, || stage.run_beside(&[]));
+    // About a scrape interval. Each group reads under 1% of it, which is too little of one second.
+    let rises = stage.both_ways(&raw, || drop(finish(stage.start("pingpong", 10 * ROUND_TRIPS))));
     assert!(
         rises[0].select("pmu_coverage_cgroup_running_seconds_total", &stage.a.label()).len() > 1
     );
